@@ -1,0 +1,38 @@
+"""Load ML training logs into Parquet and DuckDB, and query every run with SQL."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from runlake.errors import ExportError, LockTimeoutError, RunlakeError, UsageError, WarehouseError
+
+if TYPE_CHECKING:
+    from runlake.pipelines.driver import ingest
+    from runlake.pipelines.flows import ingest_flow
+    from runlake.pipelines.report import Report
+    from runlake.warehouse.connection import connect
+
+__all__ = [
+    "ExportError",
+    "LockTimeoutError",
+    "Report",
+    "RunlakeError",
+    "UsageError",
+    "WarehouseError",
+    "connect",
+    "ingest",
+    "ingest_flow",
+]
+
+# Imported on first use: Prefect alone takes longer to import than a small load takes to run.
+_LAZY = {
+    "Report": "runlake.pipelines.report",
+    "connect": "runlake.warehouse.connection",
+    "ingest": "runlake.pipelines.driver",
+    "ingest_flow": "runlake.pipelines.flows",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'runlake' has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)

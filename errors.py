@@ -1,0 +1,31 @@
+"""The errors that runlake raises. Each message says what failed, where, and what to do."""
+
+
+class RunlakeError(Exception):
+    """The base of every error that runlake raises on purpose."""
+
+    exit_code = 1
+
+
+class UsageError(RunlakeError):
+    """A path, argument or setting is wrong."""
+
+    exit_code = 2
+
+
+class WarehouseError(RunlakeError):
+    """The warehouse is missing, damaged, too new or cannot be written."""
+
+
+class LockTimeoutError(RunlakeError):
+    """Another writer held the warehouse for longer than this one would wait."""
+
+    exit_code = 75
+
+
+class ExportError(RunlakeError):
+    """An export failed. The warehouse is as it was."""
+
+
+class TransientError(RunlakeError):
+    """Storage or a worker failed in a way that may pass, so the work is worth trying again."""

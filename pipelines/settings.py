@@ -1,0 +1,75 @@
+"""The optional `runlake.toml` in a warehouse."""
+
+import tomllib
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from runlake.errors import UsageError
+
+NotNegative = Annotated[float, msgspec.Meta(ge=0)]
+Text = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class FileSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One `[[files]]` block: how to read the files that match `glob`."""
+
+    glob: Text
+    step: Text | None = None
+    group: Text | None = None
+    columns: tuple[Text, ...] | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    prefect: bool = False
+    lock_timeout_s: NotNegative = 600
+    grace_hours: NotNegative = 24
+    path_pattern: Text | None = None
+    aliases: dict[str, Text] = {}
+    goals: dict[str, Literal["min", "max", "none"]] = {}
+    files: tuple[FileSettings, ...] = ()
+
+    def for_file(self, path: str) -> FileSettings:
+        """What the blocks that match `path` say together. A later block wins."""
+        chosen: dict[str, object] = {"glob": "*"}
+        for block in self.files:
+            if glob_matcher((block.glob,))(path):
+                chosen |= {key: value for key, value in msgspec.structs.asdict(block).items() if value is not None}
+        return msgspec.convert(chosen, FileSettings) if len(chosen) > 1 else NO_FILE_SETTINGS
+
+
+NO_FILE_SETTINGS = FileSettings("*")
+
+
+@cache
+def glob_matcher(globs: Sequence[str]) -> Callable[[str], bool]:
+    """A test for paths that end in one of `globs`, or lie below a folder that does."""
+    if not globs:
+        return lambda path: False
+    import pathspec
+
+    patterns = [glob if glob.startswith("/") else "**/" + glob.removeprefix("./") for glob in globs]
+    return pathspec.GitIgnoreSpec.from_lines(patterns).match_file
+
+
+def read_settings(warehouse: Path) -> Settings:
+    path = warehouse / "runlake.toml"
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        # msgspec does not name the key of a wrong value in a mapping, so those are tried one at a time.
+        for section in ("aliases", "goals"):
+            for key, value in table[section].items() if isinstance(table.get(section), dict) else ():
+                try:
+                    msgspec.convert({section: {key: value}}, Settings)
+                except msgspec.ValidationError as error:
+                    raise ValueError(str(error).replace("[...]", f".{key}")) from None
+        return msgspec.convert(table, Settings)
+    except (FileNotFoundError, NotADirectoryError):
+        return Settings()
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        problem = str(error).replace("$.", "").replace("Object contains unknown field", "Unknown setting")
+        raise UsageError(f"{path}: {problem}. Correct it; docs/settings.md lists the settings.") from None

@@ -1,0 +1,221 @@
+"""The tables that are kept as Parquet.
+
+`runs`, `files` and `ingests` are rewritten whole by a commit. Every other table only gains files: its rows carry
+the `revision` of the run or file that they belong to, and count only while that is its current revision.
+"""
+
+from runlake.schemas.table import Column, Table
+
+SPLITS = ("train", "eval", "test", "summary")
+SEVERITIES = ("info", "warning", "error")
+
+REVISION = Column("revision", "integer", "One written version of a run or file. Never reused.", minimum=0)
+SPLIT = Column("split", "label", "The part of training that was measured.", choices=SPLITS)
+METRIC = Column("metric", "label", "The name in lower snake case, comparable across frameworks.")
+STEP = Column("step", "integer", "Position in the run, counted in the run's `step_unit`.", minimum=0)
+
+RUNS = Table(
+    "runs",
+    grain="training",
+    key=("run_id",),
+    columns=(
+        Column("run_id", "text", "Opaque identifier of the run. It never changes."),
+        Column("run", "text", "Unique, readable name of the run. It can change."),
+        Column("root", "text", "The ingested folder that the name is relative to."),
+        Column("path", "text", "The run's folder, or its file if it has no folder of its own."),
+        Column("format", "text", "Format of the run's main log."),
+        Column(
+            "status",
+            "text",
+            "`finished`, `incomplete` (short of its plan), `failed` (the log says so) or `unknown` (no plan logged).",
+            choices=("finished", "incomplete", "failed", "unknown"),
+        ),
+        Column("superseded", "boolean", "Whether a later training was written to the same place."),
+        Column("duplicate_of", "text", "The `run_id` of the run that this one is a copy of.", nullable=True),
+        Column("model", "text", "The model's name, from the run's params.", nullable=True),
+        Column("step_unit", "text", "What `step` counts.", choices=("step", "epoch", "row")),
+        Column("last_step", "integer", "The last step reached, logged or not.", nullable=True, minimum=0),
+        Column("max_steps", "integer", "The planned number of steps.", nullable=True, minimum=1),
+        Column("progress", "number", "`last_step` over `max_steps`, at most 1.", nullable=True),
+        Column("last_epoch", "number", "The last epoch reached.", nullable=True),
+        Column("points", "integer", "The run's rows in `metrics`.", minimum=0),
+        Column("final_loss", "number", "The last training loss.", nullable=True),
+        Column("best_eval_loss", "number", "The lowest finite evaluation loss.", nullable=True),
+        Column("tokens", "integer", "Training tokens seen, summed over resumes.", nullable=True, minimum=0),
+        Column("runtime_s", "number", "Training time in seconds.", nullable=True),
+        Column("total_flos", "number", "The trainer's estimate of floating-point operations.", nullable=True),
+        Column(
+            "reported_train_batch_size",
+            "integer",
+            "Batch size as logged. The Trainer's leaves out other processes and gradient accumulation.",
+            nullable=True,
+        ),
+        Column("reported_best_metric", "number", "The value that the trainer took for its best.", nullable=True),
+        Column("reported_best_checkpoint", "text", "The checkpoint that the trainer took for its best.", nullable=True),
+        Column("started_at", "time", "When training began, if the log has a clock.", nullable=True),
+        Column("modified_at", "time", "When the run's newest log was last written.", nullable=True),
+        REVISION,
+        Column("part", "text", "Tells apart the runs of one file, such as a seed. Empty if there is none."),
+        Column("stem", "text", "The name without its `#N`."),
+        Column("number", "integer", "The N of `#N`, given when the run is first superseded.", nullable=True, minimum=1),
+        Column("opening", "integer", "Hash of the main log's first entry, by which a moved run is found."),
+        Column("fingerprint", "integer", "Hash of the run's points, by which a copy is found."),
+        Column("content", "integer", "Hash of all that is stored under `revision`."),
+        Column("facts", "text", "What the logs say of the run as a whole, as JSON."),
+        Column("files", "texts", "The files that the run came from, its main log first."),
+        Column("digests", "integers", "Content hashes of those files when they were last read."),
+        Column("forgotten", "boolean", "Whether this row only keeps a forgotten run out until its files change."),
+    ),
+)
+
+_POINT = (
+    REVISION,
+    SPLIT,
+    METRIC,
+    STEP,
+    Column("value", "number", "The logged number. NaN and infinities are values."),
+    Column("epoch", "number", "The epoch logged with the point.", nullable=True),
+    Column("wall_time", "time", "When the point was logged.", nullable=True),
+    Column("key", "label", "The name as logged."),
+    Column("source", "integer", "Content hash of the file that the point was read from."),
+    Column("reader", "label", "The format and the version of the code that read it, as `csv/1`."),
+)
+_POINT_ORDER = ("split", "metric", "revision", "step")
+
+METRICS = Table("metrics", "run, split, metric and step", _POINT, key=_POINT_ORDER, order=_POINT_ORDER)
+
+REPLACED_POINTS = Table("replaced_points", "point that a later one replaced", _POINT, order=_POINT_ORDER)
+
+PARAMS = Table(
+    "params",
+    grain="run and key",
+    key=("revision", "key"),
+    order=("revision", "key"),
+    columns=(
+        REVISION,
+        Column("key", "text", "The param's name. Nested names are joined with dots."),
+        Column("value", "text", "The value as text. Secrets are redacted."),
+        Column("number", "number", "The value, if it is a number.", nullable=True),
+        Column("from_path", "boolean", "Whether it was taken from the run's path."),
+    ),
+)
+
+CHECKPOINTS = Table(
+    "checkpoints",
+    grain="checkpoint folder seen",
+    key=("revision", "path"),
+    order=("revision", "path"),
+    columns=(
+        REVISION,
+        Column("step", "integer", "The step at which it was saved.", minimum=0),
+        Column("path", "text", "The checkpoint's folder."),
+        Column("on_disk", "boolean", "Whether it was still there, and still this run's, at the last ingest."),
+        Column("abandoned", "boolean", "Whether the run resumed from an earlier checkpoint and left this one behind."),
+    ),
+)
+
+RUN_METRICS = Table(
+    "run_metrics",
+    grain="run, split and metric",
+    key=("revision", "split", "metric"),
+    order=("revision", "split", "metric"),
+    columns=(
+        REVISION,
+        SPLIT,
+        METRIC,
+        Column("points", "integer", "How many points it has.", minimum=1),
+        Column("non_finite", "integer", "How many of them are NaN or infinite.", minimum=0),
+        Column("first_step", "integer", "Step of the first point.", minimum=0),
+        Column("last_step", "integer", "Step of the last point.", minimum=0),
+        Column("first_value", "number", "The first value."),
+        Column("last_value", "number", "The last value."),
+        Column("min_value", "number", "The lowest finite value.", nullable=True),
+        Column("max_value", "number", "The highest finite value.", nullable=True),
+        Column("mean_value", "number", "The mean of the finite values.", nullable=True),
+        Column("goal", "text", "Whether lower or higher is better.", nullable=True, choices=("min", "max")),
+        Column("best_value", "number", "The best finite value, if there is a goal.", nullable=True),
+        Column("best_step", "integer", "The first step with the best value.", nullable=True, minimum=0),
+    ),
+)
+
+FINDINGS = Table(
+    "findings",
+    grain="thing a person should know about a run",
+    order=("revision", "kind"),
+    columns=(
+        REVISION,
+        Column("kind", "text", "What was found, such as `diverged` or `best_mismatch`."),
+        Column("severity", "text", "How much it matters.", choices=SEVERITIES),
+        Column("split", "text", "The split of the metric that shows it.", nullable=True, choices=SPLITS),
+        Column("metric", "text", "The metric that shows it.", nullable=True),
+        Column("step", "integer", "The step to look at.", nullable=True, minimum=0),
+        Column("message", "text", "The numbers, and what to do."),
+    ),
+)
+
+FILES = Table(
+    "files",
+    grain="candidate file",
+    key=("path",),
+    columns=(
+        Column("path", "text", "The file's absolute path or URL."),
+        Column(
+            "status",
+            "text",
+            "`loaded`, `skipped` (not a log), `quarantined` (looks like a log, cannot be read) "
+            "or `missing` (was loaded, is gone).",
+            choices=("loaded", "skipped", "quarantined", "missing"),
+        ),
+        Column("format", "text", "The format that its content showed.", nullable=True),
+        Column("reason", "text", "Why it was skipped or quarantined.", nullable=True),
+        Column("repairs", "text", "The repairs that reading it took, separated by commas.", nullable=True),
+        Column("size", "integer", "Size in bytes.", minimum=0),
+        Column("modified_at", "time", "When it was last written.", nullable=True),
+        Column("rejected", "integer", "How many of its rows or cells were set aside as faulty.", minimum=0),
+        REVISION,
+        Column("stamp", "text", "Size, mtime and ctime, or ETag. The file is unchanged while this is."),
+        Column("digest", "integer", "Content hash of the last version that was loaded.", nullable=True),
+        Column("digest_size", "integer", "How many bytes that hash covers.", nullable=True),
+        Column("read_by", "text", "The code version and the settings that it was read with."),
+    ),
+)
+
+REJECTS = Table(
+    "rejects",
+    grain="row or cell set aside",
+    order=("revision",),
+    columns=(
+        REVISION,
+        Column("line", "integer", "Its line in the file, from 1.", nullable=True, minimum=1),
+        Column("byte_offset", "integer", "Its position in a binary file.", nullable=True, minimum=0),
+        Column("key", "text", "The column or key, if the fault is in one.", nullable=True),
+        Column("raw", "text", "The start of what was set aside.", nullable=True),
+        Column("reason", "text", "Why it was set aside."),
+        Column("count", "integer", "How many rows or cells this row stands for.", minimum=1),
+    ),
+)
+
+INGESTS = Table(
+    "ingests",
+    grain="load that changed something",
+    key=("ingest_id",),
+    columns=(
+        Column("ingest_id", "integer", "The load's number, from 1.", minimum=1),
+        Column("started_at", "time", "When it began."),
+        Column("finished_at", "time", "When it last committed."),
+        Column("paths", "text", "What it was given, one path a line."),
+        Column("runs_added", "integer", "New runs.", minimum=0),
+        Column("runs_updated", "integer", "Runs that grew, moved or otherwise changed.", minimum=0),
+        Column("points_added", "integer", "The change in the number of rows of `metrics`."),
+        Column("files_loaded", "integer", "New or changed files that were loaded.", minimum=0),
+        Column("files_skipped", "integer", "New or changed files that are not logs.", minimum=0),
+        Column("files_quarantined", "integer", "New or changed files that could not be read.", minimum=0),
+        Column("files_missing", "integer", "Loaded files that were found to be gone.", minimum=0),
+        Column("rejected", "integer", "Faulty rows and cells in the new or changed files.", minimum=0),
+    ),
+)
+
+WHOLE = (RUNS, FILES, INGESTS)
+BY_RUN = (METRICS, REPLACED_POINTS, PARAMS, CHECKPOINTS, RUN_METRICS, FINDINGS)
+BY_FILE = (REJECTS,)
+STORED = {table.name: table for table in (*WHOLE, *BY_RUN, *BY_FILE)}

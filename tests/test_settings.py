@@ -1,0 +1,34 @@
+import pytest
+
+from runlake import UsageError
+from runlake.pipelines.settings import read_settings
+
+
+def settings_from(folder, text):
+    (folder / "runlake.toml").write_text(text)
+    return read_settings(folder)
+
+
+def test_matching_blocks_add_up_and_the_later_wins(tmp_path):
+    text = '[[files]]\nglob = "*.csv"\nstep = "a"\ndecimal = ","\n[[files]]\nglob = "team/**"\nstep = "b"'
+    settings = settings_from(tmp_path, text)
+    chosen = settings.for_file("/logs/team/x/run.csv")
+    assert (chosen.step, chosen.decimal) == ("b", ",")
+    assert settings.for_file("/logs/other/run.csv").step == "a"
+    assert settings.for_file("/logs/other/run.txt").step is None
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("grace = 1", "`grace`"),
+        ("grace_hours = -1", "`grace_hours`"),
+        ('[goals]\nreward = "up"', "`goals.reward`"),
+        ('[[files]]\nglob = "*"\ndecimal = ";"', "`files[0].decimal`"),
+        ('[[files]]\nstep = "a"', "`glob`"),
+        ("prefect = ", "line 1|end of document"),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, text, named):
+    with pytest.raises(UsageError, match=named.replace("[", r"\[")):
+        settings_from(tmp_path, text)
