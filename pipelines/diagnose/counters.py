@@ -1,0 +1,114 @@
+"""Totals that a log only implies: tokens seen and time spent."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from runlake.pipelines.readers.log import Floats, Ints
+from runlake.pipelines.training import Curve, Name, Training
+
+# The first that a run has is used. TRL's `num_tokens` leaves out padding, which the Trainer's count may not.
+TOKEN_COUNTERS = (
+    "num_tokens",
+    "num_input_tokens_seen",
+    "tokens_seen",
+    "total_tokens",
+    "consumed_tokens",
+    "tokens",
+)
+_ELAPSED = ("runtime", "time_total_s", "time_elapsed", "time_time_elapsed", "elapsed_time", "elapsed", "total_time")
+_ELAPSED_OR_DURATION = ("time", "epoch_time", "duration", "seconds", "time_s", "time_sec")
+# Detectron2 and MMEngine log these beside a `time` that is the mean of one iteration, not the time between two rows.
+_BESIDE_ITERATION_TIME = (Name("train", "data_time"), Name("train", "eta_seconds"))
+_PAUSE_S = 3600
+_PAUSE_GAPS = 100
+
+
+class Counter(NamedTuple):
+    """A running total, which starts from zero again with each attempt."""
+
+    name: Name
+    total: float
+    step: Ints
+    value: Floats
+    restarts: Ints
+    """The index of the last point of each attempt but the final one."""
+
+
+def token_counter(training: Training) -> Counter | None:
+    return _first_counter(training, TOKEN_COUNTERS)
+
+
+def runtime_of(training: Training, started_at: float | None, ended_at: float | None) -> float | None:
+    """Seconds of training, from the most direct evidence that the run has."""
+    if training.facts.runtime_s is not None:
+        return training.facts.runtime_s
+    if (reported := training.curves.get(Name("summary", "train_runtime"))) is not None:
+        return float(reported.value[-1])
+    if elapsed := _first_counter(training, _ELAPSED):
+        return elapsed.total
+    if started_at is not None and ended_at is not None and ended_at > started_at:
+        span = ended_at - started_at
+        return span - _paused(training) if span > _PAUSE_S else span
+    if elapsed := _first_counter(training, _ELAPSED_OR_DURATION):
+        return elapsed.total
+    return _summed_durations(training)
+
+
+def clock_span(training: Training) -> tuple[float | None, float | None]:
+    """When the run began and when its last point was logged."""
+    times = [float(curve.wall_time[end]) for curve in training.curves.values() for end in (0, -1)]
+    times = [time for time in times if math.isfinite(time)]
+    started_at = training.facts.started_at
+    return min(times, default=None) if started_at is None else started_at, max(times, default=None)
+
+
+def _first_counter(training: Training, metrics: tuple[str, ...]) -> Counter | None:
+    for metric in metrics:
+        name = Name("train", metric)
+        if name in training.curves and (counter := _as_counter(name, training.curves[name])):
+            return counter
+    return None
+
+
+def _as_counter(name: Name, curve: Curve) -> Counter | None:
+    """None if the values are amounts for each step, which go by the same names."""
+    step, value = curve.step, curve.value
+    if not math.isfinite(value.sum()):
+        step, value = step[np.isfinite(value)], value[np.isfinite(value)]
+    if not len(value) or value[-1] <= 0:
+        return None
+    restarts = np.flatnonzero(value[1:] < value[:-1])
+    if len(restarts):
+        rises = np.diff(value) / np.diff(step)
+        if 2 * len(restarts) > np.count_nonzero(rises > 0):
+            return None
+        # After a true restart the counter holds about one interval's worth.
+        interval = np.median(rises[rises > 0]) * (step[restarts + 1] - step[restarts])
+        if (value[restarts + 1] > 5 * interval).any():
+            return None
+    elif len(value) > 1 and value[-1] == value[0]:
+        return None
+    return Counter(name, float(value[-1] + value[restarts].sum()), step, value, restarts)
+
+
+def _paused(training: Training) -> float:
+    """Seconds in gaps so long that the run must have been waiting for a resume."""
+    timed = [curve for curve in training.curves.values() if math.isfinite(curve.wall_time[-1])]
+    gaps = np.diff(max(timed, key=len).wall_time) if timed else np.empty(0)
+    gaps = gaps[gaps > 0]
+    if not len(gaps) or gaps.max() <= _PAUSE_S:
+        return 0
+    return float(gaps[gaps > max(_PAUSE_S, _PAUSE_GAPS * float(np.median(gaps)))].sum())
+
+
+def _summed_durations(training: Training) -> float | None:
+    for metric in _ELAPSED_OR_DURATION:
+        curve = training.curves.get(Name("train", metric))
+        if curve is None or not curve.value.min() >= 0:
+            continue
+        if training.step_unit == "step" and any(name in training.curves for name in _BESIDE_ITERATION_TIME):
+            return float((curve.value * np.diff(curve.step, prepend=0)).sum())
+        return float(curve.value.sum())
+    return None
