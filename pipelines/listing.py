@@ -14,6 +14,8 @@ class Listed(NamedTuple):
     """Seconds since 1970."""
     stamp: str
     """Changes whenever the content may have."""
+    journal: str = ""
+    """The stamp of a database's write-ahead log, which is part of its content."""
 
 
 def is_url(path: str) -> bool:
@@ -37,3 +39,12 @@ def open_listed(listed: Listed) -> BinaryIO:
 
         return cast(BinaryIO, fsspec.open(listed.location, "rb", expand=False).open())
     return open(listed.location, "rb")
+
+
+def exists(location: str) -> bool:
+    if is_url(location):
+        import fsspec
+
+        filesystem, path = fsspec.url_to_fs(location)
+        return bool(filesystem.exists(path))
+    return os.path.lexists(location)

@@ -119,7 +119,7 @@ class File:
 
     def digest_of(self, size: int) -> int:
         """A hash of the first `size` stored bytes. It equals an earlier digest if the file has only grown since."""
-        digest = xxhash.xxh3_64()
+        digest = xxhash.xxh3_64(self.listed.journal.encode())
         with self._open_stored() as stream:
             while size > 0 and (block := stream.read(min(size, _BLOCK_BYTES))):
                 digest.update(block)

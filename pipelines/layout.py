@@ -1,0 +1,68 @@
+"""What a path alone says about a log: trainers' conventions for naming files and folders."""
+
+import re
+
+_CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d{1,18})|last-checkpoint")
+_CONVENTIONAL = re.compile(
+    r"(trainer_state|trainer_log|logging|metrics|results?|progress|monitor|summary|history|scalars|log)\.\w+|output\.log",
+    re.IGNORECASE,
+)
+# What compression and log rotation add to a name.
+_ARCHIVED = re.compile(r"(?<=[a-z])(\.\d{1,3})?(\.gz)?$", re.IGNORECASE)
+_SIDECAR = re.compile(r".*(config|args|params|opt|_results).*\.(json|ya?ml)", re.IGNORECASE)
+_TAGGED_SIDECAR = re.compile(r"(?:args|config|h?params|opt)[_-](.+)\.\w+", re.IGNORECASE)
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def last(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def is_checkpoint(folder_name: str) -> bool:
+    return _CHECKPOINT.fullmatch(folder_name) is not None
+
+
+def checkpoint_step(folder_name: str) -> int | None:
+    match = _CHECKPOINT.fullmatch(folder_name)
+    return int(match[1]) if match and match[1] else None
+
+
+def output_folder(folder: str) -> str:
+    """The folder itself, or for a checkpoint the one that the trainer saved it in."""
+    return parent(folder) if is_checkpoint(last(folder)) else folder
+
+
+def unarchived(path: str) -> str:
+    """The path that a rotated or compressed log had while it was written."""
+    return _ARCHIVED.sub("", path, count=1)
+
+
+def stem(path: str) -> str:
+    name = last(unarchived(path))
+    return name.rpartition(".")[0] or name
+
+
+def is_conventional(path: str) -> bool:
+    """Whether the file's name is a logger's default, which says nothing about the run."""
+    return _CONVENTIONAL.fullmatch(last(unarchived(path))) is not None
+
+
+def may_be_sidecar(path: str) -> bool:
+    return _SIDECAR.fullmatch(last(path)) is not None
+
+
+def sidecar_tag(path: str) -> str | None:
+    """The `X` of `args_X.yaml`, which describes `summary_X.csv` or `X.csv` and not the logs beside those."""
+    match = _TAGGED_SIDECAR.fullmatch(last(path))
+    return match[1] if match else None
+
+
+def log_tags(path: str) -> set[str]:
+    return {stem(path), re.split(r"[_-]", stem(path), maxsplit=1)[-1]}
