@@ -1,0 +1,87 @@
+"""What a training printed: console captures and the output files of Slurm and other schedulers.
+
+Only lines of a known trainer are read. Everything else in such a file is chatter, not a fault.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from runlake.pipelines.readers import consolekeras, consolelines, consoletrainer, text
+from runlake.pipelines.readers.consolelines import Dialect
+from runlake.pipelines.readers.file import HEAD_BYTES, File, NotALog
+from runlake.pipelines.readers.log import Log
+from runlake.pipelines.readers.records import Records
+
+DIALECTS = (consoletrainer.TRAINER, consolekeras.KERAS, *consolelines.DIALECTS)
+
+# How far to look for the first known line. A job's preamble can be long, and a `.txt` is often a dataset.
+JOB_LOG_BYTES = 16 << 20
+TEXT_BYTES = 1 << 20
+
+_JOB_LOG = re.compile(r"(\.(out|log|err|stdout|stderr|o\d+)|(log|out|output|err)[^/]*\.txt)(\.\d+)?(\.gz)?$", re.I)
+_NEVER_PRINTED = re.compile(r"\.(csv|tsv|tab|psv|md)(\.\d+)?(\.gz)?$", re.IGNORECASE)
+_TERMINAL_CODES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]|\x00+")
+_BATCH_ENTRIES = 10_000
+
+
+def claims(file: File) -> bool:
+    return not _NEVER_PRINTED.search(file.name) and _dialect(file) is not None
+
+
+def read(file: File) -> Iterator[Log]:
+    if (dialect := _dialect(file)) is None:
+        raise NotALog("it has no line of a known trainer")
+    scanner, records = dialect.scanner(), Records(file)
+    entries = scanner.entries(_blocks(file))
+    while batch := list(islice(entries, _BATCH_ENTRIES)):
+        records.add([entry for _, entry in batch], np.array([line for line, _ in batch]))
+    log = records.log()
+    if not log.numbers:
+        raise NotALog("it has no complete line of a known trainer")
+    scanner.finish(log)
+    yield log
+
+
+def _dialect(file: File) -> Dialect | None:
+    head = text.head(file)
+    if found := _commonest(_plain(head.replace("\r", "\n").encode())):
+        return found
+    if len(file.head) < HEAD_BYTES or _is_table(head):
+        return None
+    unread = JOB_LOG_BYTES if _JOB_LOG.search(file.name) else TEXT_BYTES
+    for block in text.blocks(file):
+        if found := _commonest(_plain(block[:unread])):
+            return found
+        if (unread := unread - len(block)) <= 0:
+            break
+    return None
+
+
+def _commonest(block: bytes) -> Dialect | None:
+    counts = [
+        sum(1 for _ in islice(dialect.marker.finditer(block), 100)) if any(w in block for w in dialect.words) else 0
+        for dialect in DIALECTS
+    ]
+    return DIALECTS[counts.index(max(counts))] if any(counts) else None
+
+
+def _is_table(head: str) -> bool:
+    """Whether the head ends in rows of numbers."""
+    rows = head.splitlines()[-21:-1]
+    return all(len(re.findall(r"[A-Za-z]", row)) * 4 < len(row) and "%|" not in row for row in rows if row)
+
+
+def _plain(block: bytes) -> bytes:
+    block = _TERMINAL_CODES.sub(b"", block) if b"\x1b" in block or b"\0" in block else block
+    return block.replace(b"\b", b"")
+
+
+def _blocks(file: File) -> Iterator[tuple[int, bytes]]:
+    """Blocks without terminal codes, each with the number of its first line."""
+    line = 1
+    for block in text.blocks(file):
+        yield line, _plain(block)
+        line += block.count(b"\n")
