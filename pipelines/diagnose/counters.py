@@ -88,7 +88,8 @@ def _as_counter(name: Name, curve: Curve) -> Counter | None:
         interval = np.median(rises[rises > 0]) * (step[restarts + 1] - step[restarts])
         if (value[restarts + 1] > 5 * interval).any():
             return None
-    elif len(value) > 1 and value[-1] == value[0]:
+    elif len(value) > 1 and (value[-1] - value[0]) / value[-1] < 0.1 * (step[-1] - step[0]) / step[-1]:
+        # A total grows with the steps. A few amounts that happen to rise do not.
         return None
     return Counter(name, float(value[-1] + value[restarts].sum()), step, value, restarts)
 

@@ -80,7 +80,8 @@ def _is_placeholder(curve: Curve, count: int) -> bool:
     gaps = np.flatnonzero(np.isnan(curve.value))
     if len(gaps) < count:
         return False
-    return gaps.tolist() == [0] or (count >= 3 and np.ptp(np.diff(gaps)) == 0 and gaps[1] - gaps[0] > 1)
+    intervals = np.unique(np.diff(gaps)).tolist()
+    return gaps.tolist() == [0] or (count >= 3 and len(intervals) == 1 and intervals[0] > 1)
 
 
 def zero_loss(training: Training, summary: Summary, losses: list[Name]) -> Iterator[Finding]:

@@ -72,31 +72,36 @@ def _start_of(value: Floats) -> float:
 
 
 def _diverged(name: Name, step: Ints, value: Floats, levels: Floats, unit: str) -> Finding | None:
-    best, end = float(levels.min()), float(value[-3:].min())
-    # The loss must have grown by half, and given back half of all that it had gained.
-    limit = best + 0.5 * max(abs(best), median(value[:3]) - best)
-    if end <= limit:
-        return None
-    lowest = len(value) - (len(levels) - int(levels.argmin())) * (len(value) // len(levels))
-    width = max(len(value) // 10, 10)
-    noise = noise_of(value[max(lowest - width, 0) : lowest + width])
-    limit = max(limit, best + 6 * noise)
-    below = np.flatnonzero(value <= limit)
-    start = int(below[-1]) + 1
-    if len(value) - start < 3:
-        # In a noisy curve single points still reach the old level, so its parts are compared.
-        size = len(value) // len(levels)
-        if size < 10 or levels[-2:].min() <= limit:
-            return None
-        start = len(value) - (len(levels) - 1 - int(np.flatnonzero(levels <= limit)[-1])) * size
-    elif len(value) - start < min(len(value) // 50, 10) and end < 10 * limit:
+    start = _left_for_good(value, levels)
+    if start is None:
         return None
     message = (
-        f"{label(name)} rose from about {best:.4g} to {median(value[-5:][start - len(value) :]):.4g} and has stayed "
+        f"{label(name)} rose from about {levels.min():.4g} to {median(value[start:][-5:]):.4g} and has stayed "
         f"high since {unit} {step[start]:,}. Go back to an earlier checkpoint, and lower the learning rate or clip "
         "gradients."
     )
     return Finding("diverged", "error", name, int(step[start]), message)
+
+
+def _left_for_good(value: Floats, levels: Floats) -> int | None:
+    """The index from which the loss stays far above its best level."""
+    best, size = float(levels.min()), len(value) // len(levels)
+    # The loss must have grown by half, and given back half of all that it had gained.
+    limit = best + 0.5 * max(abs(best), median(value[:3]) - best)
+    if median(value[-3:]) <= limit:
+        return None
+    lowest, width = len(value) - (len(levels) - int(levels.argmin())) * size, max(len(value) // 10, 10)
+    beyond_noise = best + 6 * noise_of(value[max(lowest - width, 0) : lowest + width])
+    # In a short curve an explosion is most of the measured noise.
+    exploded = 20 * float(np.abs(value[:2]).max())
+    limit = max(limit, min(beyond_noise, exploded))
+    start = int(np.flatnonzero(value <= limit)[-1]) + 1
+    if len(value) - start >= (2 if value[-2:].min() > exploded else min(max(len(value) // 50, 3), 10)):
+        return start
+    # In a noisy curve single points still reach the old level, so its parts are compared.
+    if size >= 10 and levels[-2:].min() > limit:
+        return len(value) - (len(levels) - 1 - int(np.flatnonzero(levels <= limit)[-1])) * size
+    return None
 
 
 def _spike(name: Name, step: Ints, value: Floats, levels: Floats, unit: str) -> Finding | None:
