@@ -8,15 +8,8 @@ import numpy as np
 from runlake.pipelines.readers.log import Floats, Ints
 from runlake.pipelines.training import Curve, Name, Training
 
-# The first that a run has is used. TRL's `num_tokens` leaves out padding, which the Trainer's count may not.
-TOKEN_COUNTERS = (
-    "num_tokens",
-    "num_input_tokens_seen",
-    "tokens_seen",
-    "total_tokens",
-    "consumed_tokens",
-    "tokens",
-)
+# By preference. The macro `at_tokens` has the same list.
+TOKEN_COUNTERS = ("num_input_tokens_seen", "num_tokens", "tokens_seen", "total_tokens", "consumed_tokens", "tokens")
 _ELAPSED = ("runtime", "time_total_s", "time_elapsed", "time_time_elapsed", "elapsed_time", "elapsed", "total_time")
 _ELAPSED_OR_DURATION = ("time", "epoch_time", "duration", "seconds", "time_s", "time_sec")
 # Detectron2 and MMEngine log these beside a `time` that is the mean of one iteration, not the time between two rows.
@@ -36,8 +29,9 @@ class Counter(NamedTuple):
     """The index of the last point of each attempt but the final one."""
 
 
-def token_counter(training: Training) -> Counter | None:
-    return _first_counter(training, TOKEN_COUNTERS)
+def counters_of(training: Training, metrics: tuple[str, ...]) -> list[Counter]:
+    names = [name for metric in metrics if (name := Name("train", metric)) in training.curves]
+    return [counter for name in names if (counter := _as_counter(name, training.curves[name]))]
 
 
 def runtime_of(training: Training, started_at: float | None, ended_at: float | None) -> float | None:
@@ -46,13 +40,13 @@ def runtime_of(training: Training, started_at: float | None, ended_at: float | N
         return training.facts.runtime_s
     if (reported := training.curves.get(Name("summary", "train_runtime"))) is not None:
         return float(reported.value[-1])
-    if elapsed := _first_counter(training, _ELAPSED):
-        return elapsed.total
+    if elapsed := counters_of(training, _ELAPSED):
+        return elapsed[0].total
     if started_at is not None and ended_at is not None and ended_at > started_at:
         span = ended_at - started_at
         return span - _paused(training) if span > _PAUSE_S else span
-    if elapsed := _first_counter(training, _ELAPSED_OR_DURATION):
-        return elapsed.total
+    if elapsed := counters_of(training, _ELAPSED_OR_DURATION):
+        return elapsed[0].total
     return _summed_durations(training)
 
 
@@ -62,14 +56,6 @@ def clock_span(training: Training) -> tuple[float | None, float | None]:
     times = [time for time in times if math.isfinite(time)]
     started_at = training.facts.started_at
     return min(times, default=None) if started_at is None else started_at, max(times, default=None)
-
-
-def _first_counter(training: Training, metrics: tuple[str, ...]) -> Counter | None:
-    for metric in metrics:
-        name = Name("train", metric)
-        if name in training.curves and (counter := _as_counter(name, training.curves[name])):
-            return counter
-    return None
 
 
 def _as_counter(name: Name, curve: Curve) -> Counter | None:

@@ -76,15 +76,14 @@ def _possible_saves(training: Training, loss: Curve, end: int) -> Ints:
 
 
 def _from_counter(training: Training, summary: Summary) -> Finding | None:
-    counter = summary.token_counter
-    if counter is None or not len(counter.restarts):
+    counter = next((counter for counter in summary.token_counters if len(counter.restarts)), None)
+    if counter is None:
         return None
     at = counter.restarts[-1]
     times = f", the last of {len(counter.restarts)} resumes" if len(counter.restarts) > 1 else ""
     message = (
         f"The run was resumed after {training.step_unit} {counter.step[at]:,}{times}: {label(counter.name)} fell from "
-        f"{counter.value[at]:,.0f} to {counter.value[at + 1]:,.0f}. Use runs.tokens ({counter.total:,.0f}), "
-        "which adds up the attempts."
+        f"{counter.value[at]:,.0f} to {counter.value[at + 1]:,.0f}. Use runs.tokens, which covers every attempt."
     )
     return Finding("resumed", "info", counter.name, int(counter.step[at]), message)
 

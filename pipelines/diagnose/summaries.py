@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from runlake.pipelines.diagnose.counters import Counter, clock_span, runtime_of, token_counter
+from runlake.pipelines.diagnose.counters import TOKEN_COUNTERS, Counter, clock_span, counters_of, runtime_of
 from runlake.pipelines.diagnose.goals import Goal, goal_of
 from runlake.pipelines.diagnose.params import model_of, param_row
 from runlake.pipelines.settings import Settings
@@ -24,7 +24,7 @@ class Summary:
     run: Row
     by_name: dict[Name, Row]
     """Each curve's row of `run_metrics`."""
-    token_counter: Counter | None
+    token_counters: list[Counter]
 
     @property
     def metrics(self) -> list[Row]:
@@ -34,8 +34,8 @@ class Summary:
 def summarise(training: Training, settings: Settings) -> Summary:
     with np.errstate(all="ignore"):
         rows = {name: _curve_row(name, curve, goal_of(name, settings.goals)) for name, curve in training.curves.items()}
-        counter = token_counter(training)
-        return Summary(_run_row(training, rows, counter), rows, counter)
+        counters = counters_of(training, TOKEN_COUNTERS)
+        return Summary(_run_row(training, rows, counters), rows, counters)
 
 
 def _curve_row(name: Name, curve: Curve, goal: Goal | None) -> Row:
@@ -74,7 +74,7 @@ def _curve_row(name: Name, curve: Curve, goal: Goal | None) -> Row:
     return row
 
 
-def _run_row(training: Training, rows: dict[Name, Row], counter: Counter | None) -> Row:
+def _run_row(training: Training, rows: dict[Name, Row], counters: list[Counter]) -> Row:
     facts = training.facts
     logged = [row["last_step"] for row in rows.values()]
     reached = _whole(facts.last_step, 0)
@@ -96,7 +96,7 @@ def _run_row(training: Training, rows: dict[Name, Row], counter: Counter | None)
         "points": sum(row["points"] for row in rows.values()),
         "final_loss": rows[LOSS]["last_value"] if LOSS in rows else None,
         "best_eval_loss": rows[EVAL_LOSS]["min_value"] if EVAL_LOSS in rows else None,
-        "tokens": _whole(counter.total if counter else facts.tokens, 1),
+        "tokens": _whole(counters[0].total if counters else facts.tokens, 1),
         "runtime_s": _positive(runtime_of(training, started_at, ended_at)),
         "total_flos": _positive(facts.total_flos),
         "reported_train_batch_size": _whole(facts.train_batch_size, 1),
