@@ -1,0 +1,64 @@
+"""A declared table's Arrow types and row order. Nothing here needs pandera."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from runlake.schemas.table import Table, Type
+
+ARROW_TYPES: dict[Type, pa.DataType] = {
+    "text": pa.string(),
+    "label": pa.dictionary(pa.int32(), pa.string()),
+    "integer": pa.int64(),
+    "number": pa.float64(),
+    "boolean": pa.bool_(),
+    "time": pa.timestamp("us", "UTC"),
+    "texts": pa.list_(pa.string()),
+    "integers": pa.list_(pa.int64()),
+}
+
+
+@cache
+def arrow_schema(table: Table) -> pa.Schema:
+    """Every field may hold nulls, so that a faulty row can get as far as validation."""
+    return pa.schema([(column.name, ARROW_TYPES[column.type]) for column in table.columns])
+
+
+def sort_rows(table: Table, data: pa.Table) -> pa.Table:
+    """`data` in the table's order, labels by their text. Equal rows keep their order."""
+    if not table.order or not data.num_rows:
+        return data
+    return data.take(np.lexsort([ranks(data[name]) for name in reversed(table.order)]))
+
+
+def ranks(column: pa.ChunkedArray) -> NDArray[np.integer]:
+    """Integers that compare as the column's values do."""
+    if pa.types.is_dictionary(column.type) and not column.null_count:
+        labels = column.combine_chunks()
+        return np.asarray(pc.rank(labels.dictionary, tiebreaker="dense").cast(pa.int32()).take(labels.indices))
+    if pa.types.is_integer(column.type) and not column.null_count:
+        return np.asarray(column)
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(pa.string())
+    return np.asarray(pc.rank(column, tiebreaker="dense"))
+
+
+def first_of_key(data: pa.Table, key: Sequence[str]) -> NDArray[np.bool_]:
+    """For each row, whether no earlier row has its key."""
+    first = np.ones(data.num_rows, bool)
+    if data.num_rows < 2:
+        return first
+    columns = [ranks(data[name]) for name in key]
+    # Rows that rise strictly cannot repeat, and that is many times cheaper to see than sorting or hashing them.
+    rising = np.zeros(data.num_rows - 1, bool)
+    for column in reversed(columns):
+        rising &= column[1:] == column[:-1]
+        rising |= column[1:] > column[:-1]
+    if not rising.all():
+        order = np.lexsort(columns[::-1])
+        first[order[1:]] = np.any([column[order[1:]] != column[order[:-1]] for column in columns], axis=0)
+    return first

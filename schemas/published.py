@@ -1,0 +1,103 @@
+"""The tables and macros that users query. Each is defined by a file of the same name in `warehouse/views`."""
+
+from dataclasses import replace
+
+from runlake.schemas import stored
+from runlake.schemas.table import Column, Table, Type
+
+SQL_TYPES: dict[Type, str] = {
+    "text": "VARCHAR",
+    "label": "VARCHAR",
+    "integer": "BIGINT",
+    "number": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "time": "TIMESTAMP WITH TIME ZONE",
+    "texts": "VARCHAR[]",
+    "integers": "BIGINT[]",
+}
+
+
+def _pick(table: Table, names: str) -> tuple[Column, ...]:
+    return tuple(table[name] for name in names.split())
+
+
+def _before_revision(table: Table) -> tuple[Column, ...]:
+    """A table that is rewritten whole declares its internal columns last, from `revision` on."""
+    return table.columns[: table.names.index("revision")]
+
+
+def _of_run(table: Table, names: str, key: str = "") -> Table:
+    """A stored table with its run in place of its revision."""
+    return Table(table.name, table.grain, (*_RUN, *_pick(table, names)), ("run_id", *key.split()) if key else ())
+
+
+def _wide(name: str, grain: str, metrics: dict[str, str]) -> Table:
+    axes = (stored.STEP, stored.RUNS["step_unit"], *_pick(stored.METRICS, "epoch wall_time"))
+    values = (Column(metric, "number", description, nullable=True) for metric, description in metrics.items())
+    return Table(name, grain, (*_RUN, *axes, *values), ("run_id", "step"))
+
+
+_RUN = _pick(stored.RUNS, "run_id run")
+_POINT = "split metric step value epoch wall_time key"
+
+_TABLES = (
+    replace(stored.RUNS, columns=_before_revision(stored.RUNS)),
+    _of_run(stored.METRICS, _POINT, key="split metric step"),
+    _of_run(stored.REPLACED_POINTS, _POINT),
+    _of_run(stored.PARAMS, "key value number", key="key"),
+    _of_run(stored.CHECKPOINTS, "step path on_disk abandoned", key="path"),
+    _of_run(stored.RUN_METRICS, " ".join(stored.RUN_METRICS.names[1:]), key="split metric"),
+    Table(
+        "best_checkpoints",
+        grain="run and evaluation metric with a goal",
+        key=("run_id", "metric"),
+        columns=(
+            *_RUN,
+            *_pick(stored.RUN_METRICS, "metric goal best_value best_step"),
+            Column("checkpoint_step", "integer", "Step of the best evaluated checkpoint still on disk.", nullable=True),
+            Column("checkpoint_value", "number", "The metric's value at that checkpoint.", nullable=True),
+            Column("path", "text", "That checkpoint's folder.", nullable=True),
+        ),
+    ),
+    _of_run(stored.FINDINGS, "kind severity split metric step message"),
+    _wide(
+        "train_log",
+        "run and step at which a training metric was logged",
+        {
+            "loss": "The training loss.",
+            "learning_rate": "The learning rate.",
+            "grad_norm": "The norm of the gradient.",
+            "accuracy": "Accuracy on the training data.",
+            "mean_token_accuracy": "The share of tokens predicted correctly.",
+        },
+    ),
+    _wide(
+        "eval_log",
+        "run and step at which the run was evaluated",
+        {
+            "loss": "The evaluation loss.",
+            "accuracy": "Accuracy.",
+            "f1": "F1 score.",
+            "perplexity": "Perplexity.",
+            "wer": "Word error rate.",
+            "bleu": "BLEU score.",
+            "mean_token_accuracy": "The share of tokens predicted correctly.",
+        },
+    ),
+    replace(stored.FILES, columns=_before_revision(stored.FILES)),
+    Table("run_files", "run and a file that it came from", (*_RUN, stored.FILES["path"]), ("run_id", "path")),
+    Table("rejects", stored.REJECTS.grain, (stored.FILES["path"], *stored.REJECTS.columns[1:])),
+    stored.INGESTS,
+)
+
+PUBLISHED = {table.name: table for table in _TABLES}
+"""In an order in which each view needs only those before it."""
+
+MACROS = {
+    "at_step": "`at_step(n)` gives `run, step, loss`: the last training loss at or before step `n`, "
+    "for each run that reached it and counts in real steps.",
+    "at_tokens": "`at_tokens(n)` gives `run, step, loss`: the last training loss logged within `n` training tokens, "
+    "for each run that reached them and counts in real steps. A token counter that restarts on resume is added up.",
+    "curve": "`curve(run, split, metric)` gives `step, value, smoothed, epoch, wall_time`, in order of step. "
+    "`smoothed` is the mean of the finite values among the last 20 points; `width := 100` changes that number.",
+}

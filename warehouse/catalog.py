@@ -1,0 +1,94 @@
+"""`runlake.duckdb`: the views of the newest snapshot, for any DuckDB client. It is derived, and never changed in place."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from runlake.schemas.published import PUBLISHED
+from runlake.warehouse import definitions, disk
+from runlake.warehouse.location import CATALOG, CATALOG_STAMP
+from runlake.warehouse.manifest import Snapshot, checksum
+
+
+class _Stamp(msgspec.Struct):
+    """What the catalog was built from. It lets a load see that the catalog is current without starting DuckDB."""
+
+    inputs: str
+    file: str
+    broken_views: list[str]
+
+
+def refresh_catalog(snapshot: Snapshot, notify: Callable[[str], None]) -> bool:
+    """Build the catalog again unless it is current, and say whether it now is."""
+    path, inputs = snapshot.root / CATALOG, _inputs(snapshot)
+    stamp = _read_stamp(snapshot.root)
+    if not stamp or (stamp.inputs, stamp.file) != (inputs, _identity(path)) or _log_of(path).exists():
+        draft = disk.draft_beside(path)
+        try:
+            broken_views = _build(draft, snapshot)
+            # A client that wrote to the old catalog leaves a log, with which the new one would not open.
+            _log_of(path).unlink(missing_ok=True)
+            os.replace(draft, path)
+        except PermissionError as error:
+            # Windows will not replace a file that a client has open, and no reader may block a load.
+            notify(f"{path} still shows an earlier load: {error.strerror}. Close its clients, then ingest again.")
+            return False
+        finally:
+            draft.unlink(missing_ok=True)
+        stamp = _Stamp(inputs, _identity(path), broken_views)
+        disk.replace(snapshot.root / CATALOG_STAMP, msgspec.json.encode(stamp))
+    for message in stamp.broken_views:
+        notify(message)
+    return True
+
+
+def _build(path: Path, snapshot: Snapshot) -> list[str]:
+    import duckdb
+
+    from runlake.warehouse.connection import open_duckdb
+
+    try:
+        with open_duckdb() as connection:
+            # The DuckDB 1.x that BI drivers embed cannot open a file in a later storage version.
+            connection.execute(f"attach {definitions.literal(str(path))} as runlake (storage_version 'v1.0.0')")
+            connection.execute("use runlake; begin")
+            definitions.define_published(connection, snapshot)
+            definitions.describe_published(connection)
+            connection.commit()
+            broken_views = definitions.define_user_views(connection, snapshot.root)
+            connection.execute("checkpoint runlake")
+    except duckdb.Error as error:
+        raise OSError(str(error)) from error
+    return broken_views
+
+
+def _inputs(snapshot: Snapshot) -> str:
+    scripts = [*sorted(definitions.BUILT_IN.glob("*.sql")), *definitions.user_view_files(snapshot.root)]
+    inputs = snapshot.root, snapshot.manifest.live, PUBLISHED, [(path.name, _content(path)) for path in scripts]
+    return checksum(ascii(inputs).encode())
+
+
+def _content(path: Path) -> bytes | None:
+    with suppress(OSError):
+        return path.read_bytes()
+    return None
+
+
+def _identity(path: Path) -> str:
+    with suppress(FileNotFoundError):
+        status = path.stat()
+        return f"{status.st_size} {status.st_mtime_ns}"
+    return "missing"
+
+
+def _log_of(path: Path) -> Path:
+    return path.with_name(path.name + ".wal")
+
+
+def _read_stamp(root: Path) -> _Stamp | None:
+    with suppress(OSError, ValueError, msgspec.DecodeError):
+        return msgspec.json.decode((root / CATALOG_STAMP).read_bytes(), type=_Stamp)
+    return None

@@ -1,0 +1,31 @@
+-- One row per run and evaluation metric with a goal.
+with goals as (
+    select run_id, run, metric, goal, best_value, best_step
+    from run_metrics
+    where split = 'eval' and goal is not null
+),
+
+best_on_disk as (
+    select goals.run_id, goals.metric, checkpoints.step, checkpoints.path, metrics.value
+    from metrics
+    join checkpoints on checkpoints.run_id = metrics.run_id and checkpoints.step = metrics.step
+    join goals on goals.run_id = metrics.run_id and goals.metric = metrics.metric
+    where metrics.split = 'eval' and isfinite(metrics.value) and checkpoints.on_disk and not checkpoints.abandoned
+    qualify row_number() over (
+        partition by goals.run_id, goals.metric
+        order by case goals.goal when 'min' then metrics.value else -metrics.value end, checkpoints.step, checkpoints.path
+    ) = 1
+)
+
+select
+    goals.run_id,
+    goals.run,
+    goals.metric,
+    goals.goal,
+    goals.best_value,
+    goals.best_step,
+    best_on_disk.step as checkpoint_step,
+    best_on_disk.value as checkpoint_value,
+    best_on_disk.path
+from goals
+left join best_on_disk on best_on_disk.run_id = goals.run_id and best_on_disk.metric = goals.metric

@@ -1,0 +1,19 @@
+-- One row per run and step at which the run was evaluated.
+select
+    runs.run_id,
+    runs.run,
+    point.step,
+    runs.step_unit,
+    max(point.epoch) as epoch,
+    max(point.wall_time) as wall_time,
+    any_value(point.value) filter (where point.metric = 'loss') as loss,
+    any_value(point.value) filter (where point.metric = 'accuracy') as accuracy,
+    any_value(point.value) filter (where point.metric = 'f1') as f1,
+    any_value(point.value) filter (where point.metric = 'perplexity') as perplexity,
+    any_value(point.value) filter (where point.metric = 'wer') as wer,
+    any_value(point.value) filter (where point.metric = 'bleu') as bleu,
+    any_value(point.value) filter (where point.metric = 'mean_token_accuracy') as mean_token_accuracy
+from stored.metrics as point
+join stored.runs as runs on runs.revision = point.revision
+where point.split = 'eval' and not runs.forgotten
+group by runs.run_id, runs.run, runs.step_unit, point.step

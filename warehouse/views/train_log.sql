@@ -1,0 +1,17 @@
+-- One row per run and step at which a training metric was logged.
+select
+    runs.run_id,
+    runs.run,
+    point.step,
+    runs.step_unit,
+    max(point.epoch) as epoch,
+    max(point.wall_time) as wall_time,
+    any_value(point.value) filter (where point.metric = 'loss') as loss,
+    any_value(point.value) filter (where point.metric = 'learning_rate') as learning_rate,
+    any_value(point.value) filter (where point.metric = 'grad_norm') as grad_norm,
+    any_value(point.value) filter (where point.metric = 'accuracy') as accuracy,
+    any_value(point.value) filter (where point.metric = 'mean_token_accuracy') as mean_token_accuracy
+from stored.metrics as point
+join stored.runs as runs on runs.revision = point.revision
+where point.split = 'train' and not runs.forgotten
+group by runs.run_id, runs.run, runs.step_unit, point.step

@@ -1,0 +1,155 @@
+"""The one committer of a warehouse."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from runlake.errors import WarehouseError
+from runlake.schemas.stored import BY_FILE, BY_RUN, FILES, RUNS, WHOLE
+from runlake.schemas.table import Table
+from runlake.schemas.validation import Checked
+from runlake.warehouse import commit, disk, location, merge, parquet
+from runlake.warehouse.catalog import refresh_catalog
+from runlake.warehouse.lock import locked
+from runlake.warehouse.manifest import DataFile, Snapshot, is_warehouse, manifest_numbers
+
+# What a folder may hold and still become a warehouse: the user's settings, a creation that was cut short,
+# and what systems put in an empty folder.
+_HARMLESS = {
+    *(location.SETTINGS, location.USER_VIEWS, location.LOCK, location.LOCK_HOLDER),
+    *("lost+found", ".DS_Store", ".gitkeep", ".gitignore"),
+}
+
+
+class Writer:
+    """Holds the lock for the length of a `with` block, and creates the warehouse if there is none."""
+
+    snapshot: Snapshot
+
+    def __init__(
+        self,
+        root: Path,
+        *,
+        timeout_s: float = 600,
+        grace_s: float = 24 * 3600,
+        notify: Callable[[str], None] = lambda message: None,
+    ) -> None:
+        self.root = location.resolve(root)
+        self._timeout_s, self._grace_s, self._notify = timeout_s, grace_s, notify
+        self._said: set[str] = set()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack, disk.writing(self.root):
+            # Before the lock too, whose file must not appear in a foreign folder or a newer warehouse.
+            if not _is_vacant(self.root):
+                self._require_warehouse()
+            self.root.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(locked(self.root, self._timeout_s, self._notify))
+            self.snapshot = self._create() if _is_vacant(self.root) else commit.read_newest(self.root)
+            self._next_revision = self.snapshot.manifest.next_revision
+            # A new warehouse gets its catalog with its first commit, or else on exit.
+            if self.snapshot.number:
+                self._refresh()
+            self._lock = stack.pop_all()
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        with self._lock, disk.writing(self.root):
+            # A catalog that could not be replaced may still name expired files.
+            if error_type is None and self._refresh():
+                commit.clean_up(self.snapshot, self._grace_s)
+
+    def reserve(self) -> int:
+        """The first of 2^24 revisions that no committed row has had."""
+        self._next_revision += commit.REVISION_BLOCK
+        return self._next_revision - commit.REVISION_BLOCK
+
+    def commit(self, added: Sequence[DataFile], whole: Sequence[Checked]) -> None:
+        """Publish new files, and new contents for the tables in `whole`, in one step.
+
+        Rows whose revision no run or file has after this commit are dead, so files come with their `runs` rows.
+        """
+        parent = self.snapshot.manifest
+        with disk.writing(self.root):
+            self._require_present(added)
+            rewritten = {checked.table.name for checked in whole}
+            new = [*added, *(file for checked in whole for file in parquet.write(self.root, checked))]
+            live = [file for file in parent.live if file.table not in rewritten]
+            live += [replace(file, commit=parent.number + 1) for file in new]
+            live = self._compact(Snapshot(self.root, replace(parent, live=tuple(live))))
+            for folder in {(self.root / file.path).parent for file in set(live) - set(parent.live)}:
+                disk.sync_folder(folder)
+            if new:
+                disk.sync_folder(self.root / location.DATA)
+            manifest = commit.next_manifest(parent, live, self._next_revision, self._grace_s)
+            self.snapshot = commit.publish(self.root, manifest)
+            self._refresh()
+
+    def _require_warehouse(self) -> None:
+        if not is_warehouse(str(self.root)) and not (self.root / location.SPARE_MANIFEST).exists():
+            raise WarehouseError(
+                f"{self.root} is not a runlake warehouse, and it is not an empty folder. "
+                "Name a new or empty folder with -w or RUNLAKE_WAREHOUSE."
+            )
+        commit.read_newest(self.root)
+
+    def _require_present(self, added: Sequence[DataFile]) -> None:
+        for file in added:
+            if not (self.root / file.path).exists():
+                raise WarehouseError(
+                    f"{self.root / file.path} was written for this load but is not there, so nothing was committed. "
+                    "Every worker must see the warehouse at the same path, on shared storage."
+                )
+
+    def _create(self) -> Snapshot:
+        (self.root / location.MANIFESTS).mkdir(exist_ok=True)
+        snapshot = commit.publish(self.root, commit.first_manifest())
+        (self.root / location.DATA).mkdir(exist_ok=True)
+        disk.sync_folder(self.root)
+        return snapshot
+
+    def _compact(self, draft: Snapshot) -> list[DataFile]:
+        live = [file for table in WHOLE for file in draft.files(table)]
+        for owner, tables in ((RUNS, BY_RUN), (FILES, BY_FILE)):
+            if stored := [table for table in tables if draft.files(table)]:
+                owners = _owners(draft, owner)
+                for table in stored:
+                    live += merge.compact(self.root, table, draft.files(table), owners, draft.number + 1, self._say)
+        return live
+
+    def _refresh(self) -> bool:
+        commit.keep_spare(self.snapshot)
+        return refresh_catalog(self.snapshot, self._say)
+
+    def _say(self, message: str) -> None:
+        """Notify once a load, however often it commits."""
+        if message not in self._said:
+            self._said.add(message)
+            self._notify(message)
+
+
+def _owners(snapshot: Snapshot, table: Table) -> merge.Owners:
+    rows = parquet.read(snapshot, table)
+    revisions = np.asarray(rows["revision"])
+    points = np.zeros_like(revisions)
+    if table == RUNS:
+        current = ~np.asarray(rows["forgotten"], bool)
+        revisions, points = revisions[current], np.asarray(rows["points"])[current]
+    order = np.argsort(revisions)
+    return merge.Owners(revisions[order], points[order])
+
+
+def _is_vacant(root: Path) -> bool:
+    """Whether a warehouse may be created at `root`."""
+    if not root.is_dir():
+        return not root.exists()
+    names = set(os.listdir(root)) - _HARMLESS
+    if names == {location.MANIFESTS} and not manifest_numbers(root):
+        return all(fnmatch(name, disk.DRAFTS) for name in os.listdir(root / location.MANIFESTS))
+    return not names
