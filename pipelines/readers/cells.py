@@ -30,9 +30,9 @@ _INFINITIES = {"\u221e": "inf", ".inf": "inf", ".nan": "nan", "1.#inf": "inf", "
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([ ,.'_])(?:[0-9]{2,3}\1)*[0-9]{3}")
 _EITHER_MARK = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _SHOWS_MARK = {
-    mark: rf"^[-+\u2212(]?(?:(?:0?|[0-9]{{4,}}|[0-9 \xa0{other}]+[ \xa0{other}][0-9]{{3}})[{mark}][0-9]+"
+    mark: rf"^[-+\x{{2212}}(]?(?:(?:0?|[0-9]{{4,}}|[0-9 \xa0{other}]+[ \xa0{other}][0-9]{{3}})[{mark}][0-9]+"
     rf"|[0-9]+[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}}|[0-9]+[eE][-+]?[0-9]+)|[0-9]{{1,3}}(?:[{other}][0-9]{{3}}){{2,}})"
-    r"(?:[eE][-+]?[0-9]+)?[ %)]*$".replace(r"\u2212", "\u2212")
+    r"(?:[eE][-+]?[0-9]+)?[ %)]*$"
     for mark, other in (".,", ",.")
 }
 _MAY_BE_NUMBER = (
@@ -96,8 +96,8 @@ def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
     """The decimal mark that most cells show, counting only those that can be read in one way."""
     points = commas = 0
     for cells in columns:
-        points += _matching(cells, _SHOWS_MARK["."]).sum()
-        commas += _matching(cells, _SHOWS_MARK[","]).sum()
+        points += matching(cells, _SHOWS_MARK["."]).sum()
+        commas += matching(cells, _SHOWS_MARK[","]).sum()
     return "," if commas > points else "." if points else None
 
 
@@ -113,7 +113,7 @@ def add_cells(
     values, is_number = _numbers(log, cells, filled, decimal)
     nested, is_nested = _literals(cells, filled & ~is_number)
     is_text = filled & ~is_number & ~is_nested
-    ambiguous = is_text & _matching(cells, AMBIGUOUS) if is_text.any() else is_text
+    ambiguous = is_text & matching(cells, AMBIGUOUS) if is_text.any() else is_text
     # pandas writes a missing text as nan, so that says nothing about the column.
     votes = (is_number & ~np.isnan(values)).sum() + is_nested.sum() + ambiguous.sum()
     if votes < (is_text & ~ambiguous).sum() and not numeric:
@@ -131,7 +131,7 @@ def as_mask(flags: pa.Array) -> Mask:
     return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False), dtype=bool)
 
 
-def _matching(cells: pa.Array, pattern: str) -> Mask:
+def matching(cells: pa.Array, pattern: str) -> Mask:
     return as_mask(pc.match_substring_regex(cells, pattern))
 
 
@@ -144,28 +144,28 @@ def _numbers(log: Log, cells: pa.Array, filled: Mask, decimal: str | None) -> tu
     values, is_number = np.zeros(len(cells)), np.zeros(len(cells), bool)
     left = np.flatnonzero(filled)
     rest = cells.take(left)
-    if _holding(rest, "%") and _matching(rest, r"^[-+0-9.,]+ ?%$").any():
+    if _holding(rest, "%") and matching(rest, r"^[-+0-9.,]+ ?%$").any():
         log.file.repaired("percent signs")
         rest = pc.utf8_rtrim(rest, "% ")
-    if len(rest) and (unit := re.search(rf"[0-9]{_UNIT}", rest[0].as_py()[-20:])):
-        if _matching(rest, rf"^[-+0-9.,]+ ?{unit[1]}$").all():
-            log.file.repaired("units in cells")
-            rest = pc.utf8_rtrim(rest, unit[1] + " ")
+    unit = re.search(rf"[0-9]{_UNIT}", rest[0].as_py()[-20:]) if len(rest) else None
+    if unit and matching(rest, rf"^[-+0-9.,]+ ?{unit[1]}$").all():
+        log.file.repaired("units in cells")
+        rest = pc.utf8_rtrim(rest, unit[1] + " ")
     commas = _holding(rest, ",")
     if commas or decimal == ",":
         decimal = decimal_mark([rest]) or decimal
-    if decimal == "," and commas and _matching(rest, r"^[^(\[{]*[0-9],[0-9]").any():
+    if decimal == "," and commas and matching(rest, r"^[^(\[{]*[0-9],[0-9]").any():
         log.file.repaired("decimal comma")
     spellings = [(NUMBER, None), (WRAPPED, r"\1")]
     if decimal == ",":
         spellings = [(r"([-+]?[0-9]+),([0-9]+(?:[eE][-+]?[0-9]+)?)", r"\1.\2"), (r"[-+]?[0-9]+", None), spellings[1]]
     for pattern, plain in spellings:
-        if len(left) and (found := _matching(rest, f"^(?:{pattern})$")).any():
+        if len(left) and (found := matching(rest, f"^(?:{pattern})$")).any():
             numbers = rest.filter(found)
             numbers = pc.replace_substring_regex(numbers, f"^(?:{pattern})$", plain) if plain else numbers
             values[left[found]], is_number[left[found]] = numbers.cast(pa.float64()).to_numpy(), True
             left, rest = left[~found], rest.filter(~found)
-    if len(left) and (found := _matching(rest, _MAY_BE_NUMBER)).any():
+    if len(left) and (found := matching(rest, _MAY_BE_NUMBER)).any():
         distinct = rest.filter(found).dictionary_encode()
         parsed = pa.array([parse_number(text, decimal) for text in distinct.dictionary.to_pylist()], pa.float64())
         parsed = parsed.take(distinct.indices)
@@ -177,7 +177,7 @@ def _literals(cells: pa.Array, among: Mask) -> tuple[dict[str, tuple[list[int], 
     """The places and cells under each path inside printed lists and dicts, and which cells were such."""
     nested: dict[str, tuple[list[int], list[str]]] = {}
     is_nested = np.zeros(len(cells), bool)
-    places = np.flatnonzero(among & _matching(cells, _MAY_BE_LITERAL)) if among.any() else np.empty(0, np.int64)
+    places = np.flatnonzero(among & matching(cells, _MAY_BE_LITERAL)) if among.any() else np.empty(0, np.int64)
     previous, found = None, None
     for place, text in zip(places.tolist(), cells.take(places).to_pylist(), strict=True):
         if text != previous:

@@ -124,7 +124,8 @@ def _numbers_before_lines(lines: list[str]) -> list[str] | None:
     if count < 2 or len(after) > MAX_PAGE_LINES or sum(line[0].isdigit() for line in after) > max(1, len(after) // 2):
         return None
     rests = [line[len(str(number)) :] for number, line in enumerate(bare[start : start + count], first)]
-    if all(rest[:1] in ",;" for rest in rests):
+    # A table's own first column can count from 1, or in tens or hundreds.
+    if rests[0][:1].isdigit() or all(rest[:1] in ",;" for rest in rests):
         return None
     for gap in (r" *[|:.)\u2502\u2192] ?", r"\t", r" +", ""):
         gaps = [re.match(gap, rest) for rest in rests]
@@ -141,7 +142,7 @@ def _unglue_records(text: str) -> list[str]:
     pieces = re.split(r"(?<=\}) ?([0-9]++) ?(?=\{|\Z)", text)
     numbers = pieces[1::2]
     whole = numbers[:-1] if pieces[-1] == "" else numbers
-    return pieces[::2] if whole == [str(number) for number in range(2, len(whole) + 2)] else []
+    return pieces[::2] if whole and whole == [str(number) for number in range(2, len(whole) + 2)] else []
 
 
 def _unglue_document(text: str) -> list[str]:
