@@ -3,53 +3,101 @@
 import re
 import unicodedata
 from functools import lru_cache
+from typing import Literal, NamedTuple
 
+Kind = Literal["step", "epoch", "batch", "clock", "planned_steps", "planned_epochs", "config", "group", ""]
 
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(text.split())
+# Spelled without separators, and best first: of several columns of one kind, the earliest listed is used.
+_SPELLINGS: dict[Kind, str] = {
+    "step": """globalstep globalsteps globalstepmaxsteps currentsteps currentstep step steps trainstep trainsteps
+        trainingstep trainingsteps optimizerstep optimstep optstep stepnum stepnumber stepno stepid stepidx stepcount
+        trainingiteration totaltimesteps timestepstotal globaliter globaliteration iteration iter iterations iters itr
+        iternum iterationnum iterationnumber iterno iteridx timesteps timestep numtimesteps totalenvsteps envsteps
+        envstep numupdates update updates updatestep gradientstep gradstep numsteps numstep nsteps numiter niter
+        步数 步 迭代 迭代次数 ステップ schritt paso étape шаг итерация""",
+    "epoch": """epoch currentepoch epochnum epochnumber epochno epochid epochidx epochindex epochs numepoch nepoch
+        epoche época epoca époque epoque эпоха 轮次 轮数 エポック 에폭""",
+    "batch": "batchidx batch batchindex batchid batchnum batchnumber batchno minibatch",
+    "clock": """walltime timestamp timestamputc unixtime datetime ts createdat loggedat logtime currenttime wallclock
+        date time timestampms datum fecha 时间 日期""",
+    "planned_steps": "maxsteps totalsteps maxiter maxiters maxiterations totaliters totaliterations numtrainingsteps",
+    "planned_epochs": "maxepochs maxepoch totalepochs numepochs numtrainepochs",
+    "group": """run runid runname experiment exp expname trial trialid model modelname method algorithm algo variant
+        optimizer dataset fold kfold foldid foldidx cvfold seed randomseed repeat rank localrank worker client clientid""",
+}
+CONFIG_PREFIX = re.compile(r"^(ray/tune/)?(config|hparams|hyperparameters|args)[./]", re.IGNORECASE)
+_COUNTER_PREFIX = re.compile(r"^(ray_tune|train|trainer|training|time|progress)_")
 
-
-# Compared without separators, and best first: of several counters, the earliest listed is the axis.
-STEPS = _words(
-    "globalstep globalsteps currentsteps currentstep step steps trainstep trainsteps trainingstep optimizerstep "
-    "optimstep optstep stepnum stepnumber stepno stepid stepidx stepcount numsteps numstep trainingiteration "
-    "globaliter globaliteration iteration iter iterations iters itr iternum iterationnum iterationnumber iterno "
-    "iteridx numiter niter totaltimesteps timestepstotal timesteps timestep numtimesteps totalenvsteps envsteps envstep "
-    "numupdates nupdates update updates updatestep gradientstep gradstep 步数 步 迭代 ステップ schritt paso шаг итерация"
+ELAPSED_TIMES = (
+    *("time_total_s", "time_time_elapsed", "time_elapsed", "elapsed_time", "elapsed", "elapsed_s", "elapsed_sec"),
+    *("elapsed_seconds", "elapsed_time_s", "total_time", "relative_time", "wall_time", "walltime"),
 )
-EPOCHS = _words(
-    "epoch epochs currentepoch epochnum epochnumber epochno epochid epochidx epochindex numepoch nepoch ep "
-    "epoche época epoca époque epoque эпоха 轮次 轮数 エポック 에폭"
-)
-BATCHES = _words("batchidx batch batchindex batchid batchnum batchnumber batchno minibatch")
+"""Seconds since training began."""
+ROW_TIMES = ("epoch_time", "epoch_time_s", "epoch_duration", "time_per_epoch", "duration", "duration_s")
+"""Seconds that one row took."""
+TIMES = ("time", "time_s", "time_sec", "time_seconds", "seconds", "runtime")
+"""Either of the two: the values tell."""
+TIME_WORDS = frozenset(("time", "elapsed", "remaining", "eta", "duration", "runtime"))
 
-_METRIC_WORDS = frozenset(
-    _words(
-        "loss losses logloss acc accuracy acc1 acc5 top1 top5 lr ppl perplexity wer cer bleu rouge rouge1 rouge2 rougel "
-        "f1 auc auroc mae mse rmse mape miou iou dice psnr ssim nll elbo reward map50 损失 准确率"
-    )
+# Ray Tune writes these into every result. They change on a resume, and tell no runs apart.
+PROCESS_KEYS = frozenset(("pid", "hostname", "node_ip", "experiment_id"))
+STOP_FLAGS = {"done": "training_iteration"}
+"""A flag that ends training, and the key by which its writer is known."""
+
+SPLITS = {
+    **dict.fromkeys(("train", "training", "trn", "learn", "训练", "训练集"), "train"),
+    **dict.fromkeys(("eval", "evaluation", "val", "valid", "validation", "validate", "dev", "验证", "验证集"), "eval"),
+    **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
+}
+PHASE_KEYS = frozenset(("phase", "split", "mode", "stage", "set", "subset"))
+
+SCORES = frozenset(
+    """acc accuracy acc1 acc5 top1 top5 f1 auc auroc precision recall mae mse rmse mape miou iou dice psnr ssim map map50
+    wer cer bleu rouge rouge1 rouge2 rougel pearson spearmanr matthews ppl perplexity 准确率""".split()  # noqa: SIM905
 )
-_METRIC_NAMES = frozenset(_words("learningrate gradnorm gradientnorm eprewmean trainloss valloss testloss"))
-_COUNTER_PREFIXES = _words("train trainer training time")
+LOSSES = frozenset(("loss", "losses", "logloss", "nll", "elbo", "损失"))
+# These also name columns of data sets.
+_COMMON_WORDS = frozenset(("map", "precision", "recall", "pearson", "matthews"))
+_METRIC_WORDS = (SCORES | LOSSES | {"lr", "reward"}) - _COMMON_WORDS
+_METRIC_NAME = re.compile(r"(^|_)(learning_?rate|grad(ient)?_?norm|ep_rew_mean|(train|val|valid|test)(loss|acc))($|_)")
+
+
+class Role(NamedTuple):
+    kind: Kind
+    rank: int = 0
+
+
+_ROLES = {word: Role(kind, rank) for kind, words in _SPELLINGS.items() for rank, word in enumerate(words.split())}
 
 
 @lru_cache(maxsize=1 << 16)
 def snake(key: str) -> str:
     """Lower snake case, in any script."""
-    text = unicodedata.normalize("NFKC", key)
-    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", text).lower()
+    # Two small letters must come first, so that `mAP` and `IoU` stay whole.
+    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", unicodedata.normalize("NFKC", key)).lower()
     kept = (letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in text)
     return "_".join("".join(kept).split())
 
 
+@lru_cache(maxsize=1 << 16)
+def role(key: str) -> Role:
+    """What a column of this name is for. The kind is empty for an ordinary metric."""
+    if CONFIG_PREFIX.match(key):
+        return Role("config")
+    name = snake(key)
+    if found := _ROLES.get(name.replace("_", "")):
+        # W&B's `_step` counts log calls, so any other counter is better.
+        return Role("step", len(_ROLES)) if key == "_step" else found
+    found = _ROLES.get(_COUNTER_PREFIX.sub("", name).replace("_", ""))
+    return found if found and found.kind in ("step", "epoch") else Role("")
+
+
 def is_axis(key: str) -> bool:
     """Whether `key` names a step or epoch column."""
-    words = snake(key.partition("/max_")[0]).split("_")
-    bare = "".join(words[1:] if words[0] in _COUNTER_PREFIXES else words)
-    return bare in STEPS or bare in EPOCHS
+    return role(key).kind in ("step", "epoch")
 
 
 def is_metric(key: str) -> bool:
     """Whether `key` is named like a training metric."""
-    words = snake(key).split("_")
-    return not _METRIC_WORDS.isdisjoint(words) or "".join(words) in _METRIC_NAMES or "".join(words[1:]) in _METRIC_NAMES
+    name = snake(key)
+    return not _METRIC_WORDS.isdisjoint(name.split("_")) or _METRIC_NAME.search(name) is not None

@@ -1,0 +1,133 @@
+"""Gives every entry its step: the logged one, a running count of batches, the epoch, or the row number."""
+
+import numpy as np
+
+from runlake.pipelines.interpret.columns import Counting
+from runlake.pipelines.interpret.sheet import Sheet, Unit, at, latest, marked, same, stretch_starts
+from runlake.pipelines.readers.log import Floats, Ints, Log, Mask
+
+# Above this, float64 no longer holds every whole number.
+_LARGEST_STEP = 2**53
+
+
+def count_steps(sheet: Sheet, counting: Counting, log: Log) -> tuple[Sheet | None, Unit]:
+    """The sheet with its steps, less the entries that have none. Those are rejected."""
+    unit: Unit = "step"
+    if counting == "marked":
+        sheet.epoch = _epochs_of_marked_steps(sheet, log)
+        if sheet.step.min() >= 0 and sheet.step.max() <= _LARGEST_STEP:
+            return sheet, log.step_unit
+        logged, unit = sheet.step.astype(np.float64), log.step_unit
+    elif sheet.counter is not None:
+        logged = _logged_steps(sheet, sheet.counter, counting, log)
+    elif sheet.epoch is not None and _epochs_can_count(sheet, sheet.epoch):
+        logged, unit = sheet.epoch, "epoch"
+    else:
+        sheet.step = _row_numbers(sheet)
+        return sheet, "row"
+    with np.errstate(invalid="ignore"):
+        sheet.step = logged.astype(np.int64)
+    sheet.counter = None
+    good = (sheet.step == logged) & (logged >= 0) & (logged <= _LARGEST_STEP)
+    if good.all():
+        return sheet, unit
+    _reject(sheet, logged, ~good, unit, log)
+    return sheet.parts(good.astype(np.int64) - 1).get(0), unit
+
+
+def _reject(sheet: Sheet, logged: Floats, bad: Mask, unit: Unit, log: Log) -> None:
+    bad = bad & marked(np.concatenate(sheet.row_sets()), len(sheet))
+    missing = np.isnan(logged)
+    log.reject(sheet.entry[bad & missing], f"the {unit} is missing")
+    reason = f"the {unit} is not a whole number from 0 to 2^53"
+    log.reject(sheet.entry[bad & ~missing], reason, key=unit, raw=logged[bad & ~missing])
+
+
+def _epochs_of_marked_steps(sheet: Sheet, log: Log) -> Floats | None:
+    """Such formats log the epoch as one more number, which holds for its neighbours at the same step."""
+    if sheet.epoch is None:
+        return sheet.step.astype(np.float64) if log.step_unit == "epoch" else None
+    if not (missing := np.isnan(sheet.epoch)).any():
+        return sheet.epoch
+    starts = stretch_starts(sheet.step)
+    shared = np.repeat(np.fmin.reduceat(sheet.epoch, starts), np.diff(starts, append=len(sheet)))
+    return np.where(missing, shared, sheet.epoch)
+
+
+def _logged_steps(sheet: Sheet, counter: Floats, counting: Counting, log: Log) -> Floats:
+    if sheet.epoch is None:
+        return counter
+    if _restarts_each_epoch(sheet, counter, sheet.epoch):
+        counter = _running_count(counter, sheet.epoch)
+    if not (missing := np.isnan(counter)).any():
+        return counter
+    # Rows that close an epoch often have no step. Other rows that lack one are faulty.
+    closing = missing & ~np.isnan(sheet.epoch)
+    for rows in sheet.row_sets() if counting == "step" else ():
+        if not missing[rows].all():
+            closing[rows] = False
+    if not closing.any():
+        return counter
+    log.file.repaired("epoch rows placed at the preceding step")
+    before = latest(~missing)
+    return np.where(closing, np.where(before < 0, 0, counter[before]), counter)
+
+
+def _restarts_each_epoch(sheet: Sheet, counter: Floats, epoch: Floats) -> bool:
+    if (counter[1:] > counter[:-1]).all():
+        return False
+    rows = sheet.main_series().rows
+    counter, epoch = at(counter, rows), at(epoch, rows)
+    known = ~np.isnan(counter + epoch)
+    counter, epoch = counter[known], epoch[known]
+    turns = np.flatnonzero(epoch[1:] > epoch[:-1])
+    restarts = np.count_nonzero(counter[turns + 1] <= counter[turns])
+    return bool(2 * restarts > len(turns) and (epoch == np.floor(epoch)).all())
+
+
+def _running_count(counter: Floats, epoch: Floats) -> Floats:
+    """Each epoch counts on from the last batch logged in the one before, so earlier steps never change."""
+    epoch = epoch[np.maximum(latest(~np.isnan(epoch)), np.argmax(~np.isnan(epoch)))]
+    starts = stretch_starts(epoch)
+    sound = np.where((counter >= 0) & (counter <= _LARGEST_STEP) & (counter == np.floor(counter)), counter, np.nan)
+    lengths = np.nan_to_num(np.fmax.reduceat(sound, starts)).tolist()
+    from_zero = np.logical_or.accumulate(np.fmin.reduceat(sound, starts) == 0).tolist()
+    offsets, reached = [], 0.0
+    begun: list[tuple[float, float]] = []
+    for number, length, zero in zip(epoch[starts].tolist(), lengths, from_zero, strict=True):
+        offset = reached + zero if begun else 0.0
+        # An epoch that is trained again gets the steps that it had before.
+        while begun and begun[-1][0] >= number:
+            offset = begun.pop()[1]
+        begun.append((number, offset))
+        offsets.append(offset)
+        reached = offset + length
+    return np.where(np.isnan(sound), counter, counter + np.repeat(offsets, np.diff(starts, append=len(epoch))))
+
+
+def _epochs_can_count(sheet: Sheet, epoch: Floats) -> bool:
+    """False if epochs are fractional, or most have several different rows in succession."""
+    if (epoch > np.floor(epoch)).any():
+        return False
+    main = sheet.main_series()
+    epochs = at(epoch, main.rows)
+    if np.isnan(epochs).all():
+        return False
+    if not (epochs[1:] == epochs[:-1]).any():
+        return True
+    news = np.concatenate(([True], (epochs[1:] != epochs[:-1]) | ~same(main.values[1:], main.values[:-1])))
+    sizes = np.add.reduceat(news.astype(np.int64), stretch_starts(epochs))
+    # The last epoch may have only just begun.
+    sizes = sizes[:-1] if len(sizes) > 1 and sizes[-2] > 2 else sizes
+    return bool(2 * np.count_nonzero(sizes > 1) <= len(sizes))
+
+
+def _row_numbers(sheet: Sheet) -> Ints:
+    """From 1, and from 1 again where the epochs start over."""
+    numbers = np.arange(1, len(sheet) + 1)
+    if sheet.epoch is None:
+        return numbers
+    rows = sheet.main_series().rows
+    epochs = at(sheet.epoch, rows)
+    restarts = rows[1:][(epochs[1:] <= epochs[0]) & (epochs[:-1] > epochs[0])]
+    return numbers - np.maximum(latest(marked(restarts, len(sheet))), 0) if len(restarts) else numbers
