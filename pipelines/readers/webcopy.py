@@ -124,8 +124,11 @@ def _numbers_before_lines(lines: list[str]) -> list[str] | None:
     if count < 2 or len(after) > MAX_PAGE_LINES or sum(line[0].isdigit() for line in after) > max(1, len(after) // 2):
         return None
     rests = [line[len(str(number)) :] for number, line in enumerate(bare[start : start + count], first)]
-    # A table's own first column can count from 1, or in tens or hundreds.
-    if rests[0][:1].isdigit() or all(rest[:1] in ",;" for rest in rests):
+    # A table's own first column can count from 1 too, but then a row of numbers is its first line.
+    opening = rests[0] if first == 1 else bare[start - 1] if start else ""
+    if re.match(r"\W*[0-9]", opening) and not opening.lstrip().startswith(("{", "[")):
+        return None
+    if all(rest[:1] in ",;" for rest in rests):
         return None
     for gap in (r" *[|:.)\u2502\u2192] ?", r"\t", r" +", ""):
         gaps = [re.match(gap, rest) for rest in rests]

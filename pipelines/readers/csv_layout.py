@@ -1,0 +1,215 @@
+"""Finds a table's header and separator in the head of a file."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from runlake.pipelines.interpret.vocabulary import is_axis, is_metric, snake
+from runlake.pipelines.readers.cells import NUMBER, WRAPPED, parse_number
+from runlake.pipelines.readers.csv_writers import is_writers_header
+from runlake.pipelines.settings import FileSettings
+
+MARKDOWN = "markdown"
+ALIGNED = {"gaps": r"[ \t]*\t[ \t]*| {2,}", "spaces": r"[ \t]+"}
+SEPARATORS = (MARKDOWN, "\t", ";", ",", "|", *ALIGNED)
+MAX_TITLE_LINES = 500
+SAMPLE_ROWS = 30
+
+# These patterns are read both by `re` and by Arrow's RE2.
+BARS = "|\u2502\u2503\u2551"
+COMMENT = r'^[ \t"]*(?:#(?:[^DNRV]|[DNRV][^/AEIU]|$)|//|%[ %]|```|~~~)'
+RULE = "^[-+=:_| \t\u2500-\u257f]*[-=\u2500\u2501\u2550]{2}[-+=:_| \t\u2500-\u257f]*$|^[| :]*\\|[ :]*-[-| :]*$"
+BLANK = r'^[ \t,;|"]*$'
+EMPHASIS = r"\*\*|`"
+BARE_LIST = r'(\[[^"\[\]]*\])'
+
+_NUMBER = re.compile(NUMBER)
+_NO_ROW = re.compile(f"{COMMENT}|{RULE}|{BLANK}")
+_IN_MARKDOWN_TABLE = re.compile(f"^[ \t]*[{BARS}]|{RULE}")
+_COUNTING = re.compile(r"\s*[-+]?[0-9][0-9/:., -]*")
+
+
+@dataclass
+class Layout:
+    separator: str
+    names: list[str]
+    """The header's cells, up to the last that has a name."""
+    titles: list[str]
+    """The lines above the header."""
+    start: int
+    """How many lines come before the first row."""
+    rows: list[list[str]]
+    """The first rows, fitting or not."""
+
+    def column(self, index: int) -> list[str]:
+        return [row[index] for row in self.rows if fits(row, self.names) and index < len(row)]
+
+    @property
+    def fit(self) -> float:
+        """The share of the first rows that fit the header."""
+        return sum(fits(row, self.names) for row in self.rows) / len(self.rows) if self.rows else 1
+
+
+def fits(row: Sequence[str], names: Sequence[str]) -> bool:
+    return len(row) == len(names) or (len(row) > len(names) and not any(row[len(names) :]))
+
+
+def find_layout(lines: list[str], settings: FileSettings) -> Layout | None:
+    """The first table whose header names a log's columns. Lines are whole, and have no line ends."""
+    hint = re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.IGNORECASE) if lines else None
+    separators = (hint[1],) if hint else SEPARATORS
+    stepless = None
+    for at, line in enumerate(lines):
+        if (at >= MAX_TITLE_LINES and not line.lstrip().startswith("|")) or not re.search(r"[^\W\d_]", line):
+            continue
+        layouts = [
+            layout for separator in _present(line, separators) if (layout := _headed(lines, at, separator, settings))
+        ]
+        if not layouts:
+            continue
+        layout = max(layouts, key=lambda layout: (layout.fit > 0, len(layout.names) > 1, layout.fit > 0.5))
+        # A model card may compare final scores above its training results.
+        if layout.separator != MARKDOWN or any(is_step(name, settings) for name in layout.names):
+            return layout
+        stepless = stepless or layout
+    return stepless
+
+
+def find_unheaded(lines: list[str], names: Sequence[str] = ()) -> Layout | None:
+    """A table that begins with a row of numbers, under `names` if the settings give them."""
+    for at, line in enumerate(lines[:MAX_TITLE_LINES]):
+        if _NO_ROW.search(line):
+            continue
+        for separator in _present(line, SEPARATORS):
+            row = trimmed(next(split(lines[at : at + 1], separator), []))
+            numbers = sum(map(_is_value, row))
+            if (numbers and (fits(row, names) or len(row) == len(names))) if names else numbers == len(row) > 0:
+                rows = list(itertools.islice(_rows(lines[at:], separator), SAMPLE_ROWS))
+                return Layout(separator, list(names or [""] * len(row)), lines[:at], at, rows)
+        if not names:
+            return None
+    return None
+
+
+def known_names(names: Sequence[str], settings: FileSettings) -> int:
+    """How many of these cells name a log's columns. None do in a row of data."""
+    numbers = [name for name in names if _NUMBER.fullmatch(name)]
+    if not all(number.isdigit() for number in numbers) or any(_COUNTING.fullmatch(name) for name in names[:1]):
+        return 0
+    if is_writers_header(names):
+        return len(names)
+    known = sum(is_step(name, settings) or is_measure(name) for name in names)
+    # Columns may be numbered by class, but one name among numbers is a row such as `epochs,10`.
+    return known if known > 1 or not numbers or (len(numbers) > 1 and is_step(names[0], settings)) else 0
+
+
+def is_step(name: str, settings: FileSettings) -> bool:
+    return bool(name) and (is_axis(name) or (settings.step is not None and snake(name) == snake(settings.step)))
+
+
+def is_measure(name: str) -> bool:
+    # A sentence or a `key: value` pair that mentions a metric is not its name.
+    return 0 < len(name) < 300 and is_metric(name) and not re.search(r"[:=] *[-0-9.]+( |$)|^[{\[]\W|^\|.|.\|$", name)
+
+
+def split(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
+    """The stripped cells of each row."""
+    if separator == MARKDOWN:
+        for line in lines:
+            cells = re.split(f"[{BARS}]", re.sub(EMPHASIS, "", line.strip()))
+            yield [cell.strip() for cell in cells[not cells[0] : len(cells) - (not cells[-1])]]
+        return
+    bare = (_without_inner_commas(line) if "(" in line or "[" in line else line for line in lines)
+    if separator in ALIGNED:
+        for line in bare:
+            yield [cell.strip('"') for cell in re.split(ALIGNED[separator], line.strip())]
+        return
+    try:
+        for row in csv.reader(bare, delimiter=separator, skipinitialspace=True):
+            yield [cell.strip() for cell in row]
+    except csv.Error:
+        return
+
+
+def trimmed(row: list[str]) -> list[str]:
+    return row[: max((index + 1 for index, cell in enumerate(row) if cell), default=0)]
+
+
+def _without_inner_commas(line: str) -> str:
+    return line if '"' in line else re.sub(BARE_LIST, r'"\1"', re.sub(WRAPPED, r"\1", line))
+
+
+def _present(line: str, separators: Sequence[str]) -> list[str]:
+    barred = line.lstrip()[:1] in BARS
+    spaced = " " in line.strip()
+    present = [
+        separator
+        for separator in separators
+        if (barred if separator == MARKDOWN else spaced if separator in ALIGNED else separator in line)
+    ]
+    marked = [separator for separator in present if separator not in ALIGNED]
+    if barred and MARKDOWN in marked:
+        return [MARKDOWN]
+    # A line with no separator may head a single column. Semicolons leave its decimal commas whole.
+    return marked + list(ALIGNED) * (spaced and set(marked) <= {"\t"}) if marked else [*present, ";"]
+
+
+def _rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
+    near = lines[: 4 * SAMPLE_ROWS]
+    if separator == MARKDOWN:
+        near = list(itertools.takewhile(_IN_MARKDOWN_TABLE.search, near))
+    return split([line for line in near if line[:1].isdigit() or not _NO_ROW.search(line)], separator)
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_COUNTING.fullmatch(cell)) or parse_number(cell) is not None
+
+
+def _headed(lines: list[str], at: int, separator: str, settings: FileSettings) -> Layout | None:
+    """The table under line `at`, if that line is a log's header."""
+    names = trimmed(next(split([re.sub(r"^\s*[#%]+ *(?=\w)", "", lines[at])], separator), []))
+    known = known_names(names, settings)
+    if not known:
+        return None
+    rows = list(itertools.islice(_rows(lines[at + 1 : at + 1 + 4 * SAMPLE_ROWS], separator), SAMPLE_ROWS))
+    start = at + 1
+    if rows and not any(map(_is_value, rows[0])):
+        if known_names(rows[0], settings) >= known and rows[0][: len(names)] != names:
+            return None
+        # A row of units has no digits, and stands directly under the header.
+        is_next = next(split(lines[start : start + 1], separator), None) == rows[0]
+        if is_next and len(rows[0]) >= len(names) > 1 and rows[0] != names and not re.search(r"\d", lines[start]):
+            rows, start = rows[1:], start + 1
+    layout = Layout(separator, _with_groups(names, lines[:at], separator), lines[:at], start, rows)
+    return layout if _has_rows(layout, settings) else None
+
+
+def _has_rows(layout: Layout, settings: FileSettings) -> bool:
+    """Whether numbers stand under the header, so that it is not a title or a sentence."""
+    plain = layout.separator not in ALIGNED and len(layout.names) > 1
+    if not layout.rows:
+        return plain and not any(layout.titles)
+    for row in layout.rows[: 10 if plain else 2]:
+        values = sum(map(_is_value, row))
+        if not plain:
+            if fits(row, layout.names) and values > len(layout.names) / 2:
+                return True
+        elif fits(row, layout.names):
+            named = (cell for name, cell in zip(layout.names, row, strict=False) if known_names([name], settings))
+            if values > len(layout.names) / 2 or any(map(_is_value, named)):
+                return True
+        elif values == len(trimmed(row)) > 1 and not any(layout.titles):
+            return True
+    return False
+
+
+def _with_groups(names: list[str], titles: list[str], separator: str) -> list[str]:
+    """Names that repeat, told apart by a row of group names above them."""
+    named = [name for name in names if name]
+    groups = next(split(titles[-1:], separator), []) if len(set(named)) < len(named) else []
+    if len(groups) < len(names):
+        return names
+    spread = itertools.accumulate(groups, lambda group, cell: cell or group)
+    return [f"{group} {name}".strip() if names.count(name) > 1 else name for group, name in zip(spread, names, strict=False)]
