@@ -1,0 +1,87 @@
+"""Every query in docs/queries.md, on a warehouse small enough to work the answers out in one's head."""
+
+import re
+import shutil
+
+import pytest
+from support import ROOT, load, query, state, write
+
+import runlake
+
+PAGE = (ROOT / "docs" / "queries.md").read_text()
+QUERIES = dict(re.findall(r"^### ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.MULTILINE | re.DOTALL))
+
+SLOW_1, SLOW_2, FAST = "vision/lr=0.001/seed=1", "vision/lr=0.001/seed=2", "vision/lr=0.01/seed=1"
+ASR, BROKEN = "speech/asr", "speech/broken"
+
+
+def table(rate, losses, eval_losses, accuracy):
+    rows = zip((10, 20, 30, 40), losses, eval_losses, strict=True)
+    return "step,lr,time,loss,val_loss,val_acc\n" + "".join(
+        f"{step},{rate},{step * 90},{loss},{eval_loss},{accuracy}\n" for step, loss, eval_loss in rows
+    )
+
+
+def asr_history():
+    history = []
+    rows = zip((10, 20, 30, 40), (5.0, 4.0, 3.5, 2.5), (1000, 2000, 1000, 2000), (2.0, 0.5, 0.52, 0.54), strict=True)
+    for step, loss, tokens, eval_loss in rows:
+        memory = {"max_memory_allocated (GB)": step / 2, "total_memory_available (GB)": 80}
+        history += [{"step": step, "loss": loss, "num_tokens": tokens} | memory, {"step": step, "eval_loss": eval_loss}]
+    return history
+
+
+@pytest.fixture(scope="module")
+def lake(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("queries")
+    write(folder / "lake" / "runlake.toml", 'path_pattern = "{team}/*"\n')
+    files = {
+        f"{SLOW_1}/metrics.csv": table(0.001, (4, 3, 2, 1), (3, 2, 1.5, 1), 0.9),
+        f"{SLOW_2}/metrics.csv": table(0.001, (4.1, 3.1, 2.1, 1.1), (3, 2, 1.6, 1.2), 0.8),
+        f"{FAST}/metrics.csv": table(0.01, (4.2, 3.2, 2.2, 1.2), (3, 2, 2.1, 2.1), 0.7),
+        f"{ASR}/checkpoint-30/trainer_state.json": state(asr_history()[:6], max_steps=80),
+        f"{ASR}/checkpoint-40/trainer_state.json": state(asr_history(), max_steps=80),
+        f"{BROKEN}/metrics.csv": "step,loss\n1,2.0\n2,nan\n3,nan\n",
+        "speech/cut/trainer_state.json": '{"global_step": 20, "log_history": [{"loss": 1.',
+    }
+    lake = load(folder, files)
+    shutil.copytree(folder / "logs" / SLOW_1, folder / "logs" / "vision" / "copy" / "lr=0.001")
+    runlake.ingest(folder / "logs", warehouse=lake)
+    return lake
+
+
+# The leading columns of each row.
+ANSWERS = {
+    "Leaderboard": [(ASR, None, 0.5), (SLOW_1, None, 1), (SLOW_2, None, 1.2), (FAST, None, 2)],
+    "Leaderboard by any metric": [(SLOW_1, 0.9, 10), (SLOW_2, 0.8, 10), (FAST, 0.7, 10)],
+    "Best checkpoint still on disk": [(ASR, 20, 0.5, 30, 0.52)],
+    "Steps spent after the best": [(ASR, 20, 20, "step"), (FAST, 20, 20, "step")],
+    "Which learning rate wins": [("0.001", 2, 1), ("0.01", 1, 2)],
+    "Mean and spread over seeds": [(0.001, 2, 1.1, 0.02**0.5), (0.01, 1, 2, None)],
+    "What differs between two runs": [("lr", "0.001", "0.01")],
+    "Steps to reach a target": [(ASR, 20), (SLOW_1, 30), (SLOW_2, 40)],
+    "Loss at equal steps": [(SLOW_1, 30, 2), (SLOW_2, 30, 2.1), (FAST, 30, 2.2), (ASR, 30, 3.5)],
+    "Loss at equal tokens": [(ASR, 30, 3.5)],
+    "One curve, smoothed": [(10, 5, 5), (20, 4, 4.5), (30, 3.5, 3.75), (40, 2.5, 3)],
+    "Which runs broke, and when": [(BROKEN, "non_finite", "loss", 2)],
+    "Unfinished runs": [(ASR, "incomplete", 40, 80, 0.5)],
+    "Resumed runs": [(ASR, 20)],
+    "What failed to load": [("speech/cut/trainer_state.json", "quarantined")],
+    "Peak memory": [(ASR, "max_memory_allocated_gb", 20)],
+    "Hours by team": [("vision", 3, 0), ("speech", None, 2)],
+}
+
+
+def test_every_query_on_the_page_has_an_answer():
+    assert QUERIES.keys() == ANSWERS.keys()
+    assert PAGE.count("```sql") == len(ANSWERS)
+
+
+@pytest.mark.parametrize("title", ANSWERS)
+def test_query(lake, title):
+    logs, width = f"{lake.parent / 'logs'}/", len(ANSWERS[title][0])
+    rows = [
+        (first.removeprefix(logs) if isinstance(first, str) else first, *rest)
+        for first, *rest in query(lake, QUERIES[title])
+    ]
+    assert [row[:width] for row in rows] == [pytest.approx(row) for row in ANSWERS[title]]
