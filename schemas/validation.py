@@ -68,6 +68,14 @@ def pandera_schema(table: Table) -> "DataFrameSchema":
     )
 
 
+@cache
+def _row_schema(table: Table) -> "DataFrameSchema":
+    """The checks of `pandera_schema` without its types, which `_conform` has settled: pandera takes 1.5 ms for each."""
+    from pandera.pyarrow import DataFrameSchema
+
+    return DataFrameSchema(checks=[_check(rule) for rule in _rules(table)], name=table.name)
+
+
 def _check(rule: Rule) -> "Check":
     from pandera.pyarrow import Check
 
@@ -90,7 +98,7 @@ def _broken_rules(table: Table, data: pa.Table) -> list[Rule]:
     from pandera.errors import SchemaErrorReason, SchemaErrors
 
     try:
-        pandera_schema(table).validate(data, lazy=True)
+        _row_schema(table).validate(data, lazy=True)
     except SchemaErrors as errors:
         if any(error.reason_code != SchemaErrorReason.DATAFRAME_CHECK for error in errors.schema_errors):
             raise

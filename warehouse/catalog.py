@@ -1,4 +1,4 @@
-"""`runlake.duckdb`: the views of the newest snapshot, for any DuckDB client. It is derived, and never changed in place."""
+"""`runlake.duckdb`: the views of the newest snapshot, for any DuckDB client. It is never changed in place."""
 
 import os
 from collections.abc import Callable

@@ -17,6 +17,7 @@ _PREPARATIONS = {"CREATE", "CREATE_FUNC", "SET", "VARIABLE_SET"}
 _EXPLAIN = re.compile(
     definitions.COMMENTS + r"explain\s*(?:analy[sz]e\b|\((?!\s*(?:select|from|with)\b)[^)]*\))?", re.IGNORECASE
 )
+_NESTED_COPY = re.compile(rf"\b(?:as|materialized)\s*\({definitions.COMMENTS}copy\b", re.IGNORECASE)
 
 
 def connect(warehouse: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConnection:
@@ -72,7 +73,9 @@ def _require_query(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
         if kind == "EXPLAIN" and (explain := _EXPLAIN.match(statement.query)):
             # `explain analyze` runs what it explains.
             _require_query(connection, statement.query[explain.end() :])
-        elif not definitions.is_query(statement) and (statement is statements[-1] or kind not in _PREPARATIONS):
+        elif _NESTED_COPY.search(statement.query) or not (
+            definitions.is_query(statement) or (kind in _PREPARATIONS and statement is not statements[-1])
+        ):
             raise UsageError(
                 "Queries are read-only, and must end in a `select`. Save a result with -o FILE, "
                 "keep a view in the warehouse's `views` folder, or remove runs with `runlake forget`."

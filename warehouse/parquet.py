@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from runlake.schemas.stored import WHOLE
+from runlake.schemas.stored import METRICS, REPLACED_POINTS, WHOLE
 from runlake.schemas.table import Table
 from runlake.schemas.validation import Checked, arrow_schema
 from runlake.warehouse import disk
@@ -22,6 +22,9 @@ MAX_FILE_ROWS = 2_000_000
 """Only a file that holds a single revision is larger. This bounds the memory that a merge takes."""
 MIN_GROUP_ROWS = 4096
 MAX_GROUP_ROWS = 131_072
+
+# The quickest to write among those that compress well. Other numbers repeat, and zstd alone does best on them.
+_POINT_ENCODINGS = {"step": "DELTA_BINARY_PACKED", "wall_time": "DELTA_BINARY_PACKED", "value": "BYTE_STREAM_SPLIT"}
 
 
 def write(root: Path, checked: Checked) -> list[DataFile]:
@@ -123,8 +126,11 @@ def _encode(table: Table, data: pa.Table) -> pa.Buffer:
         schema,
         compression="zstd",
         compression_level=1,
-        use_dictionary=_named(table, "label"),
-        column_encoding=dict.fromkeys(_named(table, "integer", "time"), "DELTA_BINARY_PACKED"),
+        # With a dictionary, DuckDB looks up each revision's run once instead of once a row.
+        use_dictionary=[*_named(table, "label"), "revision"],
+        column_encoding=_POINT_ENCODINGS if table in (METRICS, REPLACED_POINTS) else None,
+        write_batch_size=MAX_GROUP_ROWS // 2,
+        max_rows_per_page=MAX_GROUP_ROWS,
         # Never for floats: their statistics leave out NaN, and DuckDB then answers as if there were none.
         write_statistics=list(table.order),
         store_schema=False,

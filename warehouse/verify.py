@@ -1,0 +1,170 @@
+"""Finding damaged files, and setting them aside so that loading can go on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from runlake.schemas.stored import BY_FILE, BY_RUN, FILES, INGESTS, METRICS, RUNS, STORED
+from runlake.schemas.table import Table
+from runlake.schemas.validation import arrow_schema
+from runlake.warehouse import commit, disk, parquet
+from runlake.warehouse.catalog import refresh_catalog
+from runlake.warehouse.location import MANIFESTS, SET_ASIDE, resolve
+from runlake.warehouse.lock import locked
+from runlake.warehouse.manifest import (
+    DamageError,
+    DataFile,
+    Manifest,
+    Snapshot,
+    manifest_numbers,
+    manifest_path,
+    read_manifest,
+)
+
+_REPAIR = "run `runlake verify --repair`"
+_UNREAD = {"stamp": "", "digest": None, "digest_size": None, "read_by": ""}
+# Commits that were lost may have used revisions that an export still knows. This steps over 65,536 batches of them.
+_LOST_REVISIONS = commit.REVISION_BLOCK << 16
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: Path
+    fault: str
+    """What is wrong, as the rest of a sentence that begins with the path."""
+    advice: str
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.fault}. {self.advice}"
+
+
+def verify(
+    root: Path, *, repair: bool = False, timeout_s: float = 600, notify: Callable[[str], None] = lambda message: None
+) -> list[Problem]:
+    """Check the newest manifest, and every live file against its checksum and schema. Return what was found.
+
+    Only `repair` takes the lock or changes anything, and it deletes nothing. `notify` hears what it did.
+    """
+    root = resolve(root)
+    problems = list(_problems(root))
+    if problems and repair:
+        with locked(root, timeout_s, notify), disk.writing(root):
+            _repair(root, notify)
+    return problems
+
+
+def _problems(root: Path) -> Iterator[Problem]:
+    try:
+        manifest = commit.read_newest(root).manifest
+    except DamageError as error:
+        manifest = _sound_manifests(root)[0]
+        if manifest.number >= _newest_number(root):
+            advice = f"Its spare copy is sound, so nothing is lost: {_REPAIR}."
+        else:
+            advice = f"Restore it from a backup, or {_REPAIR} to go back to commit {manifest.number}, and ingest again."
+        yield Problem(error.path, error.fault, advice)
+    for file in manifest.live:
+        if fault := _fault(root, file):
+            yield Problem(root / file.path, fault, f"Restore it from a backup, or {_REPAIR}. {_cost(file)}")
+
+
+def _fault(root: Path, file: DataFile) -> str | None:
+    table = STORED[file.table]
+    try:
+        source = parquet.open_checked(root, table, file)
+    except DamageError as error:
+        return error.fault
+    found, declared = source.schema_arrow, arrow_schema(table)
+    if (found.names, found.types) != (declared.names, declared.types):
+        return f"does not have the columns of table {table.name}"
+    return None
+
+
+def _cost(file: DataFile) -> str:
+    if file.table == RUNS.name:
+        return "That goes back to the last commit with a sound list of runs. Then ingest again."
+    if file.table == INGESTS.name:
+        return "That drops the record of earlier loads, and no data of any run."
+    return f"That drops its {file.rows:,} rows of {file.table}, and the next ingest restores those whose logs exist."
+
+
+def _sound_manifests(root: Path) -> list[Manifest]:
+    """Newest first. The last is that of an empty warehouse."""
+    found = [spare] if (spare := commit.read_spare(root)) else []
+    for number in manifest_numbers(root):
+        with suppress(DamageError):
+            found.append(read_manifest(manifest_path(root, number), to_write=True))
+    empty = replace(found[0], number=0, live=(), retired=()) if found else commit.first_manifest()
+    return [*sorted(found, key=lambda manifest: -manifest.number), empty]
+
+
+def _newest_number(root: Path) -> float:
+    """Infinite if no trace of it is left."""
+    spare = commit.read_spare(root)
+    return max([*manifest_numbers(root), *([spare.number] if spare else [])], default=float("inf"))
+
+
+def _repair(root: Path, notify: Callable[[str], None]) -> None:
+    manifests = _sound_manifests(root)
+    # Without its runs, a snapshot's other rows belong to nothing.
+    base = next(
+        manifest
+        for manifest in manifests
+        if not any(_fault(root, file) for file in manifest.live if file.table == RUNS.name)
+    )
+    damaged = [file for file in base.live if _fault(root, file)]
+    sound = replace(base, live=tuple(file for file in base.live if file not in damaged))
+    live = _with_losses_marked(Snapshot(root, sound), damaged, notify)
+
+    # Clean-up would remove these as debris, and they may be the only copy of what a lost commit added.
+    known = {file.path for file in (*live, *sound.live)} | {file.path for file in sound.retired}
+    strays = [path for path in commit.data_paths(root) if path not in known]
+    for path in strays:
+        (root / SET_ASIDE / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).rename(root / SET_ASIDE / path)
+
+    for folder in {(root / file.path).parent for file in live}:
+        disk.sync_folder(folder)
+    (root / MANIFESTS).mkdir(exist_ok=True)
+    parent = replace(sound, number=max([*manifest_numbers(root), manifests[0].number]))
+    next_revision = manifests[0].next_revision + _LOST_REVISIONS
+    snapshot = commit.publish(root, commit.next_manifest(parent, live, next_revision, float("inf")))
+    commit.keep_spare(snapshot)
+    refresh_catalog(snapshot, notify)
+    moved = f" Files moved to {root / SET_ASIDE}: {len(strays):,}." if strays else ""
+    notify(f"Repaired from commit {base.number}.{moved} Ingest the logs again to restore anything that is missing.")
+
+
+def _with_losses_marked(sound: Snapshot, damaged: Sequence[DataFile], notify: Callable[[str], None]) -> list[DataFile]:
+    """The live files, with `runs` and `files` changed so that the next ingest reads again what lost rows."""
+    if not damaged:
+        return list(sound.manifest.live)
+    runs, files = parquet.read(sound, RUNS), parquet.read(sound, FILES)
+    harmed = pc.and_not(_had_rows_in(runs, damaged, BY_RUN), runs["forgotten"])
+    runs = _set(runs, harmed, {"content": 0})
+    # All of a revision's points are in one file.
+    runs = _set(runs, _had_rows_in(runs, damaged, (METRICS,)), {"points": 0})
+    sources = pc.is_in(files["path"], pc.list_flatten(runs.filter(harmed)["files"]))
+    files = _set(files, pc.or_(sources, _had_rows_in(files, damaged, BY_FILE)), _UNREAD)
+    if names := runs.filter(harmed)["run"].to_pylist():
+        notify(f"Runs that lost rows ({len(names):,}): {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}")
+    kept = [file for file in sound.manifest.live if file.table not in (RUNS.name, FILES.name)]
+    return [*kept, *parquet.write_rows(sound.root, RUNS, runs), *parquet.write_rows(sound.root, FILES, files)]
+
+
+def _had_rows_in(owners: pa.Table, damaged: Sequence[DataFile], tables: Sequence[Table]) -> pa.Array:
+    ranges = [(file.first_revision, file.last_revision) for file in damaged if STORED[file.table] in tables]
+    revisions = owners["revision"].to_pylist()
+    return pa.array([any(first <= revision <= last for first, last in ranges) for revision in revisions], pa.bool_())
+
+
+def _set(rows: pa.Table, where: pa.Array, values: dict[str, object]) -> pa.Table:
+    for name, value in values.items():
+        column = pc.if_else(where, pa.scalar(value, rows[name].type), rows[name])
+        rows = rows.set_column(rows.schema.get_field_index(name), name, column)
+    return rows
