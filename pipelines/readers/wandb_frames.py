@@ -1,5 +1,6 @@
 """The framing of `.wandb` files: a LevelDB log, whose records are cut into chunks that never cross a block's end."""
 
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ _BLOCK_BYTES = 32768
 _CHUNK = struct.Struct("<IHB")
 _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 _DAMAGED = 0
+_KIND = re.compile(rb"[\x01-\x04]")
 
 
 def records(file: File) -> Iterator[tuple[int, bytes]]:
@@ -48,9 +50,7 @@ def _chunks(file: File) -> Iterator[tuple[int, int, bytes]]:
                     yield offset + position, *chunk
                     position += _CHUNK.size + len(chunk[1])
                     continue
-                if not any(block[position:]) and position:
-                    break  # Padding.
-                later = range(position + 1, len(block) - _CHUNK.size + 1)
+                later = (kind.end() - _CHUNK.size for kind in _KIND.finditer(block, position + _CHUNK.size))
                 following = next((place for place in later if _chunk_at(block, place)), None)
                 end = position + _CHUNK.size + _CHUNK.unpack_from(block, position)[1]
                 if following is not None or not len(block) < end <= _BLOCK_BYTES:
