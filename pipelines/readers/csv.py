@@ -45,9 +45,7 @@ def read(file: File) -> Iterable[Log]:
     check_is_log(file, layout)
     columns = Columns(file, file.settings.decimal or _decimal_in(layout))
     rows = Rows(file, layout, columns)
-    worded = {
-        name for index, name in enumerate(layout.names) if not _is_plain(layout.column(index), columns.decimal)
-    }
+    worded = {name for index, name in enumerate(layout.names) if not _is_plain(layout.column(index), columns.decimal)}
     _note_titles(file, layout)
     line = layout.start + 1
     for block, last in _below_header(blocks, layout.start):
@@ -94,7 +92,9 @@ def _find_table(file: File) -> tuple[Layout, Iterator[bytes]]:
     if unheaded := find_unheaded(head.split("\n")):
         raise refuse_unheaded(file, unheaded)
     if file.settings.columns:
-        raise Unreadable(f"no row has the {len(file.settings.columns)} cells that `columns` names. Correct the setting.")
+        raise Unreadable(
+            f"no row has the {len(file.settings.columns)} cells that `columns` names. Correct the setting."
+        )
     raise NotALog("it has no table with a step, epoch or metric column")
 
 
@@ -105,7 +105,7 @@ def _looks_copied(layout: Layout) -> bool:
 
 def _is_sound(layout: Layout) -> bool:
     """Whether most of the first rows fit the header, with no line number in their first cell."""
-    numbered = layout.names[0][:1].isdigit() or all(re.match(r"[0-9]{1,3}[:|.]?\s", row[0]) for row in layout.rows[:3])
+    numbered = layout.names[0][:1].isdigit() or all(re.match(r"[0-9]{1,3}[:|.]?\s", row[0]) for row in layout.rows[:2])
     return layout.fit > 0.5 and not numbered
 
 

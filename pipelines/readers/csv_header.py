@@ -56,7 +56,9 @@ def _header(names: list[str], indexes: set[int]) -> Header:
         key = name or ("index" if index == 0 else f"column {index + 1}")
         seen[key] += 1
         if seen[key] > 1 or (not name and key in taken):
-            key = next(spare for count in itertools.count(max(2, seen[key])) if (spare := f"{key} {count}") not in taken)
+            key = next(
+                spare for count in itertools.count(max(2, seen[key])) if (spare := f"{key} {count}") not in taken
+            )
             taken.add(key)
         keys.append(None if index in indexes else key)
     short = set(short_row_names(names))

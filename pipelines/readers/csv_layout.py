@@ -212,4 +212,6 @@ def _with_groups(names: list[str], titles: list[str], separator: str) -> list[st
     if len(groups) < len(names):
         return names
     spread = itertools.accumulate(groups, lambda group, cell: cell or group)
-    return [f"{group} {name}".strip() if names.count(name) > 1 else name for group, name in zip(spread, names, strict=False)]
+    return [
+        f"{group} {name}".strip() if names.count(name) > 1 else name for group, name in zip(spread, names, strict=False)
+    ]

@@ -103,10 +103,10 @@ class Rows:
 
     def _is_record(self, record: str) -> bool:
         try:
-            rows = list(csv.reader([record], delimiter=self.layout.separator, skipinitialspace=True, strict=True))
+            next(csv.reader([record], delimiter=self.layout.separator, skipinitialspace=True, strict=True))
         except csv.Error:
             return False
-        return any(len(trimmed(rows[0])) <= len(header.keys) <= len(rows[0]) for header in self._headers.values())
+        return True
 
     def _not_padding(self, text: pa.Array) -> tuple[Mask, Mask]:
         """Which lines are more than padding, comments or prose, and which of them head a Markdown table."""
@@ -149,7 +149,7 @@ class Rows:
         codes = distinct.indices.to_numpy()
         for code, line in enumerate(distinct.dictionary[:_MAX_HEADERS_TRIED].to_pylist()):
             at = candidates[codes == code]
-            below = widths[np.minimum(at + 1, len(text) - 1)]
+            below = widths[np.minimum(at + 1, len(text) - 1)]  # The block's last line is held against itself.
             header = self._header_in(line, below)
             if header or heads_table[at].any():
                 headers += [] if header in headers else [header]

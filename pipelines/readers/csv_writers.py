@@ -16,7 +16,9 @@ _MONITOR = {"r": "episode_reward", "l": "episode_length", "t": "time"}
 _TENSORBOARD = ["wall time", "step", "value"]
 _TENSORBOARD_NAME = re.compile(r"run[-_](?P<run>.*?)[-_,]tag[-_](?P<tag>.+?)(?: ?\(\d+\))?\.\w+(?:\.gz)?")
 _TENSORBOARD_SPLITS = {"train": "train", "validation": "eval", "val": "eval", "eval": "eval", "test": "test"}
-_SPLIT_WORD = re.compile(r"(?<![a-z])(train|training|val|valid|validation|eval|evaluation|test)(?![a-z])", re.IGNORECASE)
+_SPLIT_WORD = re.compile(
+    r"(?<![a-z])(train|training|val|valid|validation|eval|evaluation|test)(?![a-z])", re.IGNORECASE
+)
 # CatBoost's "test" is the `eval_set` that it watches while it trains.
 _CATBOOST_SPLITS = {"learn_error.tsv": "train", "test_error.tsv": "eval"}
 _CATBOOST_TIMING = ["iter", "passed", "remaining"]

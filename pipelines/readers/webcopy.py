@@ -128,7 +128,7 @@ def _numbers_before_lines(lines: list[str]) -> list[str] | None:
     opening = rests[0] if first == 1 else bare[start - 1] if start else ""
     if re.match(r"\W*[0-9]", opening) and not opening.lstrip().startswith(("{", "[")):
         return None
-    if all(rest[:1] in ",;" for rest in rests):
+    if all(rest[:1] in ",;" or re.match(r"[ .]?000", rest) for rest in rests):
         return None
     for gap in (r" *[|:.)\u2502\u2192] ?", r"\t", r" +", ""):
         gaps = [re.match(gap, rest) for rest in rests]
