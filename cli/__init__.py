@@ -1,0 +1,35 @@
+"""The `runlake` command. Each command imports what it needs when it runs, so that all start quickly."""
+
+import os
+import sys
+
+import typer
+
+from runlake.cli import ingest, sql, upkeep
+from runlake.cli.terminal import warn
+from runlake.errors import RunlakeError
+
+app = typer.Typer(
+    help="Load ML training logs into Parquet and DuckDB, and query every run with SQL.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (ingest.ingest, sql.sql, upkeep.forget, upkeep.verify):
+    app.command()(command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except RunlakeError as error:
+        warn(f"Error: {error}")
+        sys.exit(error.exit_code)
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -31,6 +31,8 @@ class Format:
     """A pattern for the paths that are worth opening. Content decides the rest."""
     rank: int
     """When several loggers wrote one run, the lowest rank gives the values and the steps."""
+    is_store: bool = False
+    """Whether one file can hold all the runs of a tracker."""
 
     @property
     def reader(self) -> Reader:
@@ -49,8 +51,8 @@ FORMATS = {
     for format in (
         Format("tensorboard", r"tfevents(?![^/]*\.profile-empty$)[^/]*$", rank=5),
         Format("wandb", r"\.wandb$", rank=3),
-        Format("mlflow", rf"/[0-9a-f]{{32}}/(meta\.yaml|(metrics|params|tags)/.+)$|{_SQLITE}", rank=4),
-        Format("trackio", _SQLITE, rank=4),
+        Format("mlflow", rf"/[0-9a-f]{{32}}/(meta\.yaml|(metrics|params|tags)/.+)$|{_SQLITE}", rank=4, is_store=True),
+        Format("trackio", _SQLITE, rank=4, is_store=True),
         Format("trainer", _TEXT, rank=0),
         Format("sidecar", r"\.(json|ya?ml)$", rank=9),
         Format("jsonl", _TEXT, rank=2),

@@ -1,0 +1,111 @@
+"""`runlake ingest`."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runlake.cli import options
+from runlake.cli.terminal import counted, print_json, print_table, say, warn
+
+if TYPE_CHECKING:
+    from runlake.pipelines.report import Report
+
+_RUNS_SHOWN = 20
+_PROBLEMS_SHOWN = 10
+_FIRST_QUERY = "select run, last_step, final_loss, best_eval_loss from runs order by final_loss"
+
+
+def ingest(
+    paths: options.Paths,
+    warehouse: options.Warehouse = None,
+    exclude: options.Exclude = None,
+    workers: options.Workers = None,
+    strict: options.Strict = False,
+    as_json: options.Json = False,
+    prefect: Annotated[bool, typer.Option("--prefect", help="Run the load as a Prefect flow.")] = False,
+    dask: options.Dask = None,
+    export: options.Export = None,
+) -> None:
+    """Load training logs, and print what changed."""
+    from runlake.pipelines.settings import read_settings
+    from runlake.warehouse.location import resolve
+
+    if prefect or dask or read_settings(resolve(warehouse)).prefect:
+        from runlake.pipelines.orchestration import ingest_with_prefect
+
+        report = ingest_with_prefect(
+            paths, warehouse, exclude=exclude or [], workers=workers, strict=strict, dask=dask, export=export or []
+        )
+    else:
+        from runlake.pipelines.driver import Observer, export_all, run_load
+
+        with _progress_bar() as progress:
+            observer = Observer(warn, progress)
+            report = run_load(
+                paths, warehouse, exclude=exclude or (), workers=workers, strict=strict, observer=observer
+            )
+        export_all(report, export or ())
+    if as_json:
+        print_json(asdict(report))
+    else:
+        _print_changes(report, warehouse)
+    _print_problems(report)
+    raise typer.Exit(0 if report.ok else 1)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    # Refreshing on a timer takes a thread, and workers start fastest from a process that has none.
+    with Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True) as bar:
+        task = bar.add_task("Looking for logs", total=None)
+        bar.refresh()
+        yield lambda done, total: bar.update(task, description="Run folders", completed=done, total=total, refresh=True)
+
+
+def _print_changes(report: Report, warehouse: str | None) -> None:
+    holds = f"{report.warehouse} holds {counted(report.total_runs, 'run')} and {counted(report.total_points, 'point')}."
+    if not report.changed:
+        say(f"Nothing changed. {holds}" if report.total_runs else f"No training logs were found. {holds}")
+        return
+    if report.runs:
+        names = ["run", "change", "status", "last_step", "points", "final_loss"]
+        print_table(names, [[getattr(run, name) for name in names] for run in report.runs[:_RUNS_SHOWN]])
+        if len(report.runs) > _RUNS_SHOWN:
+            say(f"and {len(report.runs) - _RUNS_SHOWN:,} more")
+        say()
+    files = {status: getattr(report, f"files_{status}") for status in ("loaded", "skipped", "quarantined", "missing")}
+    say(
+        f"{counted(report.runs_added, 'run')} added, {report.runs_updated:,} updated, "
+        f"{report.points_added:+,} points in {report.seconds:.1f} s. "
+        f"Files: {', '.join(f'{count:,} {status}' for status, count in files.items() if count) or 'none changed'}."
+    )
+    say(holds)
+    if report.runs_added == report.total_runs:
+        query = _FIRST_QUERY if report.total_runs else "select path, status, reason from files"
+        say(f'\nTry: runlake sql "{query}"' + (f" -w {shlex.quote(warehouse)}" if warehouse else ""))
+
+
+def _print_problems(report: Report) -> None:
+    sys.stdout.flush()
+    for problem in report.problems[:_PROBLEMS_SHOWN]:
+        warn(f"{'Quarantined ' if problem.status == 'quarantined' else ''}{problem.path}: {problem.reason}")
+    if len(report.problems) > _PROBLEMS_SHOWN:
+        warn(f"{counted(len(report.problems) - _PROBLEMS_SHOWN, 'more file')}: see the `files` and `rejects` tables.")
+    for warning in report.warnings:
+        warn(f"Warning: {warning}")
+    for error in report.errors:
+        warn(f"Error: {error}")

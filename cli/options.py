@@ -1,0 +1,21 @@
+"""Arguments and options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+Warehouse = Annotated[
+    str | None,
+    typer.Option("--warehouse", "-w", metavar="DIR", help="The warehouse. Default: $RUNLAKE_WAREHOUSE, or `lake`."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, files or URLs with training logs.")]
+Exclude = Annotated[
+    list[str] | None, typer.Option(metavar="GLOB", help="Leave out files and folders that match. Can be repeated.")
+]
+Workers = Annotated[int | None, typer.Option(metavar="N", min=1, help="Worker processes. Default: one a core.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail if any file is quarantined or has rejected rows.")]
+Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Read and write on this Dask cluster's workers.")]
+Export = Annotated[
+    list[str] | None, typer.Option(metavar="DEST", help="Export after the load, as `export` does. Can be repeated.")
+]

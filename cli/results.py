@@ -1,0 +1,123 @@
+"""Write a query's result in each format, a part at a time."""
+
+import csv
+import io
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from duckdb import DuckDBPyConnection
+
+from runlake.cli.terminal import plain, print_table, safe, warn
+from runlake.errors import RunlakeError
+
+TABLE_ROWS = 1000
+_FETCH_ROWS = 10_000
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+
+
+@contextmanager
+def destination(path: Path | None) -> Iterator[BinaryIO]:
+    """Standard output, or a file that is replaced only once the whole result is written."""
+    if path is None:
+        yield sys.stdout.buffer
+        return
+    is_special = path.exists() and not path.is_file()
+    partial = path if is_special else path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as stream:
+            yield stream
+        if not is_special:
+            partial.replace(path.resolve())
+    except OSError as error:
+        raise RunlakeError(f"{path} cannot be written ({error.strerror}). Give another path.") from None
+    finally:
+        if not is_special and partial.exists():
+            partial.unlink()
+
+
+def write_table(result: DuckDBPyConnection, stream: BinaryIO) -> None:
+    rows = result.fetchmany(TABLE_ROWS + 1)
+    with _text(stream, sys.stdout.encoding if stream.isatty() else "utf-8") as text, redirect_stdout(text):
+        print_table(_names(result), rows[:TABLE_ROWS])
+    if len(rows) > TABLE_ROWS:
+        warn(f"Only the first {TABLE_ROWS:,} rows are shown. For all, use --format csv, json or parquet.")
+
+
+def write_json(result: DuckDBPyConnection, stream: BinaryIO) -> None:
+    names, separator = _names(result), "\n"
+    stream.write(b"[")
+    for rows in _parts(result):
+        lines = (json.dumps(dict(zip(names, map(plain, row), strict=True))) for row in rows)
+        stream.write((separator + ",\n".join(lines)).encode())
+        separator = ",\n"
+    stream.write(b"]\n" if separator == "\n" else b"\n]\n")
+
+
+def write_csv(result: DuckDBPyConnection, stream: BinaryIO, guard_formulas: bool) -> None:
+    on_terminal = stream.isatty()
+
+    def field(value: object) -> object:
+        if isinstance(value, str):
+            text = safe(value) if on_terminal else value
+            is_formula = text.startswith(_FORMULA_STARTS) or text.lstrip().startswith(_FORMULA_STARTS)
+            return f"'{text}" if guard_formulas and is_formula and not _is_number(text) else text
+        value = plain(value)
+        return json.dumps(value) if isinstance(value, bool | list | dict) else value
+
+    with _text(stream, "utf-8") as text:
+        writer = csv.writer(text)
+        writer.writerow(map(field, _names(result)))
+        for rows in _parts(result):
+            writer.writerows(map(field, row) for row in rows)
+
+
+def write_parquet(result: DuckDBPyConnection, stream: BinaryIO) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    names, reader = _names(result), result.to_arrow_reader(1 << 17)
+    schema = pa.schema([field.with_name(name) for field, name in zip(reader.schema, names, strict=True)])
+    # Statistics leave NaN out, and readers that trust them then miss it.
+    described = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(stream, schema, compression="zstd", write_statistics=described) as writer:
+        for batch in reader:
+            writer.write_batch(batch.rename_columns(names))
+
+
+WRITERS = {"table": write_table, "json": write_json, "parquet": write_parquet}
+
+
+def _names(result: DuckDBPyConnection) -> list[str]:
+    """The columns' names, made distinct, since an object or a Parquet file would drop one of two alike."""
+    names: list[str] = []
+    for name, *_ in result.description:
+        candidates = (f"{name}_{count}" if count else name for count in range(len(names) + 1))
+        names.append(next(each for each in candidates if each not in names))
+    return names
+
+
+def _parts(result: DuckDBPyConnection) -> Iterator[list[tuple[Any, ...]]]:
+    while rows := result.fetchmany(_FETCH_ROWS):
+        yield rows
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return text[-1].isdigit() and text.isascii() and "_" not in text
+
+
+@contextmanager
+def _text(stream: BinaryIO, encoding: str) -> Iterator[io.TextIOWrapper]:
+    text = io.TextIOWrapper(stream, encoding, errors="backslashreplace", newline="")
+    try:
+        yield text
+    finally:
+        text.detach()

@@ -1,0 +1,80 @@
+"""`runlake sql`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runlake.cli import options
+from runlake.cli.terminal import warn
+from runlake.errors import RunlakeError, UsageError
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    parquet = "parquet"
+
+
+def sql(
+    query: Annotated[str | None, typer.Argument(metavar="[QUERY]", help="A query in DuckDB's SQL.")] = None,
+    file: Annotated[
+        Path | None, typer.Option("--file", "-f", metavar="FILE", help="Read the query from a file, or - for stdin.")
+    ] = None,
+    warehouse: options.Warehouse = None,
+    format: Annotated[Format | None, typer.Option(help="Default: by the extension of --output, or else table.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a file.")] = None,
+    raw_csv: Annotated[
+        bool, typer.Option("--raw-csv", help="In CSV, do not guard text that a spreadsheet would run as a formula.")
+    ] = False,
+) -> None:
+    """Query the warehouse, read-only."""
+    import duckdb
+
+    from runlake.cli import results
+    from runlake.warehouse.connection import execute_read_only
+    from runlake.warehouse.location import resolve
+
+    text = _query_text(query, file)
+    extension = output.suffix.lower().lstrip(".") if output else ""
+    format = format or (Format(extension) if extension in Format.__members__ else Format.table)
+    if format is Format.parquet and output is None and sys.stdout.isatty():
+        raise UsageError("Parquet is binary. Give -o FILE, or send the output to a pipe.")
+    if output and _is_warehouse_file(output, resolve(warehouse)):
+        raise UsageError(f"{output} is part of the warehouse. Write the result elsewhere.")
+    try:
+        result = execute_read_only(warehouse, text, warn)
+        with results.destination(output) as stream:
+            if format is Format.csv:
+                results.write_csv(result, stream, guard_formulas=not raw_csv)
+            else:
+                results.WRITERS[format](result, stream)
+    except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
+        raise UsageError(f"{error}\nCorrect the query. `show tables` and `describe runs` list the names.") from None
+    except duckdb.Error as error:
+        advice = "\nIf that is a file of the warehouse, run `runlake verify`." if ".parquet" in str(error) else ""
+        raise RunlakeError(f"The query failed. {error}{advice}") from None
+
+
+def _query_text(query: str | None, file: Path | None) -> str:
+    if query is not None and file is None:
+        return query
+    if query is not None or file is None:
+        raise UsageError('Give either a query or -f FILE. Try: runlake sql "select * from runs"')
+    try:
+        return sys.stdin.read() if str(file) == "-" else file.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise UsageError(
+            f"{file} cannot be read ({getattr(error, 'strerror', error)}). Give a UTF-8 text file."
+        ) from None
+
+
+def _is_warehouse_file(path: Path, root: Path) -> bool:
+    path, root = path.resolve(), root.resolve()
+    if not path.is_relative_to(root) or path == root:
+        return False
+    top = path.relative_to(root).parts[0]
+    return top in ("data", "manifests") or top.lstrip(".").startswith(("runlake", "lock"))

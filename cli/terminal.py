@@ -1,0 +1,96 @@
+"""Print to a terminal. Names and values come from logs, so they are never markup or escape codes."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def safe(text: str) -> str:
+    """`text` with control characters spelt out. Line breaks and tabs stay."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(message: str = "") -> None:
+    print(safe(message))
+
+
+def warn(message: str) -> None:
+    print(safe(message), file=sys.stderr, flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return (
+            str(plain(value))
+            if not math.isfinite(value)
+            else f"{value:.0f}"
+            if 1e6 <= abs(value) < 1e15
+            else f"{value:.6g}"
+        )
+    if isinstance(value, datetime):
+        return value.strftime("%Y-%m-%d %H:%M:%S")
+    return safe(str(value)).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def print_table(names: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """On a terminal, text folds to fit. In a pipe, each row is one line."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, name in enumerate(names):
+        is_number = any(type(row[index]) in (int, float, Decimal) for row in rows)
+        table.add_column(Text(cell(name)), justify="right" if is_number else "left", overflow="fold", no_wrap=is_number)
+    for row in rows:
+        table.add_row(*(Text(cell(value)) for value in row))
+    console = Console(width=None if sys.stdout.isatty() else 1 << 20)
+    if sum(4 for _ in names) * 2 > console.width:
+        print_records(names, rows)
+    else:
+        console.print(table)
+
+
+def print_records(names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Rows with too many columns to lie side by side, one below the other."""
+    width = max(len(cell(name)) for name in names)
+    for row in rows:
+        print(
+            *(f"{cell(name):>{width}}  {cell(value)}".rstrip() for name, value in zip(names, row, strict=True)),
+            sep="\n",
+            end="\n\n",
+        )
+
+
+def plain(value: object) -> object:
+    """`value` in the types of JSON, which has no NaN or infinity."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    if isinstance(value, dict):
+        return {str(key): plain(each) for key, each in value.items()}
+    if isinstance(value, Decimal):
+        return float(value)
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(plain(value), indent=2))

@@ -1,0 +1,122 @@
+"""Whether a second logger recorded the same training, and where its points lie on that training's axis."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from runlake.pipelines.readers.log import Floats, Ints
+from runlake.pipelines.reconcile import points
+from runlake.pipelines.reconcile.succession import saved_before
+from runlake.pipelines.training import LOSS, Curve, Curves, Name, Training
+
+_MIN_SHIFTED_MATCH = 3
+_MAX_SHIFTS_TRIED = 16
+
+
+class Aligned(NamedTuple):
+    training: Training
+    """The second logger's record, on the run's axis."""
+    unplaced: int = 0
+    """How many of its points have no step on that axis."""
+
+
+def align(run: Training, other: Training) -> Aligned | None:
+    """`other` on the axis of `run`, or None if their values do not show them to be one training."""
+    names = witnesses(run.curves, other.curves)
+    if not names:
+        return None
+    if other.step_unit != "row" or run.step_unit == "row":
+        agreeing, fork = compare(run, other)
+        if agreeing and (fork is None or saved_before(run, fork)):
+            return Aligned(other)
+    if _match_sequence(run.curves[names[0]], other.curves[names[0]]) is None:
+        return None
+    matches = [_match_sequence(run.curves[name], other.curves[name]) for name in names]
+    theirs, ours = (np.concatenate(side) for side in zip(*filter(None, matches), strict=True))
+    known, first = np.unique(theirs, return_index=True)
+    curves, replaced = (_placed(each, known, ours[first]) for each in (other.curves, other.replaced))
+    curves = points.select(curves, lambda curve: np.diff(curve.step, append=-1) != 0)
+    total, placed = (sum(map(len, each.values())) for each in (other.curves, curves))
+    if placed * 2 < total:
+        return None  # Most of it counts in finer steps than the run does, so it is better off as a run of its own.
+    facts = msgspec.structs.replace(other.facts, last_step=None, max_steps=None, save_steps=None, best_step=None)
+    lost = total - placed + sum(map(len, other.replaced.values())) - sum(map(len, replaced.values()))
+    return Aligned(replace(other, curves=curves, replaced=replaced, facts=facts), lost)
+
+
+def witnesses(first: Curves, second: Curves) -> list[Name]:
+    """The shared metrics, starting with the one that best tells two trainings apart.
+
+    Schedules and counters are the same in many trainings, so they come last, and a learning rate does not count.
+    """
+
+    def weight(name: Name) -> tuple[bool, bool, bool, int, Name]:
+        values = first[name].value
+        change = np.diff(values[np.isfinite(values)][:1000])
+        wanders = bool((change > 0).any() and (change < 0).any())
+        return name != LOSS, "loss" not in name.metric, not wanders, -min(len(first[name]), len(second[name])), name
+
+    shared = [name for name in first.keys() & second.keys() if "learning_rate" not in name.metric]
+    return sorted((name for name in shared if np.isfinite(first[name].value).any()), key=weight)
+
+
+def compare(run: Training, other: Training) -> tuple[bool, int | None]:
+    """On one axis: whether the two agree where they first overlap, and the step at which they part."""
+    for name in witnesses(run.curves, other.curves):
+        ours, theirs = run.curves[name], other.curves[name]
+        here, there = points.shared_steps(ours, theirs)
+        if len(here):
+            same = points.roughly(ours.value[here], theirs.value[there])
+            return bool(same[0]), None if same.all() else int(ours.step[here[np.argmin(same)]])
+    return False, None
+
+
+def _match_sequence(ours: Curve, theirs: Curve) -> tuple[Ints, Ints] | None:
+    """Their steps and ours for the same values, going on past our last at our interval."""
+    # Some loggers leave out NaN.
+    ours, theirs = ours[np.isfinite(ours.value)], theirs[np.isfinite(theirs.value)]
+    if not len(theirs):
+        return None
+    shifts = [
+        (0, 0),
+        *((at, 0) for at in _find(theirs.value, ours.value)),
+        *((0, at) for at in _find(ours.value, theirs.value)),
+    ]
+    for here, there in shifts:
+        count = min(len(ours) - here, len(theirs) - there)
+        mine, other = ours[here : here + count], theirs[there : there + count]
+        telling = count == 1 or np.ptp(mine.value) > 0
+        if telling and (count >= _MIN_SHIFTED_MATCH or here == there) and points.roughly(mine.value, other.value).all():
+            intervals = np.diff(ours.step) if len(ours) > 1 else ours.step
+            beyond = theirs.step[there + count :] if np.ptp(intervals) == 0 and intervals[0] else theirs.step[:0]
+            continued = ours.step[-1] + intervals[0] * np.arange(1, len(beyond) + 1)
+            return np.concatenate([other.step, beyond]), np.concatenate([mine.step, continued])
+    return None
+
+
+def _find(series: Floats, among: Floats) -> list[int]:
+    """Where in `among` the first value of `series` occurs."""
+    tolerance = np.maximum(points.resolution(among), points.resolution(series)[0])
+    return [int(at) for at in np.flatnonzero(np.abs(among - series[0]) <= tolerance)[:_MAX_SHIFTS_TRIED]]
+
+
+def _placed(curves: Curves, theirs: Ints, ours: Ints) -> Curves:
+    placed = {}
+    for name, curve in curves.items():
+        moved = replace(curve, step=_translate(curve.step, theirs, ours))
+        moved = moved[np.flatnonzero(moved.step >= 0)]
+        if len(moved):
+            placed[name] = moved[np.argsort(moved.step, kind="stable")]
+    return placed
+
+
+def _translate(steps: Ints, theirs: Ints, ours: Ints) -> Ints:
+    """`steps` on our axis, given pairs of the same step on both. -1 where that is unknown."""
+    slope = (ours[-1] - ours[0]) / (theirs[-1] - theirs[0]) if len(theirs) > 1 else 0.0
+    if slope > 0 and np.allclose(ours[0] + (theirs - theirs[0]) * slope, ours, rtol=0, atol=1e-6):
+        exact = ours[0] + (steps - theirs[0]) * slope
+        return np.where(np.abs(exact - np.rint(exact)) < 1e-6, np.rint(exact), -1).astype(np.int64)
+    at = np.minimum(np.searchsorted(theirs, steps), len(theirs) - 1)
+    return np.where(theirs[at] == steps, ours[at], -1)

@@ -1,0 +1,59 @@
+"""Add what a second logger recorded to a run, never as a second copy of a point."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from runlake.pipelines.reconcile import points
+from runlake.pipelines.reconcile.alignment import compare
+from runlake.pipelines.training import Curve, Curves, Training
+
+_MAX_NAME_PAIRS = 2500
+_MIN_DISTINCT_VALUES = 3
+
+
+def join(run: Training, other: Training) -> Training:
+    """`run` with what `other`, on the same axis, adds. Where they differ the run stands, and the rest is replaced."""
+    other = replace(other, curves=_named_like(other.curves, run.curves))
+    _, fork = compare(run, other)
+    live = points.without(other.curves, run.replaced, points.roughly)
+    if fork is not None:
+        live = points.select(live, lambda curve: curve.step < fork)
+    curves, _ = points.fill(points.with_axes_from(run.curves, other.curves, points.roughly), live)
+    left = points.union(other.replaced, other.curves)
+    for stored in (curves, run.replaced):
+        left = points.without(left, stored, points.roughly)
+    facts = other.facts.updated(run.facts)
+    if fork is not None:
+        facts.status = run.facts.status
+    elif run.facts.status != "finished":
+        facts.status = other.facts.status or run.facts.status
+    return replace(
+        run,
+        step_unit=run.step_unit if run.curves else other.step_unit,
+        curves=curves,
+        replaced=points.union(run.replaced, left),
+        facts=facts,
+        params=other.params | run.params,
+    )
+
+
+def _named_like(curves: Curves, model: Curves) -> Curves:
+    """`curves`, with each one that repeats a curve of `model` under another key given that curve's name."""
+    unknown, free = sorted(curves.keys() - model.keys()), sorted(model.keys() - curves.keys())
+    if len(unknown) * len(free) > _MAX_NAME_PAIRS:
+        return curves
+    renamed = dict(curves)
+    for name in unknown:
+        twin = next((each for each in free if each not in renamed and _is_twin(curves[name], model[each])), None)
+        if twin is not None:
+            renamed[twin] = renamed.pop(name)
+    return renamed
+
+
+def _is_twin(first: Curve, second: Curve) -> bool:
+    here, there = points.shared_steps(first, second)
+    ours, theirs = first.value[here], second.value[there]
+    if len(here) < _MIN_DISTINCT_VALUES or not np.isclose(ours[-1], theirs[-1], rtol=0.01):
+        return False
+    return len(np.unique(ours)) >= _MIN_DISTINCT_VALUES and bool(points.roughly(ours, theirs).all())

@@ -1,0 +1,55 @@
+"""What a load did. `ingest --json` prints it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class RunChange:
+    run_id: str
+    run: str
+    change: Literal["added", "updated"]
+    format: str
+    status: str
+    last_step: int | None
+    points: int
+    final_loss: float | None
+
+
+@dataclass(frozen=True)
+class FileProblem:
+    path: str
+    status: str
+    reason: str
+
+
+@dataclass
+class Report:
+    warehouse: str
+    runs_added: int = 0
+    runs_updated: int = 0
+    points_added: int = 0
+    files_loaded: int = 0
+    files_skipped: int = 0
+    files_quarantined: int = 0
+    files_missing: int = 0
+    rejected: int = 0
+    """Faulty rows and cells. This and the counts above are of new and changed files."""
+    total_runs: int = 0
+    total_points: int = 0
+    seconds: float = 0.0
+    runs: list[RunChange] = field(default_factory=list)
+    problems: list[FileProblem] = field(default_factory=list)
+    """Every file now under the paths that is quarantined or has rejected rows, changed or not."""
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """What was asked for and not done. All else was loaded."""
+
+    @property
+    def changed(self) -> bool:
+        files = self.files_loaded + self.files_skipped + self.files_quarantined + self.files_missing
+        return bool(self.runs or files)
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors

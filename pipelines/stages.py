@@ -1,0 +1,183 @@
+"""The three stages that a batch of run folders goes through on a worker: extract, validate and load."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from runlake.pipelines.batch import Batch, Outcome, RunFolder, read_by
+from runlake.pipelines.extract import Verdict, extract
+from runlake.pipelines.history import Departed, StoredRun, read_history
+from runlake.pipelines.readers.file import File
+from runlake.pipelines.reconcile.draft import Draft, Reading
+from runlake.pipelines.reconcile.matching import match
+from runlake.pipelines.reconcile.surroundings import assign_sidecars, settle_checkpoints, with_sidecars
+from runlake.pipelines.rows import Row, from_rows, microseconds, to_rows
+from runlake.pipelines.settings import Settings
+from runlake.pipelines.tabulate import Tables
+from runlake.pipelines.training import Training
+from runlake.schemas.stored import METRICS, REJECTS
+from runlake.schemas.table import Table
+from runlake.schemas.validation import Checked, validate
+from runlake.warehouse import parquet
+
+
+@dataclass
+class Extracted:
+    batch: Batch
+    outcome: Outcome
+    tables: dict[Table, pa.Table]
+    rejects: list[Row]
+
+
+@dataclass
+class Validated:
+    batch: Batch
+    outcome: Outcome
+    tables: list[Checked]
+
+
+def process_batch(batch: Batch) -> Outcome:
+    return load_batch(validate_batch(extract_batch(batch)))
+
+
+def extract_batch(batch: Batch) -> Extracted:
+    """Read each run folder, reconcile it with its stored history, and lay the changed runs out as tables."""
+    outcome, tables = Outcome(len(batch.folders)), Tables(batch.settings, itertools.count(batch.first_revision))
+    departed = Departed(batch.snapshot, batch.detached)
+    changed = []
+    for folder in batch.folders:
+        if _was_only_touched(folder, batch.settings):
+            outcome.files += [folder.known[each.path] | {"stamp": each.stamp} for each in folder.listed]
+        else:
+            changed.append(folder)
+    history = iter(read_history(batch.snapshot, [row for folder in changed for row in folder.runs]))
+    for folder in changed:
+        stored = list(itertools.islice(history, len(folder.runs)))
+        _extract_folder(folder, stored, batch.settings, departed, tables, outcome)
+    return Extracted(batch, outcome, tables.of_runs(), tables.rejects)
+
+
+def validate_batch(extracted: Extracted) -> Validated:
+    """Check every row against its pandera schema. Rows that fail become rejects of their run's main file."""
+    outcome = extracted.outcome
+    tables = [validate(table, data) for table, data in extracted.tables.items() if len(data)]
+    runs = {row["revision"]: row for row in outcome.runs}
+    files = {row["path"]: row for row in outcome.files}
+    rejects = list(extracted.rejects)
+    for checked in tables:
+        for failure in to_rows(checked.failures):
+            run = runs[failure.pop("revision")]
+            run["points"] -= checked.table is METRICS
+            file = next(files[path] for path in run["files"] if path in files)
+            file["rejected"] += 1
+            reason = f"a row of {checked.table.name} failed validation: {failure.pop('reason')}"
+            where = {"revision": file["revision"], "line": None, "byte_offset": None, "key": failure.get("key")}
+            rejects.append(where | {"raw": str(failure), "reason": reason, "count": 1})
+    if rejects:
+        tables.append(validate(REJECTS, from_rows(REJECTS, rejects)))
+    return Validated(extracted.batch, outcome, tables)
+
+
+def load_batch(validated: Validated) -> Outcome:
+    """Write the batch's Parquet. It has no part in the warehouse until the committer names it in a manifest."""
+    root = validated.batch.snapshot.root
+    validated.outcome.written = [file for checked in validated.tables for file in parquet.write(root, checked)]
+    return validated.outcome
+
+
+def _was_only_touched(folder: RunFolder, settings: Settings) -> bool:
+    """Whether the folder's files differ from what was loaded in their times alone."""
+
+    def is_same(file: File) -> bool:
+        known = folder.known.get(file.path)
+        if known is None or known["read_by"] != read_by(settings, settings.for_file(file.path)):
+            return False
+        if known["stamp"] == file.listed.stamp:
+            return True
+        with suppress(OSError):
+            return bool(
+                known["status"] == "loaded" and known["size"] == file.listed.size and known["digest"] == file.digest
+            )
+        return False
+
+    return not folder.gone and bool(folder.listed) and all(is_same(File(each)) for each in folder.listed)
+
+
+def _extract_folder(
+    folder: RunFolder, stored: list[StoredRun], settings: Settings, departed: Departed, tables: Tables, outcome: Outcome
+) -> None:
+    files = [File(each, settings.for_file(each.path)) for each in folder.listed]
+    grown = {file.path for file in files if _has_only_grown(file, folder.known.get(file.path))}
+    found = extract(files, settings)
+    read = [file for file, verdict in found.verdicts.items() if verdict.status == "loaded"]
+    read += [sidecar.file for sidecar in found.sidecars]
+    before = {path: row["digest"] for path, row in folder.known.items()}
+    reading = Reading(
+        covered={file.path: {file.digest, before[file.path]} if file.path in grown else {file.digest} for file in read},
+        unchanged={file.path for file in read if before.get(file.path) == file.digest},
+    )
+    drafts = match(found.tracks, stored, reading, departed)
+    sidecars = assign_sidecars(found.sidecars, drafts)
+    runs = {draft: with_sidecars(draft.build(), sidecars[draft], settings) for draft in drafts}
+    unseen = {path for path, row in folder.known.items() if row["status"] != "missing"}
+    unseen -= {*folder.gone, *(file.path for file in files)}
+    settle_checkpoints(runs, [*unseen, *(file.path for file in files)])
+    for draft, run in runs.items():
+        if draft.stored and _is_dissolved(draft, run):
+            outcome.dissolved.append(draft.stored.row["run_id"])
+        else:
+            outcome.runs.append(tables.add_run(draft, run, folder.scope, unseen))
+    for sidecar in found.sidecars:
+        if any(sidecar.file in draft.sidecars for draft in drafts):
+            found.verdicts[sidecar.file].mark_loaded()
+        else:
+            found.verdicts[sidecar.file].reason = "it holds settings or results, and no run's log lies beside it."
+    outcome.files += _file_rows(folder, found.verdicts, settings, tables)
+    vanished = [file.path for file, verdict in found.verdicts.items() if verdict.status == "missing"]
+    for path in (*folder.gone, *vanished):
+        if before.get(path) is None:
+            outcome.gone.append(path)
+        else:
+            signature = read_by(settings, settings.for_file(path))
+            outcome.files.append(
+                folder.known[path] | {"status": "missing", "reason": None, "stamp": "", "read_by": signature}
+            )
+
+
+def _has_only_grown(file: File, known: Row | None) -> bool:
+    if known is None or known["digest"] is None or known["digest_size"] >= file.listed.size:
+        return False
+    with suppress(OSError):
+        return bool(file.digest_of(known["digest_size"]) == known["digest"])
+    return False
+
+
+def _is_dissolved(draft: Draft, run: Training) -> bool:
+    assert draft.stored is not None
+    has_points = any(origin.format != "sidecar" for curve in run.curves.values() for origin in curve.origins)
+    return bool(draft.stored.training.curves) and not (draft.tracks or has_points or run.replaced)
+
+
+def _file_rows(folder: RunFolder, verdicts: dict[File, Verdict], settings: Settings, tables: Tables) -> Iterator[Row]:
+    for file, verdict in verdicts.items():
+        if verdict.status == "missing":
+            continue
+        known = folder.known.get(file.path, {})
+        row = {
+            "path": file.path,
+            "status": verdict.status,
+            "format": verdict.format,
+            "reason": verdict.reason,
+            "repairs": ", ".join(file.repairs) or None,
+            "size": file.listed.size,
+            "modified_at": microseconds(file.listed.modified),
+            "rejected": file.rejected,
+            "stamp": "" if verdict.may_pass else file.listed.stamp,
+            "digest": file.digest if verdict.status == "loaded" else known.get("digest"),
+            "digest_size": file.size if verdict.status == "loaded" else known.get("digest_size"),
+            "read_by": read_by(settings, file.settings),
+        }
+        yield row | {"revision": tables.add_rejects(file)}

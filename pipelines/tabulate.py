@@ -1,0 +1,133 @@
+"""Lay reconciled runs out as rows of the stored tables."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from runlake.pipelines import layout, pointtable
+from runlake.pipelines.diagnose.findings import diagnose
+from runlake.pipelines.diagnose.params import param_row, path_params, redact
+from runlake.pipelines.diagnose.summaries import summarise
+from runlake.pipelines.discover import Scope
+from runlake.pipelines.readers import FORMATS
+from runlake.pipelines.readers.file import File
+from runlake.pipelines.reconcile.draft import Draft
+from runlake.pipelines.rows import Row, from_rows, microseconds
+from runlake.pipelines.settings import Settings
+from runlake.pipelines.training import Curves, Training
+from runlake.schemas.stored import CHECKPOINTS, FINDINGS, METRICS, PARAMS, REPLACED_POINTS, RUN_METRICS
+from runlake.schemas.table import Table
+
+
+class Tables:
+    """The rows that one batch adds."""
+
+    def __init__(self, settings: Settings, revisions: Iterator[int]) -> None:
+        self._settings, self._revisions = settings, revisions
+        self._points: dict[Table, dict[int, Curves]] = {METRICS: {}, REPLACED_POINTS: {}}
+        self._rows: dict[Table, list[Row]] = {PARAMS: [], CHECKPOINTS: [], RUN_METRICS: [], FINDINGS: []}
+        self.rejects: list[Row] = []
+
+    def of_runs(self) -> dict[Table, pa.Table]:
+        tables = {table: pointtable.to_table(runs) for table, runs in self._points.items()}
+        return tables | {table: from_rows(table, rows) for table, rows in self._rows.items()}
+
+    def add_rejects(self, file: File) -> int:
+        """Add what was set aside in `file`, and return the file's revision."""
+        revision = next(self._revisions)
+        self.rejects += [each._asdict() | {"revision": revision, "count": each.times} for each in file.rejects]
+        return revision
+
+    def add_run(self, draft: Draft, run: Training, scope: Scope, unseen: Collection[str]) -> Row:
+        """Add the run's rows, unless they are stored already, and return its row of `runs`."""
+        row = _identity(draft, scope, unseen)
+        logged, from_path = redact(run.params), redact(path_params(row["relative"], self._settings.path_pattern))
+        run = replace(run, params=from_path | logged)
+        summary = summarise(run, self._settings)
+        params = [(key, *param_row(value), key not in logged) for key, value in sorted(run.params.items())]
+        rows = {
+            PARAMS: [dict(zip(("key", "value", "number", "from_path"), param, strict=True)) for param in params],
+            CHECKPOINTS: [checkpoint._asdict() for checkpoint in run.checkpoints],
+            RUN_METRICS: sorted(summary.metrics, key=lambda each: (each["split"], each["metric"])),
+            FINDINGS: diagnose(run, summary),
+        }
+        started_at = summary.run["started_at"]
+        row |= summary.run | {
+            "started_at": microseconds(started_at.timestamp()) if started_at else None,
+            "facts": msgspec.json.encode(run.facts).decode(),
+            "fingerprint": _fingerprint(run.curves),
+        }
+        row["content"] = _content(run, row["fingerprint"], list(rows.values()))
+        if draft.stored and draft.stored.row["content"] == row["content"]:
+            return row | {"revision": draft.stored.row["revision"]}
+        revision = next(self._revisions)
+        self._points[METRICS][revision], self._points[REPLACED_POINTS][revision] = run.curves, run.replaced
+        for table, added in rows.items():
+            self._rows[table] += [each | {"revision": revision} for each in added]
+        return row | {"revision": revision}
+
+
+def _identity(draft: Draft, scope: Scope, unseen: Collection[str]) -> Row:
+    """Which run this is and where it lies. A new run has no `run_id` until the committer mints one."""
+    stored = draft.stored.row if draft.stored else {"run_id": None, "files": []}
+    digests = {file.path: file.digest for file in draft.files}
+    earlier = draft.stored.digests if draft.stored else {}
+    # The main log stays first, also when only another logger's files are left.
+    digests = {
+        path: digests.get(path, earlier.get(path))
+        for path in (digests | earlier if draft.tracks else earlier | digests)
+    }
+    row = (
+        stored
+        | draft.stream._asdict()
+        | {
+            "superseded": draft.superseded,
+            "attached": bool(
+                draft.tracks or draft.joined or (stored.get("attached") and not set(earlier).isdisjoint(unseen))
+            ),
+            "modified_at": microseconds(draft.written),
+            "files": list(digests),
+            "digests": list(digests.values()),
+            "forgotten": False,
+        }
+    )
+    if draft.tracks:
+        track = draft.tracks[-1]
+        row |= {"path": track.path, "opening": track.opening}
+        # A run keeps the root that it was first seen from, whichever folder is ingested later.
+        if draft.stored and layout.is_within(track.path, stored["root"]):
+            scope = Scope(*[stored["root"]] * 3)
+        if not draft.stored or track.path != stored["path"] or scope.root == stored["root"]:
+            name = scope.below_root(track.path)
+            if track.path == layout.unarchived(track.files[0].path):
+                name = name.removesuffix(layout.last(track.path)) + layout.stem(track.path)
+            row |= {"root": scope.root, "relative": "/".join(filter(None, (name, track.label)))}
+    return row
+
+
+def _fingerprint(curves: Curves) -> int:
+    digest = xxhash.xxh3_64()
+    for name, curve in sorted(curves.items(), key=lambda item: item[0]):
+        digest.update(repr(tuple(name)).encode())
+        digest.update(np.ascontiguousarray(curve.step).data)
+        digest.update(np.ascontiguousarray(curve.value).data)
+    return digest.intdigest() >> 1
+
+
+def _content(run: Training, fingerprint: int, rows: list[list[Row]]) -> int:
+    digest = xxhash.xxh3_64(repr((fingerprint, _fingerprint(run.replaced), rows)).encode())
+    for curves in (run.curves, run.replaced):
+        for _, curve in sorted(curves.items(), key=lambda item: item[0]):
+            if pointtable.is_known(curve.epoch):
+                digest.update(np.ascontiguousarray(curve.epoch).data)
+            if pointtable.is_known(curve.wall_time):
+                digest.update(np.rint(curve.wall_time * 1e6).data)
+            used = curve.origins if len(curve.origins) == 1 else [curve.origins[at] for at in np.unique(curve.origin)]
+            # A tracker's database changes whenever any of its runs does, which is no change to the others.
+            origins = {(each.key, each.reader, 0 if FORMATS[each.format].is_store else each.source) for each in used}
+            digest.update(repr(sorted(origins)).encode())
+    return digest.intdigest() >> 1
