@@ -47,17 +47,13 @@ def read(file: File) -> Iterator[Log]:
 
 def _dialect(file: File) -> Dialect | None:
     head = text.head(file)
-    if found := _commonest(_plain(head.replace("\r", "\n").encode())):
+    if found := _commonest(_plain(head.encode())):
         return found
     if len(file.head) < HEAD_BYTES or _is_table(head):
         return None
-    unread = JOB_LOG_BYTES if _JOB_LOG.search(file.name) else TEXT_BYTES
-    for block in text.blocks(file):
-        if found := _commonest(_plain(block[:unread])):
-            return found
-        if (unread := unread - len(block)) <= 0:
-            break
-    return None
+    with file.open() as stream:
+        start = stream.read(JOB_LOG_BYTES if _JOB_LOG.search(file.name) else TEXT_BYTES)
+    return _commonest(_plain(start).replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
 
 
 def _commonest(block: bytes) -> Dialect | None:
@@ -70,8 +66,12 @@ def _commonest(block: bytes) -> Dialect | None:
 
 def _is_table(head: str) -> bool:
     """Whether the head ends in rows of numbers."""
-    rows = head.splitlines()[-21:-1]
-    return all(len(re.findall(r"[A-Za-z]", row)) * 4 < len(row) and "%|" not in row for row in rows if row)
+    rows = [row for row in head.splitlines()[-21:-1] if row]
+    widths = {len(re.split(r"[,;\t]", row)) for row in rows}
+    if widths == {1}:
+        widths = {len(row.split()) for row in rows}
+    numeric = all(len(re.findall(r"[A-Za-z]", row)) < len(re.findall(r"\d", row)) for row in rows)
+    return len(widths) == 1 and numeric and not any("%|" in row for row in rows)
 
 
 def _plain(block: bytes) -> bytes:

@@ -1,62 +1,83 @@
 """JSON Lines under any name, and JSON documents that hold a list of records or a list for each metric."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from runlake.pipelines.interpret.vocabulary import is_axis, is_metric
-from runlake.pipelines.readers import jsonflat, jsonshape, jsontext, jsonwriters, text, webcopy
-from runlake.pipelines.readers.file import File, NotALog
+from runlake.pipelines.interpret.vocabulary import is_axis
+from runlake.pipelines.readers import jsondocument, jsonflat, jsonshape, jsontext, jsonwriters, text, webcopy
+from runlake.pipelines.readers.file import HEAD_BYTES, File, NotALog
 from runlake.pipelines.readers.jsonparams import flat_params
 from runlake.pipelines.readers.log import Log, Param
 from runlake.pipelines.readers.records import Records
 
 _JSON_NAMES = (".json", ".jsonl", ".ndjson")
 _PIECE_BYTES = 1 << 20
+_LONG_LINE_BYTES = 2 << 20
+_JSON_LINE = re.compile(r'^[ \t]*\{\s*["“].*\n?', re.MULTILINE)
+_COUNTER = re.compile(jsontext.KEY.pattern + r'"?\d')
 
 
 def claims(file: File) -> bool:
-    if _named_as_json(file):
+    if file.name.lower().removesuffix(".gz").endswith(_JSON_NAMES):
         return True
     if b"{" not in file.head:
         return False
     head, _ = _head(file)
-    return jsonshape.is_lines(head) or (jsonshape.is_document(head) and _opens_with_key(head))
+    if jsonshape.is_lines(head):
+        # A job's output may open with JSON that is no log.
+        return _is_all_json(head) or jsonshape.are_entries(_json_lines(head))
+    return jsonshape.is_document(head) and (_is_document_log(head) or _is_first_line(file, head))
 
 
 def read(file: File) -> Iterator[Log]:
     jsonwriters.refuse_copies(file)
-    head, repairs = _head(file)
+    head, decorated = _head(file)
     if jsonshape.is_lines(head) or _is_first_line(file, head):
         if not jsonshape.are_entries(head):
             raise NotALog("its records have no step, epoch or training metric, or are examples rather than steps")
-        log = _read_lines(file, _repaired_blocks(file) if repairs else text.blocks(file))
-    elif jsonshape.holds_series(head) or jsonshape.is_sequence(head):
-        log = _read_document(file)
+        log = _read_lines(file, _repaired_blocks(file) if decorated else text.blocks(file))
+    elif _is_document_log(head):
+        log = jsondocument.read(file)
     else:
-        raise NotALog("it is JSON without a series of steps, epochs or training metrics")
+        raise NotALog("it has no series of steps, epochs or training metrics")
     jsonwriters.mend(log)
     yield log
 
 
-def _named_as_json(file: File) -> bool:
-    return file.name.lower().removesuffix(".gz").endswith(_JSON_NAMES)
+def _is_all_json(head: str) -> bool:
+    return all(line.startswith("{") for line in head.split("\n") if line)
 
 
-def _opens_with_key(head: str) -> bool:
-    return head.lstrip(" \t\r\n[").startswith("{") and jsonshape.holds_series(head)
+def _json_lines(head: str) -> str:
+    return "".join(_JSON_LINE.findall(head))
 
 
-def _head(file: File) -> tuple[str, list[str]]:
-    """The head, without what a web page added to it."""
+def _is_document_log(head: str) -> bool:
+    return jsonshape.holds_series(head) or jsonshape.is_sequence(head)
+
+
+def _head(file: File) -> tuple[str, bool]:
+    """Enough text to judge the file by, without what a web page added, and whether it added anything."""
     head = text.head(file)
-    if head.lstrip()[:1] not in "{[" and '"' in head:
-        for names, repaired in webcopy.repairs(head):
-            if repaired.lstrip()[:1] in "{[":
-                return repaired, list(names)
-    return head, []
+    if len(file.head) == HEAD_BYTES and head.startswith('{"') and "\n" not in head:
+        with file.open() as stream:
+            first = stream.readline(_LONG_LINE_BYTES)
+            if first.endswith(b"\n") and stream.read(1) == b"{":
+                return first.decode(errors="replace") + "{", False
+    if not jsonshape.is_document(head) and '":' in head and not jsonshape.is_lines(head):
+        for _, repaired in webcopy.repairs(head):
+            if jsonshape.is_document(repaired) and not _is_printed(head):
+                return repaired, True
+    return head, False
+
+
+def _is_printed(head: str) -> bool:
+    """Whether this is a job's output, whose text around some JSON would pass for a web page's."""
+    return re.search(r"\d%\||\{'|\b(INFO|WARNING)\b|^Epoch \d", head, re.MULTILINE) is not None
 
 
 def _repaired_blocks(file: File) -> Iterator[bytes]:
@@ -72,11 +93,12 @@ def _repaired_blocks(file: File) -> Iterator[bytes]:
 
 def _is_first_line(file: File, head: str) -> bool:
     """Whether this is a log of one line so far. A `.json` file of one record is more often settings or results."""
-    if "\n" in head.strip() or not head.lstrip().startswith("{") or jsonshape.holds_series(head):
-        return False
-    keys = jsontext.KEY.findall(head)
     appended = head.endswith("\n") or not file.name.lower().endswith(".json")
-    return appended and any(map(is_axis, keys)) and any(map(jsonshape.is_measured, keys))
+    if not appended or "\n" in head.strip() or not head.lstrip().startswith("{"):
+        return False
+    counters = [key for key in _COUNTER.findall(head) if is_axis(key)]
+    has_metric = any(map(jsonshape.is_measured, jsontext.KEY.findall(head)))
+    return bool(counters) and has_metric and not _is_document_log(head)
 
 
 def _read_lines(file: File, blocks: Iterator[bytes]) -> Log:
@@ -85,11 +107,12 @@ def _read_lines(file: File, blocks: Iterator[bytes]) -> Log:
     line = 1
     for piece in _pieces(blocks):
         count = piece.count(b"\n") + (not piece.endswith(b"\n"))
-        table = jsonflat.decode(jsontext.quote_non_finite(piece), lines=True)
+        quoted = jsontext.quote_non_finite(piece)
+        table = jsonflat.decode(quoted, lines=True)
         if table and table.entries == count and (line > 1 or _starts_with_entry(piece)):
             records.add_flat(table, np.arange(line, line + count))
         else:
-            lines, entries = _parse_lines(file, piece, line)
+            lines, entries = _parse_lines(file, piece, quoted, line)
             if line == 1 and len(entries) > 1 and _is_header(entries[0], entries[1]):
                 params = flat_params(entries.pop(0))
                 del lines[0]
@@ -115,22 +138,23 @@ def _starts_with_entry(piece: bytes) -> bool:
     return _is_entry(jsontext.KEY.findall(piece[: piece.find(b"}")].decode(errors="replace")))
 
 
-def _is_entry(keys: Any) -> bool:
-    return any((is_axis(key) and not key.lower().endswith("s")) or "loss" in key.lower() for key in keys)
+def _is_entry(keys: Iterable[str]) -> bool:
+    # `epochs` and `steps` are as often the plan as the counter.
+    return any((is_axis(key) and not key.lower().endswith("s")) or key.lower().endswith("loss") for key in keys)
 
 
 def _is_header(first: dict[str, Any], second: dict[str, Any]) -> bool:
     """Whether the first record is the run's settings."""
     axes = set(filter(is_axis, second))
-    return bool(axes) and axes.isdisjoint(first) and not _is_entry(first)
+    return bool(axes) and axes.isdisjoint(first) and not _is_entry(key for key in first if type(first[key]) is not str)
 
 
-def _parse_lines(file: File, piece: bytes, first_line: int) -> tuple[list[int], list[dict[str, Any]]]:
+def _parse_lines(file: File, piece: bytes, quoted: bytes, first_line: int) -> tuple[list[int], list[dict[str, Any]]]:
     lines, entries = [], []
     written = piece.split(b"\n")
-    for line, data in enumerate(written, first_line):
+    for line, (data, strict) in enumerate(zip(written, quoted.split(b"\n"), strict=True), first_line):
         try:
-            found = [msgspec.json.decode(data)]
+            found = [msgspec.json.decode(strict)]
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             found = _parse_odd_line(file, data, line, is_last=line == first_line + len(written) - 1)
         for entry in found:
@@ -163,71 +187,3 @@ def _parse_odd_line(file: File, data: bytes, line: int, *, is_last: bool) -> lis
             return found
     file.reject("the line is not valid JSON", line=line, raw=written)
     return []
-
-
-def _read_document(file: File) -> Log:
-    data = text.document(file)
-    try:
-        document = jsontext.load(file, data)
-    except jsontext.Malformed:
-        # Records that were appended one by one make an array without an end, or no array at all.
-        written = data.decode()
-        if not written.lstrip().startswith(("[", "{")) or len(document := list(jsontext.sequence(written))) < 1:
-            raise
-    if isinstance(document, list) and len(document) == 1 and not _is_series(document):
-        document = document[0]
-    series: dict[str, list[Any]] = {}
-    settings = _take_series(document if isinstance(document, dict) else {"": document}, "", series)
-    log = _read_series(file, series)
-    log.params |= flat_params(settings)
-    return log
-
-
-def _take_series(document: dict[str, Any], prefix: str, series: dict[str, list[Any]]) -> dict[str, Any]:
-    """Move the lists that may be series to `series`, and return the rest."""
-    rest = {}
-    if prefix.count(".") > 2:
-        return document
-    for key, value in document.items():
-        if isinstance(value, dict) and value and all(map(str.isdecimal, value)):
-            value = list(value.values())  # As pandas writes a column.
-        if isinstance(value, list) and _is_series(value):
-            series[prefix + key] = value
-        elif isinstance(value, dict) and key.lower() not in jsonwriters.SETTINGS:
-            rest[key] = _take_series(value, prefix if key.lower() in jsonwriters.HOLDERS else f"{prefix}{key}.", series)
-        else:
-            rest[key] = value
-    return rest
-
-
-def _is_series(items: list[Any]) -> bool:
-    if not items or not isinstance(items[0], dict):
-        return bool(items)
-    entries = [entry for entry in items[:100] if isinstance(entry, dict)]
-    return any(is_axis(key) or is_metric(key) for entry in entries for key, v in entry.items() if type(v) is not list)
-
-
-def _read_series(file: File, series: dict[str, list[Any]]) -> Log:
-    records = Records(file, left_out=jsonwriters.SAMPLES)
-    tables = {key: items for key, items in series.items() if isinstance(items[0], dict)}
-    lists = {key: items for key, items in series.items() if key not in tables}
-    if len(tables) == 1:
-        records.add(*tables.values())
-    elif tables:
-        for name, entries in tables.items():
-            records.add([_named(name, entry) for entry in entries])
-    elif lengths := {len(items) for key, items in lists.items() if is_axis(key)} or set(map(len, lists.values())):
-        fitting = {key: items for key, items in lists.items() if len(items) in lengths}
-        records.add_lists(fitting)
-        lists = {key: items for key, items in lists.items() if key not in fitting}
-    for key, items in lists.items():
-        reason = "the list does not run beside the steps"
-        file.reject(reason, key=jsontext.valid_unicode(key), count=len(items), fault=is_metric(key))
-    return records.log()
-
-
-def _named(name: str, entry: Any) -> Any:
-    """An entry of one of several lists, such as `train` and `val`, with its metrics under that list's name."""
-    if not isinstance(entry, dict):
-        return entry
-    return {key if is_axis(key) else f"{name}.{key}": value for key, value in entry.items()}

@@ -37,6 +37,7 @@ _REPAIRS = {
     "space": "odd spaces",
 }
 _UNFINISHED = re.compile(r'\s*(?:"(?:[^"\\\n]|\\.)*+\\?|\\?u[0-9a-fA-F\\u]{0,10}|[\w.+-]{0,9})[\s\x00]*')
+_MINUS = ord("-")
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
 
 
@@ -75,14 +76,14 @@ def quote_non_finite(data: bytes) -> bytes:
     Inside a string the added quote ends that string before a bare word, so the result is either right or invalid.
     """
     for word in (b"NaN", b"Infinity"):
+        pieces: list[bytes] = []
+        done, quoted = 0, b'"%b"' % word
         # One byte is found forty times faster than a word, and capitals are rare in logs.
-        first = data.find(word[:1])
-        if first >= 0 and data.find(word, first, last := data.rfind(word[:1]) + len(word)) >= 0:
-            first = max(first - 1, 0)
-            quoted = data[first:last].replace(word, b'"%b"' % word)
-            if word == b"Infinity":
-                quoted = quoted.replace(b'-"Infinity"', b'"-Infinity"')
-            data = b"".join((memoryview(data)[:first], quoted, memoryview(data)[last:]))
+        while (start := data.find(word[0], done)) >= 0 and (start := data.find(word, start)) >= 0:
+            signed = start > 0 and data[start - 1] == _MINUS
+            pieces += data[done : start - signed], b'"-%b"' % word if signed else quoted
+            done = start + len(word)
+        data = b"".join([*pieces, data[done:]]) if pieces else data
     return data
 
 

@@ -7,15 +7,11 @@ from typing import Any
 import numpy as np
 
 from runlake.pipelines.readers.file import File, NotALog
-from runlake.pipelines.readers.log import Column, Ints, Log, Mask
+from runlake.pipelines.readers.log import Column, Floats, Ints, Log, Mask
 from runlake.pipelines.readers.records import share_rows
 
 SAMPLES = ("hist_stats.", "sampler_results.hist_stats.", "evaluation.hist_stats.")
 """Ray's lists of recent episodes, whose positions mean nothing."""
-HOLDERS = frozenset(("history", "metrics", "logs", "log", "results", "data"))
-"""Keys that hold a document's series and add nothing to their names."""
-SETTINGS = frozenset(("config", "cfg", "args", "params", "hparams", "hyperparameters", "settings"))
-"""Keys whose lists are settings, not series."""
 
 # LLaMA-Factory, known by its step column, shortens one key.
 _RENAMED = {("current_steps", "accuracy"): "rewards/accuracies"}
@@ -73,7 +69,7 @@ def _place_mmcv_validation(log: Log, batch: Column) -> None:
     batch.values = _at_preceding(batch, training)
 
 
-def _at_preceding(counter: Column, training: Mask) -> Any:
+def _at_preceding(counter: Column, training: Mask) -> Floats:
     """For each entry, the counter at the last training entry up to it, or 0."""
     last = np.maximum.accumulate(np.where(training, np.arange(len(training)), -1))
     return np.where(last >= 0, counter.values[last], 0)

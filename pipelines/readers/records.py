@@ -11,11 +11,12 @@ import pyarrow as pa
 
 from runlake.pipelines.readers import cells, jsonflat
 from runlake.pipelines.readers.file import MAX_METRICS, MAX_NESTING, File, Unreadable
-from runlake.pipelines.readers.jsontext import TooDeep, valid_unicode
+from runlake.pipelines.readers.jsontext import TooDeep, check_nesting, valid_unicode
+from runlake.pipelines.readers.literals import MAX_LIST_ITEMS
 from runlake.pipelines.readers.log import Column, Floats, Ints, Log
 
-MAX_LIST_ITEMS = 100
-"""A longer list is data, such as a histogram or token ids, rather than a few metrics."""
+MAX_TEXT_KEYS = 1000
+"""Each text key takes room in every entry, so keys made of ids must not all be kept."""
 
 _NUMBERS = frozenset((float, int, bool))
 _NON_FINITE = frozenset(("NaN", "Infinity", "-Infinity"))
@@ -48,6 +49,7 @@ class Records:
         if set(map(type, records)) - {dict}:
             for index, record in enumerate(records):
                 if type(record) is not dict:
+                    check_nesting(record)
                     line = None if lines is None else int(lines[index])
                     self._log.file.reject("the entry is not an object", line=line, raw=valid_unicode(repr(record)))
             records = [record if type(record) is dict else {} for record in records]
@@ -64,6 +66,8 @@ class Records:
         log.lines = np.concatenate(self._lines) if self._lines else None
         for key in sorted(self._strings):
             cells.add_cells(log, key, *self._join(key, self._strings.pop(key)), numeric=key in self._numbers)
+            if len(log.texts) > MAX_TEXT_KEYS:
+                log.file.reject("text, not numbers", key=log.texts.popitem()[0], fault=False)
         for column in log.numbers:
             self._numbers[column.key].append(_Piece(column.rows, column.values))
         log.numbers = [Column(key, *self._join(key, self._numbers.pop(key))) for key in sorted(self._numbers)]

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from runlake.pipelines.readers import jsontext, text
+from runlake.pipelines.readers import jsonshape, jsontext, text
 from runlake.pipelines.readers.file import File, NotALog, Unreadable
 from runlake.pipelines.readers.jsonparams import MAX_PARAMS, flat_params
-from runlake.pipelines.readers.jsonshape import holds_series
 from runlake.pipelines.readers.log import Log
 from runlake.pipelines.readers.records import Records
 
@@ -21,13 +20,14 @@ _SETTINGS = re.compile(
         )\.(?:json|ya?ml)""",
     re.IGNORECASE | re.VERBOSE,
 )
+_LOSS = re.compile(r"""loss(es)?["']\s*:\s*[-\d\[{]""", re.IGNORECASE)
 _RESULTS = re.compile(r".+_results\.json", re.IGNORECASE)
 
 
 def claims(file: File) -> bool:
     if not (_SETTINGS.fullmatch(file.name) or _RESULTS.fullmatch(file.name)):
         return False
-    return not (_is_json(file) and holds_series(text.head(file)))
+    return not (_is_json(file) and _is_log(text.head(file)))
 
 
 def read(file: File) -> Iterator[Log]:
@@ -39,6 +39,12 @@ def read(file: File) -> Iterator[Log]:
     if not (log.params or log.numbers):
         raise NotALog("it holds no settings or results")
     yield log
+
+
+def _is_log(head: str) -> bool:
+    if jsonshape.is_lines(head):
+        return jsonshape.are_entries(head)
+    return _LOSS.search(head) is not None and jsonshape.holds_series(head)
 
 
 def _is_json(file: File) -> bool:

@@ -15,15 +15,7 @@ from runlake.pipelines.readers.jsonparams import flat_params
 from runlake.pipelines.readers.log import Facts, Log
 from runlake.pipelines.readers.records import Records
 
-_SETTINGS = (
-    "eval_steps",
-    "logging_steps",
-    "max_steps",
-    "num_train_epochs",
-    "save_steps",
-    "train_batch_size",
-    "trial_name",
-)
+_SETTINGS = ("eval_steps", "logging_steps", "max_steps", "num_train_epochs", "save_steps", "train_batch_size")
 _ENTRY_KINDS = ({"step", "epoch", "loss", "learning_rate"}, {"step", "eval_runtime"}, {"step", "total_flos"})
 _ENDLESS = 1 << 62
 """The Trainer plans 2^63 - 1 epochs for a dataset without a length."""
@@ -32,7 +24,7 @@ _BATCH_ENTRIES = 10_000
 
 _HISTORY_KEY = re.compile(r"""["'“”]\s*log[_ -]?history\s*["'“”]\s*:\s*\[""", re.IGNORECASE)
 _HISTORY = re.compile(rb'(\r?\n[ \t]*)?"log_history": ?\[')
-_FIRST_KEY = re.compile(r"""\{[\s|\d]*(?:(?://|#|/\*).*\s*)*["'“”]""")
+_FIRST_KEY = re.compile(r"""\{[\s|\d]*+(?:(?://|#|/\*).*+\s*+)*+["'“”]""")
 _BARE_LIST = re.compile(r"[^{\[]*\[[\s|\d]*\{")
 _TWO_LINES_OF_JSON = re.compile(r"^\{.*\}[ \t\r]*\n\s*\{", re.MULTILINE)
 _PAGE_HEADER_CHARACTERS = 8 << 10
@@ -46,7 +38,7 @@ def claims(file: File) -> bool:
     head = text.head(file)
     if not _FIRST_KEY.match(head, start := head.find("{")) or start > _PAGE_HEADER_CHARACTERS:
         return False
-    if _BARE_LIST.match(head) and not re.search(r"\d%\|", head):
+    if _BARE_LIST.match(head):
         keys = set(jsontext.KEY.findall(head, start, head.find("}")))
         return any(kind <= keys for kind in _ENTRY_KINDS)
     # ms-swift's lines of JSON end with one that holds the history.
@@ -86,22 +78,23 @@ def _read_as_written(file: File, data: bytes) -> tuple[dict[str, Any], Log] | No
     end = data.rfind(found[1] + b"]" if found[1] else b"}]", start) + len(found[1] or b"}")
     if end <= start or data[end : end + 1] != b"]":
         return None
-    history = data[start : end - len(found[1] or b"")]
+    history = memoryview(data)[start : end - len(found[1] or b"")]
     try:
         state = jsontext.parse(b'%b"\\u0000"%b' % (data[:start], data[end + 1 :]))
         if not isinstance(state, dict) or state.get("log_history") != "\0":
             return None
         jsontext.check_nesting(state)
-        longer = _longer_state(file, history)
-        log = Log(file, repeats=longer) if longer else _read_history(file, history + b"]")
+        if longer := _longer_state(file, history):
+            return state, Log(file, snapshot=history, repeats=longer)
+        log = _read_history(file, b"".join((history, b"]")))
     except (jsontext.Malformed, msgspec.DecodeError, RecursionError):
         return None
-    log.snapshot = history
+    log.snapshot = bytes(history)
     return state, log
 
 
-def _longer_state(file: File, history: bytes) -> Log | None:
-    if not history.endswith(b"}") or not (place := _place(file)):
+def _longer_state(file: File, history: memoryview) -> Log | None:
+    if history[-1] != ord("}") or not (place := _place(file)):
         return None
     for neighbour in file.neighbours:
         for log in neighbour.logs:
@@ -192,7 +185,8 @@ def _was_told_to_stop(state: dict[str, Any]) -> bool:
 
 
 def _settings(state: dict[str, Any]) -> dict[str, Any]:
-    settings = {key: state[key] for key in _SETTINGS if key in state and (_finite(state[key]) or 0) < _ENDLESS}
+    settings = {key: _count(state.get(key)) or _fraction(state.get(key)) for key in _SETTINGS}
+    settings["trial_name"] = state.get("trial_name")
     trial = state.get("trial_params")
     return settings | trial if isinstance(trial, dict) else settings
 
@@ -202,6 +196,11 @@ def _finite(value: Any) -> float | None:
         value if isinstance(value, float) else cells.parse_number(str(value)) if type(value) in (int, str) else None
     )
     return number if number is not None and math.isfinite(number) else None
+
+
+def _fraction(value: Any) -> float | None:
+    number = _finite(value)
+    return number if number and number < _ENDLESS else None
 
 
 def _count(value: Any) -> int | None:

@@ -1,0 +1,134 @@
+"""A log saved as one JSON value: a list of records, or a list for each metric, as Keras's `history.history`."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from runlake.pipelines.interpret.vocabulary import is_axis, is_metric
+from runlake.pipelines.readers import jsontext, text
+from runlake.pipelines.readers.file import File, NotALog
+from runlake.pipelines.readers.jsonparams import flat_params
+from runlake.pipelines.readers.jsonshape import NUMBERED_KEY, is_measured
+from runlake.pipelines.readers.jsonwriters import SAMPLES
+from runlake.pipelines.readers.log import Log
+from runlake.pipelines.readers.records import Records
+
+_HOLDERS = frozenset(("history", "metrics", "logs", "log", "results", "data"))
+"""Keys that hold the series and add nothing to their names."""
+_SETTINGS = frozenset(("config", "cfg", "args", "params", "hparams", "hyperparameters", "settings"))
+"""Keys whose lists are settings, not series."""
+_OWNER = re.compile(r".*\.|(?:train|training|val|valid|validation|eval|test)[_/]", re.IGNORECASE)
+_DEEPEST_SERIES = 4
+_BATCH_ENTRIES = 10_000
+
+Series = dict[str, list[Any]]
+
+
+def read(file: File) -> Log:
+    document = _load(file)
+    if isinstance(document, list) and len(document) == 1 and not _are_records(document):
+        document = document[0]
+    series: Series = {}
+    is_whole = not isinstance(document, dict) or _is_numbered(document)
+    settings = _take_series({"": document} if is_whole else document, "", series)
+    records = Records(file, left_out=SAMPLES)
+    tables = {name: items for name, items in series.items() if isinstance(items[0], dict)}
+    lists = {name: items for name, items in series.items() if name not in tables}
+    for name, entries in tables.items():
+        for first in range(0, len(entries), _BATCH_ENTRIES):
+            batch = entries[first : first + _BATCH_ENTRIES]
+            records.add(batch if len(tables) == 1 else [_named(name, entry) for entry in batch])
+    for group in _side_by_side(lists, beside_tables=bool(tables)):
+        records.add_lists(group)
+    for name, items in lists.items():
+        if is_measured(name):
+            file.reject("the list matches no one list of steps", key=jsontext.valid_unicode(name), count=len(items))
+        else:
+            settings[name] = items
+    log = records.log()
+    if not (log.numbers or file.rejected):
+        raise NotALog("it has no series of steps, epochs or training metrics")
+    log.params = flat_params(settings)
+    return log
+
+
+def _load(file: File) -> Any:
+    data = text.document(file)
+    try:
+        return jsontext.load(file, data)
+    except jsontext.Malformed:
+        # Records that were appended one by one make an array without an end, or no array at all.
+        if data.lstrip().startswith((b"[", b"{")) and (records := list(jsontext.sequence(data.decode()))):
+            return records
+        raise
+
+
+def _take_series(document: dict[str, Any], prefix: str, series: Series, depth: int = 1) -> dict[str, Any]:
+    """Move the lists that may be series to `series`, and return the rest."""
+    rest = {}
+    for key, value in document.items():
+        items = _unnumbered(key, value) if _is_numbered(value) else value
+        if isinstance(items, list) and items and (_are_records(items) or not isinstance(items[0], dict)):
+            series[prefix + key] = items
+        elif isinstance(value, dict) and key.lower() not in _SETTINGS and depth < _DEEPEST_SERIES:
+            rest[key] = _take_series(value, prefix if key.lower() in _HOLDERS else f"{prefix}{key}.", series, depth + 1)
+        else:
+            rest[key] = value
+    return rest
+
+
+def _is_numbered(value: Any) -> bool:
+    return isinstance(value, dict) and bool(value) and all(map(NUMBERED_KEY.fullmatch, value))
+
+
+def _unnumbered(name: str, numbered: dict[str, Any]) -> list[Any]:
+    """The values of an object whose keys are steps, as records. A column as pandas writes it stays a list."""
+    values = list(numbered.values())
+    if not isinstance(values[0], dict) and list(numbered) == list(map(str, range(len(values)))):
+        return values
+    records = []
+    for key, value in zip(filter(None, map(NUMBERED_KEY.fullmatch, numbered)), values, strict=True):
+        record = value if isinstance(value, dict) else {name: value}
+        axis = key[1] or ("epoch" if name.lower().startswith("epoch") else "step")
+        records.append(record if any(map(is_axis, record)) else record | {axis: int(key[2])})
+    return records
+
+
+def _are_records(items: list[Any]) -> bool:
+    entries = [entry for entry in items[:100] if isinstance(entry, dict)]
+    keys = {key for entry in entries for key, value in entry.items() if not isinstance(value, list)}
+    return any(is_axis(key) or is_metric(key) for key in keys)
+
+
+def _named(name: str, entry: Any) -> Any:
+    """An entry of one of several lists, such as `train` and `val`, with its metrics under that list's name."""
+    if not isinstance(entry, dict) or name.lower() in _HOLDERS:
+        return entry
+    last = name.rpartition(".")[2]
+    return {key if is_axis(key) else name if key == last else f"{name}.{key}": value for key, value in entry.items()}
+
+
+def _side_by_side(lists: Series, *, beside_tables: bool) -> list[Series]:
+    """Take out of `lists` the groups that run side by side: each list of steps with the lists as long as it."""
+    groups: dict[tuple[str, int], Series] = defaultdict(dict)
+    for name in list(lists):
+        owner, key = _owner(name)
+        if is_axis(key):
+            steps = lists.pop(name)
+            groups[owner, len(steps)][key] = steps
+    if not groups and not beside_tables:
+        # Without steps, each list counts its own items.
+        lengths = {len(items) for name, items in lists.items() if is_measured(name)}
+        together = {name: lists.pop(name) for name in list(lists) if len(lists[name]) in lengths}
+        return [together] if together else []
+    for name in list(lists):
+        fitting = {owner: group for (owner, length), group in groups.items() if length == len(lists[name])}
+        if group := (next(iter(fitting.values())) if len(fitting) == 1 else fitting.get(_owner(name)[0])):
+            group[name] = lists.pop(name)
+    return list(groups.values())
+
+
+def _owner(name: str) -> tuple[str, str]:
+    """`val.step` and `val_step` as what they belong to and what they are."""
+    owner = _OWNER.match(name)
+    return (owner[0], name[owner.end() :]) if owner else ("", name)

@@ -1,0 +1,19 @@
+"""Tools for testing one reader by itself."""
+
+from support import as_file, write
+
+
+def read_one(reader, path, content):
+    file = as_file(write(path, content))
+    assert reader.claims(file)
+    (log,) = reader.read(file)
+    return log
+
+
+def points(log):
+    """For each key, the value at each entry that has one."""
+    return {column.key: dict(zip(column.rows.tolist(), column.values.tolist(), strict=True)) for column in log.numbers}
+
+
+def values(log):
+    return {column.key: column.values.tolist() for column in log.numbers}
