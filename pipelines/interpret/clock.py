@@ -123,7 +123,7 @@ def _with_month_names(texts: pa.Array) -> Floats:
     def seconds(text: str) -> float:
         try:
             # The zone of the machine that loads the log says nothing of the one that wrote it.
-            moment = parser.parse(text, datetime(1970, 1, 1), tzinfos=lambda name, offset: offset or 0)
+            moment = parser.parse(text, default=datetime(1970, 1, 1), tzinfos=lambda name, offset: offset or 0)
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if is_date(text) else np.nan
         except (ValueError, OverflowError):
             return np.nan

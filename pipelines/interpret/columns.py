@@ -30,10 +30,10 @@ class Columns:
 def sort_columns(log: Log) -> Columns:
     numbers = [column for column in log.numbers if len(column.rows)]
     texts = {key: plain(cells) for key, cells in log.texts.items() if cells.null_count < len(cells)}
-    numbers += _numbers_in_texts(log, texts)
     sheet = Sheet(np.arange(log.entries), [])
-    counting = _take_counters(log, numbers, sheet)
     sheet.wall_time = log.wall_time if log.wall_time is not None else _take_clock(log, numbers, texts)
+    numbers += _numbers_in_texts(log, texts)
+    counting = _take_counters(log, numbers, sheet)
     columns = Columns(sheet, counting, texts=texts)
     for column in numbers:
         planned = role(column.key).kind in ("planned_steps", "planned_epochs") and not _counts(column)
@@ -62,7 +62,8 @@ def _numbers_in_texts(log: Log, texts: dict[str, pa.Array]) -> list[Column]:
     """Takes counters such as `5/100`, and durations, out of `texts`."""
     columns = []
     for key, cells in list(texts.items()):
-        kind = "step" if snake(key) == snake(log.file.settings.step or "") else role(key).kind
+        named = log.file.settings.step
+        kind = role(key).kind or ("step" if named and snake(key) == snake(named) else "")
         if kind in ("step", "epoch", "batch"):
             values, totals = read_counter(cells)
             if kind != "batch":
@@ -161,7 +162,8 @@ def _take_clock(log: Log, numbers: list[Column], texts: dict[str, pa.Array]) -> 
     """Takes the clock columns out of `numbers` and `texts`. Numbers are preferred, because they need no zone."""
     dated = [key for key, cells in texts.items() if role(key).kind == "clock" and clock.is_date(first_text(cells))]
     dated.sort(key=lambda key: role(key).rank)
-    for column in sorted((item for item in numbers if role(item.key).kind == "clock"), key=lambda item: role(item.key)):
+    clocks = [item for item in numbers if role(item.key).kind == "clock" and item.key != log.file.settings.step]
+    for column in sorted(clocks, key=lambda item: role(item.key)):
         if (seconds := clock.clock_from_numbers(column.key, column.values)) is not None:
             numbers[:] = [other for other in numbers if other is not column]
             for key in dated:

@@ -14,13 +14,19 @@ from runlake.pipelines.interpret.vocabulary import CONFIG_PREFIX, STOP_FLAGS, ro
 from runlake.pipelines.readers.log import Column, Facts, Ints, Log, Param
 from runlake.pipelines.training import Name, Training
 
-# Keras counts these in iterations beside its epochs, and Lightning counts an evaluation's `_step` in its batches.
-_OWN_COUNTER = re.compile(r"_vs_iterations$|^(val|test|eval).*_step(/.*)?$")
+_KERAS_ITERATIONS = re.compile(r"batch_.+|evaluation_.+_vs_iterations")
+_LIGHTNING_BATCHES = re.compile(r"(val|test|eval).*_step(/.*)?")
+
+
+def has_own_counter(key: str, log: Log) -> bool:
+    """Whether a key's steps count something other than the run's do."""
+    by_epoch = log.step is not None and log.step_unit == "epoch"
+    return (_KERAS_ITERATIONS if by_epoch else _LIGHTNING_BATCHES).fullmatch(key) is not None
 
 
 def describe(training: Training, sheet: Sheet, log: Log) -> Facts:
-    facts = Facts(runtime_s=runtime(training.curves), max_steps=_planned_steps(training))
-    curves = [curve for curve in training.curves.values() if not _OWN_COUNTER.search(curve.origins[0].key)]
+    facts = Facts(runtime_s=runtime(training.curves))
+    curves = [curve for curve in training.curves.values() if not has_own_counter(curve.origins[0].key, log)]
     steps = [int(curve.step[-1]) for curve in curves or training.curves.values()]
     epochs = [float(curve.epoch[-1]) for curve in curves]
     if max(rows[-1] for rows in sheet.row_sets()) < len(sheet) - 1 and training.step_unit != "row":
@@ -31,6 +37,7 @@ def describe(training: Training, sheet: Sheet, log: Log) -> Facts:
     facts.last_epoch = max(filter(math.isfinite, epochs), default=None)
     if sheet.wall_time is not None and math.isfinite(earliest := np.fmin.reduce(sheet.wall_time)):
         facts.started_at = float(earliest)
+    _compare_with_plan(training, facts)
     for flag, beside in STOP_FLAGS.items():
         stop = training.curves.get(Name("train", flag))
         if stop is not None and stop.value[-1] == 1 and any(column.key == beside for column in log.numbers):
@@ -38,14 +45,15 @@ def describe(training: Training, sheet: Sheet, log: Log) -> Facts:
     return facts.updated(summary_facts(training.curves))
 
 
-def _planned_steps(training: Training) -> int | None:
-    kind = f"planned_{training.step_unit}s"
-    for key, value in training.params.items():
-        if role(key).kind == kind and isinstance(value, int) and value > 0:
-            first = min((int(curve.step[0]) for curve in training.curves.values()), default=1)
-            # Epochs that count from 0 end one short of their number.
-            return max(1, value - 1) if training.step_unit == "epoch" and first == 0 else value
-    return None
+def _compare_with_plan(training: Training, facts: Facts) -> None:
+    kind, last = f"planned_{training.step_unit}s", facts.last_step or 0
+    plans = (value for key, value in training.params.items() if role(key).kind == kind)
+    # A total that the steps run far past is one epoch's, as in `5/100` beside a running count.
+    plan = next((value for value in plans if isinstance(value, int) and value >= max(1, last - 1)), None)
+    facts.max_steps = plan
+    # A count from 0 ends one short of its plan.
+    if plan == last + 1 and any(curve.step[0] == 0 for curve in training.curves.values()):
+        facts.status = "finished"
 
 
 def config_params(config: Sequence[Column], entries: int, parts: Sequence[Ints]) -> list[dict[str, Param]]:
@@ -62,7 +70,7 @@ def config_params(config: Sequence[Column], entries: int, parts: Sequence[Ints])
 
 
 def text_params(texts: Mapping[str, Labels], parts: Sequence[Ints]) -> tuple[list[dict[str, Param]], set[str]]:
-    """For the entries of each training, the text that stays the same in it; and the keys for which that always holds."""
+    """For the entries of each training, the text that is constant in it; and the keys that are so in all."""
     params: list[dict[str, Param]] = [{} for _ in parts]
     constant = set(texts)
     for key, (codes, values) in texts.items():

@@ -15,13 +15,14 @@ from runlake.pipelines.readers.log import Floats, Ints
 def take_named_group(columns: Columns, name: str) -> Labels:
     """Takes the column that the `group` setting names out of `columns`."""
     sheet = columns.sheet
-    key = named_by_setting("group", name, [*columns.texts, *(item.key for item in (*sheet.series, *columns.config))])
+    numbers = {item.key: (item.rows, item.values) for item in sheet.series}
+    numbers |= {column.key: (column.rows, column.values) for column in columns.config}
+    key = named_by_setting("group", name, [*columns.texts, *numbers])
     if key in columns.texts:
         encoded: pa.DictionaryArray = columns.texts.pop(key).fill_null("").dictionary_encode()
         return Labels(encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist())
-    column = next(item for item in (*sheet.series, *columns.config) if item.key == key)
     sheet.series = [item for item in sheet.series if item.key != key]
-    return _combined([_number_labels(column.rows, column.values, len(sheet))])
+    return _combined([_number_labels(*numbers[key], len(sheet))])
 
 
 def take_group(sheet: Sheet, texts: Mapping[str, Labels]) -> Labels | None:

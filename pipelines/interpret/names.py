@@ -25,7 +25,7 @@ _ALWAYS_TRAINING = re.compile(r"(learning_rate|lr|grad_norm)($|_)")
 _STAND_INS = ("{}_step", "epoch_{}", "{}_epoch", "batch_{}", "step_{}")
 _OTHER_STAND_INS = {
     "loss": ("total_loss", "loss_total", "lm_loss", "avg_loss", "average_loss", "mean_loss", "running_loss"),
-    "learning_rate": ("lr_pg0", "lr_adam", "lr_adam_w", "lr_sgd", "current_lr"),
+    "learning_rate": ("lr_adam", "lr_adam_w", "lr_sgd", "current_lr"),
 }
 
 
@@ -134,7 +134,7 @@ def _stand_ins(names: Sequence[Name], aliased: Sequence[Name | None]) -> dict[Na
 
 @lru_cache(maxsize=1)
 def _stand_in_choices() -> dict[str, tuple[str, int]]:
-    choices = {}
+    choices: dict[str, tuple[str, int]] = {}
     for metric in (*SCORES, "loss", "lr", "learning_rate"):
         forms = [*(form.format(metric) for form in _STAND_INS), *_OTHER_STAND_INS.get(metric, ())]
         choices |= {form: (_SYNONYMS.get(metric, metric), rank) for rank, form in enumerate(forms)}

@@ -10,7 +10,7 @@ from runlake.pipelines.interpret.sheet import Series, Sheet, at, latest, marked,
 from runlake.pipelines.readers.log import Ints, Log, Mask
 from runlake.pipelines.training import Curve
 
-_NEVER = np.iinfo(np.int64).max
+_NEVER = np.int64(np.iinfo(np.int64).max)
 
 
 def separate_trainings(sheet: Sheet, log: Log) -> list[Sheet]:
@@ -18,15 +18,12 @@ def separate_trainings(sheet: Sheet, log: Log) -> list[Sheet]:
     conflicts = any(_conflicts(sheet.step[series.rows], series) for series in _unsorted(sheet))
     if not conflicts and not log.purges:
         return [sheet]
-    if log.shares is not None and sheet.wall_time is not None and not log.purges:
-        # Files that each hold some of the keys were written side by side.
-        sheet = sheet.reordered(np.argsort(sheet.wall_time, kind="stable")) or sheet
     lead = _leading_rows(sheet)
     steps = sheet.step[lead]
     falls = _falls(steps) if conflicts else np.empty(0, np.int64)
     purged_at, purged_from = np.array(log.purges, np.int64).reshape(-1, 2).T
     purged_at = np.searchsorted(sheet.entry, purged_at)
-    starts = _attempt_starts(sheet, lead[falls - 1], lead[falls], purged_at)
+    starts = _attempt_starts(sheet, lead, falls, purged_at)
 
     lowest = np.minimum.accumulate(steps)
     led_before = np.searchsorted(lead, purged_at)
@@ -51,11 +48,16 @@ def settle(curve: Curve, attempt: Ints | None, abandoned: Mask | None) -> tuple[
     standing = standing[np.argsort(curve.step[standing], kind="stable")]
     standing = standing[_differs_from_previous(curve, standing)]
     live = standing[np.diff(curve.step[standing], append=-1) != 0]
-    # Live points sort first among equals, so each replaced point that is kept differs from all others.
+    return curve[live], curve[_replaced(curve, live)]
+
+
+def _replaced(curve: Curve, live: Ints) -> Ints:
+    """The points that are not live, by step, less those that repeat a live one or each other."""
     is_live = marked(live, len(curve))
-    order = np.lexsort((~is_live, curve.value, curve.step))
+    compared = np.flatnonzero(np.isin(curve.step, curve.step[~is_live]))
+    order = compared[np.lexsort((~is_live[compared], curve.value[compared], curve.step[compared]))]
     replaced = np.sort(order[_differs_from_previous(curve, order) & ~is_live[order]])
-    return curve[live], curve[replaced[np.argsort(curve.step[replaced], kind="stable")]]
+    return replaced[np.argsort(curve.step[replaced], kind="stable")]
 
 
 def _differs_from_previous(curve: Curve, order: Ints) -> Mask:
@@ -111,23 +113,30 @@ def _falls(steps: Ints) -> Ints:
     return falls if len(falls) <= 2 * repeats + 2 else falls[:0]
 
 
-def _attempt_starts(sheet: Sheet, before: Ints, after: Ints, purged_at: Ints) -> Ints:
-    """Where each new attempt begins, between the leading rows `before` and `after` its fall.
-
-    Other keys can come first, such as an evaluation before the first update.
-    """
-    if not len(after):
-        return after
-    opens, advances = marked(purged_at, len(sheet) + 1)[:-1], np.zeros(len(sheet), np.bool_)
+def _attempt_starts(sheet: Sheet, lead: Ints, falls: Ints, purged_at: Ints) -> Ints:
+    """Where each new attempt begins. Other keys can come before the leading one, as an opening evaluation does."""
+    if not len(falls):
+        return falls
+    step, reached, fallen = sheet.step, _reached(sheet, lead), lead[falls]
+    attempt = _count_up(fallen, len(sheet))
+    goes_back, advances = np.zeros(len(sheet), np.bool_), np.zeros(len(sheet), np.bool_)
     for rows in sheet.row_sets():
-        moves = np.diff(sheet.step[rows])
-        opens[rows[1:][moves < 0]] = True
-        advances[rows[1:][moves > 0]] = True
-    next_fall = after[np.minimum(np.searchsorted(after, np.arange(len(sheet))), len(after) - 1)]
-    opens |= ~advances & ((sheet.step == 0) | (sheet.step == sheet.step[next_fall]))
-    opens[after] = True
+        moves, later = np.diff(step[rows]), rows[1:]
+        # A sparse key's first point in an attempt goes back however late it comes, so that alone shows nothing.
+        telling = (np.diff(attempt[rows]) == 0) | (step[later] > 2 * reached[later])
+        goes_back[later[(moves < 0) & telling]] = True
+        advances[later[moves > 0]] = True
+    next_start = step[fallen[np.minimum(attempt, len(fallen) - 1)]]
+    opens = (goes_back | (~advances & ((step == 0) | (step == next_start)))) & (step != reached)
+    opens |= marked(np.concatenate((fallen, purged_at)), len(sheet) + 1)[:-1]
     openings = np.flatnonzero(opens)
-    return openings[np.searchsorted(openings, before, side="right")]
+    return openings[np.searchsorted(openings, lead[falls - 1], side="right")]
+
+
+def _reached(sheet: Sheet, lead: Ints) -> Ints:
+    """For each entry, the leading key's latest step."""
+    previous = latest(marked(lead, len(sheet)))
+    return np.where(previous >= 0, sheet.step[previous], 0)
 
 
 def _count_up(starts: Ints, entries: int) -> Ints:
@@ -136,15 +145,16 @@ def _count_up(starts: Ints, entries: int) -> Ints:
 
 def _progress(sheet: Sheet, lead: Ints) -> Ints:
     """Each entry's step, or the leading key's where the entry is ahead of it and so counts in another unit."""
-    index = np.cumsum(marked(lead, len(sheet)))
-    previous = np.where(index > 0, sheet.step[latest(marked(lead, len(sheet)))], 0)
-    following = sheet.step[lead[np.minimum(index, len(lead) - 1)]]
-    return np.where(sheet.step <= np.maximum(previous, following), sheet.step, previous)
+    reached = _reached(sheet, lead)
+    following = sheet.step[lead[np.minimum(_count_up(lead, len(sheet)), len(lead) - 1)]]
+    return np.where(sheet.step <= np.maximum(reached, following), sheet.step, reached)
 
 
 def _cut_steps(starts: Ints, steps: Ints, training: Ints) -> Ints:
     """For each entry, the lowest step that a later attempt of its training went back to."""
     entries = len(training)
+    if not len(starts):
+        return np.broadcast_to(_NEVER, entries)
     order = np.argsort(starts, kind="stable")
     starts, steps = starts[order], steps[order]
     owners = training[np.minimum(starts, entries - 1)].tolist()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -68,15 +68,6 @@ class Sheet:
             for label, which, rows in shares[id(series.rows)]:
                 sheets[label].series.append(Series(series.key, series.name, series.split, rows, series.values[which]))
         return {label: sheet for label, sheet in sheets.items() if sheet.series}
-
-    def reordered(self, order: Ints) -> Sheet | None:
-        """The entries in another order, unless that would change the order of some key's own numbers."""
-        place = np.empty(len(self), np.int64)
-        place[order] = np.arange(len(self))
-        moved = {id(rows): place[rows] for rows in self.row_sets()}
-        if not all(map(rises, moved.values())):
-            return None
-        return replace(self._entries(order), series=[item._replace(rows=moved[id(item.rows)]) for item in self.series])
 
     def _entries(self, rows: Ints) -> Sheet:
         arrays: dict[str, Any] = {

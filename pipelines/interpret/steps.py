@@ -3,7 +3,7 @@
 import numpy as np
 
 from runlake.pipelines.interpret.columns import Counting
-from runlake.pipelines.interpret.sheet import Sheet, Unit, at, latest, marked, same, stretch_starts
+from runlake.pipelines.interpret.sheet import Sheet, Unit, at, latest, marked, rises, same, stretch_starts
 from runlake.pipelines.readers.log import Floats, Ints, Log, Mask
 
 # Above this, float64 no longer holds every whole number.
@@ -74,7 +74,7 @@ def _logged_steps(sheet: Sheet, counter: Floats, counting: Counting, log: Log) -
 
 
 def _restarts_each_epoch(sheet: Sheet, counter: Floats, epoch: Floats) -> bool:
-    if (counter[1:] > counter[:-1]).all():
+    if rises(counter) or (epoch > np.floor(epoch)).any():
         return False
     rows = sheet.main_series().rows
     counter, epoch = at(counter, rows), at(epoch, rows)
@@ -82,7 +82,7 @@ def _restarts_each_epoch(sheet: Sheet, counter: Floats, epoch: Floats) -> bool:
     counter, epoch = counter[known], epoch[known]
     turns = np.flatnonzero(epoch[1:] > epoch[:-1])
     restarts = np.count_nonzero(counter[turns + 1] <= counter[turns])
-    return bool(2 * restarts > len(turns) and (epoch == np.floor(epoch)).all())
+    return bool(2 * restarts > len(turns))
 
 
 def _running_count(counter: Floats, epoch: Floats) -> Floats:

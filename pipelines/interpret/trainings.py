@@ -6,7 +6,7 @@ import numpy as np
 
 from runlake.pipelines import readers
 from runlake.pipelines.interpret.columns import Columns, sort_columns
-from runlake.pipelines.interpret.facts import config_params, describe, text_params
+from runlake.pipelines.interpret.facts import config_params, describe, has_own_counter, text_params
 from runlake.pipelines.interpret.groups import take_group, take_named_group
 from runlake.pipelines.interpret.names import name_series
 from runlake.pipelines.interpret.repeats import separate_trainings, settle
@@ -28,8 +28,12 @@ def interpret(log: Log, format: str, settings: Settings) -> list[Training]:
         trainings = [Training(format, log.step_unit)]
     for training in trainings:
         training.params |= log.params
-    for training in {training.group: training for training in trainings}.values():
-        training.facts = training.facts.updated(log.facts)
+    firsts = {training.group: training for training in reversed(trainings)}
+    for last in {training.group: training for training in trainings}.values():
+        started_at = last.facts.started_at
+        last.facts = last.facts.updated(log.facts)
+        if last is not firsts[last.group]:
+            last.facts.started_at = started_at
     return trainings
 
 
@@ -46,17 +50,17 @@ def _read_trainings(log: Log, format: str, settings: Settings) -> list[Training]
     if groups is None and log.snapshot is None:
         groups = take_group(sheet, labels)
 
-    found = list(_separate(columns, groups, log))
-    parts = [part.entry for _, _, part in found]
+    separated = list(_separate(columns, groups, log))
+    parts = [part.entry for _, _, part in separated]
     configured = config_params(columns.config, log.entries, parts)
     written, constant = text_params(labels, parts)
     for key, cells in columns.texts.items():
-        if found and key != phase and key not in constant:
+        if separated and key != phase and key not in constant:
             count = len(cells) - cells.null_count
             log.file.reject("a column of text", key=key, raw=first_text(cells), count=count, fault=False)
 
     trainings = []
-    for (group, unit, part), numbers, texts in zip(found, configured, written, strict=True):
+    for (group, unit, part), numbers, texts in zip(separated, configured, written, strict=True):
         training = Training(format, unit, params=numbers | texts, group=group)
         _add_curves(training, part, log, settings)
         training.facts = describe(training, part, log)
@@ -89,7 +93,8 @@ def _add_curves(training: Training, sheet: Sheet, log: Log, settings: Settings) 
     for name, series in zip(name_series(sheet.series, settings.aliases), sheet.series, strict=True):
         shared = axes[id(series.rows)]
         origins = tuple(Origin(series.key, digest, reader) for digest in shared.digests)
-        curve = Curve.of(shared.step, series.values, origins[0], shared.epoch, shared.wall_time)
+        epoch = None if training.step_unit == "epoch" and has_own_counter(series.key, log) else shared.epoch
+        curve = Curve.of(shared.step, series.values, origins[0], epoch, shared.wall_time)
         if shared.origin is not None:
             curve = Curve(curve.step, curve.value, curve.epoch, curve.wall_time, shared.origin, origins)
         if not shared.settled:

@@ -23,7 +23,8 @@ _SPELLINGS: dict[Kind, str] = {
     "planned_steps": "maxsteps totalsteps maxiter maxiters maxiterations totaliters totaliterations numtrainingsteps",
     "planned_epochs": "maxepochs maxepoch totalepochs numepochs numtrainepochs",
     "group": """run runid runname experiment exp expname trial trialid model modelname method algorithm algo variant
-        optimizer dataset fold kfold foldid foldidx cvfold seed randomseed repeat rank localrank worker client clientid""",
+        optimizer dataset fold kfold foldid foldidx cvfold seed randomseed repeat rank localrank worker
+        client clientid""",
 }
 CONFIG_PREFIX = re.compile(r"^(ray/tune/)?(config|hparams|hyperparameters|args)[./]", re.IGNORECASE)
 _COUNTER_PREFIX = re.compile(r"^(ray_tune|train|trainer|training|time|progress)_")
@@ -40,7 +41,7 @@ TIMES = ("time", "time_s", "time_sec", "time_seconds", "seconds", "runtime")
 TIME_WORDS = frozenset(("time", "elapsed", "remaining", "eta", "duration", "runtime"))
 
 # Ray Tune writes these into every result. They change on a resume, and tell no runs apart.
-PROCESS_KEYS = frozenset(("pid", "hostname", "node_ip", "experiment_id"))
+PROCESS_KEYS = frozenset(("pid", "hostname", "node_ip", "experiment_id", "experiment_tag"))
 STOP_FLAGS = {"done": "training_iteration"}
 """A flag that ends training, and the key by which its writer is known."""
 
@@ -52,8 +53,8 @@ SPLITS = {
 PHASE_KEYS = frozenset(("phase", "split", "mode", "stage", "set", "subset"))
 
 SCORES = frozenset(
-    """acc accuracy acc1 acc5 top1 top5 f1 auc auroc precision recall mae mse rmse mape miou iou dice psnr ssim map map50
-    wer cer bleu rouge rouge1 rouge2 rougel pearson spearmanr matthews ppl perplexity 准确率""".split()  # noqa: SIM905
+    """acc accuracy acc1 acc5 top1 top5 f1 auc auroc precision recall mae mse rmse mape miou iou dice psnr ssim map
+    map50 wer cer bleu rouge rouge1 rouge2 rougel pearson spearmanr matthews ppl perplexity 准确率""".split()  # noqa: SIM905
 )
 LOSSES = frozenset(("loss", "losses", "logloss", "nll", "elbo", "损失"))
 # These also name columns of data sets.
@@ -73,8 +74,8 @@ _ROLES = {word: Role(kind, rank) for kind, words in _SPELLINGS.items() for rank,
 @lru_cache(maxsize=1 << 16)
 def snake(key: str) -> str:
     """Lower snake case, in any script."""
-    # Two small letters must come first, so that `mAP` and `IoU` stay whole.
-    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", unicodedata.normalize("NFKC", key)).lower()
+    # Two small letters must come first, so that `mAP` and `IoU` stay whole, as `rougeL` does.
+    text = re.sub(r"(?<=[a-z]{2})(?<![Rr]ouge)(?=[A-Z])", "_", unicodedata.normalize("NFKC", key)).lower()
     kept = (letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in text)
     return "_".join("".join(kept).split())
 
