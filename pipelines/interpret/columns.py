@@ -1,21 +1,18 @@
 """Sorts a log's columns into axes, metrics, configuration and text."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from runlake.pipelines.interpret import clock
+from runlake.pipelines.interpret.counters import Counting, counts_up, take_counters
 from runlake.pipelines.interpret.durations import read_durations
-from runlake.pipelines.interpret.sheet import Series, Sheet, at, spread, stretch_starts
-from runlake.pipelines.interpret.texts import first_text, plain, read_counter
-from runlake.pipelines.interpret.vocabulary import PROCESS_KEYS, Kind, role, snake
-from runlake.pipelines.readers.file import Unreadable
+from runlake.pipelines.interpret.sheet import Series, Sheet, at, positions, spread, stretch_starts
+from runlake.pipelines.interpret.texts import first_text, plain, read_counter, to_labels
+from runlake.pipelines.interpret.vocabulary import NAME_KEYS, PROCESS_KEYS, VALUE_KEYS, is_metric, role, snake
 from runlake.pipelines.readers.log import Column, Floats, Log
-
-Counting = Literal["marked", "step", "batch", "none"]
 
 
 @dataclass
@@ -30,13 +27,14 @@ class Columns:
 def sort_columns(log: Log) -> Columns:
     numbers = [column for column in log.numbers if len(column.rows)]
     texts = {key: plain(cells) for key, cells in log.texts.items() if cells.null_count < len(cells)}
+    _widen_long_table(log, numbers, texts)
     sheet = Sheet(np.arange(log.entries), [])
     sheet.wall_time = log.wall_time if log.wall_time is not None else _take_clock(log, numbers, texts)
     numbers += _numbers_in_texts(log, texts)
-    counting = _take_counters(log, numbers, sheet)
+    counting = take_counters(log, numbers, sheet)
     columns = Columns(sheet, counting, texts=texts)
     for column in numbers:
-        planned = role(column.key).kind in ("planned_steps", "planned_epochs") and not _counts(column)
+        planned = role(column.key).kind in ("planned_steps", "planned_epochs") and not counts_up(column)
         configured = role(column.key).kind == "config"
         if planned or configured or column.key in PROCESS_KEYS:
             columns.config.append(column)
@@ -47,15 +45,23 @@ def sort_columns(log: Log) -> Columns:
     return columns
 
 
-def named_by_setting(setting: str, name: str, keys: list[str]) -> str:
-    """The key that a `step` or `group` setting means."""
-    for key in (*(key for key in keys if key == name), *(key for key in keys if snake(key) == snake(name))):
-        return key
-    shown = ", ".join(keys[:20]) + (", ..." if len(keys) > 20 else "")
-    raise Unreadable(
-        f"the setting `{setting} = {name!r}` names none of its columns ({shown}). "
-        "Correct it in runlake.toml, or narrow its glob."
-    )
+def _widen_long_table(log: Log, numbers: list[Column], texts: dict[str, pa.Array]) -> None:
+    """Replaces a column of names and a column of values by one column for each name."""
+    keys = [key for key in texts if snake(key) in NAME_KEYS and key != log.file.settings.group]
+    value = next((column for column in numbers if keys and snake(column.key) in VALUE_KEYS), None)
+    if value is None:
+        return
+    for key in keys:
+        names = to_labels(texts[key])
+        if names is None or not (snake(key) in ("metric", "tag") or any(map(is_metric, names.values))):
+            continue
+        numbers[:] = [column for column in numbers if column is not value]
+        numbers += [
+            Column(names.values[code - 1] if code else value.key, value.rows[which], value.values[which], value.split)
+            for code, which in positions(names.codes[value.rows] + 1)
+        ]
+        del texts[key]
+        return
 
 
 def _numbers_in_texts(log: Log, texts: dict[str, pa.Array]) -> list[Column]:
@@ -87,75 +93,6 @@ def _column(key: str, values: Floats) -> Column:
 
 def _reject_unread(log: Log, key: str, cells: pa.Array, values: Floats, reason: str) -> None:
     log.reject(np.flatnonzero(np.isnan(values) & cells.is_valid().to_numpy(zero_copy_only=False)), reason, key=key)
-
-
-def _take_counters(log: Log, numbers: list[Column], sheet: Sheet) -> Counting:
-    """Moves the step and epoch columns from `numbers` to the sheet. Counters that are not chosen stay metrics."""
-    step = None
-    if log.file.settings.step is not None and log.snapshot is None:
-        key = named_by_setting("step", log.file.settings.step, [column.key for column in numbers])
-        step = next(column for column in numbers if column.key == key)
-    chose_epoch = step is not None and role(step.key).kind == "epoch"
-    epoch = step if chose_epoch else _best(numbers, "epoch")
-    if epoch is not None:
-        sheet.epoch = _take(numbers, epoch, log.entries)
-    if chose_epoch:
-        return "none"
-    if step is None and log.step is not None:
-        sheet.step = log.step
-        numbers[:] = [column for column in numbers if not _repeats_step(column, log)]
-        return "marked"
-    # `total_steps` is the plan in most logs, and the count so far in some.
-    step = step or _best(numbers, "step") or _best([item for item in numbers if _counts(item)], "planned_steps")
-    counter = step or (_best(numbers, "batch") if epoch is not None else None)
-    if counter is None:
-        return "none"
-    sheet.counter = _take(numbers, counter, log.entries)
-    return "batch" if step is None else "step"
-
-
-def _best(numbers: list[Column], kind: Kind) -> Column | None:
-    candidates = [column for column in numbers if role(column.name or column.key).kind == kind]
-    if len(candidates) < 2:
-        return candidates[0] if candidates else None
-    fullest = max(len(column.rows) for column in candidates)
-
-    def rank(column: Column) -> tuple[bool, bool, int, int]:
-        stands_still = len(column.rows) > 2 and column.values.min() == column.values.max()
-        return 2 * len(column.rows) <= fullest, stands_still, role(column.name or column.key).rank, len(column.key)
-
-    return min(candidates, key=rank)
-
-
-def _take(numbers: list[Column], chosen: Column, entries: int) -> Floats:
-    """Removes `chosen`, with any column that is the same axis under another split or in other rows."""
-    values = spread(chosen.rows, chosen.values, entries)
-    kept = []
-    for column in numbers:
-        if column is chosen:
-            continue
-        if role(chosen.key).kind and role(column.key) == role(chosen.key):
-            known = values[column.rows]
-            if (np.isnan(known) | (known == column.values)).all():
-                values = values.copy()
-                values[column.rows] = column.values
-                continue
-        kept.append(column)
-    numbers[:] = kept
-    return values
-
-
-def _repeats_step(column: Column, log: Log) -> bool:
-    if role(column.key).kind != "step" or log.step is None:
-        return False
-    return np.array_equal(column.values, at(log.step, column.rows))
-
-
-def _counts(column: Column) -> bool:
-    """Whether a column that is named like a plan changes in most rows."""
-    if role(column.key).kind not in ("planned_steps", "planned_epochs"):
-        return False
-    return 2 * (len(stretch_starts(column.values)) - 1) >= len(column.values)
 
 
 def _take_clock(log: Log, numbers: list[Column], texts: dict[str, pa.Array]) -> Floats | None:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from runlake.pipelines.interpret.columns import Columns, named_by_setting
+from runlake.pipelines.interpret.columns import Columns
+from runlake.pipelines.interpret.counters import named_by_setting
 from runlake.pipelines.interpret.sheet import Series, Sheet, at, rises
 from runlake.pipelines.interpret.texts import Labels
 from runlake.pipelines.interpret.vocabulary import PROCESS_KEYS, role
@@ -57,7 +58,11 @@ def _number_labels(rows: Ints, values: Floats, entries: int) -> Labels:
 
 def _repeating_places(sheet: Sheet, rows: Ints) -> Ints | None:
     """A number for each different epoch and step among `rows`, if some occur twice."""
-    axes = [at(axis, rows) for axis in (sheet.step, sheet.counter, sheet.epoch) if axis is not None and len(axis)]
+    axes = [
+        at(axis, rows)
+        for axis in (sheet.step, sheet.counter, sheet.epoch, sheet.cycle)
+        if axis is not None and len(axis)
+    ]
     if not axes or rises(axes[0]):
         return None
     places = np.zeros(len(rows), np.int64)

@@ -36,6 +36,8 @@ class Sheet:
     counter: Floats | None = None
     """The logged step or batch, NaN where it is missing."""
     epoch: Floats | None = None
+    cycle: Floats | None = None
+    """An episode or round, with each of which the steps or epochs may start over."""
     wall_time: Floats | None = None
     step: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     """Empty until the steps are counted."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runlake.pipelines.interpret.columns import Counting
+from runlake.pipelines.interpret.counters import Counting
 from runlake.pipelines.interpret.sheet import Sheet, Unit, at, latest, marked, rises, same, stretch_starts
 from runlake.pipelines.readers.log import Floats, Ints, Log, Mask
 
@@ -13,6 +13,10 @@ _LARGEST_STEP = 2**53
 def count_steps(sheet: Sheet, counting: Counting, log: Log) -> tuple[Sheet | None, Unit]:
     """The sheet with its steps, less the entries that have none. Those are rejected."""
     unit: Unit = "step"
+    if sheet.cycle is not None and sheet.counter is not None and sheet.epoch is None:
+        sheet.counter = _counted_on(sheet, sheet.counter, sheet.cycle)
+    elif sheet.cycle is not None and sheet.epoch is not None:
+        sheet.epoch = _counted_on(sheet, sheet.epoch, sheet.cycle)
     if counting == "marked":
         sheet.epoch = _epochs_of_marked_steps(sheet, log)
         if sheet.step.min() >= 0 and sheet.step.max() <= _LARGEST_STEP:
@@ -25,8 +29,7 @@ def count_steps(sheet: Sheet, counting: Counting, log: Log) -> tuple[Sheet | Non
     else:
         sheet.step = _row_numbers(sheet)
         return sheet, "row"
-    with np.errstate(invalid="ignore"):
-        sheet.step = logged.astype(np.int64)
+    sheet.step = logged.astype(np.int64)
     sheet.counter = None
     good = (sheet.step == logged) & (logged >= 0) & (logged <= _LARGEST_STEP)
     if good.all():
@@ -57,8 +60,7 @@ def _epochs_of_marked_steps(sheet: Sheet, log: Log) -> Floats | None:
 def _logged_steps(sheet: Sheet, counter: Floats, counting: Counting, log: Log) -> Floats:
     if sheet.epoch is None:
         return counter
-    if _restarts_each_epoch(sheet, counter, sheet.epoch):
-        counter = _running_count(counter, sheet.epoch)
+    counter = _counted_on(sheet, counter, sheet.epoch)
     if not (missing := np.isnan(counter)).any():
         return counter
     # Rows that close an epoch often have no step. Other rows that lack one are faulty.
@@ -73,11 +75,22 @@ def _logged_steps(sheet: Sheet, counter: Floats, counting: Counting, log: Log) -
     return np.where(closing, np.where(before < 0, 0, counter[before]), counter)
 
 
-def _restarts_each_epoch(sheet: Sheet, counter: Floats, epoch: Floats) -> bool:
+def _counted_on(sheet: Sheet, counter: Floats, epoch: Floats) -> Floats:
+    """The counter, as a running count where it restarts with each epoch."""
     if rises(counter) or (epoch > np.floor(epoch)).any():
-        return False
-    rows = sheet.main_series().rows
-    counter, epoch = at(counter, rows), at(epoch, rows)
+        return counter
+    main = sheet.main_series().rows
+    if _restarts_each_epoch(at(counter, main), at(epoch, main)):
+        return _running_count(counter, epoch)
+    # Evaluation rows may count their own batches beside the training's global step.
+    logged, counter, taken = counter, counter.copy(), marked(main, len(sheet))
+    for rows in sheet.row_sets():
+        if not taken[rows].any() and _restarts_each_epoch(logged[rows], epoch[rows]):
+            counter[rows], taken[rows] = _running_count(logged[rows], epoch[rows]), True
+    return counter
+
+
+def _restarts_each_epoch(counter: Floats, epoch: Floats) -> bool:
     known = ~np.isnan(counter + epoch)
     counter, epoch = counter[known], epoch[known]
     turns = np.flatnonzero(epoch[1:] > epoch[:-1])

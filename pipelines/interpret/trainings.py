@@ -23,7 +23,9 @@ from runlake.pipelines.training import Curve, Origin, Training
 
 def interpret(log: Log, format: str, settings: Settings) -> list[Training]:
     """The trainings in a log, oldest first within each group. What cannot be placed is rejected in its file."""
-    trainings = _read_trainings(log, format, settings) if log.entries else []
+    # Any column may hold NaN or infinities.
+    with np.errstate(invalid="ignore", over="ignore"):
+        trainings = _read_trainings(log, format, settings) if log.entries else []
     if not trainings and log.declared:
         trainings = [Training(format, log.step_unit)]
     for training in trainings:

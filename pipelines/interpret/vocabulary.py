@@ -5,12 +5,12 @@ import unicodedata
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-Kind = Literal["step", "epoch", "batch", "clock", "planned_steps", "planned_epochs", "config", "group", ""]
+Kind = Literal["step", "epoch", "batch", "cycle", "clock", "planned_steps", "planned_epochs", "config", "group", ""]
 
 # Spelled without separators, and best first: of several columns of one kind, the earliest listed is used.
 _SPELLINGS: dict[Kind, str] = {
-    "step": """globalstep globalsteps globalstepmaxsteps currentsteps currentstep step steps trainstep trainsteps
-        trainingstep trainingsteps optimizerstep optimstep optstep stepnum stepnumber stepno stepid stepidx stepcount
+    "step": """globalstep globalsteps globalstepmaxsteps currentsteps currentstep step steps
+        optimizerstep optimstep optstep stepnum stepnumber stepno stepid stepidx stepcount
         trainingiteration totaltimesteps timestepstotal globaliter globaliteration iteration iter iterations iters itr
         iternum iterationnum iterationnumber iterno iteridx timesteps timestep numtimesteps totalenvsteps envsteps
         envstep numupdates update updates updatestep gradientstep gradstep numsteps numstep nsteps numiter niter
@@ -18,16 +18,19 @@ _SPELLINGS: dict[Kind, str] = {
     "epoch": """epoch currentepoch epochnum epochnumber epochno epochid epochidx epochindex epochs numepoch nepoch
         epoche época epoca époque epoque эпоха 轮次 轮数 エポック 에폭""",
     "batch": "batchidx batch batchindex batchid batchnum batchnumber batchno minibatch",
+    "cycle": "episode episodes episodenum episodeid round roundnum commround generation cycle",
     "clock": """walltime timestamp timestamputc unixtime datetime ts createdat loggedat logtime currenttime wallclock
         date time timestampms datum fecha 时间 日期""",
     "planned_steps": "maxsteps totalsteps maxiter maxiters maxiterations totaliters totaliterations numtrainingsteps",
     "planned_epochs": "maxepochs maxepoch totalepochs numepochs numtrainepochs",
     "group": """run runid runname experiment exp expname trial trialid model modelname method algorithm algo variant
         optimizer dataset fold kfold foldid foldidx cvfold seed randomseed repeat rank localrank worker
-        client clientid""",
+        client clientid stage""",
 }
 CONFIG_PREFIX = re.compile(r"^(ray/tune/)?(config|hparams|hyperparameters|args)[./]", re.IGNORECASE)
-_COUNTER_PREFIX = re.compile(r"^(ray_tune|train|trainer|training|time|progress)_")
+_COUNTER_PREFIX = re.compile(
+    r"^(ray_tune|train|trainer|training|time|progress)_|^(eval|val|valid|validation|test)_(?=(global_)?step$|epoch$)"
+)
 
 ELAPSED_TIMES = (
     *("time_total_s", "time_time_elapsed", "time_elapsed", "elapsed_time", "elapsed", "elapsed_s", "elapsed_sec"),
@@ -50,6 +53,9 @@ SPLITS = {
     **dict.fromkeys(("eval", "evaluation", "val", "valid", "validation", "validate", "dev", "验证", "验证集"), "eval"),
     **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
 }
+NAME_KEYS = frozenset(("metric", "metric_name", "tag", "key", "variable", "measure", "name"))
+VALUE_KEYS = frozenset(("value", "metric_value"))
+"""The two columns of a long table, which has a row for each metric and step."""
 PHASE_KEYS = frozenset(("phase", "split", "mode", "stage", "set", "subset"))
 
 SCORES = frozenset(

@@ -182,6 +182,7 @@ def test_no_jumble_of_columns_loses_a_number_or_repeats_a_step():
     axes = {
         "step": [0, 1, 2, 3, 4, 5, None, -1, 0.5, math.nan],
         "epoch": [0, 1, 1, 2, None, math.inf],
+        "episode": [0, 1, 2, None],
         "batch": [0, 1, 2, None],
         "mode": ["train", "val", "warmup", None],
         "model": ["a", "b"],

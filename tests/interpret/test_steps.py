@@ -46,7 +46,12 @@ def test_the_best_counter_is_the_step_and_the_others_are_metrics(header, chosen,
         ("epoch,batch_idx", [(0, 0), (0, 1), (1, 0), (1, 1)], "step", [0, 1, 2, 3]),
         ("epoch,step", [(1, 10), (1, 20), (2, 10), (2, 20)], "step", [10, 20, 30, 40]),
         ("epoch,step", [(1, 10), (1, 20), (2, 30)], "step", [10, 20, 30]),
-        ("epoch,step", [(1, 50), (2, 50), (3, 50)], "step", [50, 100, 150]),
+        ("epoch,step", [(1, 50), (2, 50), (3, 50)], "epoch", [1, 2, 3]),
+        ("epoch,batch", [(0, 32), (1, 32)], "epoch", [0, 1]),
+        ("episode,steps", [(0, 12), (1, 9), (2, 14), (3, 9)], "row", [1, 2, 3, 4]),
+        ("episode,steps", [(0, 12), (1, 21), (2, 35)], "step", [12, 21, 35]),
+        ("episode,step", [(0, 0), (0, 1), (1, 0), (1, 1)], "step", [0, 1, 2, 3]),
+        ("round,epoch", [(0, 1), (0, 2), (1, 1), (1, 2)], "epoch", [1, 2, 3, 4]),
         ("total_steps", [(100,), (200,), (300,)], "step", [100, 200, 300]),
         ("step", [(3,), (1,), (2,)], "step", [1, 2, 3]),
     ],
@@ -76,6 +81,23 @@ def test_rows_that_close_an_epoch_go_at_the_preceding_step():
     log = log_of([{"epoch": 1, "step": 10, "loss": 2}, {"epoch": 1, "val_loss": 3}])
     assert points(only(log).curves)["eval/loss"] == [(10, 3)]
     assert log.file.repairs == ["epoch rows placed at the preceding step"]
+
+
+def test_evaluation_batches_count_on_beside_a_global_step():
+    rows = [(1, "train", 5, 1), (1, "val", 0, 2), (1, "val", 1, 3), (2, "train", 10, 4), (2, "val", 0, 5)]
+    found = points(only(table("epoch,phase,step,loss", *rows)).curves)
+    assert found == {"train/loss": [(5, 1), (10, 4)], "eval/loss": [(0, 2), (1, 3), (2, 5)]}
+
+
+def test_each_split_may_have_its_own_step_column():
+    log = log_of([{"train/step": 1, "train/loss": 2}, {"val/step": 1, "val/loss": 3}])
+    assert points(only(log).curves) == {"train/loss": [(1, 2)], "eval/loss": [(1, 3)]}
+
+
+def test_a_long_table_has_a_metric_for_each_name():
+    log = table("step,tag,value", (1, "loss", 2), (1, "val_acc", 0.5), (2, "loss", 1), (2, None, 7))
+    expected = {"train/loss": [(1, 2), (2, 1)], "eval/accuracy": [(1, 0.5)], "train/value": [(2, 7)]}
+    assert points(only(log).curves) == expected
 
 
 def test_a_marked_step_shares_the_epoch_logged_at_it():
