@@ -43,7 +43,9 @@ def _mismatch(training: Training, summary: Summary, name: Name, chosen_step: int
         return None
     step, value = finite_points(training.curves[name])
     # Up to version 4.46 only evaluations at a save compete. Whatever the interval, it divides the chosen step.
-    every = facts.save_steps if facts.save_steps and chosen_step % facts.save_steps == 0 else chosen_step
+    every = (
+        facts.save_steps if chosen_step and facts.save_steps and chosen_step % facts.save_steps == 0 else chosen_step
+    )
     rivals = (step > 0) & (step % max(every, 1) == 0) & (step <= (facts.last_step or step[-1]))
     gains = (facts.best_metric - value) * (1 if row["goal"] == "min" else -1)
     # Saves by the epoch can miss every multiple, but being the worst of several evaluations is proof enough.
@@ -62,8 +64,8 @@ def _mismatch(training: Training, summary: Summary, name: Name, chosen_step: int
 
 def _missing(training: Training, summary: Summary, name: Name | None, best_step: int) -> Finding | None:
     kept = {checkpoint.step for checkpoint in training.checkpoints if checkpoint.on_disk and not checkpoint.abandoned}
-    # With no checkpoint ever seen, the log was copied away from its weights and says nothing about them.
-    if not training.checkpoints or best_step in kept:
+    # Without numbered checkpoints this is a copy of the log or a Hub repository, which says nothing about the weights.
+    if best_step in kept or not any(_CHECKPOINT_STEP.search(checkpoint.path) for checkpoint in training.checkpoints):
         return None
     message = f"The trainer's best checkpoint, checkpoint-{best_step}, is not in the run's folder."
     advice = "Restore it from a backup."

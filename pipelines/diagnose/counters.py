@@ -9,11 +9,7 @@ from runlake.pipelines.readers.log import Floats, Ints
 from runlake.pipelines.training import Curve, Name, Training
 
 # By preference. The macro `at_tokens` has the same list.
-TOKEN_COUNTERS = ("num_input_tokens_seen", "num_tokens", "tokens_seen", "total_tokens", "consumed_tokens", "tokens")
-_ELAPSED = ("runtime", "time_total_s", "time_elapsed", "time_time_elapsed", "elapsed_time", "elapsed", "total_time")
-_ELAPSED_OR_DURATION = ("time", "epoch_time", "duration", "seconds", "time_s", "time_sec")
-# Detectron2 and MMEngine log these beside a `time` that is the mean of one iteration, not the time between two rows.
-_BESIDE_ITERATION_TIME = (Name("train", "data_time"), Name("train", "eta_seconds"))
+_TOKEN_COUNTERS = ("num_input_tokens_seen", "num_tokens", "tokens_seen", "total_tokens", "consumed_tokens", "tokens")
 _PAUSE_S = 3600
 _PAUSE_GAPS = 100
 
@@ -29,8 +25,8 @@ class Counter(NamedTuple):
     """The index of the last point of each attempt but the final one."""
 
 
-def counters_of(training: Training, metrics: tuple[str, ...]) -> list[Counter]:
-    names = [name for metric in metrics if (name := Name("train", metric)) in training.curves]
+def token_counters(training: Training) -> list[Counter]:
+    names = [name for metric in _TOKEN_COUNTERS if (name := Name("train", metric)) in training.curves]
     return [counter for name in names if (counter := _as_counter(name, training.curves[name]))]
 
 
@@ -40,14 +36,10 @@ def runtime_of(training: Training, started_at: float | None, ended_at: float | N
         return training.facts.runtime_s
     if (reported := training.curves.get(Name("summary", "train_runtime"))) is not None:
         return float(reported.value[-1])
-    if elapsed := counters_of(training, _ELAPSED):
-        return elapsed[0].total
-    if started_at is not None and ended_at is not None and ended_at > started_at:
-        span = ended_at - started_at
-        return span - _paused(training) if span > _PAUSE_S else span
-    if elapsed := counters_of(training, _ELAPSED_OR_DURATION):
-        return elapsed[0].total
-    return _summed_durations(training)
+    if started_at is None or ended_at is None:
+        return None
+    span = ended_at - started_at
+    return span - _paused(training) if span > _PAUSE_S else span
 
 
 def clock_span(training: Training) -> tuple[float | None, float | None]:
@@ -88,14 +80,3 @@ def _paused(training: Training) -> float:
     if not len(gaps) or gaps.max() <= _PAUSE_S:
         return 0
     return float(gaps[gaps > max(_PAUSE_S, _PAUSE_GAPS * float(np.median(gaps)))].sum())
-
-
-def _summed_durations(training: Training) -> float | None:
-    for metric in _ELAPSED_OR_DURATION:
-        curve = training.curves.get(Name("train", metric))
-        if curve is None or not curve.value.min() >= 0:
-            continue
-        if training.step_unit == "step" and any(name in training.curves for name in _BESIDE_ITERATION_TIME):
-            return float((curve.value * np.diff(curve.step, prepend=0)).sum())
-        return float(curve.value.sum())
-    return None

@@ -81,7 +81,7 @@ def _is_placeholder(curve: Curve, count: int) -> bool:
     if len(gaps) < count:
         return False
     intervals = np.unique(np.diff(gaps)).tolist()
-    return gaps.tolist() == [0] or (count >= 3 and len(intervals) == 1 and intervals[0] > 1)
+    return bool(gaps.tolist() == [0] or (count >= 3 and len(intervals) == 1 and intervals[0] > 1))
 
 
 def zero_loss(training: Training, summary: Summary, losses: list[Name]) -> Iterator[Finding]:

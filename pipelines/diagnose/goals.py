@@ -14,7 +14,7 @@ LOSS_WORDS = frozenset({"loss", "losses", "nll", "xent", "crossentropy", "loglos
 # `loss_scale`, `reward_std` and `rewards_rejected` name a measure, but do not say how well the model does.
 _NEUTRAL = """
     std stddev stdev stderr var variance scale scaler weight weights coef coeff lambda threshold thresh count num
-    support time runtime second seconds sec step steps epoch epochs lr grad norm length len size rejected best
+    support time runtime second seconds sec step steps epoch epochs lr grad norm length len size rejected best hist
 """
 _LOWER = """
     error errors err mse rmse mae mape smape msle rmsle mase wape rmspe nmse nrmse mpjpe epe ade fde crps brier ece
@@ -24,7 +24,7 @@ _HIGHER = """
     accuracy accuracies acc f1 fscore fbeta fmeasure precision prec recall sensitivity specificity auc auroc auprc
     aucpr ap map ar iou miou jaccard dice pq bleu sacrebleu rouge rougel rougelsum meteor cider chrf bertscore em
     psnr ssim snr sdr pesq stoi r2 pearson pearsonr spearman spearmanr correlation corr mcc matthews kappa qwk ndcg
-    mrr hits reward rewards rew return returns success winrate fitness top1 top5 macc aacc mdice
+    mrr hits reward rewards rew return returns success winrate fitness top1 top5 macc aacc mdice hellaswag mmlu
 """
 _PHRASES: dict[str, Goal] = {
     "cross_entropy": "min",

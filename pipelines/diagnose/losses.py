@@ -88,20 +88,24 @@ def _left_for_good(value: Floats, levels: Floats) -> int | None:
     best, size = float(levels.min()), len(value) // len(levels)
     # The loss must have grown by half, and given back half of all that it had gained.
     limit = best + 0.5 * max(abs(best), median(value[:3]) - best)
-    if median(value[-3:]) <= limit:
+    if max(median(value[-3:]), levels[-1]) <= limit:
         return None
     lowest, width = len(value) - (len(levels) - int(levels.argmin())) * size, max(len(value) // 10, 10)
-    beyond_noise = best + 6 * noise_of(value[max(lowest - width, 0) : lowest + width])
+    noise = noise_of(value[max(lowest - width, 0) : lowest + width])
     # In a short curve an explosion is most of the measured noise.
     exploded = 20 * float(np.abs(value[:2]).max())
-    limit = max(limit, min(beyond_noise, exploded))
-    start = int(np.flatnonzero(value <= limit)[-1]) + 1
+    start = _after_last_below(value, max(limit, min(best + 6 * noise, exploded)))
     if len(value) - start >= (2 if value[-2:].min() > exploded else min(max(len(value) // 50, 3), 10)):
-        return start
+        # The trouble began when the loss last left its old level, not when it last crossed the limit.
+        return min(start, _after_last_below(value, best + max((limit - best) / 4, 2 * noise)))
     # In a noisy curve single points still reach the old level, so its parts are compared.
-    if size >= 10 and levels[-2:].min() > limit:
-        return len(value) - (len(levels) - 1 - int(np.flatnonzero(levels <= limit)[-1])) * size
+    if size >= 5 and levels[-2:].min() > max(limit, best + (3 if size >= 25 else 6) * noise):
+        return len(value) - (len(levels) - _after_last_below(levels, limit)) * size
     return None
+
+
+def _after_last_below(value: Floats, limit: float) -> int:
+    return len(value) - int((value <= limit)[::-1].argmax())
 
 
 def _spike(name: Name, step: Ints, value: Floats, levels: Floats, unit: str) -> Finding | None:
@@ -109,8 +113,8 @@ def _spike(name: Name, step: Ints, value: Floats, levels: Floats, unit: str) -> 
         return None
     edges = np.arange(0, len(value), _SPIKE_BLOCK)
     highs, lows = np.maximum.reduceat(value, edges), np.minimum.reduceat(value, edges)
-    # Near zero a large ratio is a small change, so a spike must also undo a quarter of the whole descent.
-    least = 0.25 * (_start_of(value) - float(levels.min()))
+    # Near zero a large ratio is a small change, so a spike must also undo a fair share of the whole descent.
+    least = 0.15 * (_start_of(value) - float(levels.min()))
     blocks = np.flatnonzero((highs[1:] > _SPIKE_RATIO * lows[:-1]) & (highs[1:] - lows[:-1] > least)) + 1
     if not len(blocks):
         return None
@@ -125,14 +129,16 @@ def _spike(name: Name, step: Ints, value: Floats, levels: Floats, unit: str) -> 
     at = max(spikes, key=lambda index: value[index] / spikes[index][0])
     level, back_at = spikes[at]
     count = len({end for _, end in spikes.values()})
+    brief = back_at - at <= 1
+    if brief and value[at] < 2 * level:
+        return None
     outcome = f"was back by {unit} {step[back_at]:,}" if back_at < len(value) else "has not come back yet"
     others = f" It is the largest of at least {count} spikes." if count > 1 else ""
     message = (
         f"{label(name)} jumped from about {level:.4g} to {value[at]:.4g} at {unit} {step[at]:,} and {outcome}.{others} "
         "Look at the data and the learning rate there; gradient clipping may help."
     )
-    brief = count == 1 and back_at < len(value) and back_at - at <= 2
-    return Finding("loss_spike", "info" if brief else "warning", name, int(step[at]), message)
+    return Finding("loss_spike", "info" if brief and count == 1 else "warning", name, int(step[at]), message)
 
 
 def _level_under_spike(value: Floats, at: int, least: float) -> float | None:
@@ -141,9 +147,18 @@ def _level_under_spike(value: Floats, at: int, least: float) -> float | None:
     if level <= 0 or value[at] < _SPIKE_RATIO * level or value[at] - level < least:
         return None
     # Ratios to the point two before follow a trend, and judge skewed noise as fairly as even noise.
-    around = np.log(value[max(at - 100, 0) : at + 100].clip(min=level / 1000))
-    changes = np.sort(np.abs(around[2:] - around[:-2]))
-    return level if math.log(value[at] / level) > 4 * changes[int(0.8 * len(changes))] else None
+    first = max(at - 100, 0)
+    around = np.log(value[first : at + 100].clip(min=level / 1000))
+    changes = np.abs(around[2:] - around[:-2])
+    usual = 4 * _upper_fifth(changes)
+    if at >= 30:
+        # One spike often starts a restless stretch, which must not count as its noise.
+        usual = min(usual, 7 * _upper_fifth(changes[at - first - 30 : at - first - 2]))
+    return level if math.log(value[at] / level) > usual else None
+
+
+def _upper_fifth(values: Floats) -> float:
+    return float(np.sort(values)[int(0.8 * len(values))])
 
 
 def _plateau(name: Name, step: Ints, value: Floats, levels: Floats, unit: str) -> Finding | None:
@@ -152,7 +167,7 @@ def _plateau(name: Name, step: Ints, value: Floats, levels: Floats, unit: str) -
         return None
     end, noise = median(levels[-len(levels) // 3 :]), noise_of(value)
     slack = 0.005 * end
-    if _start_of(value) - end > max(3 * noise, slack) or levels[0] - levels.min() > max(3 * noise, slack):
+    if _start_of(value) - end > max(3 * noise, slack) or _start_of(value) - levels.min() > max(4.5 * noise, slack):
         return None
     for part in (20, 4):
         head, tail = value[: max(len(value) // part, 5)], value[-len(value) // 3 :]
@@ -181,13 +196,15 @@ def _evaluation_improves(training: Training, summary: Summary) -> bool:
 
 
 def overfitting(training: Training, summary: Summary, losses: list[Name]) -> Finding | None:
-    row = summary.by_name.get(EVAL_LOSS)
+    # DeiT, MAE and their many descendants call the validation set `test`.
+    name = EVAL_LOSS if EVAL_LOSS in training.curves else Name("test", "loss")
+    row = summary.by_name.get(name)
     if not row or LOSS not in losses or row["goal"] != "min" or row["best_value"] is None:
         return None
     best, best_step = row["best_value"], row["best_step"]
     if best <= 0 or row["last_value"] < 1.1 * best:
         return None
-    step, value = finite_points(training.curves[EVAL_LOSS])
+    step, value = finite_points(training.curves[name])
     at = int(value.argmin())
     tail = value[at + 1 :][-max(len(value) // 10, 2) :]
     # The lowest of many noisy values is luck, so the rise is measured from the level around it.
@@ -200,14 +217,14 @@ def overfitting(training: Training, summary: Summary, losses: list[Name]) -> Fin
         return None
     unit = training.step_unit
     message = (
-        f"{label(EVAL_LOSS)} rose from {best:.4g} at {unit} {best_step:,} to {value[-1]:.4g} at {unit} {step[-1]:,}, "
+        f"{label(name)} rose from {best:.4g} at {unit} {best_step:,} to {value[-1]:.4g} at {unit} {step[-1]:,}, "
         f"while {label(LOSS)} fell from {then:.4g} to {now:.4g}."
     )
-    if better := _peaks_later(summary, (best_step + int(step[-1])) // 2):
+    if better := _peaks_later(summary, name.split, (best_step + int(step[-1])) // 2):
         advice = f"{label(better)} was best later, at {unit} {summary.by_name[better]['best_step']:,}: choose by that."
-        return Finding("overfitting", "info", EVAL_LOSS, best_step, f"{message} But {advice}")
+        return Finding("overfitting", "info", name, best_step, f"{message} But {advice}")
     advice = "Use the earlier checkpoint, stop sooner, or add data or regularisation."
-    return Finding("overfitting", "warning", EVAL_LOSS, best_step, f"{message} {advice}")
+    return Finding("overfitting", "warning", name, best_step, f"{message} {advice}")
 
 
 def _level_at(step: Ints, value: Floats, when: int) -> float:
@@ -215,10 +232,10 @@ def _level_at(step: Ints, value: Floats, when: int) -> float:
     return median(value[max(at - reach, 0) : at + reach + 1]) if len(step) else math.nan
 
 
-def _peaks_later(summary: Summary, step: int) -> Name | None:
+def _peaks_later(summary: Summary, split: str, step: int) -> Name | None:
     """An evaluation score, not a loss, whose best comes after `step`."""
     for name, row in summary.by_name.items():
-        is_score = name.split == "eval" and not is_loss(name.metric) and row["points"] > 2
+        is_score = name.split == split and not is_loss(name.metric) and row["points"] > 2
         if is_score and (row["best_step"] or 0) > step:
             return name
     return None

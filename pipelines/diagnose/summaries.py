@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from runlake.pipelines.diagnose.counters import TOKEN_COUNTERS, Counter, clock_span, counters_of, runtime_of
+from runlake.pipelines.diagnose.counters import Counter, clock_span, runtime_of, token_counters
 from runlake.pipelines.diagnose.goals import Goal, goal_of
 from runlake.pipelines.diagnose.params import model_of, param_row
 from runlake.pipelines.settings import Settings
@@ -15,7 +15,12 @@ from runlake.pipelines.training import EVAL_LOSS, LOSS, Curve, Name, Training
 
 Row = dict[str, Any]
 
-_PLANNED_EPOCHS = ("epochs", "num_epochs", "max_epochs", "n_epochs", "num_train_epochs", "trainer.max_epochs")
+# Params that state the plan. A bare `max_steps` is not among them: in RL it is the length of an episode.
+_PLANS = {
+    "step": "max_iters max_iter max_train_steps num_train_steps total_timesteps trainer.max_steps SOLVER.MAX_ITER",
+    "epoch": "epochs num_epochs n_epochs max_epochs max_epoch total_epochs num_train_epochs trainer.max_epochs",
+    "row": "",
+}
 _YEAR_9999 = 253_370_764_800
 
 
@@ -34,7 +39,7 @@ class Summary:
 def summarise(training: Training, settings: Settings) -> Summary:
     with np.errstate(all="ignore"):
         rows = {name: _curve_row(name, curve, goal_of(name, settings.goals)) for name, curve in training.curves.items()}
-        counters = counters_of(training, TOKEN_COUNTERS)
+        counters = token_counters(training)
         return Summary(_run_row(training, rows, counters), rows, counters)
 
 
@@ -117,13 +122,10 @@ def _status(training: Training, progress: float | None) -> str:
 
 def _planned_steps(training: Training) -> int | None:
     """The plan, in the unit that the run's steps count."""
-    if training.step_unit == "step":
+    if training.step_unit == "step" and training.facts.max_steps is not None:
         return _whole(training.facts.max_steps, 1)
-    if training.step_unit == "epoch":
-        for key in _PLANNED_EPOCHS:
-            if key in training.params:
-                return _whole(param_row(training.params[key])[1], 1)
-    return None
+    stated = (training.params[key] for key in _PLANS[training.step_unit].split() if key in training.params)
+    return next((plan for value in stated if (plan := _whole(param_row(value)[1], 1))), None)
 
 
 def _counts_from_zero(training: Training) -> bool:

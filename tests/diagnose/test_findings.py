@@ -95,6 +95,21 @@ def test_preference_tuning_has_an_ordinary_loss():
     assert found({"loss": 0.693 * noise(200), "rewards_chosen": [1]}) == [("plateau", "warning", 1)]
 
 
+def test_divergence_is_dated_from_when_the_loss_left_its_level():
+    loss = changed(healthy(), 150, np.repeat([7, 1.6, 7, 7, 7], 10) * noise(50))
+    assert found({"loss": loss}) == [("diverged", "error", 151)]
+
+
+def test_a_noisy_loss_that_fell_and_crept_back_has_diverged():
+    trend = np.interp(np.arange(1000), [0, 40, 200, 999], [4.8, 1.8, 1.8, 4.5])
+    assert [kind for kind, _, _ in found({"loss": trend * noise(1000, 0.2)})] == ["diverged"]
+
+
+def test_a_spike_is_not_hidden_by_the_unrest_that_follows():
+    loss = changed(healthy(60), 40, [4, 3, 2.8, 2.4, 1.5, 1, 1, 2.5, 2.9, 1.1])
+    assert found({"loss": loss}) == [("loss_spike", "warning", 41)]
+
+
 def test_a_small_rise_is_no_divergence():
     assert found({"loss": changed(healthy(), 150, 1.3 * noise(50))}) == []
     assert found({"loss": [*np.geomspace(2, 0.001, 50), *[0.004] * 20]}) == []
@@ -109,7 +124,7 @@ def test_spikes():
 
 def test_a_first_loss_or_a_small_bump_is_no_spike():
     assert found({"loss": changed(healthy(), 0, [50, 20])}) == []
-    assert found({"loss": changed(healthy(), 120, [1.3])}) == []
+    assert found({"loss": changed(healthy(), 120, [1.8])}) == []
 
 
 def test_plateau():
@@ -127,6 +142,7 @@ def test_plateau():
 def test_overfitting():
     falling, turning = np.linspace(2, 0.2, 8), [2, 1.5, 1.2, 1.1, 1.2, 1.35, 1.5, 1.7]
     assert found({"loss": falling, "eval/loss": turning}) == [("overfitting", "warning", 4)]
+    assert found({"loss": falling, "test/loss": turning}) == [("overfitting", "warning", 4)]
     assert found({"loss": falling, "eval/loss": turning, "eval/wer": falling}) == [("overfitting", "info", 4)]
     assert found({"loss": falling, "eval/loss": [2, 1.5, 1.2, 1.1, 1.11, 1.12, 1.14, 1.15]}) == [], "a small rise"
     assert found({"loss": falling, "eval/loss": [2, 1.5, 1.2, 1.1, 1.1, 1.1, 1.1, 1.7]}) == [], "one bad evaluation"
@@ -181,16 +197,18 @@ def test_best_mismatch():
     assert best_of("wer", falling, 30) == []
     assert best_of("wer", falling, 40, save_steps=20) == [], "the best of those saved"
     assert best_of("wer", [0.5, 0.4, 0.2], 20, save_steps=20) == [], "the only one saved"
+    assert found({"eval/wer": {0: 0.9, 10: 0.5}}, best_metric=0.9, save_steps=10**30) == [], "before training"
     assert best_of("mystery", falling, 10) == []
     assert best_of("wer", falling, 10, settings=Settings(goals={"wer": "max"})) == []
 
 
 def test_best_missing():
-    values, kept = [0.5, 0.7, 0.6], [Checkpoint(20, "a"), Checkpoint(30, "b")]
+    values, kept = [0.5, 0.7, 0.6], [Checkpoint(20, "a/checkpoint-20"), Checkpoint(30, "a/checkpoint-30")]
     assert best_of("loss", values, 10, checkpoints=kept) == [("best_missing", "warning", 10)]
-    assert best_of("loss", values, 10, checkpoints=[Checkpoint(10, "c", on_disk=False), *kept]) != []
-    assert best_of("loss", values, 10, checkpoints=[Checkpoint(10, "c"), *kept]) == []
+    assert best_of("loss", values, 10, checkpoints=[Checkpoint(10, "a/checkpoint-10", on_disk=False), *kept]) != []
+    assert best_of("loss", values, 10, checkpoints=[Checkpoint(10, "a/checkpoint-10"), *kept]) == []
     assert best_of("loss", values, 10) == [], "only the log was copied"
+    assert best_of("loss", values, 10, checkpoints=[Checkpoint(30, "a/last-checkpoint")]) == [], "a Hub repository"
 
 
 def test_memory_pressure():

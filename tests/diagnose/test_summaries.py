@@ -60,6 +60,7 @@ def test_what_is_unknown_is_none():
         ([1, 2], {"max_steps": 50, "unit": "row"}, ("unknown", 2, None)),
         ([1, 2], {"max_steps": 50, "unit": "epoch"}, ("unknown", 2, None)),
         ([1, 2], {"unit": "epoch", "params": {"epochs": 4}}, ("incomplete", 2, 0.5)),
+        ([0, 3], {"params": {"max_iters": "4"}}, ("finished", 3, 1)),
         ([1, 2], {"params": {"epochs": 4}}, ("unknown", 2, None)),
     ],
 )
@@ -87,11 +88,7 @@ def test_tokens_add_up_the_attempts(counted, tokens):
 @pytest.mark.parametrize(
     ("curves", "seconds"),
     [
-        ({"summary/train_runtime": [90], "time": [1, 2]}, 90),
-        pytest.param({"time": [10, 20, 30, 10, 20]}, 50, id="a clock that restarts"),
-        pytest.param({"time": [30, 10, 12, 11, 13, 9]}, 85, id="durations"),
-        pytest.param({"time": [100, 101, 102]}, 303, id="durations that happen to rise"),
-        pytest.param({"time": {20: 0.5, 40: 0.25}, "data_time": [0.1]}, 15, id="the time of one iteration"),
+        ({"summary/train_runtime": [90], "loss": curve_of([2, 1], wall_time=[1e9, 1e9 + 5])}, 90),
         pytest.param({"loss": curve_of([4, 3, 2, 1], wall_time=[1e9, 1e9 + 5, 1.1e9, 1.1e9 + 5])}, 10, id="a pause"),
         ({"loss": [1]}, None),
     ],
