@@ -1,0 +1,89 @@
+"""Export to a `.duckdb` file that needs no other: real tables, the macros and the user's views."""
+
+import os
+from pathlib import Path
+
+import duckdb
+import msgspec
+
+from runlake.errors import ExportError
+from runlake.schemas.published import MACROS, PUBLISHED
+from runlake.warehouse import definitions, disk
+from runlake.warehouse.connection import open_duckdb
+from runlake.warehouse.definitions import literal
+from runlake.warehouse.export import local, statements
+from runlake.warehouse.export.job import Exported, Job, Stamp, stamp_of
+from runlake.warehouse.export.source import Source, open_bounded
+from runlake.warehouse.manifest import read_snapshot
+
+# In a schema of its own, to keep it out of the list of tables that a BI tool offers.
+_MARKER = "_runlake.export"
+_OBJECTS = """
+select schema_name || '.' || table_name from duckdb_tables() where database_name = current_database()
+union select schema_name || '.' || view_name from duckdb_views() where database_name = current_database()
+"""
+
+
+class _Marker(msgspec.Struct):
+    stamp: Stamp
+    objects: set[str]
+
+
+def export_database(job: Job, path: Path, draft: Path) -> Exported:
+    snapshot = read_snapshot(job.root)
+    stamp, earlier = stamp_of(snapshot, definitions.user_view_files(job.root)), _earlier_export(path)
+    if earlier and job.is_current(str(path), earlier.stamp, stamp):
+        return Exported(str(path), changed=False)
+    source = Source(snapshot)
+    with open_bounded() as connection:
+        # The DuckDB 1.x that BI drivers embed cannot open a file in a later storage version.
+        connection.execute(f"attach {literal(str(draft))} as export (storage_version 'v1.0.0'); use export")
+        _write_tables(connection, source)
+        for message in definitions.define_user_views(connection, job.root):
+            job.notify(message)
+        connection.execute(f"create schema _runlake; create table {_MARKER} (marker text)")
+        marker = msgspec.json.encode(_Marker(stamp, _objects(connection)))
+        connection.execute(f"insert into {_MARKER} values ({literal(marker.decode())}); checkpoint export")
+    local.keep_rights(path, draft)
+    # A client that wrote to the earlier file leaves a log, with which the new one would not open.
+    path.with_name(path.name + ".wal").unlink(missing_ok=True)
+    os.replace(draft, path)
+    disk.sync_folder(path.parent)
+    return Exported(str(path), True, *source.totals())
+
+
+def _write_tables(connection: duckdb.DuckDBPyConnection, source: Source) -> None:
+    script = [
+        sql for table in PUBLISHED.values() for sql in (statements.create_table(table), *statements.comments(table))
+    ]
+    macros = [(definitions.BUILT_IN / f"{name}.sql").read_text("utf-8") for name in MACROS]
+    connection.execute(";\n".join(["begin", *script, *macros, "commit"]))
+    for table, rows in source.all_rows():
+        connection.from_arrow(rows).insert_into(table.name)
+
+
+def _earlier_export(path: Path) -> _Marker | None:
+    """The marker of the export at `path`, or None if the place is free. Anything else there is not ours to delete."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return None
+    try:
+        with open_duckdb() as connection:
+            connection.execute(f"attach {literal(str(path))} as earlier (type duckdb, read_only); use earlier")
+            [(text,)] = connection.execute(f"select marker from {_MARKER}").fetchall()
+            marker, objects = msgspec.json.decode(text, type=_Marker), _objects(connection)
+    except (duckdb.Error, ValueError, msgspec.DecodeError) as error:
+        if "set lock" in str(error) or "already" in str(error):
+            advice = "A program has it open for writing. Close that, and have it open the file read-only."
+        else:
+            advice = "It is not an earlier export, or cannot be read. Name a new file, or remove this one."
+        raise ExportError(f"{path} was left as it is. {advice}") from error
+    if foreign := sorted(objects - marker.objects):
+        raise ExportError(
+            f"{path} holds {foreign[0]}, which is not part of the export, and a new one would delete it. "
+            "Drop it there. A view can go into the warehouse's `views` folder instead."
+        )
+    return marker
+
+
+def _objects(connection: duckdb.DuckDBPyConnection) -> set[str]:
+    return {name for (name,) in connection.execute(_OBJECTS).fetchall()}

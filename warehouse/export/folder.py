@@ -1,0 +1,105 @@
+"""Export to a folder: `TABLE/TABLE.parquet`, for tools that read one file and for those that read a folder."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from runlake.errors import ExportError
+from runlake.schemas.arrow import ARROW_TYPES
+from runlake.schemas.published import PUBLISHED
+from runlake.schemas.table import Table
+from runlake.warehouse import disk
+from runlake.warehouse.export import local
+from runlake.warehouse.export.job import Exported, Job, Stamp, stamp_of
+from runlake.warehouse.export.source import Source
+from runlake.warehouse.manifest import read_snapshot
+
+# Spark, Hive and pyarrow pass over names that start with an underscore.
+MARKER = "_runlake.json"
+_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+class _Marker(msgspec.Struct):
+    stamp: Stamp
+    sizes: dict[str, int]
+
+
+def export_folder(job: Job, path: Path, draft: Path) -> Exported:
+    snapshot = read_snapshot(job.root)
+    stamp, earlier = stamp_of(snapshot), _earlier_export(path)
+    if earlier and job.is_current(str(path), earlier.stamp, stamp) and earlier.sizes == _sizes(path):
+        return Exported(str(path), changed=False)
+    source = Source(snapshot)
+    draft.mkdir()
+    local.keep_rights(path, draft)
+    _write_tables(source, draft)
+    disk.write_new(draft / MARKER, msgspec.json.encode(_Marker(stamp, _sizes(draft))))
+    disk.sync_folder(draft)
+    # Someone may have saved a file there meanwhile.
+    _earlier_export(path)
+    local.swap_folder(draft, path)
+    return Exported(str(path), True, *source.totals())
+
+
+def _earlier_export(path: Path) -> _Marker | None:
+    """The marker of the export at `path`, or None if the place is free. Anything else there is not ours to delete."""
+    if not path.exists() or (path.is_dir() and not set(os.listdir(path)) - _LITTER):
+        return None
+    try:
+        marker = msgspec.json.decode((path / MARKER).read_bytes(), type=_Marker)
+    except (FileNotFoundError, NotADirectoryError, ValueError, msgspec.DecodeError):
+        raise ExportError(
+            f"{path} exists and is not an earlier export, so it was left as it is. Name a new or empty folder."
+        ) from None
+    if foreign := sorted(_sizes(path).keys() - marker.sizes.keys()):
+        raise ExportError(
+            f"{path / foreign[0]} is not part of the export, and a new one would delete it. Move it out of {path}."
+        )
+    return marker
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    sizes = {path.relative_to(folder).as_posix(): path.lstat().st_size for path in files if path.name not in _LITTER}
+    return {name: size for name, size in sizes.items() if name != MARKER}
+
+
+def _write_tables(source: Source, folder: Path) -> None:
+    with ExitStack() as stack:
+        writers = {table.name: _open_writer(stack, table, folder / table.name) for table in PUBLISHED.values()}
+        for table, rows in source.all_rows():
+            writer = writers[table.name]
+            for chunk in rows:
+                writer.write_batch(chunk.cast(writer.schema))
+
+
+def _open_writer(stack: ExitStack, table: Table, folder: Path) -> pq.ParquetWriter:
+    folder.mkdir()
+    stack.callback(disk.sync_folder, folder)
+    file = stack.enter_context((folder / f"{table.name}.parquet").open("xb"))
+    stack.callback(os.fsync, file.fileno())
+    stack.callback(file.flush)
+    writer = pq.ParquetWriter(
+        file,
+        _schema(table),
+        # The one codec that every reader of Parquet has.
+        compression="snappy",
+        use_dictionary=[column.name for column in table.columns if column.type in ("text", "label")],
+        # Statistics of floats leave out NaN, and readers that trust them then answer as if there were none.
+        write_statistics=[column.name for column in table.columns if column.type != "number"],
+    )
+    stack.callback(writer.close)
+    return writer
+
+
+def _schema(table: Table) -> pa.Schema:
+    types = ARROW_TYPES | {"label": pa.string()}
+    fields = [
+        pa.field(column.name, types[column.type], column.nullable, {"description": column.description})
+        for column in table.columns
+    ]
+    return pa.schema(fields, {"description": f"One row per {table.grain}."})

@@ -1,0 +1,71 @@
+"""What an export is asked to do, and the stamp by which it knows its earlier work."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from runlake.errors import ExportError
+from runlake.schemas.published import PUBLISHED
+from runlake.warehouse import definitions
+from runlake.warehouse.manifest import Snapshot, checksum
+
+WAIT_S = 600
+"""How long an export waits for another to the same destination."""
+
+
+@dataclass(frozen=True)
+class Exported:
+    destination: str
+    """Without its password."""
+    changed: bool
+    """False if the destination was current already."""
+    runs: int = 0
+    """How many runs were written, with their points."""
+    points: int = 0
+    removed: int = 0
+    """How many runs were deleted from PostgreSQL."""
+
+
+class Stamp(msgspec.Struct, frozen=True):
+    """What a destination holds. It is stored there, and changes in the same atomic step as the tables."""
+
+    warehouse_id: str
+    layout: str
+    """Hash of the tables' definitions, which a new release may change."""
+    content: str
+    """Hash of the data files. A commit's number would not do: a restored warehouse uses its numbers again."""
+
+
+@dataclass(frozen=True)
+class Job:
+    root: Path
+    replace: bool
+    notify: Callable[[str], None]
+
+    def is_current(self, destination: str, earlier: Stamp | None, stamp: Stamp) -> bool:
+        """Whether there is nothing to do. Two warehouses must not take turns at one destination unnoticed."""
+        if self.replace or earlier is None:
+            return False
+        if earlier.warehouse_id != stamp.warehouse_id:
+            raise ExportError(
+                f"{destination} holds the export of another warehouse than {self.root}, and was left as it is. "
+                "Export elsewhere, or overwrite it once with `runlake export --replace`."
+            )
+        return earlier == stamp
+
+
+def stamp_of(snapshot: Snapshot, user_views: Iterable[Path] = ()) -> Stamp:
+    layout = PUBLISHED, _scripts(definitions.BUILT_IN.glob("*.sql")), _scripts(user_views)
+    content = sorted((file.table, file.checksum) for file in snapshot.manifest.live)
+    return Stamp(snapshot.manifest.warehouse_id, checksum(ascii(layout).encode()), checksum(ascii(content).encode()))
+
+
+def _scripts(paths: Iterable[Path]) -> list[tuple[str, bytes]]:
+    scripts = []
+    for path in sorted(paths):
+        with suppress(OSError):
+            scripts.append((path.name, path.read_bytes()))
+    return scripts

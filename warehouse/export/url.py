@@ -1,0 +1,58 @@
+"""A PostgreSQL URL, taken apart so that its password is never shown."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from urllib.parse import quote, unquote
+
+from runlake.errors import UsageError
+
+_HOST = r"(?:\[[^\]@/]*\]|[^:@/?,\[\]]*)(?::[0-9]*)?"
+# Stricter than libpq, which takes the rest of a password with a bare @ or / for a host, and quotes it in its error.
+_URL = re.compile(
+    rf"postgres(?:ql)?://(?:(?P<user>[^:@/?]*)(?::(?P<password>[^@/]*))?@)?"
+    rf"(?P<place>{_HOST}(?:,{_HOST})*(?:/[^@?]*)?)(?:\?(?P<query>(?:\w+=[^@&=]*(?:&|$))*))?"
+)
+_BAD_CHARACTER = re.compile(r"%(?![0-9a-fA-F]{2})|%00|[\s\x00\ud800-\udfff]")
+# libpq would wait without end for a host that does not answer.
+_DEFAULTS = {"connect_timeout": ("PGCONNECT_TIMEOUT", "15"), "application_name": ("PGAPPNAME", "runlake")}
+_MAX_NAME_BYTES = 63
+
+
+@dataclass(frozen=True)
+class Url:
+    shown: str
+    schema: str
+    for_libpq: str = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+
+    def scrub(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "***")
+        return text
+
+
+def parse_url(text: str) -> Url:
+    """libpq's URL, with one more parameter: `schema`."""
+    match = None if _BAD_CHARACTER.search(text) else _URL.fullmatch(text)
+    if not match:
+        raise UsageError(
+            "The PostgreSQL URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE. "
+            "Within its parts, write @ as %40, / as %2F, % as %25, = as %3D and a space as %20, "
+            "or give the password in PGPASSWORD."
+        )
+    parameters = dict(pair.split("=") for pair in (match["query"] or "").split("&") if pair)
+    schema = unquote(parameters.pop("schema", "runlake"))
+    if not 0 < len(schema.encode()) <= _MAX_NAME_BYTES:
+        raise UsageError(f"The `schema` in the PostgreSQL URL must have 1 to {_MAX_NAME_BYTES} bytes.")
+    defaults = {name: value for name, (variable, value) in _DEFAULTS.items() if variable not in os.environ}
+    query = "&".join(map("=".join, (defaults | parameters | {"client_encoding": "UTF8"}).items()))
+    secrets = [match["password"], *(value for name, value in parameters.items() if re.search("pass|secret", name))]
+    spellings = {spelling for secret in secrets if secret for spelling in (secret, unquote(secret))}
+    user = f"{match['user']}@" if match["user"] else ""
+    return Url(
+        shown=f"postgresql://{user}{match['place']}?schema={quote(schema)}",
+        schema=schema,
+        for_libpq=f"{text[: match.end('place')]}?{query}",
+        secrets=tuple(sorted(spellings, key=len, reverse=True)),
+    )
