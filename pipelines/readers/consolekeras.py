@@ -23,7 +23,8 @@ class _Epochs:
                 if held:
                     yield held
                 epoch, held = float(match["epoch"]), None
-            elif epoch is not None and match["done"] == match["total"]:
+            # Without its carriage return, a bar's count runs on from the last number of the bar before.
+            elif epoch is not None and (match["done"] or b"").endswith(match["total"] or b""):
                 pairs = {key.decode(errors="replace"): float(value) for key, value in _PAIR.findall(match["pairs"])}
                 validated = any(key.startswith("val_") for key in pairs)
                 # Keras 3 draws the full bar once more, with 0s to go, before the epoch's result.

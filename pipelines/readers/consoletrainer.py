@@ -20,7 +20,7 @@ _KINDS = (
     {"train_runtime", "train_samples_per_second"},
 )
 _DICT = r"""\{(?<!["']\{)['"](?:[^{}\n]|\{[^{}\n]*+\})*+\}"""
-_DICT_OR_BAR = pattern(rf"{_DICT}|\| *(?P<done>\d{{1,15}})/(?P<total>\d{{1,15}}) \[")
+_DICT_OR_BAR = pattern(rf"{_DICT}|\n(?P<wiped> {{20}}) *+(?=\n)|\| *(?P<done>\d{{1,15}})/(?P<total>\d{{1,15}}) \[")
 _MARKER = pattern(
     r"""\{(?<!["']\{)(?=[^{}\n]{0,2000}['"](?:epoch|learning_rate|step)['"]: '?\d)"""
     r"""(?:['"][^{}\n]{0,2000}?, )?['"](?:loss|eval_loss|\w+_runtime)['"]: (?:'|tensor\()?<n>[^\n]{0,5000}\}"""
@@ -30,6 +30,8 @@ _MARKER = pattern(
 class _Dicts:
     def __init__(self) -> None:
         self._done, self._total = array("q"), array("q")
+        self._redrawn = array("q")
+        """The bars that were drawn just after the line was wiped for printing."""
         self._bars_before = array("q")
         """For each entry, how many bars had been drawn."""
 
@@ -38,6 +40,8 @@ class _Dicts:
             if match["done"]:
                 self._done.append(int(match["done"]))
                 self._total.append(int(match["total"]))
+            elif match["wiped"]:
+                self._redrawn.append(len(self._done))
             elif entry := _entry(match.group()):
                 self._bars_before.append(len(self._done))
                 yield line, entry
@@ -54,7 +58,8 @@ class _Dicts:
             (bars,) = (totals == total).nonzero()
             following = np.searchsorted(bars, drawn)
             before, after = done[bars[np.maximum(following - 1, 0)]], done[bars[np.minimum(following, len(bars) - 1)]]
-            if (steps := _sure_steps(before, after, columns["loss"].rows, columns["epoch"])) is not None:
+            redrawn = done[np.intersect1d(bars, np.array(self._redrawn))]
+            if (steps := _sure_steps(before, after, redrawn, columns["loss"].rows, columns["epoch"])) is not None:
                 log.numbers.append(Column("step", np.arange(log.entries), steps.astype(np.float64)))
                 log.facts.max_steps = total
                 return
@@ -73,18 +78,32 @@ def _entry(printed: bytes) -> dict[str, Any] | None:
     return entry if evaluation or any(kind <= entry.keys() for kind in _KINDS) else None
 
 
-def _sure_steps(before: Ints, after: Ints, training: Ints, epoch: Column) -> Ints | None:
+def _sure_steps(before: Ints, after: Ints, redrawn: Ints, training: Ints, epoch: Column) -> Ints | None:
     """The steps that the bars before or after the entries show, if the entries bear them out.
 
     tqdm draws the bar anew after printing, whereas the bar before may be some steps old. And when the output is
-    buffered, dicts arrive in bursts, beside bars that have nothing to do with them.
+    buffered, dicts arrive in bursts, beside bars that have nothing to do with them: then only the order of the
+    redrawn bars tells.
     """
     agreed = np.array_equal(before[training], after[training])
-    for steps in (after, before):
+    for steps in (after, before, *_in_order(redrawn, training, epoch, len(before))):
         strides = np.diff(steps[training])
-        if strides.all() and (agreed or _is_regular(steps[training])) and _follows(steps[epoch.rows], epoch.values):
+        if (
+            strides.all()
+            and ((agreed and steps is after) or _is_regular(steps[training]))
+            and _follows(steps[epoch.rows], epoch.values)
+        ):
             return steps
     return None
+
+
+def _in_order(redrawn: Ints, training: Ints, epoch: Column, entries: int) -> list[Ints]:
+    """The steps at which something was printed, dealt out to the entries, if there are enough of them."""
+    steps = redrawn[np.diff(redrawn, prepend=-1) != 0]
+    is_new_step = np.zeros(entries, np.bool_)
+    is_new_step[epoch.rows] = np.diff(epoch.values, prepend=-1) != 0
+    is_new_step[training] = is_new_step[0] = True
+    return [steps[is_new_step.cumsum() - 1]] if is_new_step.sum() <= len(steps) else []
 
 
 def _is_regular(steps: Ints) -> bool:

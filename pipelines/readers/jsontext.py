@@ -17,7 +17,7 @@ _LOOSE = re.compile(
     r"""
       (?P<string>"(?:[^"\\\n]|\\.)*+"?)
     | (?P<single>'(?:[^'\\\n]|\\.)*+')
-    | (?P<curly>[\u201c\u201e\u201d][^\u201c\u201d\n]*+[\u201c\u201d]|\u2018[^\u2018\u2019\n]*+\u2019)
+    | (?P<curly>[\u201c\u201e\u201d][^\u201c\u201d\u201e\n]*+[\u201c\u201d]|\u2018[^\u2018\u2019\n]*+\u2019)
     | (?P<comment>(?://|\#)[^\n]*+|/\*(?s:.*?)(?:\*/|\Z))
     | (?P<comma>,(?=(?:\s|(?://|\#)[^\n]*+|/\*[^*]*+\*/)*+[]}]|\s*+\Z))
     | (?P<call>\b[A-Za-z][\w.]{0,40}+\((?:[^()\n]|\([^()\n]*+\)){0,200}+\))
@@ -37,7 +37,6 @@ _REPAIRS = {
     "space": "odd spaces",
 }
 _UNFINISHED = re.compile(r'\s*(?:"(?:[^"\\\n]|\\.)*+\\?|\\?u[0-9a-fA-F\\u]{0,10}|[\w.+-]{0,9})[\s\x00]*')
-_MINUS = ord("-")
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
 
 
@@ -75,16 +74,11 @@ def quote_non_finite(data: bytes) -> bytes:
 
     Inside a string the added quote ends that string before a bare word, so the result is either right or invalid.
     """
+    # One byte is found twenty times faster than a word, and capitals are rare in logs.
     for word in (b"NaN", b"Infinity"):
-        pieces: list[bytes] = []
-        done, quoted = 0, b'"%b"' % word
-        # One byte is found forty times faster than a word, and capitals are rare in logs.
-        while (start := data.find(word[0], done)) >= 0 and (start := data.find(word, start)) >= 0:
-            signed = start > 0 and data[start - 1] == _MINUS
-            pieces += data[done : start - signed], b'"-%b"' % word if signed else quoted
-            done = start + len(word)
-        data = b"".join([*pieces, data[done:]]) if pieces else data
-    return data
+        if word[0] in data:
+            data = re.sub(word, b'"%b"' % word, data)
+    return re.sub(b'-"Infinity"', b'"-Infinity"', data) if b"I" in data else data
 
 
 def parse(data: bytes) -> Any:

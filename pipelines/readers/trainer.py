@@ -86,14 +86,13 @@ def _read_as_written(file: File, data: bytes) -> tuple[dict[str, Any], Log] | No
         jsontext.check_nesting(state)
         if longer := _longer_state(file, history):
             return state, Log(file, snapshot=history, repeats=longer)
-        log = _read_history(file, b"".join((history, b"]")))
+        return state, _read_history(file, b"".join((history, b"]")))
     except (jsontext.Malformed, msgspec.DecodeError, RecursionError):
         return None
-    log.snapshot = bytes(history)
-    return state, log
 
 
 def _longer_state(file: File, history: memoryview) -> Log | None:
+    """A parsed state of the same place that begins with `history`, which lacks its closing bracket."""
     if history[-1] != ord("}") or not (place := _place(file)):
         return None
     for neighbour in file.neighbours:
@@ -119,7 +118,9 @@ def _read_history(file: File, history: bytes) -> Log:
             _add_entries(records, batch, batch)
     else:
         _add_entries(records, quoted, history)
-    return records.log()
+    log = records.log()
+    log.snapshot = history
+    return log
 
 
 def _add_entries(records: Records, quoted: bytes, written: bytes) -> None:
@@ -141,7 +142,7 @@ def _read_any(file: File, data: bytes) -> tuple[dict[str, Any], Log]:
     records = Records(file)
     records.add(history)
     log = records.log()
-    log.snapshot = json.dumps(history)[:-1].encode()
+    log.snapshot = json.dumps(history).encode()
     return state, log
 
 

@@ -49,6 +49,11 @@ BARS = {
     "not redrawn": ("".join(bar(n) + printed(n) for n in STEPS), [10, 20, 30]),
     "evaluation": (bar(3, 3) + "".join(bar(n) + printed(n) + bar(n) for n in STEPS) + EVALUATION, [10, 20, 30, 30]),
     "buffered": ("".join(map(bar, range(38))) + "".join(map(printed, STEPS)) + bar(38), None),
+    "buffered, with wiped bars": (
+        "".join(bar(n) + (f"\r{' ' * 40}\r{bar(n)}" if n in STEPS else "") for n in range(38))
+        + "".join(map(printed, STEPS)),
+        [10, 20, 30],
+    ),
     "late": ("".join(bar(n + 10) + printed(n) + bar(n + 10) for n in STEPS), None),
     "none": ("".join(map(printed, STEPS)), None),
 }
@@ -66,6 +71,7 @@ KERAS = {
     "1": f"12s - {RESULT}\n",
     "2 bar": f"\r1/9 [>...] - ETA: 3s - loss: 9.0\b\b\r9/9 [====] - ETA: 0s - loss: 8.0"
     f"\r9/9 [====] - 2s 2ms/step - {RESULT}\n",
+    "2 glued": f"1/9 [>...] - ETA: 3s - loss: 9.09/9 [====] - 2s 2ms/sample - {RESULT}\n",
     "2 quiet": f"9/9 - 2s - {RESULT} - 2s/epoch - 2ms/step\n",
     "3 quiet": f"9/9 - 2s - 2ms/step - {RESULT}\n",
     "3 bar": "".join(

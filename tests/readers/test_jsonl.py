@@ -2,7 +2,7 @@ import json
 import math
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from reading import points, read_one, values
 from support import as_file, write
@@ -22,7 +22,6 @@ def read_log(folder, content, name="log.json"):
     return read_one(jsonl, folder / name, content)
 
 
-@settings(derandomize=True, deadline=None, max_examples=80)
 @given(extras=st.lists(st.dictionaries(st.sampled_from(["a", "NaN", "b c"]), st.floats()), min_size=1, max_size=8))
 def test_any_lines_are_read_exactly(tmp_path_factory, extras):
     records = [{"step": step, "loss": 1.0} | extra for step, extra in enumerate(extras)]

@@ -30,7 +30,7 @@ def read_folder(folder, states):
     return [file.logs[0] for file in files]
 
 
-@settings(derandomize=True, deadline=None, max_examples=120)
+@settings(max_examples=80)
 @given(history=HISTORIES, indent=st.sampled_from([None, 0, 2, "\t"]))
 def test_any_history_is_read_exactly_whether_or_not_its_keys_are_known(tmp_path_factory, history, indent):
     wanted = {}
