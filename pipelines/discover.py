@@ -11,10 +11,12 @@ from runlake.pipelines.layout import is_within, last, parent
 from runlake.pipelines.listing import Listed, exists, is_url, list_local, printable
 from runlake.pipelines.readers import is_candidate
 from runlake.pipelines.settings import glob_matcher
+from runlake.pipelines.urls import as_path
 from runlake.warehouse.manifest import is_warehouse
 
 _PASSED_OVER = {"node_modules", "site-packages", "__pycache__", "__MACOSX"}
-_ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+DATABASES = (".db", ".sqlite", ".sqlite3")
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Listing:
     """The files that were given directly."""
     unlisted: dict[str, str] = field(default_factory=dict)
     """What could not be listed, and why."""
+    absent: list[str] = field(default_factory=list)
+    """URLs with nothing behind them. A store has no empty folders, so each is mistyped or has been emptied."""
 
     def scope_of(self, path: str) -> Scope | None:
         """The outermost scope that holds `path`."""
@@ -80,7 +84,7 @@ def is_passed_over(name: str) -> bool:
 def require_paths(paths: Sequence[str]) -> None:
     if not paths:
         raise UsageError("No path was given. Name a folder, a file or a URL that holds training logs.")
-    for path in paths:
+    for path in map(as_path, paths):
         try:
             if not is_url(path):
                 os.stat(path)
@@ -93,7 +97,7 @@ def require_paths(paths: Sequence[str]) -> None:
 def discover(paths: Sequence[str], excludes: Sequence[str] = ()) -> Listing:
     listing = Listing(tuple(excludes))
     walk = _Walk(listing)
-    for path in paths:
+    for path in map(as_path, paths):
         if is_url(path):
             from runlake.pipelines.remote import list_url
 
@@ -149,7 +153,7 @@ class _Walk:
             entries = {entry.name: entry for entry in scan}
         if "manifests" in entries and is_warehouse(folder):
             return []
-        if not is_top and not _ENVIRONMENT_MARKS.isdisjoint(entries):
+        if not is_top and not ENVIRONMENT_MARKS.isdisjoint(entries):
             return []
         folders = []
         for name in sorted(entries):
@@ -180,7 +184,7 @@ class _Walk:
 
 def list_with_journal(location: str) -> Listed:
     listed = list_local(location)
-    if not location.lower().endswith((".db", ".sqlite", ".sqlite3")):
+    if not location.lower().endswith(DATABASES):
         return listed
     try:
         status = os.stat(location + "-wal")

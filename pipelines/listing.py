@@ -1,7 +1,9 @@
 """A file as a listing describes it, on local disk or behind a URL."""
 
 import os
-from typing import BinaryIO, NamedTuple, cast
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import BinaryIO, NamedTuple
 
 
 class Listed(NamedTuple):
@@ -33,18 +35,26 @@ def list_local(location: str, status: os.stat_result | None = None) -> Listed:
     return Listed(printable(location), location, status.st_size, status.st_mtime, stamp)
 
 
+def at_hand(files: Iterable[Listed]) -> AbstractContextManager[None]:
+    """Within this block the remote ones of `files` are fetched side by side, and each only once."""
+    if remote := [listed for listed in files if is_url(listed.location)]:
+        from runlake.pipelines.fetch import fetching
+
+        return fetching(remote)
+    return nullcontext()
+
+
 def open_listed(listed: Listed) -> BinaryIO:
     if is_url(listed.location):
-        import fsspec
+        from runlake.pipelines.fetch import open_url
 
-        return cast(BinaryIO, fsspec.open(listed.location, "rb", expand=False).open())
+        return open_url(listed.location)
     return open(listed.location, "rb")
 
 
 def exists(location: str) -> bool:
     if is_url(location):
-        import fsspec
+        from runlake.pipelines.fetch import url_exists
 
-        filesystem, path = fsspec.url_to_fs(location)
-        return bool(filesystem.exists(path))
+        return url_exists(location)
     return os.path.lexists(location)

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from functools import cache, partial
 
+from runlake.errors import UsageError
 from runlake.pipelines.batch import RunFolder, read_by
 from runlake.pipelines.discover import Listing
 from runlake.pipelines.folders import group_files
@@ -21,6 +22,9 @@ MIN_PARALLEL_WORK = 6 << 20
 
 
 def changed_folders(listing: Listing, ledger: Ledger, settings: Settings) -> list[RunFolder]:
+    for url in listing.absent:
+        if not any(path.startswith(url + "/") for path in ledger.files):
+            raise UsageError(f"{url}: no such file or folder. Check the URL.")
     changed = _changed_files(listing, ledger.files, settings)
     if not changed:
         return []

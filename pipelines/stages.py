@@ -10,6 +10,7 @@ import pyarrow as pa
 from runlake.pipelines.batch import Batch, Outcome, RunFolder, read_by
 from runlake.pipelines.extract import Verdict, extract
 from runlake.pipelines.history import Departed, StoredRun, read_history
+from runlake.pipelines.listing import at_hand
 from runlake.pipelines.readers.file import File
 from runlake.pipelines.reconcile.draft import Draft, Reading
 from runlake.pipelines.reconcile.matching import match
@@ -45,6 +46,11 @@ def process_batch(batch: Batch) -> Outcome:
 
 def extract_batch(batch: Batch) -> Extracted:
     """Read each run folder, reconcile it with its stored history, and lay the changed runs out as tables."""
+    with at_hand(listed for folder in batch.folders for listed in folder.listed):
+        return _extract_folders(batch)
+
+
+def _extract_folders(batch: Batch) -> Extracted:
     outcome, tables = Outcome(len(batch.folders)), Tables(batch.settings, itertools.count(batch.first_revision))
     departed = Departed(batch.snapshot, batch.detached)
     changed = []

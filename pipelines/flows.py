@@ -1,0 +1,94 @@
+"""The load as a Prefect flow. It wires up the direct driver's functions, and has no logic of its own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import runlake.pipelines.orchestration  # noqa: F401  Turns Prefect's telemetry off before it is imported.
+
+# isort: split
+from prefect import get_run_logger
+from prefect.artifacts import create_markdown_artifact
+from prefect.client.orchestration import get_client
+from prefect.settings import PREFECT_API_URL, temporary_settings
+
+from runlake.errors import RunlakeError
+from runlake.pipelines.driver import Observer, Process, as_list, run_load
+from runlake.pipelines.orchestration import artifact, tasks
+from runlake.pipelines.orchestration.cluster import dask_cluster
+from runlake.pipelines.orchestration.local import process_as_tasks
+from runlake.pipelines.orchestration.parameters import DiscreetFlow, restored
+from runlake.pipelines.report import Report
+
+
+class IncompleteLoadError(RunlakeError):
+    """The load was committed, and its report has errors."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return " ".join(self.report.errors)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
+
+# Validation is off because Prefect logs every parameter, passwords too, when one fails it.
+@partial(DiscreetFlow, name="runlake-ingest", validate_parameters=False, persist_result=False)
+def ingest_flow(
+    paths: str | Path | list[str | Path],
+    warehouse: str | Path | None = None,
+    exclude: str | list[str] | None = None,
+    workers: int | None = None,
+    strict: bool = False,
+    export: str | Path | list[str | Path] | None = None,
+    dask: str | None = None,
+) -> Report:
+    """Load training logs into a runlake warehouse, and report what changed.
+
+    If the report has errors the run fails, with an error that holds it as `report`.
+
+    Args:
+        paths: Folders, files or URLs with training logs.
+        warehouse: The warehouse's folder. Default: $RUNLAKE_WAREHOUSE, or `lake`.
+        exclude: Globs for the files and folders to leave out.
+        workers: How many batches run at once. Default: one a core, or one a thread of the Dask cluster.
+        strict: Fail if any file is quarantined or has rejected rows.
+        export: Where to export to after the load.
+        dask: The address of a Dask scheduler, whose workers then read and write.
+    """
+    logger = get_run_logger()
+    observer = Observer(notice=lambda message: logger.warning(artifact.one_line(message)))
+    with _workers(dask) as (process, threads):
+        report = run_load(
+            restored("paths", as_list(paths)),
+            warehouse,
+            exclude=exclude or (),
+            workers=threads if workers is None else workers,
+            strict=strict,
+            process=process,
+            observer=observer,
+        )
+    for destination in restored("export", as_list(export or ())):
+        tasks.export(tasks.Parcel(report), destination, return_state=True)
+    logger.info(artifact.summary(report))
+    for warning in report.warnings:
+        observer.notice(warning)
+    create_markdown_artifact(artifact.as_markdown(report), key="runlake-report", description=artifact.summary(report))
+    if not report.ok:
+        raise IncompleteLoadError(report)
+    return report
+
+
+@contextmanager
+def _workers(dask: str | None) -> Iterator[tuple[Process, int | None]]:
+    # Workers inherit these settings. Not told of a temporary server's address, each would start one of its own.
+    with temporary_settings({PREFECT_API_URL: str(get_client(sync_client=True).api_url).rstrip("/")}):
+        if dask:
+            with dask_cluster(dask) as cluster:
+                yield cluster
+        else:
+            yield process_as_tasks, None

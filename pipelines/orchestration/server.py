@@ -1,0 +1,27 @@
+"""A Prefect server that lives as long as the process that started it. `api.py` runs this module."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+
+
+def serve(descriptor: int, temporary: bool) -> None:
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    app = create_app(final=True, ephemeral=temporary)
+    config = uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=3)
+    uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
+
+
+def _leave_with_parent() -> None:
+    # The parent holds the other end of this pipe, which closes however it dies.
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    serve(int(sys.argv[1]), temporary=sys.argv[2] == "temporary")
