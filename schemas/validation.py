@@ -12,7 +12,7 @@ from runlake.schemas.arrow import ARROW_TYPES, arrow_schema, first_of_key, sort_
 from runlake.schemas.table import Column, Table
 
 if TYPE_CHECKING:
-    from pandera.pyarrow import Check, DataFrameSchema
+    from pandera.pyarrow import Check, DataFrameSchema, PyArrowData
 
 __all__ = ["Checked", "arrow_schema", "pandera_schema", "sort_rows", "validate"]
 
@@ -32,6 +32,12 @@ class Rule:
     fault: str
     passes: Callable[[pa.Table], pa.ChunkedArray]
     """A mask of the rows that keep the rule. Null counts as kept."""
+
+    def each_row(self, data: "PyArrowData") -> pa.ChunkedArray:
+        return self.passes(data.table)
+
+    def all_rows(self, data: "PyArrowData") -> bool:
+        return bool(pc.all(self.passes(data.table), min_count=0).as_py())
 
 
 def validate(table: Table, data: pa.Table) -> Checked:
@@ -54,7 +60,7 @@ def pandera_schema(table: Table) -> "DataFrameSchema":
     from pandera import pyarrow as pandera
 
     def checks(column: str | None) -> list["Check"]:
-        return [_check(rule) for rule in _rules(table) if rule.column == column]
+        return [pandera.Check(rule.each_row, name=rule.fault) for rule in _rules(table) if rule.column == column]
 
     # pandera's `nullable=False` refuses NaN too, and its `unique` is slow, so both are rules here.
     columns = {
@@ -70,17 +76,14 @@ def pandera_schema(table: Table) -> "DataFrameSchema":
 
 @cache
 def _row_schema(table: Table) -> "DataFrameSchema":
-    """The checks of `pandera_schema` without its types, which `_conform` has settled: pandera takes 1.5 ms for each."""
-    from pandera.pyarrow import DataFrameSchema
+    """The rules of `pandera_schema`, made quick.
 
-    return DataFrameSchema(checks=[_check(rule) for rule in _rules(table)], name=table.name)
+    It has no types, which `_conform` has settled and which cost pandera 1.5 ms a column. And each rule gives one answer
+    for the whole table, since pandera would describe each failing row of a mask in Python.
+    """
+    from pandera.pyarrow import Check, DataFrameSchema
 
-
-def _check(rule: Rule) -> "Check":
-    from pandera.pyarrow import Check
-
-    # One answer for the whole table: given a mask, pandera would describe each failing row in Python.
-    return Check(lambda data: pc.all(rule.passes(data.table), min_count=0).as_py(), name=rule.fault)
+    return DataFrameSchema(checks=[Check(rule.all_rows, name=rule.fault) for rule in _rules(table)], name=table.name)
 
 
 def _conform(table: Table, data: pa.Table) -> pa.Table:

@@ -1,6 +1,6 @@
 """`runlake.duckdb`: the views of the newest snapshot, for any DuckDB client. It is never changed in place."""
 
-import os
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -26,18 +26,15 @@ def refresh_catalog(snapshot: Snapshot, notify: Callable[[str], None]) -> bool:
     path, inputs = snapshot.root / CATALOG, _inputs(snapshot)
     stamp = _read_stamp(snapshot.root)
     if not stamp or (stamp.inputs, stamp.file) != (inputs, _identity(path)) or _log_of(path).exists():
-        draft = disk.draft_beside(path)
+        content, broken_views = _build(snapshot)
         try:
-            broken_views = _build(draft, snapshot)
             # A client that wrote to the old catalog leaves a log, with which the new one would not open.
             _log_of(path).unlink(missing_ok=True)
-            os.replace(draft, path)
+            disk.replace(path, content)
         except PermissionError as error:
             # Windows will not replace a file that a client has open, and no reader may block a load.
             notify(f"{path} still shows an earlier load: {error.strerror}. Close its clients, then ingest again.")
             return False
-        finally:
-            draft.unlink(missing_ok=True)
         stamp = _Stamp(inputs, _identity(path), broken_views)
         disk.replace(snapshot.root / CATALOG_STAMP, msgspec.json.encode(stamp))
     for message in stamp.broken_views:
@@ -45,24 +42,28 @@ def refresh_catalog(snapshot: Snapshot, notify: Callable[[str], None]) -> bool:
     return True
 
 
-def _build(path: Path, snapshot: Snapshot) -> list[str]:
+def _build(snapshot: Snapshot) -> tuple[bytes, list[str]]:
+    """The catalog's content, and a message for each of the user's views that it lacks."""
     import duckdb
 
     from runlake.warehouse.connection import open_duckdb
 
-    try:
-        with open_duckdb() as connection:
-            # The DuckDB 1.x that BI drivers embed cannot open a file in a later storage version.
-            connection.execute(f"attach {definitions.literal(str(path))} as runlake (storage_version 'v1.0.0')")
-            connection.execute("use runlake; begin")
-            definitions.define_published(connection, snapshot)
-            definitions.describe_published(connection)
-            connection.commit()
-            broken_views = definitions.define_user_views(connection, snapshot.root)
-            connection.execute("checkpoint runlake")
-    except duckdb.Error as error:
-        raise OSError(str(error)) from error
-    return broken_views
+    # Not in the warehouse: DuckDB needs file locks, and cannot write to a path with `?` or a backslash in it.
+    with tempfile.TemporaryDirectory(prefix="runlake-") as folder:
+        path = Path(folder, CATALOG)
+        try:
+            with open_duckdb() as connection:
+                # The DuckDB 1.x that BI drivers embed cannot open a file in a later storage version.
+                connection.execute(f"attach {definitions.literal(str(path))} as runlake (storage_version 'v1.0.0')")
+                connection.execute("use runlake; begin")
+                definitions.define_published(connection, snapshot)
+                definitions.describe_published(connection)
+                connection.commit()
+                broken_views = definitions.define_user_views(connection, snapshot.root)
+                connection.execute("checkpoint runlake")
+        except duckdb.Error as error:
+            raise OSError(str(error)) from error
+        return path.read_bytes(), broken_views
 
 
 def _inputs(snapshot: Snapshot) -> str:

@@ -78,6 +78,10 @@ def read_newest(root: Path) -> Snapshot:
     return snapshot
 
 
+def is_newest(snapshot: Snapshot) -> bool:
+    return manifest_numbers(snapshot.root)[-1:] == [snapshot.number]
+
+
 def data_paths(root: Path) -> list[str]:
     """Every file under `data` that runlake wrote, committed or not."""
     paths = []
@@ -93,8 +97,6 @@ def clean_up(snapshot: Snapshot, grace_s: float) -> None:
     """Remove expired files, old manifests, and what a crashed or retried writer left behind."""
     root, now = snapshot.root, time.time()
     stored, numbers = data_paths(root), manifest_numbers(root)
-    if numbers[-1:] != [snapshot.number]:
-        return
     needed = {file.path for file in snapshot.manifest.live}
     needed |= {file.path for file in snapshot.manifest.retired if now < file.retired_at + grace_s}
     for path in (

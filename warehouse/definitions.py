@@ -50,7 +50,10 @@ def stored_rows(snapshot: Snapshot, table: Table) -> str:
 
 
 def define_published(connection: "DuckDBPyConnection", snapshot: Snapshot) -> None:
-    """Create the views and macros. In their files, `stored.x` stands for the Parquet files of table x."""
+    """Create the views and macros. In their files, `stored.x` stands for the Parquet files of table x.
+
+    A macro must name no view: DuckDB would look for it in the caller's database, not in an attached catalog.
+    """
     import duckdb
 
     script = [f"create view {name} as\n{_built_in(name)}" for name in PUBLISHED] + [_built_in(name) for name in MACROS]

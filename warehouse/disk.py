@@ -24,7 +24,7 @@ def writing(root: Path) -> Iterator[None]:
         ) from error
 
 
-def draft_beside(path: Path) -> Path:
+def _draft_beside(path: Path) -> Path:
     return path.with_name(DRAFTS.replace("*", os.urandom(8).hex()))
 
 
@@ -41,14 +41,17 @@ def write_new(path: Path, content: bytes | memoryview) -> None:
 
 
 def replace(path: Path, content: bytes) -> None:
-    draft = draft_beside(path)
+    draft = _draft_beside(path)
     write_new(draft, content)
-    os.replace(draft, path)
+    try:
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def publish(path: Path, content: bytes) -> None:
     """Make `path` appear whole, or raise FileExistsError."""
-    draft = draft_beside(path)
+    draft = _draft_beside(path)
     write_new(draft, content)
     try:
         os.link(draft, path)

@@ -32,9 +32,11 @@ def locked(root: Path, timeout_s: float, notify: Callable[[str], None]) -> Itera
             (root / LOCK_HOLDER).write_text(f"process {os.getpid()} on {platform.node()} (since {since})", "utf-8")
         yield
     finally:
-        with suppress(OSError):
-            (root / LOCK_HOLDER).unlink()
-        lock.release()
+        try:
+            with suppress(OSError):
+                (root / LOCK_HOLDER).unlink()
+        finally:
+            lock.release()
 
 
 def _acquire(lock: filelock.BaseFileLock, timeout_s: float) -> bool:

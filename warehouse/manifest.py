@@ -145,7 +145,13 @@ def read_snapshot(root: Path, *, to_write: bool = False) -> Snapshot:
     if not numbers or not is_warehouse(str(root)):
         raise _no_warehouse(root)
     path = manifest_path(root, numbers[-1])
-    manifest = read_manifest(path, to_write=to_write)
+    try:
+        manifest = read_manifest(path, to_write=to_write)
+    except DamageError:
+        if manifest_numbers(root) == numbers:
+            raise
+        # A writer has moved on since the listing, and may have removed this manifest as an old one.
+        return read_snapshot(root, to_write=to_write)
     if manifest.number != numbers[-1]:
         raise DamageError(path, f"is damaged: it holds commit {manifest.number}")
     return Snapshot(root, manifest)

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from runlake.schemas.arrow import ARROW_TYPES, arrow_schema
 from runlake.schemas.stored import METRICS, REPLACED_POINTS, WHOLE
 from runlake.schemas.table import Table
-from runlake.schemas.validation import Checked, arrow_schema
+from runlake.schemas.validation import Checked
 from runlake.warehouse import disk
 from runlake.warehouse.location import DATA
 from runlake.warehouse.manifest import DamageError, DataFile, Snapshot, checksum, unreadable
@@ -57,7 +58,7 @@ def read_files(root: Path, table: Table, files: Sequence[DataFile], revisions: C
 
 
 def open_checked(root: Path, table: Table, file: DataFile) -> pq.ParquetFile:
-    """Open a file that matches its checksum. Unchecked, damaged history could be written again as if it were sound."""
+    """Open a file that matches its checksum and schema. Unchecked, damage could be written again as if sound."""
     path = root / file.path
     try:
         content = path.read_bytes()
@@ -69,7 +70,13 @@ def open_checked(root: Path, table: Table, file: DataFile) -> pq.ParquetFile:
         raise DamageError(path, f"is damaged: it has {len(content):,} bytes, not {file.size:,}")
     if checksum(content) != file.checksum:
         raise DamageError(path, "is damaged: it does not match its checksum")
-    return pq.ParquetFile(pa.BufferReader(content), read_dictionary=_named(table, "label"), pre_buffer=False)
+    metadata = pq.read_metadata(pa.BufferReader(content))
+    declared = [
+        (column.name, ARROW_TYPES["text" if column.type == "label" else column.type]) for column in table.columns
+    ]
+    if [(field.name, field.type) for field in metadata.schema.to_arrow_schema()] != declared:
+        raise DamageError(path, f"does not have the columns of table {table.name}")
+    return pq.ParquetFile(pa.BufferReader(content), metadata=metadata, read_dictionary=_labels(table), pre_buffer=False)
 
 
 def _read_file(root: Path, table: Table, file: DataFile, wanted: list[int] | None) -> Iterator[pa.Table]:
@@ -127,7 +134,7 @@ def _encode(table: Table, data: pa.Table) -> pa.Buffer:
         compression="zstd",
         compression_level=1,
         # With a dictionary, DuckDB looks up each revision's run once instead of once a row.
-        use_dictionary=[*_named(table, "label"), "revision"],
+        use_dictionary=[*_labels(table), "revision"],
         column_encoding=_POINT_ENCODINGS if table in (METRICS, REPLACED_POINTS) else None,
         write_batch_size=MAX_GROUP_ROWS // 2,
         max_rows_per_page=MAX_GROUP_ROWS,
@@ -163,5 +170,5 @@ def _without_unused_labels(group: pa.Table) -> pa.Table:
     return group
 
 
-def _named(table: Table, *types: str) -> list[str]:
-    return [column.name for column in table.columns if column.type in types]
+def _labels(table: Table) -> list[str]:
+    return [column.name for column in table.columns if column.type == "label"]

@@ -1,6 +1,6 @@
 """Finding damaged files, and setting them aside so that loading can go on."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from runlake.schemas.stored import BY_FILE, BY_RUN, FILES, INGESTS, METRICS, RUNS, STORED
 from runlake.schemas.table import Table
-from runlake.schemas.validation import arrow_schema
 from runlake.warehouse import commit, disk, parquet
 from runlake.warehouse.catalog import refresh_catalog
 from runlake.warehouse.location import MANIFESTS, SET_ASIDE, resolve
@@ -74,14 +73,10 @@ def _problems(root: Path) -> Iterator[Problem]:
 
 
 def _fault(root: Path, file: DataFile) -> str | None:
-    table = STORED[file.table]
     try:
-        source = parquet.open_checked(root, table, file)
+        parquet.open_checked(root, STORED[file.table], file)
     except DamageError as error:
         return error.fault
-    found, declared = source.schema_arrow, arrow_schema(table)
-    if (found.names, found.types) != (declared.names, declared.types):
-        return f"does not have the columns of table {table.name}"
     return None
 
 
@@ -163,7 +158,7 @@ def _had_rows_in(owners: pa.Table, damaged: Sequence[DataFile], tables: Sequence
     return pa.array([any(first <= revision <= last for first, last in ranges) for revision in revisions], pa.bool_())
 
 
-def _set(rows: pa.Table, where: pa.Array, values: dict[str, object]) -> pa.Table:
+def _set(rows: pa.Table, where: pa.Array, values: Mapping[str, object]) -> pa.Table:
     for name, value in values.items():
         column = pc.if_else(where, pa.scalar(value, rows[name].type), rows[name])
         rows = rows.set_column(rows.schema.get_field_index(name), name, column)

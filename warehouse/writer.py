@@ -62,7 +62,7 @@ class Writer:
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         with self._lock, disk.writing(self.root):
             # A catalog that could not be replaced may still name expired files.
-            if error_type is None and self._refresh():
+            if error_type is None and commit.is_newest(self.snapshot) and self._refresh():
                 commit.clean_up(self.snapshot, self._grace_s)
 
     def reserve(self) -> int:

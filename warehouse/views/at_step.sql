@@ -2,11 +2,11 @@
 create macro at_step(n) as table
 select
     runs.run,
-    max(metrics.step) as step,
-    arg_max(metrics.value, metrics.step) as loss
-from metrics
-join runs on runs.run_id = metrics.run_id
-where metrics.split = 'train' and metrics.metric = 'loss' and metrics.step <= n
-    and runs.step_unit = 'step' and runs.last_step >= n
+    max(point.step) as step,
+    arg_max(point.value, point.step) as loss
+from stored.metrics as point
+join stored.runs as runs on runs.revision = point.revision
+where point.split = 'train' and point.metric = 'loss' and point.step <= n
+    and runs.step_unit = 'step' and runs.last_step >= n and not runs.forgotten
 group by runs.run
 order by runs.run
