@@ -60,19 +60,11 @@ def _place_split(log: Log, event_folders: set[str]) -> str | None:
         return None
     for column in log.numbers:
         column.split = _SPLIT_FOLDERS[name]
+        if by_keras and column.key.startswith("epoch_"):
+            column.name = column.key.removeprefix("epoch_")
     if by_keras:
-        _count_in_epochs(log)
+        log.step_unit = "epoch"
     return parent
-
-
-def _count_in_epochs(log: Log) -> None:
-    by_epoch = [column for column in log.numbers if column.key.startswith("epoch_")]
-    for column in by_epoch:
-        column.name = column.key.removeprefix("epoch_")
-    log.step_unit = "epoch"
-    if by_epoch and by_epoch[0].split == "train" and log.step is not None:
-        # The tags that count iterations keep their logged steps, which say nothing of how far the run got.
-        log.facts.last_step = max(0, *(int(log.step[column.rows[-1]]) for column in by_epoch))
 
 
 def _place_series(log: Log, event_folders: set[str]) -> str | None:

@@ -28,8 +28,7 @@ _RECORD = message_classes(
         "Setting": "bytes key 1; repeated bytes path 2; bool copies_history 3; bytes json 16",
         "Telemetry": "Features features 3",
         "Features": "bool gave_steps 61",
-        "Run": "bytes id 1; bytes project 3; Changes config 4; bytes group 6; bytes name 8; Count started 17;"
-        "bool resumes 24",
+        "Run": "bytes id 1; bytes project 3; Changes config 4; bytes group 6; bytes name 8; Count started 17",
         "Exit": "int32 code 1; bool not_complete 3",
     }
 )["Record"]
@@ -57,7 +56,7 @@ def read(file: File) -> Iterator[Log]:
     if not reported.take_logged_step(log) and attempt.counts_afresh and log.step is not None:
         log.step = log.step + _calls_before(file)
     _add_summary(log, attempt.summary)
-    log.params = flat_params({key: value for key, value in attempt.config.items() if key != "_wandb"})
+    log.params = flat_params(attempt.config)
     log.facts = log.facts.updated(reported.planned(log.params))
     log.place = dirname(file.folder) if _began(file) else file.folder
     log.part = log.part or file.name.removeprefix("run-").removesuffix(".wandb")
@@ -89,16 +88,16 @@ class _Attempt:
 
     @property
     def counts_afresh(self) -> bool:
-        """Offline, an attempt that resumes cannot ask the server for the step, and counts its calls from 0 again."""
-        return self._run.resumes and not self._gave_steps and self._steps[:1] == [0]
+        """Offline, a later attempt cannot ask the server for the step, and counts its calls from 0 again."""
+        return not self._gave_steps and self._steps == list(range(len(self._steps)))
 
     def _add(self, record: Any) -> None:
         if record.HasField("history"):
             self._add_entry(record.history)
         elif record.HasField("summary"):
             for setting in record.summary.updates:
-                if not setting.copies_history and not (path := _path(setting))[0].startswith("_"):
-                    self.summary[".".join(path)] = len(self._steps), self._parse(path, setting.json)
+                if not setting.copies_history and not (key := _key(setting)).startswith("_"):
+                    self.summary[key] = len(self._steps), self._parse(key, setting.json)
         elif record.HasField("config"):
             self._configure(record.config)
         elif record.HasField("run"):
@@ -111,13 +110,13 @@ class _Attempt:
 
     def _configure(self, changes: Any) -> None:
         for setting in changes.removals:
-            self.config.pop(".".join(_path(setting)), None)
+            self.config.pop(_key(setting), None)
         for setting in changes.updates:
-            if (path := _path(setting))[0] != "_wandb":
-                self.config[".".join(path)] = self._parse(path, setting.json)
+            if not (key := _key(setting)).startswith("_wandb"):
+                self.config[key] = self._parse(key, setting.json)
 
     def _add_entry(self, history: Any) -> None:
-        entry = {".".join(path := _path(cell)): self._value(path, cell) for cell in history.cells}
+        entry = {(key := _key(cell)): self._value(key, cell) for cell in history.cells}
         step, time = entry.pop("_step", None), entry.pop("_timestamp", None)
         entry.pop("_runtime", None)
         if type(step) is not int or abs(step) >= 2**62:
@@ -129,19 +128,19 @@ class _Attempt:
             self._history.add(self._batch)
             self._batch = []
 
-    def _value(self, path: list[str], cell: Any) -> Any:
+    def _value(self, key: str, cell: Any) -> Any:
         if written := cell.json or cell.typed_json:
-            return self._parse(path, written)
+            return self._parse(key, written)
         typed = next(
             (getattr(cell, kind) for kind in ("number", "integer", "flag", "text") if cell.HasField(kind)), None
         )
         return text(typed) if isinstance(typed, bytes) else typed
 
-    def _parse(self, path: list[str], written: bytes) -> Any:
+    def _parse(self, key: str, written: bytes) -> Any:
         try:
             return jsontext.parse(written) if written else None
         except jsontext.Malformed:
-            self._file.reject("the value is not JSON", key=".".join(path), raw=text(written))
+            self._file.reject("the value is not JSON", key=key, raw=text(written))
             return None
 
     def _finish(self) -> Log:
@@ -157,8 +156,8 @@ class _Attempt:
         return log
 
 
-def _path(item: Any) -> list[str]:
-    return [text(name) for name in item.path or (item.key,)]
+def _key(item: Any) -> str:
+    return text(item.key or b".".join(item.path[:]))
 
 
 def _began(file: File) -> str:

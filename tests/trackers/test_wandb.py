@@ -77,9 +77,9 @@ def test_typed_cells_and_whole_media_objects(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("ending", "status"), [([], "incomplete"), ([field(18, field(1, 255))], "incomplete")])
-def test_a_run_that_was_killed_or_interrupted(tmp_path, ending, status):
-    assert read(tmp_path, wandb_file(*history(*LOSSES), *ending))[1].facts.status == status
+@pytest.mark.parametrize("ending", [[], [field(18, field(1, 255))]])
+def test_a_run_that_was_killed_or_interrupted(tmp_path, ending):
+    assert read(tmp_path, wandb_file(*history(*LOSSES), *ending))[1].facts.status == "incomplete"
 
 
 def test_a_cut_at_any_byte_keeps_the_whole_records(tmp_path):
