@@ -170,6 +170,9 @@ def _parse_odd_line(file: File, data: bytes, line: int, *, is_last: bool) -> lis
     written = data.decode(errors="replace").strip(" \t\r\0")
     if not written:
         return []
+    if written.startswith("```"):
+        file.repaired("code fence")
+        return []
     if "{" in written or written.startswith(("#", "//")):
         try:
             return [jsontext.parse(written.encode())]

@@ -44,6 +44,9 @@ def is_lines(head: str) -> bool:
     if re.match(r"\[\s*(\{|$)", opening) or (opening.startswith("{") and opening.count("{") > opening.count("}")):
         # A document's records are parted by commas. Without them, this is a log whose first line is damaged.
         return all(line.startswith("{") and not line.rstrip().endswith((",", "]")) for line in first[:3])
+    records = list(filter(_LINE.fullmatch, first))
+    if len(records) == 1 and sum("{" in line for line in first) == 1 and holds_series(records[0]):
+        return False  # A document on one line, under a comment or in a code fence.
     last = list(filter(str.strip, head.rsplit("\n", _SAMPLE_LINES // 4)[1:]))
     return any(0 < len(lines) <= 2 * sum(bool(_LINE.fullmatch(line)) for line in lines) for lines in (first, last))
 
