@@ -81,7 +81,7 @@ def _is_placeholder(curve: Curve, count: int) -> bool:
     if len(gaps) < count:
         return False
     intervals = np.unique(np.diff(gaps)).tolist()
-    return bool(gaps.tolist() == [0] or (count >= 3 and len(intervals) == 1 and intervals[0] > 1))
+    return gaps.tolist() == [0] or (count >= 3 and len(intervals) == 1 and intervals[0] > 1)
 
 
 def zero_loss(training: Training, summary: Summary, losses: list[Name]) -> Iterator[Finding]:
@@ -112,7 +112,7 @@ def _has_broken_gradient(training: Training, first_step: int, last_step: int) ->
     if (norm := training.curves.get(GRAD_NORM)) is None:
         return False
     during = norm.value[(norm.step >= first_step) & (norm.step <= last_step)]
-    return 2 * np.count_nonzero(~np.isfinite(during)) > len(during)
+    return 2 * int(np.count_nonzero(~np.isfinite(during))) > len(during)
 
 
 def memory_pressure(summary: Summary) -> Finding | None:

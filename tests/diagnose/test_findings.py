@@ -197,7 +197,9 @@ def test_best_mismatch():
     assert best_of("wer", falling, 30) == []
     assert best_of("wer", falling, 40, save_steps=20) == [], "the best of those saved"
     assert best_of("wer", [0.5, 0.4, 0.2], 20, save_steps=20) == [], "the only one saved"
-    assert found({"eval/wer": {0: 0.9, 10: 0.5}}, best_metric=0.9, save_steps=10**30) == [], "before training"
+    assert found({"eval/wer": {0: 0.9, 10: 0.5}}, best_metric=0.9, save_steps=10**30) == [
+        ("best_mismatch", "error", 10)
+    ]
     assert best_of("mystery", falling, 10) == []
     assert best_of("wer", falling, 10, settings=Settings(goals={"wer": "max"})) == []
 
