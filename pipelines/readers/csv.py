@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from runlake.pipelines.readers import text, webcopy
 from runlake.pipelines.readers.cells import BLANKS, NUMBER, decimal_mark, matching, parse_number
-from runlake.pipelines.readers.csv_columns import Columns
+from runlake.pipelines.readers.csv_columns import Columns, check_width
 from runlake.pipelines.readers.csv_kinds import check_is_log, refuse_unheaded
 from runlake.pipelines.readers.csv_layout import (
     ALIGNED,
@@ -57,6 +57,8 @@ def read(file: File) -> Iterable[Log]:
             rows.add(block[end:], line + count, last=last)
         line += count
     log = columns.as_log()
+    if columns.decimal == ",":
+        file.repaired("decimal comma")
     if not log.entries and file.rejected:
         raise Unreadable(
             f"no row has the {len(layout.names)} cells of the header on line {len(layout.titles) + 1}. "
@@ -115,7 +117,9 @@ def _head(file: File) -> str:
         return head
     # A table of thousands of columns needs a longer look.
     if head.count("\n") < 3 and known_names(re.split(r'[,;\t"]+', head.partition("\n")[0])[:-1], file.settings):
-        return b"\n".join(next(text.blocks(file)).split(b"\n", SAMPLE_ROWS)[:SAMPLE_ROWS]).decode()
+        lines = next(text.blocks(file)).split(b"\n", 4)[:4]
+        check_width(max(map(lines[0].count, b",;\t")))
+        return b"\n".join(lines).decode()
     return head[: head.rfind("\n") + 1] if head.count("\n") > SAMPLE_ROWS else head
 
 

@@ -16,6 +16,12 @@ Lines = Ints | range
 """Line numbers, rising. A range costs no memory, and is what a clean block has."""
 
 
+def check_width(columns: int) -> None:
+    # The slack is for axes and text, which are not metrics. The exact limit is applied once they are known.
+    if columns > MAX_METRICS + 100:
+        raise Unreadable(f"it is past the limit of {MAX_METRICS:,} metrics a run. Log fewer columns.")
+
+
 class Columns:
     """Cells are placed by their line until the end, when each line that was a row becomes an entry."""
 
@@ -39,8 +45,7 @@ class Columns:
                 self._numbers[key].append((lines, cells.to_numpy()))
             elif cells.null_count < len(cells):
                 self._numbers[key].append((_as_array(lines)[as_mask(cells.is_valid())], cells.drop_null().to_numpy()))
-        if len(self._order) > MAX_METRICS:
-            raise Unreadable(f"it is past the limit of {MAX_METRICS:,} metrics a run. Log fewer columns.")
+        check_width(len(self._order))
 
     def as_log(self) -> Log:
         lines = _joined(self._rows)

@@ -12,7 +12,7 @@ from runlake.pipelines.readers.csv_layout import MARKDOWN, Layout, is_step
 from runlake.pipelines.readers.csv_writers import short_row_names
 from runlake.pipelines.settings import FileSettings
 
-_INDEX = re.compile(r"|#|Unnamed: 0(\.\d+)?|[iI]ndex|level_0|\.\.\.1")
+_INDEX = re.compile(r"#|Unnamed: 0(\.\d+)?|[iI]ndex|level_0|\.\.\.1")
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,16 @@ class Header:
     def of(layout: Layout, settings: FileSettings) -> Header:
         names = layout.names
         stepped = any(is_step(name, settings) for name in names)
-        unnamed = [index for index, name in enumerate(names) if _INDEX.fullmatch(name) and not is_step(name, settings)]
+        unnamed = [
+            index
+            for index, name in enumerate(names)
+            if (_INDEX.fullmatch(name) and not is_step(name, settings)) or not (name or any(names[:index]))
+        ]
         return _header(names, {index for index in unnamed if _numbers_rows(layout.column(index), stepped)})
 
     def followed_by(self, names: list[str]) -> Header:
         """The header that a later launch of the same writer appended."""
-        return _header(names, {0} if self.keys[0] is None and _INDEX.fullmatch(names[0]) else set())
+        return _header(names, {0} if self.keys[0] is None and _INDEX.fullmatch(names[0] or "#") else set())
 
     def is_cut(self, cells: list[str], layout: Layout) -> bool:
         """Whether a last line with no line end shows that it breaks off. One cut inside a number cannot show it."""

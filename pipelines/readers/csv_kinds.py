@@ -22,15 +22,17 @@ _HYPERPARAMETER = re.compile(
     r"params?_.+|batch_?size|dropout(_rate)?|hidden_?(size|dim|units)|(num|n)_(layers|estimators|epochs)|max_depth|optimizer"
 )
 _PHASE = re.compile(r"phase|split|mode|stage|set|subset|type|checkpoint|ckpt|.*(time|date|eta|elapsed|duration).*")
-_LOG_NAME = re.compile(r"log|loss|metric|progress|history|curve|reward|(?<![a-z])acc|accuracy")
+_LOG_NAME = re.compile(r"(?<!cata)(?<!dia)log(?!it|o)|loss|metric|progress|history|curve|reward|(?<![a-z])acc|accuracy")
 
 
 def check_is_log(file: File, layout: Layout) -> None:
-    """Raise `NotALog` for a dataset, predictions, or a table that compares runs."""
+    """Raise `NotALog` for a dataset, predictions, or a table that compares runs. A log on its side is refused."""
     settings = file.settings
     if settings.step or settings.group or settings.columns or is_writers_header(layout.names):
         return
     names = [snake(name) for name in layout.names]
+    if len(names) > 2 and all(map(str.isdigit, names[1:])) and any(map(is_measure, layout.column(0))):
+        raise Unreadable("its steps run across the header, with a row for each metric. Transpose the table.")
     axes = [index for index, name in enumerate(layout.names) if is_step(name, settings)]
     measured = any(map(is_measure, layout.names))
     examples = any(map(_EXAMPLE.fullmatch, names))
@@ -88,7 +90,7 @@ def _compares_runs(layout: Layout, names: list[str], axes: list[int]) -> bool:
             return False
         cells = layout.column(index)
         distinct = len(set(cells)) == len(cells) and all(cells)
-        if not cells or index in axes or _PHASE.fullmatch(name):
+        if not cells or index in axes or _PHASE.fullmatch(name) or re.search(r"\d:\d\d", cells[0]):
             continue
         worded = all(re.search(r"[^\W\d_]{2}", cell) and parse_number(cell) is None for cell in cells)
         if axes:
@@ -100,6 +102,5 @@ def _compares_runs(layout: Layout, names: list[str], axes: list[int]) -> bool:
             if len(set(cells)) > max(1, len(cells) // 10):
                 return True
         elif distinct and (_RUN.fullmatch(name) or _REPEAT.fullmatch(name) or (worded and index == 0)):
-            if _RUN.fullmatch(name) or _REPEAT.fullmatch(name) or not re.search(r"\d:\d\d", cells[0]):
-                return True
+            return True
     return False

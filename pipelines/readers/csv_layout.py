@@ -20,7 +20,9 @@ SAMPLE_ROWS = 30
 # These patterns are read both by `re` and by Arrow's RE2.
 BARS = "|\u2502\u2503\u2551"
 COMMENT = r'^[ \t"]*(?:#(?:[^DNRV]|[DNRV][^/AEIU]|$)|//|%[ %]|```|~~~)'
-RULE = "^[-+=:_| \t\u2500-\u257f]*[-=\u2500\u2501\u2550]{2}[-+=:_| \t\u2500-\u257f]*$|^[| :]*\\|[ :]*-[-| :]*$"
+_DASH = r"\-=" "\u2500\u2501\u2550"
+_JOINT = "+:_| \t\u2502-\u254f\u2551-\u257f"
+RULE = rf"^(?:[{_DASH}]?[{_JOINT}])*[{_DASH}]{{2}}[{_DASH}{_JOINT}]*$|^[ :]*\|[| :]*-[-| :]*$"
 BLANK = r'^[ \t,;|"]*$'
 EMPHASIS = r"\*\*|`"
 BARE_LIST = r'(\[[^"\[\]]*\])'
@@ -35,7 +37,7 @@ _COUNTING = re.compile(r"\s*[-+]?[0-9][0-9/:., -]*")
 class Layout:
     separator: str
     names: list[str]
-    """The header's cells, up to the last that has a name."""
+    """The header's cells, less the blanks of trailing separators."""
     titles: list[str]
     """The lines above the header."""
     start: int
@@ -64,9 +66,7 @@ def find_layout(lines: list[str], settings: FileSettings) -> Layout | None:
     for at, line in enumerate(lines):
         if (at >= MAX_TITLE_LINES and not line.lstrip().startswith("|")) or not re.search(r"[^\W\d_]", line):
             continue
-        layouts = [
-            layout for separator in _present(line, separators) if (layout := _headed(lines, at, separator, settings))
-        ]
+        layouts = list(_layouts_under(lines, at, separators, settings))
         if not layouts:
             continue
         layout = max(layouts, key=lambda layout: (layout.fit > 0, len(layout.names) > 1, layout.fit > 0.5))
@@ -84,10 +84,10 @@ def find_unheaded(lines: list[str], names: Sequence[str] = ()) -> Layout | None:
             continue
         for separator in _present(line, SEPARATORS):
             row = trimmed(next(split(lines[at : at + 1], separator), []))
-            numbers = sum(map(_is_value, row))
-            if (numbers and (fits(row, names) or len(row) == len(names))) if names else numbers == len(row) > 0:
+            if (fits(row, names) and any(map(_is_value, row))) if names else _is_numeric(row):
                 rows = list(itertools.islice(_rows(lines[at:], separator), SAMPLE_ROWS))
-                return Layout(separator, list(names or [""] * len(row)), lines[:at], at, rows)
+                if names or sum(map(_is_numeric, rows)) > len(rows) / 2:
+                    return Layout(separator, list(names or [""] * len(row)), lines[:at], at, rows)
         if not names:
             return None
     return None
@@ -167,9 +167,28 @@ def _is_value(cell: str) -> bool:
     return bool(_COUNTING.fullmatch(cell)) or parse_number(cell) is not None
 
 
-def _headed(lines: list[str], at: int, separator: str, settings: FileSettings) -> Layout | None:
-    """The table under line `at`, if that line is a log's header."""
-    names = trimmed(next(split([re.sub(r"^\s*[#%]+ *(?=\w)", "", lines[at])], separator), []))
+def _is_numeric(row: list[str]) -> bool:
+    """Whether a row is numbers, allowing for a clock or a label among them."""
+    numbers = sum(parse_number(cell, ".") is not None for cell in row)
+    return numbers > 0 and numbers >= len(trimmed(row)) * 2 / 3
+
+
+def _layouts_under(lines: list[str], at: int, separators: Sequence[str], settings: FileSettings) -> Iterator[Layout]:
+    """The tables that line `at` could head."""
+    uncommented = re.sub(r"^\s*[#%]+ *(?=\w)", "", lines[at])
+    for separator in _present(lines[at], separators):
+        names = trimmed(next(split([uncommented], separator), []))
+        # A first line that was typed by hand may have another separator than the rows.
+        others = _present(lines[1], separators) if at == 0 < len(lines) - 1 and len(names) > 1 else []
+        for candidate in dict.fromkeys([separator, *others]):
+            layout = _headed(lines, at, names, candidate, settings)
+            if layout and (candidate == separator or (layout.rows and layout.fit == 1)):
+                yield layout
+                break
+
+
+def _headed(lines: list[str], at: int, names: list[str], separator: str, settings: FileSettings) -> Layout | None:
+    """The table under line `at`, if its `names` are a log's."""
     known = known_names(names, settings)
     if not known:
         return None
@@ -182,7 +201,8 @@ def _headed(lines: list[str], at: int, separator: str, settings: FileSettings) -
         is_next = next(split(lines[start : start + 1], separator), None) == rows[0]
         if is_next and len(rows[0]) >= len(names) > 1 and rows[0] != names and not re.search(r"\d", lines[start]):
             rows, start = rows[1:], start + 1
-    layout = Layout(separator, _with_groups(names, lines[:at], separator), lines[:at], start, rows)
+    names = _with_unnamed(_with_groups(names, lines[:at], separator), lines[at], separator, rows)
+    layout = Layout(separator, names, lines[:at], start, rows)
     return layout if _has_rows(layout, settings) else None
 
 
@@ -194,7 +214,8 @@ def _has_rows(layout: Layout, settings: FileSettings) -> bool:
     for row in layout.rows[: 10 if plain else 2]:
         values = sum(map(_is_value, row))
         if not plain:
-            if fits(row, layout.names) and values > len(layout.names) / 2:
+            numbers = any(parse_number(cell, ".") is not None for cell in row)
+            if fits(row, layout.names) and numbers and values > len(layout.names) / 2:
                 return True
         elif fits(row, layout.names):
             named = (cell for name, cell in zip(layout.names, row, strict=False) if known_names([name], settings))
@@ -205,13 +226,24 @@ def _has_rows(layout: Layout, settings: FileSettings) -> bool:
     return False
 
 
+def _with_unnamed(names: list[str], line: str, separator: str, rows: list[list[str]]) -> list[str]:
+    """The names, with a blank for each column that the header leaves room for but does not name."""
+    if not rows or not 1 < len(names) < len(trimmed(rows[0])) or not _is_numeric(rows[0]):
+        return names
+    if separator not in ALIGNED:
+        return names + [""] * (len(next(split([line], separator), [])) - len(names))
+    # A printed data frame has only spaces above its index.
+    indexed = line.startswith("  ") and all(row[0] == str(index) for index, row in enumerate(rows[:3]))
+    return ["", *names] if indexed else names
+
+
 def _with_groups(names: list[str], titles: list[str], separator: str) -> list[str]:
     """Names that repeat, told apart by a row of group names above them."""
     named = [name for name in names if name]
     groups = next(split(titles[-1:], separator), []) if len(set(named)) < len(named) else []
     if len(groups) < len(names):
         return names
-    spread = itertools.accumulate(groups, lambda group, cell: cell or group)
+    spread: Iterator[str] = itertools.accumulate(groups, lambda group, cell: cell or group)
     return [
         f"{group} {name}".strip() if names.count(name) > 1 else name for group, name in zip(spread, names, strict=False)
     ]

@@ -33,7 +33,10 @@ from runlake.pipelines.readers.log import Ints, Mask
 TOTAL = r'(?i)^[ "]*(?:(?:grand |sub)?totals?|sum|mean|average|avg|median|std|min|max|best|overall)\b'
 
 _UNIT = "\x1f"
-_HAS_VALUE = rf"(?i)(?:^|{_UNIT})[ \"]*(?:[-+\x{{2212}}(\[.,]*\pN|(?:[-+]?(?:nan|inf)|true|false|n/?a)[ \"]*(?:{_UNIT}|$))|\([0-9-]"
+_HAS_VALUE = (
+    rf'(?i)(?:^|{_UNIT})[ "]*'
+    rf'(?:[-+\x{{2212}}(\[.,]*\pN|(?:[-+]?(?:nan|inf)|true|false|n/?a)[ "]*(?:{_UNIT}|$))|\([0-9-]'
+)
 _MAX_HEADERS_TRIED = 1000
 _MAX_QUOTED_LINES = 1000
 
@@ -50,6 +53,8 @@ class Rows:
         """Whether a row that begins like `Total` sums up the others, rather than belonging to a group of that name."""
 
     def add(self, block: bytes, first_line: int, *, last: bool) -> None:
+        if block.isspace():
+            return
         text = pc.split_pattern(pa.array([block.removesuffix(b"\n")], pa.string()), "\n").values
         lines = np.arange(first_line, first_line + len(text))
         if b'"' in block and self.layout.separator not in (MARKDOWN, *ALIGNED):

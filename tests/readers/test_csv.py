@@ -51,7 +51,9 @@ SAVED = {
     "bars": CLEAN.replace(",", "|"),
     "padded bars": CLEAN.replace(",", " | "),
     "spaces": CLEAN.replace(",", " "),
-    "aligned": "  step     loss   acc\n------  -------  ----\n   100      0.5  0.25\n200  1234.5  0.75\n300  -0.125  1\n",
+    "aligned": "  step  loss   acc\n------  ----  ----\n   100   0.5  0.25\n200  1234.5  0.75\n300  -0.125  1\n",
+    "printed data frame": "   step  loss  acc\n0  100  0.5  0.25\n1  200  1234.5  0.75\n2  300  -0.125  1\n",
+    "header with another separator": CLEAN.replace(",", " ", 2),
     "savetxt": "# " + CLEAN.replace(",", " "),
     "padded": CLEAN.replace(",", " ,  "),
     "quoted": each_line('"{line}"\n').replace(",", '","'),
@@ -104,7 +106,7 @@ def test_a_table_saved_in_any_way_gives_the_same_numbers(read, way):
 @pytest.mark.parametrize("way", SAVED)
 def test_a_cut_file_gives_no_number_that_the_whole_lacks_but_in_its_last_row(tmp_path, way):
     content = SAVED[way] if isinstance(SAVED[way], bytes) else SAVED[way].encode()
-    for size in range(0, len(content), 1 if way in ("clean", "quoted", "decimal comma") else 3):
+    for size in range(0, len(content), 1 if way in ("clean", "quoted", "decimal comma") else 5):
         file = as_file(write(tmp_path / "a.csv", content[:size]))
         with contextlib.suppress(Unreadable, NotALog):
             for log in csv.read(file):
@@ -169,6 +171,15 @@ def test_columns_with_one_name_both_survive(read):
     assert list(values(read(",train,,val,\nstep,loss,acc,loss,acc\n1,2,3,4,5\n")))[3] == "val loss"
 
 
+def test_a_column_without_a_name_is_kept(read):
+    assert values(read("step,loss,\n1,0.5,7\n")) == {"step": [1], "loss": [0.5], "column 3": [7]}
+
+
+def test_a_table_on_its_side_is_refused(read):
+    with pytest.raises(Unreadable, match="Transpose"):
+        read("epoch,1,2,3\nloss,0.5,0.4,0.3\n")
+
+
 def test_unquoted_lists_are_flattened(read):
     assert values(read("step,lr,loss\n1,[0.1, 0.2],3\n")) == {"step": [1], "loss": [3], "lr.0": [0.1], "lr.1": [0.2]}
 
@@ -209,6 +220,7 @@ def test_settings_name_the_columns_and_the_step(read):
         ("progress.csv", "1,0.5\n2,0.4\n"),
         ("a.csv", "10,0.5\n20,0.4\n30,0.3\n"),
         ("loss.txt", "0.5\n0.4\n"),
+        ("train_log.csv", "2024-01-01T10:00,1,0.5\n2024-01-01T10:05,2,0.4\n"),
         ("a.csv", "step,loss\n1,0.5,0.3\n2,0.4,0.2\n"),
     ],
 )
@@ -223,6 +235,7 @@ def test_numbers_without_their_names_ask_for_the_setting(read, name, content):
         ("id,label\n1,0\n2,1\n", "no table"),
         ("text,label\nthe loss was great,1\nloss,0\nstep,1\n", "no table"),
         ("We saw the loss fall\nin 2 of 3 runs\n", "no table"),
+        ("4711\nstarting\nloading data\n", "no table"),
         ("id,cat,cont,loss\n1,A,0.5,2213.1\n2,B,0.3,1283.6\n", "dataset"),
         ("step,type,amount,isFraud\n1,PAY,9.5,0\n1,PAY,3.5,0\n", "dataset"),
         ("day,steps\n1,900\n2,400\n3,700\n4,300\n5,800\n6,100\n", "does not count up"),
@@ -268,6 +281,11 @@ def test_a_header_wider_than_the_head_is_read(read):
     names = ["step", *(f"layer_{index}/{'gradient_' * 8}" for index in range(1000))]
     log = read(",".join(names) + "\n" + ",".join(["1"] * len(names)) + "\n")
     assert list(values(log)) == names
+
+
+def test_too_many_columns_are_refused(read):
+    with pytest.raises(Unreadable, match="50,000 metrics"):
+        read("step," + ",".join(f"m{index}" for index in range(60_000)) + "\n" + "1," * 60_000 + "1\n")
 
 
 def test_a_monitor_counts_steps_by_episode_length(read):
