@@ -35,8 +35,9 @@ def export(
     try:
         return _export(job, destination)
     except duckdb.Error as error:
+        reason = str(error).partition("\n")[0].rstrip(".!")
         raise ExportError(
-            f"The export of {job.root} failed, and its destination is as it was: {str(error).splitlines()[0]}. "
+            f"The export of {job.root} failed, and its destination is as it was: {reason}. "
             "If that names a file of the warehouse, run `runlake verify`."
         ) from error
 

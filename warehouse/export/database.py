@@ -1,6 +1,7 @@
 """Export to a `.duckdb` file that needs no other: real tables, the macros and the user's views."""
 
 import os
+import re
 from pathlib import Path
 
 import duckdb
@@ -56,10 +57,15 @@ def _write_tables(connection: duckdb.DuckDBPyConnection, source: Source) -> None
     script = [
         sql for table in PUBLISHED.values() for sql in (statements.create_table(table), *statements.comments(table))
     ]
-    macros = [(definitions.BUILT_IN / f"{name}.sql").read_text("utf-8") for name in MACROS]
-    connection.execute(";\n".join(["begin", *script, *macros, "commit"]))
+    connection.execute(";\n".join(["begin", *script, *map(_macro, MACROS), "commit"]))
     for table, rows in source.all_rows():
         connection.from_arrow(rows).insert_into(table.name)
+
+
+def _macro(name: str) -> str:
+    """Macros join stored tables by revision. Here each run has just one, for which its id can stand."""
+    sql = (definitions.BUILT_IN / f"{name}.sql").read_text("utf-8")
+    return re.sub(r"\bstored\.(\w+)", r"(select *, run_id as revision, false as forgotten from \1)", sql)
 
 
 def _earlier_export(path: Path) -> _Marker | None:
