@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from runlake.cli import export, ingest, schedule, sql, upkeep
+from runlake.cli import export, ingest, looking, schedule, sql, upkeep
 from runlake.cli.terminal import warn
 from runlake.errors import RunlakeError
 
@@ -17,7 +17,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (ingest.ingest, schedule.schedule, sql.sql, export.export, upkeep.forget, upkeep.verify):
+for command in (
+    ingest.ingest,
+    schedule.schedule,
+    sql.sql,
+    looking.runs,
+    looking.show,
+    looking.compare,
+    looking.report,
+    export.export,
+    upkeep.forget,
+    upkeep.verify,
+):
     app.command()(command)
 
 

@@ -13,11 +13,19 @@ from typing import Any, BinaryIO
 from duckdb import DuckDBPyConnection
 
 from runlake.cli.terminal import plain, print_table, safe, warn
-from runlake.errors import RunlakeError
+from runlake.errors import RunlakeError, UsageError
+from runlake.warehouse import location
 
 TABLE_ROWS = 1000
 _FETCH_ROWS = 10_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+
+
+def require_outside_warehouse(path: Path, warehouse: str | None) -> None:
+    root = location.resolve(warehouse).resolve()
+    own = location.DATA, location.MANIFESTS, location.SPARE_MANIFEST, location.CATALOG, location.SETTINGS, location.LOCK
+    if any(path.resolve().is_relative_to(root / name) for name in own):
+        raise UsageError(f"{path} is part of the warehouse. Write the result elsewhere.")
 
 
 @contextmanager

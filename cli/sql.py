@@ -36,15 +36,14 @@ def sql(
 
     from runlake.cli import results
     from runlake.warehouse.connection import execute_read_only
-    from runlake.warehouse.location import resolve
 
     text = _query_text(query, file)
     extension = output.suffix.lower().lstrip(".") if output else ""
     format = format or (Format(extension) if extension in Format.__members__ else Format.table)
     if format is Format.parquet and output is None and sys.stdout.isatty():
         raise UsageError("Parquet is binary. Give -o FILE, or send the output to a pipe.")
-    if output and _is_warehouse_file(output, resolve(warehouse)):
-        raise UsageError(f"{output} is part of the warehouse. Write the result elsewhere.")
+    if output:
+        results.require_outside_warehouse(output, warehouse)
     try:
         result = execute_read_only(warehouse, text, warn)
         with results.destination(output) as stream:
@@ -70,11 +69,3 @@ def _query_text(query: str | None, file: Path | None) -> str:
         raise UsageError(
             f"{file} cannot be read ({getattr(error, 'strerror', error)}). Give a UTF-8 text file."
         ) from None
-
-
-def _is_warehouse_file(path: Path, root: Path) -> bool:
-    path, root = path.resolve(), root.resolve()
-    if not path.is_relative_to(root) or path == root:
-        return False
-    top = path.relative_to(root).parts[0]
-    return top in ("data", "manifests") or top.lstrip(".").startswith(("runlake", "lock"))

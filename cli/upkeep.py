@@ -19,5 +19,23 @@ def forget(
         say(f"Forgot {name}")
 
 
-def verify(warehouse: options.Warehouse = None) -> None:
+def verify(
+    warehouse: options.Warehouse = None,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Set damaged files aside, so that the next ingest reads their logs again.")
+    ] = False,
+) -> None:
     """Check every stored file against its checksum and schema."""
+    from runlake.pipelines.settings import read_settings
+    from runlake.warehouse.location import resolve
+    from runlake.warehouse.verify import verify
+
+    root = resolve(warehouse)
+    problems = verify(root, repair=repair, timeout_s=read_settings(root).lock_timeout_s, notify=say)
+    if problems and repair:
+        problems = verify(root)
+    for problem in problems:
+        say(str(problem))
+    if problems:
+        raise typer.Exit(1)
+    say(f"{root} is sound.")

@@ -11,10 +11,10 @@ from runlake.pipelines.concatenate import concatenate
 from runlake.pipelines.interpret.trainings import interpret
 from runlake.pipelines.readers import FORMATS, Format, is_candidate
 from runlake.pipelines.readers.file import File, NotALog, Unreadable
-from runlake.pipelines.readers.log import Log
+from runlake.pipelines.readers.log import Log, Param
 from runlake.pipelines.settings import Settings
 from runlake.pipelines.track import Stream, Track
-from runlake.pipelines.training import Checkpoint
+from runlake.pipelines.training import Checkpoint, Training
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
@@ -140,7 +140,10 @@ def _tracks(logs: list[Log], format: str, settings: Settings) -> list[Track]:
     written = log.file.listed.modified if is_snapshot else max(file.listed.modified for file in files)
     path, place = _path_and_place(log)
     tracks = []
-    for training in interpret(log, format, settings):
+    trainings = interpret(log, format, settings)
+    for training in trainings:
+        if len(trainings) > 1 and len(logs) > 1:
+            training.params |= _own_params(training, logs)
         training.checkpoints = [
             Checkpoint(max(each.facts.last_step or 0, 0), each.checkpoint) for each in logs if each.checkpoint
         ]
@@ -148,6 +151,13 @@ def _tracks(logs: list[Log], format: str, settings: Settings) -> list[Track]:
         label = "/".join(filter(None, (log.label or log.part, training.group)))
         tracks.append(Track(training, stream, path, label, files, written, is_snapshot))
     return tracks
+
+
+def _own_params(training: Training, logs: list[Log]) -> dict[str, Param]:
+    """The params of those files that the training's points came from."""
+    sources = {origin.source for curve in training.curves.values() for origin in curve.origins}
+    own = sorted((log for log in logs if log.file.digest in sources), key=lambda log: log.file.listed.modified)
+    return {key: value for log in own for key, value in log.params.items()}
 
 
 def _path_and_place(log: Log) -> tuple[str, str]:

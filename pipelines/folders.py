@@ -18,7 +18,9 @@ _MAX_DEPTH = 3
 
 _MLFLOW_RUN = re.compile(r".*/[0-9a-f]{32}(?=/(metrics|params|tags)(/|$))")
 _WANDB_ATTEMPT = re.compile(r"(.*)/(?:offline-)?run-\d{8}_\d{6}-([^/]+)(?:/(?:files|logs))?")
-_EVENTS_OF_PARENT = re.compile(r"(.*?)/(train|validation|runs/[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d[^/]*(/[^/]+)?)")
+_EVENTS_OF_PARENT = re.compile(
+    r"(.*?)/(train|validation|valid|val|eval|test|runs/[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d[^/]*(/[^/]+)?)"
+)
 _SIDE_LOGS = {"log", "logs", "logging", "vis_data"}
 
 

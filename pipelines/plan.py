@@ -13,7 +13,7 @@ from runlake.pipelines.rows import Row
 from runlake.pipelines.settings import Settings
 
 # Work is counted in bytes of log. These set a worker's memory, and how much a crash can lose.
-_BATCH_WORK = 48 << 20
+BATCH_WORK = 48 << 20
 _FILE_WORK = 16 << 10
 _POINT_WORK = 24
 _REPEATED_HISTORY = 3
@@ -74,9 +74,9 @@ def work(folder: RunFolder) -> float:
 
 def into_batches(folders: list[RunFolder], workers: int) -> list[list[RunFolder]]:
     """Batches of like size, in a number that keeps all workers busy to the end."""
-    works = [min(work(folder), _BATCH_WORK) for folder in folders]
+    works = [min(work(folder), BATCH_WORK) for folder in folders]
     total = sum(works)
-    count = max(1, math.ceil(total / _BATCH_WORK))
+    count = max(1, math.ceil(total / BATCH_WORK))
     if total >= MIN_PARALLEL_WORK:
         count = math.ceil(count / workers) * workers
     batches: list[list[RunFolder]] = [[] for _ in range(count)]

@@ -28,7 +28,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     prefect: bool = False
     lock_timeout_s: NotNegative = 600
     grace_hours: NotNegative = 24
-    path_pattern: Text | None = None
+    path_pattern: Annotated[str, msgspec.Meta(pattern=r"^([^{}]|\{[^{}/]+\})+$")] | None = None
     aliases: dict[str, Text] = {}
     goals: dict[str, Literal["min", "max", "none"]] = {}
     files: tuple[FileSettings, ...] = ()

@@ -26,6 +26,7 @@ def test_matching_blocks_add_up_and_the_later_wins(tmp_path):
         ('[goals]\nreward = "up"', "`goals.reward`"),
         ('[[files]]\nglob = "*"\ndecimal = ";"', "`files[0].decimal`"),
         ('[[files]]\nstep = "a"', "`glob`"),
+        ('path_pattern = "{team/*"', "`path_pattern`"),
         ("prefect = ", "line 1|end of document"),
     ],
 )

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from runlake.errors import UsageError
 from runlake.pipelines.diagnose.secrets import NO_VALUE, redact
 from runlake.pipelines.readers.log import Param
 
@@ -108,8 +107,6 @@ def _compile_pattern(pattern: str) -> tuple[re.Pattern[str], list[str]]:
         if re.fullmatch(r"\{[^{}/]+\}", piece):
             names.append(piece[1:-1])
             parts.append("([^/]+?)")
-        elif "{" in piece or "}" in piece:
-            raise UsageError(f"path_pattern {pattern!r} has a stray brace. Write it like '{{team}}/{{project}}/*'.")
         elif piece.startswith("*"):
             parts.append("(?:[^/]+/)*?" if piece == "**/" else "[^/]*")
         else:

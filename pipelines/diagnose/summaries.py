@@ -10,6 +10,7 @@ import numpy as np
 from runlake.pipelines.diagnose.counters import Counter, clock_span, runtime_of, token_counters
 from runlake.pipelines.diagnose.goals import Goal, goal_of
 from runlake.pipelines.diagnose.params import model_of, param_row
+from runlake.pipelines.interpret.facts import may_have_own_counter
 from runlake.pipelines.settings import Settings
 from runlake.pipelines.training import EVAL_LOSS, LOSS, Curve, Name, Training
 
@@ -81,8 +82,12 @@ def _curve_row(name: Name, curve: Curve, goal: Goal | None) -> Row:
 
 def _run_row(training: Training, rows: dict[Name, Row], counters: list[Counter]) -> Row:
     facts = training.facts
-    logged = [row["last_step"] for row in rows.values()]
-    reached = _whole(facts.last_step, 0)
+    reached, by_epoch = _whole(facts.last_step, 0), training.step_unit == "epoch"
+    logged = [
+        int(curve.step[-1])
+        for curve in training.curves.values()
+        if reached is None or not may_have_own_counter(curve.origins[0].key, by_epoch)
+    ]
     last_step = max(logged if reached is None else [reached, *logged], default=None)
     max_steps = _planned_steps(training)
     progress = None

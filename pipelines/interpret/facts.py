@@ -20,7 +20,10 @@ _LIGHTNING_BATCHES = re.compile(r"(val|test|eval).*_step(/.*)?")
 
 def has_own_counter(key: str, log: Log) -> bool:
     """Whether a key's steps count something other than the run's do."""
-    by_epoch = log.step is not None and log.step_unit == "epoch"
+    return may_have_own_counter(key, by_epoch=log.step is not None and log.step_unit == "epoch")
+
+
+def may_have_own_counter(key: str, by_epoch: bool) -> bool:
     return (_KERAS_ITERATIONS if by_epoch else _LIGHTNING_BATCHES).fullmatch(key) is not None
 
 

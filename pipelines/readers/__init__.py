@@ -43,6 +43,7 @@ class Format:
 
 
 _TEXT = r"\.(json|jsonl|ndjson|csv|tsv|tab|psv|dat|txt|text|log|out|err|md|stdout|stderr|o\d+)(\.\d+)?(\.gz)?$"
+_TEXT += r"|/(log|stdout|stderr)$"
 _SQLITE = r"\.(db|sqlite3?)$"
 
 # The first format that claims a file reads it.

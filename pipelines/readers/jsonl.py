@@ -18,6 +18,7 @@ _JSON_NAMES = (".json", ".jsonl", ".ndjson")
 _PIECE_BYTES = 1 << 20
 _LONG_LINE_BYTES = 2 << 20
 _JSON_LINE = re.compile(r'^[ \t]*\{\s*["“].*\n?', re.MULTILINE)
+_PRINTED_DICT = re.compile(r"\s*\{'[^\n\[]*\}[ \t]*\n")
 _COUNTER = re.compile(jsontext.KEY.pattern + r'"?\d')
 
 
@@ -27,6 +28,8 @@ def claims(file: File) -> bool:
     if b"{" not in file.head:
         return False
     head, _ = _head(file)
+    if _PRINTED_DICT.match(head):
+        return False
     if jsonshape.is_lines(head):
         # A job's output may open with JSON that is no log.
         return _is_all_json(head) or jsonshape.are_entries(_json_lines(head))

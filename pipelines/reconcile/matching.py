@@ -9,7 +9,7 @@ from runlake.pipelines.history import Departed, StoredRun
 from runlake.pipelines.reconcile import succession
 from runlake.pipelines.reconcile.alignment import Aligned, align, compare
 from runlake.pipelines.reconcile.draft import Draft, Reading
-from runlake.pipelines.track import SAME_MOMENT_S, Stream, Track, last_step, oldest_first
+from runlake.pipelines.track import SAME_MOMENT_S, Stream, Track, first_step, last_step, oldest_first
 
 _MAX_TRIED = 64
 """How many of a place's earlier trainings a track is compared with, the likeliest first."""
@@ -126,25 +126,19 @@ class _Matcher:
         return None
 
     def _moved(self, track: Track) -> Draft | None:
-        def is_whole_in_track(draft: Draft) -> bool:
-            run, found = draft.main, track.training
-            if not run.curves:
-                return not found.curves and run.facts == found.facts
-            return last_step(found.curves) >= last_step(run.curves) and succession.repeats(run, found)
-
         covered = self._reading.covered
         nearby = (
             draft
             for draft in self._left_without_track(track)
             if draft.stored and draft.stream != track.stream and covered.keys().isdisjoint(draft.stored.digests)
         )
-        if draft := next(filter(is_whole_in_track, islice(nearby, _MAX_TRIED)), None):
+        if draft := next((each for each in islice(nearby, _MAX_TRIED) if _has_moved(each, track)), None):
             return draft
         # Of several that agree, the one with the same name is the likeliest.
         name = layout.last(track.path)
         for run in sorted(self._departed.like(track), key=lambda run: layout.last(run.row["path"]) != name):
             draft = Draft(run.stream, self._reading, run, run.row["superseded"])
-            if run.row["run_id"] not in self._known and is_whole_in_track(draft):
+            if run.row["run_id"] not in self._known and _has_moved(draft, track):
                 self._departed.take(run)
                 return draft
         return None
@@ -211,3 +205,21 @@ class _Matcher:
 
     def _all_of(self, format: str) -> list[Draft]:
         return [draft for drafts in self._by_format[format].values() for draft in drafts]
+
+
+def _has_moved(draft: Draft, track: Track) -> bool:
+    """Whether a track in a new place is a stored run that has left its own."""
+    assert draft.stored is not None
+    run, found = draft.main, track.training
+    if not run.curves or not found.curves:
+        return not run.curves and not found.curves and track.files[0].digest in draft.stored.row["digests"]
+    # A new training with the same seed begins alike, so a shorter one needs more proof than its values.
+    is_proven = (
+        max(last_step(found.curves), last_step(found.replaced)) >= last_step(run.curves)
+        or (
+            layout.last(track.path) == layout.last(draft.stored.row["path"])
+            and last_step(found.curves) > first_step(run.curves)
+        )
+        or any(file.digest in draft.stored.row["digests"] for file in track.files)
+    )
+    return is_proven and (succession.same_snapshots if track.is_snapshot else succession.repeats)(run, found)

@@ -2,7 +2,6 @@ import math
 
 import pytest
 
-from runlake.errors import UsageError
 from runlake.pipelines.diagnose.params import model_of, param_row, path_params
 from runlake.pipelines.diagnose.secrets import REDACTED, redact
 
@@ -40,11 +39,6 @@ def test_pairs_in_names(path, expected):
 )
 def test_path_patterns(pattern, path, expected):
     assert path_params(path, pattern) == expected
-
-
-def test_a_broken_pattern_is_refused():
-    with pytest.raises(UsageError, match="stray brace"):
-        path_params("a/b", "{team/*")
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,5 @@ def test_keras_is_one_run_counted_in_epochs(keras):
     assert query(keras, curves) == [("eval", [4, 3, 2]), ("train", [3, 2, 1])]
 
 
-@pytest.mark.xfail(reason="a run's last step is taken over all keys, also those that count iterations")
 def test_keras_ends_at_its_last_epoch(keras):
     assert query(keras, "select last_step, last_epoch from runs") == [(2, 2)]

@@ -1,0 +1,160 @@
+"""How `runs`, `show` and `compare` look in a terminal of 80 columns or more."""
+
+import math
+import sys
+from collections.abc import Mapping, Sequence
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from runlake.cli.terminal import cell, counted
+from runlake.warehouse.overview import Record
+
+NARROW_CURVE, WIDE_CURVE = 12, 15
+
+_SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "info": "dim"}
+_CHECKPOINTS_SHOWN = 12
+_VALUE_WIDTH = 120
+_COMPARED_WIDTH = 16
+
+
+def sparkline(values: Sequence[float]) -> str:
+    """`!` stands where a value was not finite."""
+    bars = "▁▂▃▄▅▆▇█" if sys.stdout.encoding.lower().startswith("utf") else "_.-~=+*#"
+    finite = [value / 2 for value in values if math.isfinite(value)]
+    low, span = min(finite, default=0), max(finite, default=0) - min(finite, default=0)
+    return "".join(
+        "!" if not math.isfinite(value) else bars[round((value / 2 - low) / span * 7) if span else 3]
+        for value in values
+    )
+
+
+def print_leaderboard(board: Sequence[Record], curves: Mapping[str, Sequence[float]]) -> None:
+    console, sorted_by = Console(), board[0]["sorted_by"]
+    table = _table(run="fold", status="left", last_step="right")
+    table.add_column(Text(_clipped(cell(sorted_by), 16)), justify="right", max_width=20, overflow="fold")
+    table.add_column("curve" if "/" in sorted_by else "train/loss", no_wrap=True)
+    table.add_column("findings", justify="right", no_wrap=True)
+    for run in board:
+        table.add_row(
+            *(_text(run[name]) for name in ("run", "status", "last_step", "value")),
+            Text(sparkline(curves.get(run["run_id"], ())), "cyan"),
+            _text(run["findings"] or None, "yellow"),
+        )
+    console.print(table)
+
+
+def print_run(run: Record, curves: Mapping[tuple[str, str], Sequence[float]]) -> None:
+    console = Console()
+    console.print(_text(run["run"], "bold"))
+    console.print(_pairs(_facts(run)))
+    if run["findings"]:
+        _heading(console, "Findings")
+    for finding in run["findings"]:
+        console.print(Text(f"{finding['severity']}: {finding['kind']}", _SEVERITY_STYLES[finding["severity"]]))
+        console.print(Padding(_text(finding["message"]), (0, 0, 0, 2), expand=False))
+    if run["metrics"]:
+        table = _table(metric="fold", curve="left", last="right", best="right", at_step="right")
+        for row in run["metrics"]:
+            curve = curves.get((row["split"], row["metric"]), ()) if row["points"] > 1 else ()
+            numbers = (_text(row[name]) for name in ("last_value", "best_value", "best_step"))
+            table.add_row(_text(f"{row['split']}/{row['metric']}"), Text(sparkline(curve), "cyan"), *numbers)
+        console.print("", table)
+    if run["checkpoints"]:
+        _heading(console, "Checkpoints")
+        console.print(_pairs(_checkpoints(run["checkpoints"])))
+    if run["params"]:
+        _heading(console, "Params")
+        console.print(_pairs([(param["key"], param["value"]) for param in run["params"]]))
+
+
+def print_comparison(comparison: Record) -> None:
+    console, runs = Console(), comparison["runs"]
+    facts = [(name, [run[name] for run in runs]) for name in ("status", "last_step", "final_loss")]
+    abreast = max(2, console.width // _COMPARED_WIDTH - 1)
+    for start in range(0, len(runs), abreast):
+        part = slice(start, start + abreast)
+        table = _table()
+        for heading in ("", *(run["run"] for run in runs[part])):
+            table.add_column(_text(heading), overflow="fold")
+        for name, values in facts:
+            table.add_row(name, *map(_text, values[part]))
+        for row in comparison["metrics"]:
+            table.add_row(_text(f"best {row['split']}/{row['metric']}"), *_ranked(row)[part])
+        table.add_section()
+        for row in comparison["params"]:
+            table.add_row(
+                _text(row["key"]), *(_text(_clipped(cell(each), _VALUE_WIDTH)) for each in row["values"][part])
+            )
+        console.print(table, "")
+    console.print(Text("* the best of these runs" + ("" if comparison["params"] else ". No params differ."), "dim"))
+
+
+def _ranked(row: Record) -> list[Text]:
+    known = [value for value in row["best_values"] if value is not None]
+    best = (min if row["goal"] == "min" else max)(known) if len(known) > 1 else math.nan
+    return [Text(f"{cell(value)} *", "bold green") if value == best else _text(value) for value in row["best_values"]]
+
+
+def _facts(run: Record) -> list[tuple[str, object]]:
+    unit = run["step_unit"]
+    reached = "" if run["last_step"] is None else f", {unit} {run['last_step']:,}"
+    plan = f" of {run['max_steps']:,}" if reached and run["max_steps"] else ""
+    seconds = round(run["runtime_s"] or 0)
+    facts = [
+        ("status", f"{run['status']}{reached}{plan}{', superseded' if run['superseded'] else ''}"),
+        ("source", f"{run['path']} ({run['format']}, {counted(run['points'], 'point')})"),
+        ("copy of", run["duplicate_of"]),
+        ("model", run["model"]),
+        ("tokens", run["tokens"] and f"{run['tokens']:,}"),
+        ("runtime", seconds and f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"),
+        ("started", run["started_at"] and f"{cell(run['started_at'])} UTC"),
+    ]
+    return [(name, value) for name, value in facts if value]
+
+
+def _checkpoints(checkpoints: Sequence[Record]) -> list[tuple[str, object]]:
+    steps: dict[str, list[str]] = {}
+    for each in checkpoints:
+        state = "gone" if not each["on_disk"] else "abandoned" if each["abandoned"] else "on disk"
+        steps.setdefault(state, []).append(str(each["step"]))
+    return [
+        (
+            state,
+            ", ".join(found[-_CHECKPOINTS_SHOWN:])
+            + (f" (the last of {len(found):,})" * (len(found) > _CHECKPOINTS_SHOWN)),
+        )
+        for state, found in steps.items()
+    ]
+
+
+def _table(**columns: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, kind in columns.items():
+        table.add_column(name, justify="right" if kind == "right" else "left", overflow="fold", no_wrap=kind != "fold")
+    return table
+
+
+def _pairs(pairs: Sequence[tuple[str, object]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", overflow="fold", max_width=40)
+    table.add_column(overflow="fold")
+    for name, value in pairs:
+        table.add_row(_text(name), _text(value))
+    return table
+
+
+def _heading(console: Console, title: str) -> None:
+    console.print(Text(f"\n{title}", "bold"))
+
+
+def _text(value: object, style: str = "") -> Text:
+    return Text(cell(value), style)
+
+
+def _clipped(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else text[: width - 3] + "..."

@@ -1,0 +1,73 @@
+import json
+
+import pytest
+from rich.cells import cell_len
+from support import load
+
+from runlake.cli.screens import sparkline
+
+LONG = "a-very-long-team-name/" * 4 + "[bold]\x1b[31m名前"
+
+
+@pytest.fixture(scope="module")
+def lake(tmp_path_factory):
+    files = {
+        "lr=0.1/metrics.csv": "step,loss,val_acc\n1,3,0.5\n2,2,0.9\n3,1,0.7\n",
+        "lr=0.2/metrics.csv": "step,loss,val_acc\n1,3,0.6\n2,0.5,0.8\n",
+        "old/lr=0.2/metrics.csv": "step,loss,val_acc\n1,3,0.6\n2,0.5,0.8\n",
+        "broken.csv": "step,loss\n1,0.1\n2,nan\n",
+        f"{LONG}/metrics.csv": f"step,loss,{'val_long_' * 12}\n1000000000,9,1e300\n",
+        f"{LONG}/args.json": json.dumps({"note": "[red]x\x1b]0;title\x07" * 30}),
+    }
+    return load(tmp_path_factory.mktemp("looking"), files)
+
+
+@pytest.mark.parametrize(
+    ("options", "order"),
+    [
+        ([], ["lr=0.2", "lr=0.1", LONG, "broken"]),
+        (["--sort", "accuracy"], ["lr=0.1", "lr=0.2", LONG, "broken"]),
+        (["--sort", "eval/accuracy", "--reverse", "--limit", 2], ["lr=0.2", "lr=0.1"]),
+        (["--sort", "last_step"], [LONG, "lr=0.1", "broken", "lr=0.2"]),
+        (["0.2", "--copies"], ["lr=0.2", "old/lr=0.2"]),
+    ],
+)
+def test_the_leaderboard_is_best_first_and_leaves_out_copies(command, lake, options, order):
+    assert [run["run"] for run in json.loads(command("runs", *options, "-w", lake, "--json").out)] == order
+
+
+@pytest.mark.parametrize(
+    "arguments", [["runs"], ["show", LONG], ["compare", "lr=0.1", LONG, "lr=0.2", "broken", "old/lr=0.2"]]
+)
+def test_screens_fit_80_columns_and_show_names_as_text(command, lake, arguments):
+    done = command(*arguments, "-w", lake)
+    assert (done.code, "\x1b" in done.out, "…" in done.out) == (0, False, False)
+    assert max(map(cell_len, done.out.splitlines())) <= 80
+    assert "[" in done.out
+
+
+def test_show_gives_the_findings(command, examples):
+    shown = " ".join(command("show", "wav2vec2-asr", "-w", examples).out.split())
+    assert "best_mismatch" in shown
+    assert "resumed at step 7,000" in shown
+    details = json.loads(command("show", "wav2vec2-asr", "-w", examples, "--json").out)
+    assert {"metrics", "params", "checkpoints", "findings", "files", "run_id"} <= details.keys()
+
+
+def test_compare_gives_differing_params_and_best_metrics(command, lake):
+    compared = json.loads(command("compare", "lr=0.2", "lr=0.1", "-w", lake, "--json").out)
+    assert compared["params"] == [{"key": "lr", "values": ["0.2", "0.1"]}]
+    assert compared["metrics"][0]["best_values"] == [0.8, 0.9]
+    assert "0.9 *" in command("compare", "lr=0.2", "lr=0.1", "-w", lake).out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "meant"), [(["show", "brokn"], "'broken'"), (["runs", "--sort", "eval/acuracy"], "'eval/accuracy'")]
+)
+def test_a_mistyped_name_gets_suggestions(command, lake, arguments, meant):
+    done = command(*arguments, "-w", lake)
+    assert (done.code, f"Did you mean {meant}" in done.err) == (2, True)
+
+
+def test_a_sparkline_marks_what_is_not_finite():
+    assert sparkline([1e308, float("nan"), -1e308]) in ("█!▁", "#!_")
