@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 _REQUESTS_AT_ONCE = 10
 _BLOCK_BYTES = 8 << 20
 """An object up to this size is one request. With `_REQUESTS_AT_ONCE`, it bounds the bytes in memory."""
-_HEAD_BYTES = 256 << 10
-"""All that is fetched of a larger object until a reader claims it."""
+_HEAD_BYTES = 1280 << 10
+"""What is fetched of a larger object at first. It covers what readers look at to judge plain text."""
 _BLOCKS_AHEAD = 4
 
 _objects: ContextVar[dict[str, _Object]] = ContextVar("objects")
@@ -70,7 +70,8 @@ class _Object:
         if not self._is_small and position >= self.listed.size:
             return 0
         number = 0 if self._is_small else (position - _HEAD_BYTES) // _BLOCK_BYTES + 1
-        for ahead in range(number, number + _BLOCKS_AHEAD) if number else ():
+        # Fetching ahead starts slowly, since a reader may only be looking a little past the head.
+        for ahead in range(number, number + min(number, _BLOCKS_AHEAD)):
             if ahead not in self._blocks and self._start_of(ahead) < self.listed.size:
                 self._blocks[ahead] = self._pool.submit(self._fetch, ahead)
         with self._blocks[number].result().open("rb") as block:
@@ -100,9 +101,8 @@ class _Object:
         return content
 
     def _range(self, start: int, end: int) -> bytes:
-        return store.request(
-            self.listed.location, lambda filesystem, path: filesystem.cat_file(path, start=start, end=end)
-        )
+        url = self.listed.location
+        return bytes(store.request(url, lambda filesystem, path: filesystem.cat_file(path, start=start, end=end)))
 
     def _has_changed(self) -> bool:
         stamp = store.stamp_of(store.request(self.listed.location, lambda filesystem, path: filesystem.info(path)))

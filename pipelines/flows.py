@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import runlake.pipelines.orchestration  # noqa: F401  Turns Prefect's telemetry off before it is imported.
@@ -18,7 +17,7 @@ from runlake.pipelines.driver import Observer, Process, as_list, run_load
 from runlake.pipelines.orchestration import artifact, tasks
 from runlake.pipelines.orchestration.cluster import dask_cluster
 from runlake.pipelines.orchestration.local import process_as_tasks
-from runlake.pipelines.orchestration.parameters import DiscreetFlow, restored
+from runlake.pipelines.orchestration.parameters import discreet_flow, restored
 from runlake.pipelines.report import Report
 
 
@@ -26,18 +25,15 @@ class IncompleteLoadError(RunlakeError):
     """The load was committed, and its report has errors."""
 
     def __init__(self, report: Report) -> None:
-        super().__init__(report)
+        super().__init__(" ".join(report.errors))
         self.report = report
 
-    def __str__(self) -> str:
-        return " ".join(self.report.errors)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({str(self)!r})"
+    def __reduce__(self) -> tuple[type[RunlakeError], tuple[str]]:
+        # Prefect keeps a failed run's error in a file for good, and a report can be large.
+        return RunlakeError, (str(self),)
 
 
-# Validation is off because Prefect logs every parameter, passwords too, when one fails it.
-@partial(DiscreetFlow, name="runlake-ingest", validate_parameters=False, persist_result=False)
+@discreet_flow
 def ingest_flow(
     paths: str | Path | list[str | Path],
     warehouse: str | Path | None = None,
@@ -77,7 +73,7 @@ def ingest_flow(
     logger.info(artifact.summary(report))
     for warning in report.warnings:
         observer.notice(warning)
-    create_markdown_artifact(artifact.as_markdown(report), key="runlake-report", description=artifact.summary(report))
+    create_markdown_artifact(artifact.as_markdown(report), key="runlake-report")
     if not report.ok:
         raise IncompleteLoadError(report)
     return report

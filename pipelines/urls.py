@@ -5,8 +5,13 @@ import re
 from urllib.parse import unquote
 
 _FILE = re.compile(r"(?:file|local)://(?:localhost(?=/))?", re.IGNORECASE)
-# People paste passwords with a bare `/` or `@`, so one reaches to the last `@`. Digits and a slash are a port.
-_LOGIN = re.compile(r"(?<=://)[^/:\[]*:(?!\d+/).*@|(?:(?<=http://)|(?<=https://))[^/]*@", re.DOTALL)
+# People paste passwords with a bare `/` or `@`, which then reach to the last `@`. Digits before a `/` are a port.
+_PASTED = r"[^/:\[]*:(?!\d+[/?]).*@"
+_LOGIN = re.compile(
+    rf"(?:(?<=postgres://)|(?<=postgresql://)){_PASTED}"
+    rf"|(?:(?<=http://)|(?<=https://))[^/?]*@|(?<=://)(?:[^/?]*:[^/?]*@|{_PASTED})",
+    re.DOTALL | re.IGNORECASE,
+)
 _QUERY = re.compile(r"\?[\w.%-]+=.*", re.DOTALL)
 
 
@@ -26,10 +31,11 @@ def without_secrets(given: str) -> str:
     """A URL less its login and its query, either of which can hold a password or a signature."""
     if "://" not in given:
         return given
-    # The query goes first unless it begins inside the login, since it may hold an `@` itself.
-    bare = _QUERY.sub("", given)
-    is_whole = has_login(bare) or not has_login(given) or "/" in bare.partition("://")[2]
-    return _LOGIN.sub("", bare, count=1) if is_whole else _QUERY.sub("", _LOGIN.sub("", given, count=1))
+    query = _QUERY.search(given)
+    end = query.start() if query else len(given)
+    login = _LOGIN.search(given)
+    # Where the two overlap, it is unclear which part is the host, and none is shown.
+    return given[: login.start()] + given[login.end() : end] if login else given[:end]
 
 
 def secrets_of(url: str) -> list[str]:

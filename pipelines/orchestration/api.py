@@ -13,7 +13,7 @@ import httpx
 from prefect.client.orchestration import get_client
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
-from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, get_current_settings, temporary_settings
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from runlake.errors import RunlakeError
 from runlake.pipelines.urls import without_secrets
@@ -30,15 +30,12 @@ def prefect_api(temporary: bool) -> Iterator[None]:
         _require_answer(url)
         yield
         return
-    with _server(temporary) as address:
-        ui = {} if temporary else {PREFECT_UI_URL: address}
-        with temporary_settings({PREFECT_API_URL: f"{address}/api", **ui}) as settings:
-            if temporary:
-                settings.ui_url = None
-            try:
-                yield
-            finally:
-                send_pending()
+    with _server(temporary) as address, temporary_settings({PREFECT_API_URL: f"{address}/api"}) as settings:
+        settings.ui_url = None if temporary else address
+        try:
+            yield
+        finally:
+            send_pending()
 
 
 def send_pending() -> None:

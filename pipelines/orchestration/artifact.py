@@ -25,8 +25,8 @@ def as_markdown(report: Report) -> str:
     sections = [
         f"## Load into {_cell(report.warehouse)}",
         summary(report),
-        _table("Errors", ["error"], [(error,) for error in report.errors]),
-        _table("Warnings", ["warning"], [(warning,) for warning in report.warnings]),
+        _list("Errors", report.errors),
+        _list("Warnings", report.warnings),
         _table("Runs", ["run", "change", "status", "last step", "points", "final loss"], runs),
         _table("Files with problems", ["path", "status", "reason"], problems),
     ]
@@ -38,12 +38,18 @@ def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
+def _list(title: str, items: Sequence[str]) -> str:
+    return _section(title, [f"- {_cell(item)}" for item in items[:_ROWS_SHOWN]], len(items))
+
+
 def _table(title: str, names: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    if not rows:
-        return ""
     lines = [names, ["---"] * len(names), *([_cell(value) for value in row] for row in rows[:_ROWS_SHOWN])]
-    more = f"\n\nand {len(rows) - _ROWS_SHOWN:,} more" if len(rows) > _ROWS_SHOWN else ""
-    return f"### {title}\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines) + more
+    return _section(title, [f"| {' | '.join(line)} |" for line in lines], len(rows))
+
+
+def _section(title: str, lines: Sequence[str], count: int) -> str:
+    more = ["", f"and {count - _ROWS_SHOWN:,} more"] if count > _ROWS_SHOWN else []
+    return "\n".join([f"### {title}", "", *lines, *more]) if count else ""
 
 
 def _cell(value: object) -> str:

@@ -7,13 +7,14 @@ import os
 import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import urlsplit
 
-from prefect import get_run_logger, task
+from prefect import State, get_run_logger, task
 from prefect.settings import get_current_settings
 
 from runlake.errors import RunlakeError, TransientError, UsageError
@@ -27,6 +28,7 @@ from runlake.warehouse.location import MANIFESTS
 CONNECT_S = 10
 NO_WORKERS_S = 60
 """How long a cluster may be without workers. The load holds the warehouse's lock while it waits."""
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def require_dask() -> None:
@@ -38,7 +40,7 @@ def require_dask() -> None:
 def dask_cluster(address: str) -> Iterator[tuple[Process, int]]:
     """A way to process batches on the cluster, and how many it runs at once."""
     require_dask()
-    from prefect_dask import DaskTaskRunner
+    from prefect_dask.task_runners import DaskTaskRunner
 
     with ExitStack() as stack:
         runner = stack.enter_context(DaskTaskRunner(address=address, client_kwargs={"timeout": CONNECT_S}))
@@ -70,24 +72,19 @@ def dask_cluster(address: str) -> Iterator[tuple[Process, int]]:
         yield partial(_process, client, submit), threads
 
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
-
-
 def _process(client: Any, submit: Callable[[Batch], Any], batches: Sequence[Batch], workers: int) -> Iterator[Outcome]:
     """The outcomes as they are ready. Dask hands a dead worker's batch to another, whose files have new names."""
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker, wait
-    from prefect.states import State
 
-    waiting, running = list(reversed(batches)), set()
+    waiting = list(reversed(batches))
+    running: set[Any] = set()
     try:
         while waiting or running:
             while waiting and len(running) < 2 * workers:
                 running.add(submit(waiting.pop()))
             finished: set[Any] = set()
-            with suppress(TimeoutError):
-                finished, running = wait(running, timeout=CONNECT_S, return_when="FIRST_COMPLETED")
+            with suppress(TimeoutError), client.as_current():
+                finished, running = wait(running, timeout=CONNECT_S, return_when="FIRST_COMPLETED")  # type: ignore[no-untyped-call]
             if not finished:
                 _wait_for_workers(client)
             for result in (future.result() for future in finished):

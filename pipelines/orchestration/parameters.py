@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import Flow
@@ -23,6 +24,11 @@ class DiscreetFlow(Flow[P, R]):
         flow = super().with_options(**options)
         flow.__class__ = type(self)  # Prefect builds the copy as a plain `Flow`.
         return flow
+
+
+def discreet_flow(function: Callable[P, R]) -> Flow[P, R]:
+    # Validation is off because Prefect logs every parameter, passwords too, when one fails it.
+    return DiscreetFlow(function, name="runlake-ingest", validate_parameters=False, persist_result=False)
 
 
 def stored(parameters: dict[str, Any]) -> dict[str, Any]:

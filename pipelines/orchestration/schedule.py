@@ -1,6 +1,7 @@
 """Serve `ingest_flow` as a Prefect deployment: one load now, and then on a schedule."""
 
 import asyncio
+import multiprocessing
 import os
 import platform
 import re
@@ -31,6 +32,7 @@ from runlake.pipelines.settings import read_settings
 from runlake.warehouse.location import resolve
 
 _POLL_S = 2
+_GRACE_S = 5
 
 # A runner's own limit would queue the loads that come due during a long one.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
@@ -95,9 +97,21 @@ async def _serve(parameters: dict[str, Any], timing: dict[str, Any], notice: Cal
         if ui := get_current_settings().ui_url:
             notice(f"Prefect UI: {ui}/deployments/deployment/{deployment}")
         signal.signal(signal.SIGINT, runner.handle_sigterm)
+        stragglers = asyncio.create_task(_end_stragglers(runner))
         await runner.start()
+        stragglers.cancel()
     except* (httpx.HTTPError, RuntimeError) as errors:
         raise RunlakeError(f"Prefect's API failed ({errors.exceptions[0]}). Check it, then start again.") from None
+
+
+async def _end_stragglers(runner: Runner) -> None:
+    """A stopping runner cancels its loads, but waits out one that was just being started, however long it is."""
+    while not runner.stopping:
+        await asyncio.sleep(1)
+    while True:
+        await asyncio.sleep(_GRACE_S)
+        for load in multiprocessing.active_children():
+            load.terminate()
 
 
 def _deployment_name(parameters: dict[str, Any]) -> str:

@@ -3,9 +3,8 @@
 import logging
 from typing import Any, Generic, TypeVar
 
-from prefect import task
+from prefect import State, task
 from prefect.cache_policies import NO_CACHE
-from prefect.states import State
 
 from runlake.errors import RunlakeError, TransientError
 from runlake.pipelines import stages
@@ -30,7 +29,12 @@ def _is_transient(_task: object, _run: object, state: State[Any]) -> bool:
 
 # Prefect's default cache is keyed on the arguments, and would answer for a changed file with its old content.
 UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
-_RETRIED = UNCACHED | {"retries": ATTEMPTS - 1, "retry_delay_seconds": [1, 5], "retry_condition_fn": _is_transient}
+_RETRIED: dict[str, Any] = {
+    "retries": ATTEMPTS - 1,
+    "retry_delay_seconds": [1, 5],
+    "retry_condition_fn": _is_transient,
+    **UNCACHED,
+}
 
 
 @task(name="extract", **_RETRIED)
