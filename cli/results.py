@@ -89,6 +89,7 @@ def write_parquet(result: DuckDBPyConnection, stream: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
     names, reader = _names(result), result.to_arrow_reader(1 << 17)
+    assert reader is not None
     schema = pa.schema([field.with_name(name) for field, name in zip(reader.schema, names, strict=True)])
     # Statistics leave NaN out, and readers that trust them then miss it.
     described = [field.name for field in schema if not pa.types.is_floating(field.type)]

@@ -106,7 +106,7 @@ def _measured_columns(curves: Sequence[Curve], nothing: pa.Array | None = None) 
 
 
 def _end_to_end(arrays: Sequence[Ints] | Sequence[Floats]) -> Floats:
-    return np.ascontiguousarray(arrays[0]) if len(arrays) == 1 else np.concatenate(arrays)  # type: ignore[return-value]
+    return np.ascontiguousarray(arrays[0]) if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def is_known(axis: Floats) -> bool:

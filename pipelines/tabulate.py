@@ -18,6 +18,7 @@ from runlake.pipelines.readers.file import File
 from runlake.pipelines.reconcile.draft import Draft
 from runlake.pipelines.rows import Row, from_rows, microseconds
 from runlake.pipelines.settings import Settings
+from runlake.pipelines.track import Track
 from runlake.pipelines.training import Curves, Training
 from runlake.schemas.stored import CHECKPOINTS, FINDINGS, METRICS, PARAMS, REPLACED_POINTS, RUN_METRICS
 from runlake.schemas.table import Table
@@ -62,7 +63,8 @@ class Tables:
             "fingerprint": _fingerprint(run.curves),
         }
         row["content"] = _content(run, row["fingerprint"], list(rows.values()))
-        if draft.stored and draft.stored.row["content"] == row["content"]:
+        # A run that has moved is always written, as this load may already have retired what its old place held.
+        if draft.stored and draft.stored.stream == draft.stream and draft.stored.row["content"] == row["content"]:
             return row | {"revision": draft.stored.row["revision"]}
         revision = next(self._revisions)
         self._points[METRICS][revision], self._points[REPLACED_POINTS][revision] = run.curves, run.replaced
@@ -73,40 +75,35 @@ class Tables:
 
 def _identity(draft: Draft, scope: Scope, unseen: Collection[str]) -> Row:
     """Which run this is and where it lies. A new run has no `run_id` until the committer mints one."""
-    stored = draft.stored.row if draft.stored else {"run_id": None, "files": []}
-    digests = {file.path: file.digest for file in draft.files}
-    earlier = draft.stored.digests if draft.stored else {}
+    stored, earlier = (draft.stored.row, draft.stored.digests) if draft.stored else ({"run_id": None}, {})
+    fresh = {file.path: file.digest for file in draft.files}
     # The main log stays first, also when only another logger's files are left.
-    digests = {
-        path: digests.get(path, earlier.get(path))
-        for path in (digests | earlier if draft.tracks else earlier | digests)
+    digests = (fresh if draft.tracks else {}) | earlier | fresh
+    is_out_of_sight = stored.get("attached", False) and not earlier.keys().isdisjoint(unseen)
+    return {
+        **stored,
+        **draft.stream._asdict(),
+        **(_whereabouts(draft.tracks[-1], stored, scope) if draft.tracks else {}),
+        "superseded": draft.superseded,
+        "attached": bool(draft.tracks or draft.joined or is_out_of_sight),
+        "modified_at": microseconds(draft.written),
+        "files": list(digests),
+        "digests": list(digests.values()),
+        "forgotten": False,
     }
-    row = (
-        stored
-        | draft.stream._asdict()
-        | {
-            "superseded": draft.superseded,
-            "attached": bool(
-                draft.tracks or draft.joined or (stored.get("attached") and not set(earlier).isdisjoint(unseen))
-            ),
-            "modified_at": microseconds(draft.written),
-            "files": list(digests),
-            "digests": list(digests.values()),
-            "forgotten": False,
-        }
-    )
-    if draft.tracks:
-        track = draft.tracks[-1]
-        row |= {"path": track.path, "opening": track.opening}
-        # A run keeps the root that it was first seen from, whichever folder is ingested later.
-        if draft.stored and layout.is_within(track.path, stored["root"]):
-            scope = Scope(*[stored["root"]] * 3)
-        if not draft.stored or track.path != stored["path"] or scope.root == stored["root"]:
-            name = scope.below_root(track.path)
-            if track.path == layout.unarchived(track.files[0].path):
-                name = name.removesuffix(layout.last(track.path)) + layout.stem(track.path)
-            row |= {"root": scope.root, "relative": "/".join(filter(None, (name, track.label)))}
-    return row
+
+
+def _whereabouts(track: Track, stored: Row, scope: Scope) -> Row:
+    found = {"path": track.path, "opening": track.opening}
+    # A run keeps the root that it was first seen from, whichever folder is ingested later.
+    if "root" in stored and layout.is_within(track.path, stored["root"]):
+        scope = Scope(*[stored["root"]] * 3)
+    if track.path == stored.get("path") and scope.root != stored["root"]:
+        return found
+    name = scope.below_root(track.path)
+    if track.path == layout.unarchived(track.files[0].path):
+        name = name.removesuffix(layout.last(track.path)) + layout.stem(track.path)
+    return found | {"root": scope.root, "relative": "/".join(filter(None, (name, track.label)))}
 
 
 def _fingerprint(curves: Curves) -> int:

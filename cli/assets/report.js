@@ -163,7 +163,7 @@ function drawChart() {
     margin: { t: 24, r: 8, b: 40, l: 50 },
     font: { family: "system-ui, sans-serif", color: "#1c2430" },
     xaxis: { ...grid, title: { text: axis } },
-    yaxis: { ...grid, title: { text: escaped(metric) }, type: log ? "log" : "linear", exponentformat: "e" },
+    yaxis: { ...grid, title: { text: escaped(metric) }, type: log ? "log" : "linear", exponentformat: "e", minorloglabels: "complete" },
     showlegend: true,
     legend: $("chart").clientWidth < 600 ? { orientation: "h", y: -0.25 } : {},
     hovermode: "closest",

@@ -81,7 +81,8 @@ def resumes(earlier: Training, later: Training) -> bool:
     shared = earlier.curves.keys() & later.curves.keys()
     if not shared:
         return first_step(later.curves) > last_step(earlier.curves)
-    return min(later.curves[name].step[0] for name in shared) > min(earlier.curves[name].step[0] for name in shared)
+    began = [first_step({name: each.curves[name] for name in shared}) for each in (earlier, later)]
+    return began[1] > began[0]
 
 
 def succeed(earlier: Training, later: Training, whole_histories: bool) -> Training:

@@ -5,7 +5,7 @@ import pytest
 from support import load, query, state, write
 
 import runlake
-from runlake.pipelines import readers
+from runlake.pipelines import driver, readers
 from runlake.pipelines.forget import forget
 
 CURVES = "select run, list(value order by step) from metrics where metric = 'loss' group by run order by run"
@@ -235,3 +235,18 @@ def test_a_changed_goal_rebuilds_the_summary_of_a_purged_run(tmp_path):
     write(lake / "runlake.toml", '[goals]\nodd = "min"\n')
     load(tmp_path, {})
     assert query(lake, "select goal, best_step from run_metrics where metric = 'odd'") == [("min", 2)]
+
+
+def test_a_move_survives_a_commit_between_the_old_place_and_the_new(tmp_path, monkeypatch):
+    lake = load(tmp_path, {"exp/metrics.csv": "step,loss\n1,2\n", "exp/eval_results.json": '{"eval_wer": 0.5}'})
+    before = ids(lake)
+    monkeypatch.setattr(driver, "COMMIT_EVERY_S", -1)
+    for copy in ("one", "two"):
+        shutil.copytree(tmp_path / "logs" / "exp", tmp_path / "logs" / copy)
+    shutil.rmtree(tmp_path / "logs" / "exp")
+    load(tmp_path, {})
+    assert query(lake, CURVES) == [("one", [2]), ("two", [2])]
+    assert query(lake, "select run_id, duplicate_of from runs order by run") == [
+        (before["exp"], None),
+        (ids(lake)["two"], before["exp"]),
+    ]

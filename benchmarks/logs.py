@@ -1,0 +1,93 @@
+"""Seeded training logs. They are written once and kept, as the largest set takes minutes to write."""
+
+import json
+import tempfile
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+FOLDER = Path(tempfile.gettempdir(), "runlake-benchmarks")
+CHECKPOINTS = (200, 400, 600, 800, 1000)
+"""How many training entries each of a run's states holds."""
+
+
+def states(runs: int, nan_every: int = 0) -> Path:
+    """Trainer runs of five checkpoints and 6,080 points. One run in `nan_every` has NaN for its second half."""
+    return _written(f"states-{runs}-{nan_every}", runs, partial(write_states, nan_every=nan_every))
+
+
+def tables(files: int, rows: int) -> Path:
+    return _written(f"tables-{files}-{rows}", files, partial(_write_table, rows=rows))
+
+
+def write_states(folder: Path, run: int, checkpoints: Iterable[int] = CHECKPOINTS, nan_every: int = 0) -> None:
+    entries, ends = [], {}
+    tokens = 0
+    for count, (noise, entropy, norm, accuracy, batch) in enumerate(
+        np.random.default_rng(run).random((1200, 5)).tolist(), 1
+    ):
+        step, tokens = 10 * count, tokens + 9000 + int(3000 * batch)
+        loss = round(1 + 5 / count**0.5 + noise / 10, 4)
+        diverged = nan_every and run % nan_every == 0 and count > 500
+        entries.append(
+            _entry(
+                entropy=entropy,
+                epoch=step / 3333,
+                grad_norm="NaN" if diverged else norm,
+                learning_rate=1e-4 * (1 - step / 20001),
+                loss=loss,
+                mean_token_accuracy=accuracy,
+                num_tokens=float(tokens),
+                step=step,
+            )
+        )
+        if count % 50 == 0:
+            speed = {"eval_runtime": 3.1, "eval_samples_per_second": 100.2, "eval_steps_per_second": 12.5}
+            entries.append(_entry(epoch=step / 3333, eval_loss=loss + batch / 10, **speed, step=step))
+        ends[count] = len(entries)
+    for count in checkpoints:
+        fields = {
+            "best_metric": None,
+            "epoch": count / 333.3,
+            "global_step": 10 * count,
+            "log_history": [],
+            "max_steps": 20000,
+        }
+        history = "[\n" + ",\n".join(entries[: ends[count]]) + "\n  ]"
+        path = folder / f"run{run}" / f"checkpoint-{10 * count}" / "trainer_state.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(fields, indent=2).replace("[]", history) + "\n")
+
+
+def _entry(**values: object) -> str:
+    """As the Trainer indents it. `json.dumps` with an indent would take most of the time."""
+    return "    {\n" + ",\n".join(f'      "{key}": {value}' for key, value in values.items()) + "\n    }"
+
+
+def _write_table(folder: Path, number: int, rows: int) -> None:
+    random, step = np.random.default_rng(number), np.arange(1, rows + 1)
+    columns = {
+        "step": step,
+        "loss": 1 + 5 / np.sqrt(step) + random.random(rows) / 10,
+        "accuracy": np.round(random.random(rows), 4),
+        "grad_norm": random.random(rows),
+        "lr": 1e-4 * (1 - step / (rows + 1)),
+    }
+    pyarrow.csv.write_csv(
+        pa.table(columns), folder / f"run{number}.csv", pyarrow.csv.WriteOptions(quoting_header="none")
+    )
+
+
+def _written(name: str, count: int, write: Callable[[Path, int], None]) -> Path:
+    folder, partial_folder = FOLDER / name, FOLDER / f"{name}.partial"
+    if not folder.exists():
+        partial_folder.mkdir(parents=True, exist_ok=True)
+        with ProcessPoolExecutor() as pool:
+            list(pool.map(partial(write, partial_folder), range(count), chunksize=16))
+        partial_folder.rename(folder)
+    return folder

@@ -1,0 +1,49 @@
+"""Run the benchmarks on a quiet machine, and print each figure beside its target.
+
+    uv run benchmarks/run.py [NAME...]
+
+Exits with 1 if a target is missed. The logs take 12 GB in the temporary folder, and are kept for the next time.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import loading
+import querying
+
+HERE = Path(__file__).parent
+BENCHMARKS = {
+    "start": querying.start_up,
+    "states": loading.trainer_states,
+    "pandas": loading.json_and_pandas,
+    "csv": loading.csv_tables,
+    "scale": loading.ten_times_the_runs,
+    "queries": querying.sixty_million_points,
+    "upkeep": querying.many_small_loads,
+}
+# These need packages that the project's environment is better without.
+SCRIPTS = {
+    "tensorboard": ["--with", "tbparse==0.0.9", "--with", "tensorboardX==2.6.5", HERE / "tensorboard_scalars.py"],
+    "postgres": ["--extra", "postgres", HERE / "postgres_export.py"],
+}
+
+
+def holds(name: str) -> bool:
+    if name in SCRIPTS:
+        return subprocess.run(["uv", "run", "--quiet", *SCRIPTS[name]]).returncode == 0
+    with tempfile.TemporaryDirectory() as scratch:
+        results = list(BENCHMARKS[name](Path(scratch)))
+    for each in results:
+        verdict = "" if each.holds else "MISSED"
+        print(f"{each.work:46}{each.figure:7.2f}  (at most {each.target:g})  {each.measured}  {verdict}", flush=True)
+    return all(each.holds for each in results)
+
+
+if __name__ == "__main__":
+    known = [*BENCHMARKS, *SCRIPTS]
+    if not set(sys.argv[1:]) <= set(known):
+        sys.exit(f"{__doc__}\nNames: {', '.join(known)}")
+    verdicts = [holds(name) for name in sys.argv[1:] or known]
+    sys.exit(not all(verdicts))
