@@ -1,5 +1,6 @@
 """Whole-process times, peak memory over all processes, and results against their targets."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,9 @@ import psutil
 
 RUNLAKE = Path(sys.executable).with_name("runlake")
 REPEATS = 3
+
+# An installed package has its bytecode, so a checkout must be allowed to keep it too.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 class Result(NamedTuple):

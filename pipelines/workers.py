@@ -66,8 +66,9 @@ def _attempt(waiting: dict[int, Batch], workers: int, in_processes: bool) -> Ite
 def _pool(workers: int) -> Iterator[Executor]:
     # Forked workers start with every import done, but forking is only safe in a process with one thread.
     if sys.platform == "linux" and threading.active_count() == 1:
-        import pandera.pyarrow  # noqa: F401
+        from runlake.schemas.validation import import_pandera
 
+        import_pandera()
         pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (os.getpid(),))
     else:
         import loky

@@ -14,7 +14,7 @@ from runlake.schemas.table import Column, Table
 if TYPE_CHECKING:
     from pandera.pyarrow import Check, DataFrameSchema, PyArrowData
 
-__all__ = ["Checked", "arrow_schema", "pandera_schema", "sort_rows", "validate"]
+__all__ = ["Checked", "arrow_schema", "import_pandera", "pandera_schema", "sort_rows", "validate"]
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,13 @@ def validate(table: Table, data: pa.Table) -> Checked:
         failing, data, reasons = data.filter(reasons.is_valid()), data.filter(reasons.is_null()), reasons.drop_null()
     names = ["row_reason" if name == "reason" else name for name in table.names]
     return Checked(table, data, failing.rename_columns(names).append_column("reason", reasons))
+
+
+def import_pandera() -> None:
+    """Import it with the back end that it would load on first use, so that processes forked later need not."""
+    from pandera.pyarrow import DataFrameSchema
+
+    DataFrameSchema().validate(pa.table({}))
 
 
 @cache

@@ -112,7 +112,7 @@ class File:
         """A hash of the stored bytes."""
         return self.digest_of(self.size)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """How many stored bytes are read."""
         return self.listed.size if self._held is None else len(self._held)
@@ -169,7 +169,9 @@ class File:
         if self.listed.size > _HELD_BYTES:
             return None
         with open_listed(self.listed) as stream:
-            return stream.read(self.listed.size + _HELD_BYTES)
+            # Asking for much more than the file holds costs as much as reading it.
+            content = stream.read(self.listed.size + 1)
+            return content if len(content) <= self.listed.size else content + stream.read(_HELD_BYTES)
 
     @contextmanager
     def _open_stored(self) -> Iterator[BinaryIO]:
