@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
-from support import query, write
+from support import write
 
 import runlake
 
@@ -98,7 +98,8 @@ def outcomes(tasks):
 
 def contents(lake):
     """Every published row, as text so that NaN equals NaN."""
-    return {table: sorted(map(repr, query(lake, f"from {table}"))) for table in COMPARED.split()}
+    with runlake.connect(lake) as connection:
+        return {table: sorted(map(repr, connection.execute(f"from {table}").fetchall())) for table in COMPARED.split()}
 
 
 def curve(seed, steps=3):

@@ -35,10 +35,10 @@ def prefect_api(temporary: bool) -> Iterator[None]:
         try:
             yield
         finally:
-            send_pending()
+            _send_pending()
 
 
-def send_pending() -> None:
+def _send_pending() -> None:
     """Wait for the logs and task states that Prefect sends in the background."""
     for worker in (APILogWorker, EventsWorker):
         worker.drain_all(timeout=_STOP_S)

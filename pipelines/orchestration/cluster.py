@@ -75,6 +75,7 @@ def dask_cluster(address: str) -> Iterator[tuple[Process, int]]:
 def _process(client: Any, submit: Callable[[Batch], Any], batches: Sequence[Batch], workers: int) -> Iterator[Outcome]:
     """The outcomes as they are ready. Dask hands a dead worker's batch to another, whose files have new names."""
     from distributed import KilledWorker, wait
+    from distributed.client import ClosedClientError
 
     waiting = list(reversed(batches))
     running: set[Any] = set()
@@ -93,8 +94,8 @@ def _process(client: Any, submit: Callable[[Batch], Any], batches: Sequence[Batc
         raise TransientError(
             "One batch killed several Dask workers in turn, perhaps for lack of memory. Raise their --memory-limit."
         ) from None
-    except (CancelledError, OSError) as error:
-        raise TransientError(f"The Dask scheduler was lost ({error}). Check it, then load again.") from None
+    except (CancelledError, ClosedClientError, OSError):
+        raise TransientError("The connection to the Dask scheduler was lost. Check it, then load again.") from None
 
 
 def _wait_for_workers(client: Any) -> int:

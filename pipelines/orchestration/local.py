@@ -14,7 +14,6 @@ from prefect.context import hydrated_context, serialize_context
 
 from runlake.errors import TransientError
 from runlake.pipelines.batch import Batch, Outcome
-from runlake.pipelines.orchestration.api import send_pending
 from runlake.pipelines.orchestration.tasks import run_stages
 from runlake.pipelines.workers import ATTEMPTS, _pool
 
@@ -38,7 +37,4 @@ def process_as_tasks(batches: Sequence[Batch], workers: int) -> Iterator[Outcome
 def _run_within(context: bytes, batch: Batch) -> Outcome:
     flow_run: dict[str, Any] = cloudpickle.loads(context)
     with hydrated_context(flow_run):
-        try:
-            return run_stages(batch)
-        finally:
-            send_pending()
+        return run_stages(batch)

@@ -46,7 +46,7 @@ def test_the_flow_loads_what_the_direct_driver_does_and_shows_it_in_prefect(api,
     assert outcomes(tasks) == [("export", "COMPLETED"), ("export", "FAILED"), *STAGES]
     assert r"| gaudi\-lora | added | incomplete | 2,000 | 1,200 |" in artifact["data"]
     assert run["parameters"]["export"][0] == refused.replace("analyst:hunter2@", "")
-    assert logged and "hunter2" not in repr([run, tasks, logged, artifact, done])
+    assert logged and "hunter2" not in repr([run, tasks, logged, artifact, done.stdout, done.stderr])
 
 
 def test_names_stay_text_in_the_artifact():

@@ -83,6 +83,17 @@ def test_a_long_load_builds_no_backlog_and_ctrl_c_ends_it(api, tmp_path):
 
 
 @pytest.mark.services
+def test_a_scheduled_load_gets_the_password_unless_its_url_was_edited(monkeypatch):
+    from runlake.pipelines.orchestration.parameters import hand_down, restored, stored
+
+    monkeypatch.setenv("RUNLAKE_SCHEDULED_URLS", "{}")
+    parameters = {"paths": ["/logs"], "export": ["copy", "postgresql://u:hunter2@h/db?schema=s"]}
+    hand_down(parameters)
+    assert restored("export", stored(parameters)["export"]) == parameters["export"]
+    assert restored("export", ["copy", "postgresql://other/db"]) == ["copy", "postgresql://other/db"]
+
+
+@pytest.mark.services
 def test_a_bad_cron_expression_is_refused_before_a_server_starts(tmp_path):
     done = run_command("schedule", ".", "--cron", "hourly", cwd=tmp_path, env=environment(tmp_path / "home"))
     assert done.returncode == 2 and done.stderr.startswith("Error: --cron hourly")
