@@ -8,6 +8,7 @@ import traceback
 import uuid
 from contextlib import closing
 
+import pyarrow as pa
 import pytest
 from exports import contents, damage_points, sample_lake, trainer_log, warehouse_contents
 from postgres_server import PASSWORD, free_port, running_server
@@ -17,7 +18,6 @@ from runlake.errors import ExportError
 from runlake.pipelines.forget import forget
 from runlake.schemas.published import PUBLISHED
 from runlake.warehouse.export import export, source
-from runlake.warehouse.export.postgres_session import Session
 
 pytestmark = pytest.mark.services
 
@@ -79,6 +79,8 @@ def lake(tmp_path, database):
 
 def before_copying(monkeypatch, table, action):
     """Run `action` once in the middle of the next export, when old rows are deleted and some new ones sent."""
+    from runlake.warehouse.export.postgres_session import Session
+
     copy, pending = Session.copy, [action]
 
     def interrupted(session, name, rows):
@@ -165,6 +167,23 @@ def test_a_damaged_warehouse_leaves_the_earlier_snapshot(lake, database):
     earlier = database.contents()
     damage_points(lake)
     with pytest.raises(ExportError, match="runlake verify"):
+        export(lake, database.url, replace=True)
+    assert database.contents() == earlier
+
+
+def test_rows_that_stop_coming_are_not_taken_for_all(lake, database, monkeypatch):
+    earlier, rows = database.contents(), source.Source.rows
+
+    def cut_short(chunks):
+        yield from chunks
+        raise OSError("the disk went away")
+
+    def failing(*arguments):
+        for table, chunks in rows(*arguments):
+            yield table, pa.RecordBatchReader.from_batches(chunks.schema, cut_short(chunks))
+
+    monkeypatch.setattr(source.Source, "rows", failing)
+    with pytest.raises(ExportError, match="the disk went away"):
         export(lake, database.url, replace=True)
     assert database.contents() == earlier
 

@@ -1,7 +1,6 @@
 """Export to a `.duckdb` file that needs no other: real tables, the macros and the user's views."""
 
 import os
-import re
 from pathlib import Path
 
 import duckdb
@@ -14,7 +13,7 @@ from runlake.warehouse.connection import open_duckdb
 from runlake.warehouse.definitions import literal
 from runlake.warehouse.export import local, statements
 from runlake.warehouse.export.job import Exported, Job, Stamp, stamp_of
-from runlake.warehouse.export.source import Source, open_bounded
+from runlake.warehouse.export.source import Source, built_in, open_bounded
 from runlake.warehouse.manifest import read_snapshot
 
 # In a schema of its own, to keep it out of the list of tables that a BI tool offers.
@@ -35,8 +34,8 @@ def export_database(job: Job, path: Path, draft: Path) -> Exported:
     stamp, earlier = stamp_of(snapshot, definitions.user_view_files(job.root)), _earlier_export(path)
     if earlier and job.is_current(str(path), earlier.stamp, stamp):
         return Exported(str(path), changed=False)
-    source = Source(snapshot)
-    with open_bounded() as connection:
+    with Source(snapshot) as source, open_bounded() as connection:
+        runs, points = source.totals()
         # The DuckDB 1.x that BI drivers embed cannot open a file in a later storage version.
         connection.execute(f"attach {literal(str(draft))} as export (storage_version 'v1.0.0'); use export")
         _write_tables(connection, source)
@@ -50,7 +49,7 @@ def export_database(job: Job, path: Path, draft: Path) -> Exported:
     path.with_name(path.name + ".wal").unlink(missing_ok=True)
     os.replace(draft, path)
     disk.sync_folder(path.parent)
-    return Exported(str(path), True, *source.totals())
+    return Exported(str(path), True, runs, points)
 
 
 def _write_tables(connection: duckdb.DuckDBPyConnection, source: Source) -> None:
@@ -64,8 +63,7 @@ def _write_tables(connection: duckdb.DuckDBPyConnection, source: Source) -> None
 
 def _macro(name: str) -> str:
     """Macros join stored tables by revision. Here each run has just one, for which its id can stand."""
-    sql = (definitions.BUILT_IN / f"{name}.sql").read_text("utf-8")
-    return re.sub(r"\bstored\.(\w+)", r"(select *, run_id as revision, false as forgotten from \1)", sql)
+    return built_in(name, lambda table: f"(select *, run_id as revision, false as forgotten from {table})")
 
 
 def _earlier_export(path: Path) -> _Marker | None:

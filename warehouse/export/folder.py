@@ -33,16 +33,17 @@ def export_folder(job: Job, path: Path, draft: Path) -> Exported:
     stamp, earlier = stamp_of(snapshot), _earlier_export(path)
     if earlier and job.is_current(str(path), earlier.stamp, stamp) and earlier.sizes == _sizes(path):
         return Exported(str(path), changed=False)
-    source = Source(snapshot)
     draft.mkdir()
     local.keep_rights(path, draft)
-    _write_tables(source, draft)
+    with Source(snapshot) as source:
+        runs, points = source.totals()
+        _write_tables(source, draft)
     disk.write_new(draft / MARKER, msgspec.json.encode(_Marker(stamp, _sizes(draft))))
     disk.sync_folder(draft)
     # Someone may have saved a file there meanwhile.
     _earlier_export(path)
     local.swap_folder(draft, path)
-    return Exported(str(path), True, *source.totals())
+    return Exported(str(path), True, runs, points)
 
 
 def _earlier_export(path: Path) -> _Marker | None:

@@ -40,8 +40,8 @@ def export_postgres(job: Job, url: Url) -> Exported:
         anew = job.replace or bool(new) or earlier is None or earlier.layout != stamp.layout
         if anew:
             session.execute(*(f"delete from {name}" for name in existing))
-        source = Source(snapshot, tables.storable)
-        written, removed = {group.name: _update(session, source, group) for group in GROUPS}[POINTS.name]
+        with Source(snapshot, tables.storable) as source:
+            written, removed = {group.name: _update(session, source, group) for group in GROUPS}[POINTS.name]
         if anew:
             # Building an index over loaded rows is several times quicker than loading into one.
             session.execute(*(sql for table in new for sql in tables.indexes(table)))

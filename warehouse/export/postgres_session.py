@@ -1,8 +1,12 @@
-"""A connection to PostgreSQL, through ADBC."""
+"""A connection to PostgreSQL, through ADBC.
 
+It does without ADBC's DB-API layer, whose import alone would be a quarter of a usual export's time.
+"""
+
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,29 +15,43 @@ from runlake.warehouse.definitions import identifier
 from runlake.warehouse.export.job import WAIT_S, Job
 from runlake.warehouse.export.url import Url
 
-if TYPE_CHECKING:
-    from adbc_driver_manager.dbapi import Cursor
+try:
+    import adbc_driver_manager as adbc
+    import adbc_driver_postgresql
+except ImportError:
+    raise UsageError("Exporting to PostgreSQL needs its driver. Install runlake with the `postgres` extra.") from None
 
-_LOCK = "hashtext('runlake'), hashtext($1)"
+_TRY_LOCK = "select pg_try_advisory_xact_lock(hashtext('runlake'), hashtext($1))"
+_POLL_S = 0.2
 
 
 class Session:
     """Within a transaction, bare table names are those of the export's schema."""
 
-    def __init__(self, cursor: "Cursor", url: Url, job: Job) -> None:
-        self._cursor, self._job = cursor, job
+    def __init__(self, connection: adbc.AdbcConnection, url: Url, job: Job) -> None:
+        self._connection, self._job = connection, job
         self.url = url
 
     def execute(self, *statements: str) -> None:
-        for statement in statements:
-            self._cursor.executescript(statement)
+        for sql in statements:
+            with adbc.AdbcStatement(self._connection) as statement:
+                statement.set_sql_query(sql)
+                statement.execute_update()
 
     def query(self, sql: str, *parameters: str | Sequence[str]) -> list[tuple[Any, ...]]:
-        self._cursor.execute(sql, parameters or None)
-        return [tuple(row.values()) for row in self._cursor.fetch_arrow_table().to_pylist()]
+        with adbc.AdbcStatement(self._connection) as statement:
+            statement.set_sql_query(sql)
+            if parameters:
+                statement.bind(pa.record_batch({str(at): [value] for at, value in enumerate(parameters)}))
+            stream, _ = statement.execute_query()
+            return [tuple(row.values()) for row in pa.RecordBatchReader.from_stream(stream).read_all().to_pylist()]
 
     def copy(self, table: str, rows: pa.RecordBatchReader | pa.Table) -> None:
-        self._cursor.adbc_ingest(table, rows, mode="append", db_schema_name=self.url.schema)
+        target = {"target_db_schema": self.url.schema, "target_table": table, "mode": adbc.INGEST_OPTION_MODE_APPEND}
+        with adbc.AdbcStatement(self._connection) as statement:
+            statement.set_options(**{f"adbc.ingest.{name}": value for name, value in target.items()})
+            statement.bind_stream(rows)
+            statement.execute_update()
 
     def begin(self) -> None:
         """Start a transaction that has the schema to itself. Readers take no notice of its lock."""
@@ -43,38 +61,42 @@ class Session:
             f"set local search_path = {identifier(self.url.schema)}",
             f"set local lock_timeout = '{WAIT_S}s'",
         )
-        if self.query(f"select pg_try_advisory_xact_lock({_LOCK})", self.url.schema) != [(True,)]:
+        if not self._try_lock():
             self._job.notify(f"Waiting up to {WAIT_S} s for another export to {self.url.shown}.")
-            self.query(f"select pg_advisory_xact_lock({_LOCK})::text", self.url.schema)
+            self._wait_for_lock()
+
+    def _try_lock(self) -> bool:
+        return self.query(_TRY_LOCK, self.url.schema) == [(True,)]
+
+    def _wait_for_lock(self) -> None:
+        # A wait on the server would be deaf to Ctrl-C.
+        deadline = time.monotonic() + WAIT_S
+        while not self._try_lock():
+            if time.monotonic() > deadline:
+                raise ExportError(
+                    f"Gave up after {WAIT_S} s: another export is writing to {self.url.shown}. Try again later."
+                )
+            time.sleep(_POLL_S)
 
 
 @contextmanager
 def open_session(url: Url, job: Job) -> Iterator[Session]:
     """Whatever is not committed when the block ends is rolled back by the server."""
-    try:
-        from adbc_driver_postgresql import dbapi
-    except ImportError:
-        raise UsageError(
-            "Exporting to PostgreSQL needs its driver. Install runlake with the `postgres` extra."
-        ) from None
-    try:
-        connection = dbapi.connect(url.for_libpq, autocommit=True)
-    except dbapi.Error as error:
-        raise ExportError(
-            f"Cannot connect to {url.shown}: {_reason(error, url)}. Check the URL, the password and the server."
-        ) from None
-    cursor = connection.cursor()
-    try:
-        yield Session(cursor, url, job)
-    except (dbapi.Error, OSError) as error:
-        raise ExportError(
-            f"The export to {url.shown} failed: {_reason(error, url)}. "
-            "Its tables still hold one whole snapshot. Export again to catch up."
-        ) from None
-    finally:
-        for each in (cursor, connection):
-            with suppress(dbapi.Error):
-                each.close()
+    with ExitStack() as stack:
+        try:
+            database = stack.enter_context(adbc_driver_postgresql.connect(url.for_libpq))
+            connection = stack.enter_context(adbc.AdbcConnection(database))
+        except adbc.Error as error:
+            raise ExportError(
+                f"Cannot connect to {url.shown}: {_reason(error, url)}. Check the URL, the password and the server."
+            ) from None
+        try:
+            yield Session(connection, url, job)
+        except (adbc.Error, OSError, pa.ArrowException) as error:
+            raise ExportError(
+                f"The export to {url.shown} failed: {_reason(error, url)}. "
+                "Its tables still hold one whole snapshot. Export again to catch up."
+            ) from None
 
 
 def _reason(error: Exception, url: Url) -> str:

@@ -1,9 +1,10 @@
 """A snapshot's published rows, a few runs or files at a time, so that memory does not grow with the warehouse."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import duckdb
 import pyarrow as pa
@@ -13,7 +14,7 @@ from runlake.schemas import stored
 from runlake.schemas.published import PUBLISHED
 from runlake.schemas.table import Column, Table
 from runlake.warehouse.connection import open_duckdb
-from runlake.warehouse.definitions import define_published, identifier, literal, stored_rows
+from runlake.warehouse.definitions import BUILT_IN, identifier, literal, stored_rows
 from runlake.warehouse.manifest import DataFile, Snapshot
 
 BATCH_POINTS = 1_000_000
@@ -83,36 +84,50 @@ def open_bounded() -> duckdb.DuckDBPyConnection:
     )
 
 
+def built_in(name: str, stored_table: Callable[[str], str]) -> str:
+    """The SQL of a published view or macro, with another `from` item for each stored table."""
+    sql = (BUILT_IN / f"{name}.sql").read_text("utf-8")
+    return re.sub(r"\bstored\.(\w+)", lambda match: stored_table(match[1]), sql)
+
+
 class Source:
+    """Reads a snapshot for the length of a `with` block."""
+
     def __init__(self, snapshot: Snapshot, expression: Expression = unchanged) -> None:
         self._snapshot, self._expression = snapshot, expression
+
+    def __enter__(self) -> Self:
+        self._connection = open_bounded()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
 
     def owners(self, group: Group) -> list[Owner]:
         """In order of revision, in which they also lie in the data files."""
         columns = ", ".join(map(identifier, group.depends_on))
-        with open_bounded() as connection:
-            rows = connection.execute(
-                f"select {unchanged(group.key)}::varchar, ({self._expression(group.key)})::varchar,"
-                f" md5(to_json(row({columns}))), {group.revision}, {group.points}"
-                f" from {stored_rows(self._snapshot, group.owners)}"
-                f" {'where not forgotten' if group.owners is stored.RUNS else ''}"
-            ).fetchall()
+        rows = self._connection.execute(
+            f"select {unchanged(group.key)}::varchar, ({self._expression(group.key)})::varchar,"
+            f" md5(to_json(row({columns}))), {group.revision}, {group.points}"
+            f" from {stored_rows(self._snapshot, group.owners)}"
+            f" {'where not forgotten' if group.owners is stored.RUNS else ''}"
+        ).fetchall()
         return sorted(map(Owner._make, rows), key=lambda owner: owner.revision)
 
     def rows(self, group: Group, owners: Sequence[Owner]) -> Iterator[tuple[Table, pa.RecordBatchReader]]:
         """Streams of the owners' rows, several for a table. Each must be read before the next is asked for."""
         for batch in _batches(owners):
             ids = ", ".join(literal(owner.id) for owner in batch)
-            with open_bounded() as connection:
-                define_published(connection, self._narrowed([owner.revision for owner in batch]))
-                for table in group.tables:
-                    columns = ", ".join(f"{self._expression(each)} as {unchanged(each)}" for each in table.columns)
-                    order = ", ".join(map(identifier, table.key or table.names))
-                    selected = connection.sql(
-                        f"select {columns} from {table.name}"
-                        f" where {table.name}.{unchanged(group.key)} in ({ids}) order by {order}"
-                    )
-                    yield table, selected.to_arrow_reader(CHUNK_ROWS)
+            snapshot = self._narrowed([owner.revision for owner in batch])
+            for table in group.tables:
+                self._define(table, snapshot)
+                columns = ", ".join(f"{self._expression(each)} as {unchanged(each)}" for each in table.columns)
+                order = ", ".join(map(identifier, table.key or table.names))
+                selected = self._connection.sql(
+                    f"select {columns} from {table.name}"
+                    f" where {table.name}.{unchanged(group.key)} in ({ids}) order by {order}"
+                )
+                yield table, selected.to_arrow_reader(CHUNK_ROWS)
 
     def all_rows(self) -> Iterator[tuple[Table, pa.RecordBatchReader]]:
         for group in GROUPS:
@@ -122,6 +137,10 @@ class Source:
         """How many runs and points there are."""
         runs = self.owners(POINTS)
         return len(runs), sum(run.points for run in runs)
+
+    def _define(self, table: Table, snapshot: Snapshot) -> None:
+        query = built_in(table.name, lambda name: stored_rows(snapshot, stored.STORED[name]))
+        self._connection.execute(f"create or replace view {table.name} as\n{query}")
 
     def _narrowed(self, revisions: Sequence[int]) -> Snapshot:
         """The snapshot without the files that hold none of these sorted revisions."""
