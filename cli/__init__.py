@@ -1,5 +1,7 @@
 """The `runlake` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -30,6 +32,16 @@ for command in (
     upkeep.verify,
 ):
     app.command()(command)
+
+
+def run() -> None:
+    """The entry point, in a process that is runlake's alone."""
+    # Imports make many lasting objects and loads few cycles, so collecting often, or at exit, only takes time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # NumPy would start threads for linear algebra, which nothing here uses.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    main()
 
 
 def main() -> None:

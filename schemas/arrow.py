@@ -20,6 +20,8 @@ ARROW_TYPES: dict[Type, pa.DataType] = {
     "texts": pa.list_(pa.string()),
     "integers": pa.list_(pa.int64()),
 }
+_WINDOW_ROWS = 1 << 16
+"""How many rows are compared at a time. They then fit the processor's cache."""
 
 
 @cache
@@ -38,7 +40,7 @@ def sort_rows(table: Table, data: pa.Table) -> pa.Table:
 def ranks(column: pa.ChunkedArray) -> NDArray[np.integer]:
     """Integers that compare as the column's values do."""
     if pa.types.is_dictionary(column.type) and not column.null_count:
-        labels = column.combine_chunks()
+        labels = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         return np.asarray(pc.rank(labels.dictionary, tiebreaker="dense").cast(pa.int32()).take(labels.indices))
     if pa.types.is_integer(column.type) and not column.null_count:
         return np.asarray(column)
@@ -49,16 +51,18 @@ def ranks(column: pa.ChunkedArray) -> NDArray[np.integer]:
 
 def first_of_key(data: pa.Table, key: Sequence[str]) -> NDArray[np.bool_]:
     """For each row, whether no earlier row has its key."""
-    first = np.ones(data.num_rows, bool)
-    if data.num_rows < 2:
-        return first
-    columns = [ranks(data[name]) for name in key]
+    first, keys = np.ones(data.num_rows, bool), data.select(key)
     # Rows that rise strictly cannot repeat, and that is many times cheaper to see than sorting or hashing them.
-    rising = np.zeros(data.num_rows - 1, bool)
-    for column in reversed(columns):
-        rising &= column[1:] == column[:-1]
-        rising |= column[1:] > column[:-1]
-    if not rising.all():
+    if not all(_rises(keys.slice(start, _WINDOW_ROWS + 1)) for start in range(0, data.num_rows - 1, _WINDOW_ROWS)):
+        columns = [ranks(column) for column in keys.columns]
         order = np.lexsort(columns[::-1])
         first[order[1:]] = np.any([column[order[1:]] != column[order[:-1]] for column in columns], axis=0)
     return first
+
+
+def _rises(keys: pa.Table) -> bool:
+    rising = np.zeros(keys.num_rows - 1, bool)
+    for column in map(ranks, reversed(keys.columns)):
+        rising &= column[1:] == column[:-1]
+        rising |= column[1:] > column[:-1]
+    return bool(rising.all())

@@ -32,6 +32,9 @@ class Table:
     order: tuple[str, ...] = ()
     """How rows are sorted within a stored file."""
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def __getitem__(self, name: str) -> Column:
         return {column.name: column for column in self.columns}[name]
 

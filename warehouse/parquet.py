@@ -100,13 +100,14 @@ def _any_between(ordered: Sequence[int], low: int, high: int) -> bool:
 
 def _parts(data: pa.Table) -> Iterator[tuple[pa.Table, list[int]]]:
     """Split rows into files by ranges of revisions."""
-    stretches = pc.run_end_encode(data["revision"].combine_chunks(), run_end_type=pa.int64())
-    revisions, which = np.unique(stretches.values, return_inverse=True)
+    stretches = pc.run_end_encode(data["revision"], run_end_type=pa.int64()).chunks
+    revisions, which = np.unique(np.concatenate([each.values for each in stretches]), return_inverse=True)
     if data.num_rows <= MAX_FILE_ROWS:
         yield data, revisions.tolist()
         return
     starts, rows = [0], 0
-    for at, count in enumerate(np.bincount(which, np.diff(stretches.run_ends, prepend=0))):
+    lengths = np.concatenate([np.diff(each.run_ends, prepend=0) for each in stretches])
+    for at, count in enumerate(np.bincount(which, lengths)):
         if rows and rows + count > MAX_FILE_ROWS:
             starts.append(at)
             rows = 0
@@ -149,15 +150,26 @@ def _encode(table: Table, data: pa.Table) -> pa.Buffer:
 
 def _row_groups(table: Table, data: pa.Table) -> Iterator[pa.Table]:
     """Cut where the metric changes, so that a query for one metric reads no other."""
-    data = data.unify_dictionaries()
     cuts = [0]
     if table.order[:2] == ("split", "metric"):
-        changes = [np.diff(data[name].combine_chunks().indices) != 0 for name in ("split", "metric")]
-        for start, end in pairwise([*(np.flatnonzero(changes[0] | changes[1]) + 1).tolist(), data.num_rows]):
+        changes = sorted({*_label_changes(data["split"]), *_label_changes(data["metric"])})
+        for start, end in pairwise([*changes, data.num_rows]):
             if end - cuts[-1] >= 2 * MIN_GROUP_ROWS and max(start - cuts[-1], end - start) >= MIN_GROUP_ROWS:
                 cuts.append(start)
     for start, end in pairwise([*cuts, data.num_rows]):
-        yield _without_unused_labels(data.slice(start, end - start).combine_chunks())
+        for at in range(start, end, MAX_GROUP_ROWS):
+            yield _without_unused_labels(data.slice(at, min(MAX_GROUP_ROWS, end - at)).combine_chunks())
+
+
+def _label_changes(labels: pa.ChunkedArray) -> Iterator[int]:
+    """The rows whose label is not that of the row before."""
+    start, previous = 0, None
+    for chunk in filter(len, labels.chunks):
+        if start and chunk[0].as_py() != previous:
+            yield start
+        codes = np.asarray(chunk.indices)
+        yield from (np.flatnonzero(codes[1:] != codes[:-1]) + start + 1).tolist()
+        start, previous = start + len(chunk), chunk[-1].as_py()
 
 
 def _without_unused_labels(group: pa.Table) -> pa.Table:
