@@ -189,6 +189,8 @@ def chart_rows(superset: Superset, chart: dict[str, Any]) -> list[dict[str, Any]
             for each in form.get("adhoc_filters", [])
         ],
     }
+    if "limit" in form:
+        query |= {"series_columns": form["groupby"], "series_limit": form["limit"], "order_desc": form["order_desc"]}
     datasource = {"id": int(form["datasource"].partition("__")[0]), "type": "table"}
     answer = superset.call("chart/data", {"datasource": datasource, "queries": [query], "force": True})
     return list(answer["result"][0]["data"])

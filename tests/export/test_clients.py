@@ -64,6 +64,7 @@ CLIENTS = {
     "duckdb 1.4": (DIRECT, "duckdb==1.4.*"),
     "current duckdb": (DIRECT, CURRENT),
     "sqlalchemy 1.4": (SQLALCHEMY, f"{CURRENT} duckdb-engine==0.17.0 sqlalchemy==1.4.*"),
+    "sqlalchemy 2.0": (SQLALCHEMY, f"{CURRENT} duckdb-engine==0.17.0 sqlalchemy==2.0.*"),
 }
 
 

@@ -21,6 +21,8 @@ params:
   y_axis_format: .3~f
   truncateXAxis: true
   truncateYAxis: true
+  markerEnabled: true
+  markerSize: 2
 uuid: 4e9e3bd2-7580-5e2e-b24b-f0d56b6ce901
 dataset_uuid: 1397fe19-a39c-5ef6-8f4c-ef45c360d04e
 version: 1.0.0

@@ -21,6 +21,8 @@ params:
   y_axis_format: .3~f
   truncateXAxis: true
   truncateYAxis: true
+  markerEnabled: false
+  markerSize: 2
 uuid: 13a1a50d-594b-595a-b760-3e4edfc3b0af
 dataset_uuid: 1397fe19-a39c-5ef6-8f4c-ef45c360d04e
 version: 1.0.0

@@ -93,13 +93,13 @@ position:
     type: CHART
     children: []
     parents: [ROOT_ID, GRID_ID, ROW-3]
-    meta: {chartId: 7, uuid: d464abd3-8721-5ec7-8f64-609c7660a332, width: 6, height: 52}
+    meta: {chartId: 7, uuid: d464abd3-8721-5ec7-8f64-609c7660a332, width: 6, height: 44}
   CHART-findings:
     id: CHART-findings
     type: CHART
     children: []
     parents: [ROOT_ID, GRID_ID, ROW-3]
-    meta: {chartId: 8, uuid: fb98225e-a1a2-50c0-9274-b548e1aa2e44, width: 6, height: 52}
+    meta: {chartId: 8, uuid: fb98225e-a1a2-50c0-9274-b548e1aa2e44, width: 6, height: 44}
   ROW-4:
     id: ROW-4
     type: ROW
