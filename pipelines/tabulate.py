@@ -10,7 +10,8 @@ import xxhash
 
 from runlake.pipelines import layout, pointtable
 from runlake.pipelines.diagnose.findings import diagnose
-from runlake.pipelines.diagnose.params import param_row, path_params, redact
+from runlake.pipelines.diagnose.params import param_row, path_params
+from runlake.pipelines.diagnose.secrets import redact, redact_raw
 from runlake.pipelines.diagnose.summaries import summarise
 from runlake.pipelines.discover import Scope
 from runlake.pipelines.readers import FORMATS
@@ -40,7 +41,10 @@ class Tables:
     def add_rejects(self, file: File) -> int:
         """Add what was set aside in `file`, and return the file's revision."""
         revision = next(self._revisions)
-        self.rejects += [each._asdict() | {"revision": revision, "count": each.times} for each in file.rejects]
+        self.rejects += [
+            each._asdict() | {"revision": revision, "count": each.times, "raw": redact_raw(each.key, each.raw)}
+            for each in file.rejects
+        ]
         return revision
 
     def add_run(self, draft: Draft, run: Training, scope: Scope, unseen: Collection[str]) -> Row:

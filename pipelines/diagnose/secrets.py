@@ -1,4 +1,4 @@
-"""Keeps passwords and access tokens in a run's params out of the warehouse."""
+"""Keeps passwords and access tokens in a run's params and rejects out of the warehouse."""
 
 import re
 from collections.abc import Mapping
@@ -38,6 +38,11 @@ def redact(params: Mapping[str, Param]) -> dict[str, Param]:
             if index.isdecimal() and len(index) < 10 and (following := f"{name}.{int(index) + 1}") in params:
                 redacted[following] = REDACTED
     return redacted
+
+
+def redact_raw(key: str | None, raw: str | None) -> str | None:
+    """The text of a rejected line, or of a cell under `key`."""
+    return raw and str(_redacted(key or "", raw))
 
 
 @lru_cache(maxsize=1 << 14)

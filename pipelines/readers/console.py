@@ -1,16 +1,16 @@
 """What a training printed: console captures and the output files of Slurm and other schedulers.
 
-Only lines of a known trainer are read. Everything else in such a file is chatter, not a fault.
+Only the lines of a known trainer, or of a plain loop, are read. Everything else in such a file is chatter, not a fault.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 import numpy as np
 
-from runlake.pipelines.readers import consolekeras, consolelines, consoletrainer, text
-from runlake.pipelines.readers.consolelines import Dialect
+from runlake.pipelines.readers import consolekeras, consolelines, consoleloop, consoletrainer, text
+from runlake.pipelines.readers.consolelines import Dialect, Scanner
 from runlake.pipelines.readers.file import HEAD_BYTES, File, NotALog
 from runlake.pipelines.readers.log import Log
 from runlake.pipelines.readers.records import Records
@@ -28,14 +28,14 @@ _BATCH_ENTRIES = 10_000
 
 
 def claims(file: File) -> bool:
-    return not _NEVER_PRINTED.search(file.name) and _dialect(file) is not None
+    return not _NEVER_PRINTED.search(file.name) and _scanner(file) is not None
 
 
 def read(file: File) -> Iterator[Log]:
-    if (dialect := _dialect(file)) is None:
+    if (kind := _scanner(file)) is None:
         raise NotALog("it has no line of a known trainer")
-    scanner, records = dialect.scanner(), Records(file)
-    entries = scanner.entries(_blocks(file))
+    scanner, records = kind(), Records(file)
+    entries = scanner.entries(_blocks(file, kind))
     while batch := list(islice(entries, _BATCH_ENTRIES)):
         records.add([entry for _, entry in batch], np.array([line for line, _ in batch]))
     log = records.log()
@@ -45,23 +45,25 @@ def read(file: File) -> Iterator[Log]:
     yield log
 
 
-def _dialect(file: File) -> Dialect | None:
+def _scanner(file: File) -> Callable[[], Scanner] | None:
     head = text.head(file)
-    if found := _commonest(_plain(head.encode())):
-        return found
-    if len(file.head) < HEAD_BYTES or _is_table(head):
-        return None
-    with file.open() as stream:
-        start = stream.read(JOB_LOG_BYTES if _JOB_LOG.search(file.name) else TEXT_BYTES)
-    return _commonest(_plain(start).replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+    found = _commonest(start := _plain(head.encode()))
+    if not found and len(file.head) == HEAD_BYTES and not _is_table(head):
+        with file.open() as stream:
+            stored = stream.read(JOB_LOG_BYTES if _JOB_LOG.search(file.name) else TEXT_BYTES)
+        found = _commonest(start := _plain(stored).replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+    if found:
+        return found.scanner
+    return consoleloop.Loop if consoleloop.is_printed_in(start[:TEXT_BYTES]) else None
 
 
 def _commonest(block: bytes) -> Dialect | None:
-    counts = [
-        sum(1 for _ in islice(dialect.marker.finditer(block), 100)) if any(w in block for w in dialect.words) else 0
-        for dialect in DIALECTS
-    ]
+    counts = [sum(1 for _ in islice(_marks(dialect, block), 100)) for dialect in DIALECTS]
     return DIALECTS[counts.index(max(counts))] if any(counts) else None
+
+
+def _marks(dialect: Dialect, block: bytes) -> Iterator[re.Match[bytes]]:
+    return dialect.marker.finditer(block if any(word in block for word in dialect.words) else b"")
 
 
 def _is_table(head: str) -> bool:
@@ -79,9 +81,14 @@ def _plain(block: bytes) -> bytes:
     return block.replace(b"\b", b"")
 
 
-def _blocks(file: File) -> Iterator[tuple[int, bytes]]:
-    """Blocks without terminal codes, each with the number of its first line."""
+def _blocks(file: File, kind: Callable[[], Scanner]) -> Iterator[tuple[int, bytes]]:
+    """Blocks without terminal codes, each with the number of its first line. Other trainers' lines are noted."""
     line = 1
-    for block in text.blocks(file):
-        yield line, _plain(block)
+    for block in map(_plain, text.blocks(file)):
+        for dialect in DIALECTS:
+            if dialect.scanner is not kind and (marks := list(_marks(dialect, block))):
+                first = line + block.count(b"\n", 0, marks[0].start())
+                raw = marks[0].group().decode(errors="replace")
+                file.reject("a line of another trainer", line=first, raw=raw, count=len(marks), fault=False)
+        yield line, block
         line += block.count(b"\n")

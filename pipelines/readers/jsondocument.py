@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from runlake.pipelines.interpret.vocabulary import is_axis, is_metric
-from runlake.pipelines.readers import jsontext, text
+from runlake.pipelines.readers import jsonhistories, jsontext, text
 from runlake.pipelines.readers.file import File, NotALog
 from runlake.pipelines.readers.jsonparams import flat_params
 from runlake.pipelines.readers.jsonshape import NUMBERED_KEY, is_measured
@@ -18,14 +19,23 @@ _HOLDERS = frozenset(("history", "metrics", "logs", "log", "results", "data"))
 _SETTINGS = frozenset(("config", "cfg", "args", "params", "hparams", "hyperparameters", "settings"))
 """Keys whose lists are settings, not series."""
 _OWNER = re.compile(r".*\.|(?:train|training|val|valid|validation|eval|test)[_/]", re.IGNORECASE)
+_COLLECTION = re.compile(r"[_ ](history|hist|list|curve|values|per_epoch)$", re.IGNORECASE)
+_PLURAL = re.compile(r"(?<![a-z])(?:(loss)es|(acc|lr|learning_rate|f1|auc|iou|dice)s|accuracies)$", re.IGNORECASE)
 _DEEPEST_SERIES = 4
 _BATCH_ENTRIES = 10_000
 
 Series = dict[str, list[Any]]
 
 
-def read(file: File) -> Log:
+def read(file: File) -> Iterator[Log]:
     document = _load(file)
+    for label, history in (jsonhistories.split(document) or {"": document}).items():
+        log = _read_history(file, history)
+        log.part = label
+        yield log
+
+
+def _read_history(file: File, document: Any) -> Log:
     if isinstance(document, list) and len(document) == 1 and not _are_records(document):
         document = document[0]
     series: Series = {}
@@ -48,8 +58,17 @@ def read(file: File) -> Log:
     log = records.log()
     if not (log.numbers or file.rejected):
         raise NotALog("it has no series of steps, epochs or training metrics")
+    for column in log.numbers:
+        if (name := _singular(column.key)) != column.key and not tables:
+            column.name = name
     log.params = flat_params(settings)
     return log
+
+
+def _singular(key: str) -> str:
+    """A list is often named for what it collects: `val_losses`, `loss_history`."""
+    name = _COLLECTION.sub("", key)
+    return _PLURAL.sub(lambda plural: plural[1] or plural[2] or "accuracy", name) if name else key
 
 
 def _load(file: File) -> Any:

@@ -8,7 +8,17 @@ import msgspec
 import numpy as np
 
 from runlake.pipelines.interpret.vocabulary import is_axis
-from runlake.pipelines.readers import jsondocument, jsonflat, jsonshape, jsontext, jsonwriters, text, webcopy
+from runlake.pipelines.readers import (
+    jsondocument,
+    jsonflat,
+    jsonhistories,
+    jsonkinds,
+    jsonshape,
+    jsontext,
+    jsonwriters,
+    text,
+    webcopy,
+)
 from runlake.pipelines.readers.file import HEAD_BYTES, File, NotALog
 from runlake.pipelines.readers.jsonparams import flat_params
 from runlake.pipelines.readers.log import Log, Param
@@ -24,7 +34,8 @@ _COUNTER = re.compile(jsontext.KEY.pattern + r'"?\d')
 
 def claims(file: File) -> bool:
     if file.name.lower().removesuffix(".gz").endswith(_JSON_NAMES):
-        return True
+        # Without an object or an array it may be a table under the wrong name.
+        return b"{" in file.head or not text.head(file).lstrip()[:1].isalpha()
     if b"{" not in file.head:
         return False
     head, _ = _head(file)
@@ -39,16 +50,31 @@ def claims(file: File) -> bool:
 def read(file: File) -> Iterator[Log]:
     jsonwriters.refuse_copies(file)
     head, decorated = _head(file)
-    if jsonshape.is_lines(head) or _is_first_line(file, head):
+    if _opens_with_history(head):
+        logs = list(jsondocument.read(file))
+    elif jsonshape.is_lines(head) or _is_first_line(file, head):
         if not jsonshape.are_entries(head):
             raise NotALog("its records have no step, epoch or training metric, or are examples rather than steps")
-        log = _read_lines(file, _repaired_blocks(file) if decorated else text.blocks(file))
+        logs = [_read_lines(file, _repaired_blocks(file) if decorated else text.blocks(file))]
     elif _is_document_log(head):
-        log = jsondocument.read(file)
+        logs = list(jsondocument.read(file))
     else:
         raise NotALog("it has no series of steps, epochs or training metrics")
-    jsonwriters.mend(log)
-    yield log
+    for log in logs:
+        jsonkinds.check_is_log(log)
+        jsonwriters.mend(log)
+        yield log
+
+
+def _opens_with_history(head: str) -> bool:
+    """Whether the first line is a whole training, as when each one appends its `history.history`."""
+    first = head.partition("\n")[0]
+    if "[" not in first or not first.startswith("{") or head.count("\n") > jsonhistories.MAX_HISTORIES:
+        return False
+    try:
+        return jsonhistories.is_history(next(jsontext.sequence(first), None))
+    except jsontext.Malformed:
+        return False
 
 
 def _is_all_json(head: str) -> bool:

@@ -11,11 +11,11 @@ NUMBERED_KEY = re.compile(r"(?:(epoch|step|iter|iteration)[ _-]?)?([0-9]{1,18})"
 
 _SAMPLE_LINES = 50
 _SAMPLE_CHARACTERS = 2000
-_EXAMPLE_KEY = re.compile(
+EXAMPLE_KEY = re.compile(
     r"answer|caption|chosen|completion|conversations|gold|image(_id)?|input(_ids)?|instruction|labels?|messages"
     r"|output|pred|prediction|prompt|question|reference|rejected|response|sentence|target|text"
 )
-_SETTING_KEY = re.compile(r"(?<![a-z])lr|learning|weight|coef|scale|lambda|range|clip|thresh", re.IGNORECASE)
+_SETTING_KEY = re.compile(r"(?<![a-z])lr|learning|weight|coef|scale|lambda|range|clip|thresh|mask", re.IGNORECASE)
 _NUMBER = r"""(?:["'“]?[-+]?(?:\.?\d|(?i:nan|inf|infinity)\b)|[\w.]+\(|null|None)"""
 _NUMBERED = rf"""\{{\s*["'](?i:{NUMBERED_KEY.pattern})["']\s*:"""
 _NUMERIC_KEY = re.compile(jsontext.KEY.pattern + rf"(?=\[?\s*{_NUMBER})")
@@ -65,7 +65,7 @@ def _are_entries(text: str) -> bool:
     text = _STRING.sub(_without_prose, text)
     numeric = set(_NUMERIC_KEY.findall(text))
     # A dataset or a file of predictions can have a `loss`, a `reward` or a `step` for each example.
-    examples = {key for key in jsontext.KEY.findall(text) if _EXAMPLE_KEY.fullmatch(key.lower())}
+    examples = {key for key in jsontext.KEY.findall(text) if EXAMPLE_KEY.fullmatch(key.lower())}
     if any(map(is_axis, numeric)):
         return len(examples - numeric) < 2 or _is_mostly_bare(text, examples - numeric)
     return not examples and any(map(is_metric, numeric))

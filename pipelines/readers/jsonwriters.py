@@ -42,8 +42,10 @@ def mend(log: Log) -> None:
     above, _, folder = log.file.folder.rpartition("/")
     if folder == "vis_data":
         log.place = above
-    if {"step", "iter", "data_time"} <= columns.keys():
-        _place_mmengine_validation(log, columns["step"], columns["iter"].rows)
+    # Early versions of MMEngine log no `iter`. Their training lines are those with a learning rate.
+    trained = columns.get("iter") or (columns.get("lr") if folder == "vis_data" else None)
+    if trained and {"step", "data_time"} <= columns.keys():
+        _place_mmengine_validation(log, columns["step"], trained.rows)
     elif {"epoch", "iter", "data_time"} <= columns.keys() and "mode" in log.texts:
         _place_mmcv_validation(log, columns["iter"])
 

@@ -154,3 +154,61 @@ def test_the_search_for_a_first_line_is_bounded(tmp_path):
 )
 def test_other_text_is_not_claimed(tmp_path, content):
     assert not console.claims(as_file(write(tmp_path / "app.log", content)))
+
+
+def test_keras_keeps_the_epochs_line_when_a_callback_evaluates_first(tmp_path):
+    def line(batches, loss):
+        return f"{batches}/{batches} [======] - 3s 4ms/step - loss: {loss} - mean iou: 0.5\n"
+
+    epochs = "".join(f"Epoch {n}/3\n{line(9, 7.0)}{line(75, n / 10)}" for n in (1, 2, 3))
+    log = read_output(tmp_path, epochs + line(300, 9.0))
+    assert values(log) == {"epoch": [1, 2, 3], "loss": [0.1, 0.2, 0.3], "mean iou": [0.5] * 3}
+
+
+def test_lines_of_a_second_trainer_are_noted(tmp_path):
+    log = read_output(tmp_path, "iter 0: loss 4.0, time 9.0ms\niter 1: loss 3.0, time 9.0ms\n" + printed(10).strip())
+    assert [(each.line, each.reason) for each in log.file.rejects] == [(3, "a line of another trainer")]
+    assert values(log)["loss"] == [4, 3]
+
+
+def loop(template):
+    return "".join(template.replace("<e>", str(epoch)) + "\n" for epoch in (1, 2, 3))
+
+
+LOOPS = {
+    "10:11:12,123 - INFO - Epoch <e>, Loss: 0.<e>, Val Acc: 9<e>%\nBest so far: epoch 1, loss 0.1": (
+        {"epoch": 3, "Loss": 0.3, "Val Acc": 93}
+    ),
+    "epoch=0 step=<e>0 loss=-0.<e> eta 0:01:02": {"epoch": 0, "step": 30, "loss": -0.3},
+    "Epoch <e>/9 | train_loss=0.<e> acc=0.5 | val_loss=2 acc=0.4 | lr=1e-03 | 63s": (
+        {"epoch": 3, "train_loss": 0.3, "train acc": 0.5, "val_loss": 2, "val acc": 0.4, "lr": 0.001}
+    ),
+    "Epoch <e>/3\n-----\ntrain Loss: 0.<e>\nval Loss: 1.<e>": {"epoch": 3, "train Loss": 0.3, "val Loss": 1.3},
+    "Validation results - Epoch: <e> loss: 0.<e>": {"epoch": 3, "val loss": 0.3},
+    "Fold 2 Epoch <e> loss 0.<e>": {"fold": 2, "epoch": 3, "loss": 0.3},
+    "Epoch [<e>/9], Step [50/50], Loss: 0.<e>\nEpoch [<e>/9], Loss: 1.<e>": (
+        {"epoch": 3, "step": 50, "Loss": 0.3, "Loss_epoch": 1.3}
+    ),
+}
+
+
+@pytest.mark.parametrize("template", LOOPS)
+def test_hand_printed_lines(tmp_path, template):
+    log = read_output(tmp_path, loop(template))
+    assert {key: numbers[-1] for key, numbers in values(log).items()} == LOOPS[template]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "step <e>: packet loss 0.<e>%",
+        "step <e> ended without data loss in 3s",
+        "Epoch <e> loss: 0,<e>5",
+        "Epoch <e> loss: 0.<e> (validation)",
+        "Saved the model: epoch <e>, loss 0.<e>",
+        "Epoch <e> loss: 0.<e>\nValidation\nEpoch <e> loss: 1.<e>",
+        "Epoch 1 loss: 0.5",
+    ],
+)
+def test_doubtful_hand_printed_lines_are_not_read(tmp_path, template):
+    assert not console.claims(as_file(write(tmp_path / "train.log", loop(template))))
