@@ -1,21 +1,19 @@
 """Read stored runs back from the warehouse, to meet what their logs hold now."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
 from runlake.pipelines import pointtable
-from runlake.pipelines.listing import exists
 from runlake.pipelines.readers.log import Facts
 from runlake.pipelines.rows import Row, to_rows
-from runlake.pipelines.track import Stream, Track
+from runlake.pipelines.track import Stream
 from runlake.pipelines.training import Checkpoint, Training
-from runlake.schemas.stored import CHECKPOINTS, METRICS, PARAMS, REPLACED_POINTS, RUNS
+from runlake.schemas.stored import CHECKPOINTS, METRICS, PARAMS, REPLACED_POINTS
 from runlake.warehouse import parquet
 from runlake.warehouse.manifest import Snapshot
 
@@ -66,34 +64,3 @@ def _by_revision(data: pa.Table) -> defaultdict[int, list[Row]]:
     for row in to_rows(data):
         grouped[row["revision"]].append(row)
     return grouped
-
-
-class Departed:
-    """The stored runs whose logs have left their place, and may turn up in another."""
-
-    def __init__(self, snapshot: Snapshot, detached: Collection[str]) -> None:
-        """`detached` are the runs that were found to have left since `snapshot`."""
-        self._snapshot, self._detached = snapshot, detached
-        self._taken: set[str] = set()
-
-    def like(self, track: Track) -> list[StoredRun]:
-        """Those that begin as `track` does."""
-        if not self._snapshot.files(RUNS):
-            return []
-        runs, openings = self._runs
-        found = np.flatnonzero(openings == track.opening)
-        rows = to_rows(runs.take(found)) if len(found) else []
-        return read_history(self._snapshot, [row for row in rows if self._has_left(row)])
-
-    def take(self, run: StoredRun) -> None:
-        self._taken.add(run.row["run_id"])
-
-    def _has_left(self, row: Row) -> bool:
-        if row["forgotten"] or row["run_id"] in self._taken:
-            return False
-        return not row["attached"] or row["run_id"] in self._detached or not any(map(exists, row["files"]))
-
-    @cached_property
-    def _runs(self) -> tuple[pa.Table, np.ndarray]:
-        runs = parquet.read(self._snapshot, RUNS)
-        return runs, runs["opening"].to_numpy()

@@ -9,7 +9,8 @@ import xxhash
 
 from runlake.errors import WarehouseError
 from runlake.pipelines.batch import Outcome
-from runlake.pipelines.naming import mark_copies, name_runs, stream_of
+from runlake.pipelines.copies import mark_copies
+from runlake.pipelines.naming import name_runs, stream_of
 from runlake.pipelines.report import Report, RunChange
 from runlake.pipelines.rows import Row, from_rows, microseconds, to_rows
 from runlake.schemas.stored import FILES, INGESTS, RUNS
@@ -75,7 +76,7 @@ class Ledger:
             return
         live = [run for run in self.runs.values() if not run["forgotten"]]
         name_runs(live)
-        mark_copies(live, self._new_points)
+        mark_copies(live, self._new_points, self._runs_before)
         whole = [_checked(RUNS, list(self.runs.values())), _checked(FILES, list(self.files.values()))]
         report = self.report()
         if report.changed and self._paths:

@@ -1,4 +1,4 @@
-"""The committer's decisions about runs as a whole: their names, and which are copies."""
+"""Give each run a readable name that no other has."""
 
 import itertools
 from collections import defaultdict
@@ -70,27 +70,3 @@ def _number(members: list[Row], stem: str, stems: Collection[str]) -> None:
         if run["superseded"]:
             used.add(run["number"])
         run["stem"], run["run"] = stem, f"{stem}#{run['number']}" if run["superseded"] else stem
-
-
-def mark_copies(runs: Collection[Row], changed: Collection[str]) -> None:
-    """Fill `duplicate_of` for the runs whose points have `changed`. A copy stays one while its original grows."""
-    ids = {run["run_id"] for run in runs}
-    originals: dict[int, str] = {}
-
-    def seniority(run: Row) -> tuple[bool, bool, bool, int, int, str]:
-        is_new = run["run_id"] in changed
-        return (
-            is_new,
-            run["duplicate_of"] is not None,
-            run["superseded"],
-            run["path"].count("/"),
-            len(run["path"]),
-            run["path"],
-        )
-
-    for run in sorted((run for run in runs if run["points"]), key=seniority):
-        if run["run_id"] not in changed and run["duplicate_of"] in ids:
-            originals.setdefault(run["fingerprint"], run["duplicate_of"])
-        else:
-            original = originals.setdefault(run["fingerprint"], run["run_id"])
-            run["duplicate_of"] = None if original == run["run_id"] else original

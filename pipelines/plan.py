@@ -29,6 +29,7 @@ def changed_folders(listing: Listing, ledger: Ledger, settings: Settings) -> lis
     if not changed:
         return []
     groups = group_files(dict.fromkeys([*listing.files, *ledger.files]))
+    _keep_runs_together(groups, ledger)
     runs = _runs_by_group(groups, ledger.runs)
     folders = []
     for key, paths in sorted(groups.items()):
@@ -55,6 +56,23 @@ def _changed_files(listing: Listing, known: dict[str, Row], settings: Settings) 
         if not is_settled and listing.covers(path):
             changed.add(path)
     return changed
+
+
+def _keep_runs_together(groups: dict[str, list[str]], ledger: Ledger) -> None:
+    """Merge the groups that hold logs of one run. A folder that fills up is cut finer than it was at first."""
+    group_of = {path: key for key, paths in groups.items() for path in paths}
+    for run in ledger.runs.values():
+        files = (ledger.files.get(path) for path in run["files"])
+        logs = [
+            file["path"]
+            for file, digest in zip(files, run["digests"], strict=True)
+            if file and file["digest"] == digest and file["status"] == "loaded" and file["format"] != "sidecar"
+        ]
+        for path in logs[1:]:
+            if (key := group_of[path]) != (own := group_of[run["files"][0]]):
+                merged = groups.pop(key)
+                groups[own] = list(dict.fromkeys([*groups[own], *merged]))
+                group_of |= dict.fromkeys(merged, own)
 
 
 def _runs_by_group(groups: dict[str, list[str]], runs: dict[str, Row]) -> defaultdict[str, list[Row]]:

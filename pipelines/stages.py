@@ -8,12 +8,14 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from runlake.pipelines.batch import Batch, Outcome, RunFolder, read_by
-from runlake.pipelines.extract import Verdict, extract
-from runlake.pipelines.history import Departed, StoredRun, read_history
+from runlake.pipelines.extract import Extract, Verdict, extract
+from runlake.pipelines.history import StoredRun, read_history
 from runlake.pipelines.listing import at_hand
 from runlake.pipelines.readers.file import File
-from runlake.pipelines.reconcile.draft import Draft, Reading
+from runlake.pipelines.reconcile.draft import Draft
 from runlake.pipelines.reconcile.matching import match
+from runlake.pipelines.reconcile.moves import Departed
+from runlake.pipelines.reconcile.reading import has_only_grown, keep_steps, reading_of
 from runlake.pipelines.reconcile.surroundings import assign_sidecars, settle_checkpoints, with_sidecars
 from runlake.pipelines.rows import Row, from_rows, microseconds, to_rows
 from runlake.pipelines.settings import Settings
@@ -52,7 +54,7 @@ def extract_batch(batch: Batch) -> Extracted:
 
 def _extract_folders(batch: Batch) -> Extracted:
     outcome, tables = Outcome(len(batch.folders)), Tables(batch.settings, itertools.count(batch.first_revision))
-    departed = Departed(batch.snapshot, batch.detached)
+    departed = Departed(batch.snapshot, batch.detached, batch.settings)
     changed = []
     for folder in batch.folders:
         if _was_only_touched(folder, batch.settings):
@@ -116,55 +118,53 @@ def _extract_folder(
     folder: RunFolder, stored: list[StoredRun], settings: Settings, departed: Departed, tables: Tables, outcome: Outcome
 ) -> None:
     files = [File(each, settings.for_file(each.path)) for each in folder.listed]
-    grown = {file.path for file in files if _has_only_grown(file, folder.known.get(file.path))}
+    unseen = {path for path, row in folder.known.items() if row["status"] != "missing"}
+    unseen -= {*folder.gone, *(file.path for file in files)}
+    grown = {file for file in files if has_only_grown(file, folder.known.get(file.path))}
     found = extract(files, settings)
-    read = [file for file, verdict in found.verdicts.items() if verdict.status == "loaded"]
-    read += [sidecar.file for sidecar in found.sidecars]
-    before = {path: row["digest"] for path, row in folder.known.items()}
-    reading = Reading(
-        covered={file.path: {file.digest, before[file.path]} if file.path in grown else {file.digest} for file in read},
-        unchanged={file.path for file in read if before.get(file.path) == file.digest},
-    )
+    reading = reading_of(found, folder.known, grown, stored, unseen)
+    keep_steps(found.tracks, stored, reading)
     drafts = match(found.tracks, stored, reading, departed)
     sidecars = assign_sidecars(found.sidecars, drafts)
     runs = {draft: with_sidecars(draft.build(), sidecars[draft], settings) for draft in drafts}
-    unseen = {path for path, row in folder.known.items() if row["status"] != "missing"}
-    unseen -= {*folder.gone, *(file.path for file in files)}
     settle_checkpoints(runs, [*unseen, *(file.path for file in files)])
+    joined = {track.stream for draft in drafts for track, _ in draft.joined}
     for draft, run in runs.items():
-        if draft.stored and _is_dissolved(draft, run):
+        if draft.stored and _is_dissolved(draft, run, has_joined=draft.stream in joined):
             outcome.dissolved.append(draft.stored.row["run_id"])
         else:
             outcome.runs.append(tables.add_run(draft, run, folder.scope, unseen))
+    _judge_sidecars(found, drafts)
+    outcome.files += _file_rows(folder, found.verdicts, settings, tables)
+    vanished = [file.path for file, verdict in found.verdicts.items() if verdict.status == "missing"]
+    _note_absent([*folder.gone, *vanished], folder, settings, outcome)
+
+
+def _is_dissolved(draft: Draft, run: Training, has_joined: bool) -> bool:
+    """Whether all that a stored run had now belongs to another. One that never had points goes if its log joined."""
+    assert draft.stored is not None
+    has_points = any(origin.format != "sidecar" for curve in run.curves.values() for origin in curve.origins)
+    return (has_joined or bool(draft.stored.training.curves)) and not (draft.tracks or has_points or run.replaced)
+
+
+def _judge_sidecars(found: Extract, drafts: list[Draft]) -> None:
+    used = {file for draft in drafts for file in draft.sidecars}
     for sidecar in found.sidecars:
-        if any(sidecar.file in draft.sidecars for draft in drafts):
+        if sidecar.file in used:
             found.verdicts[sidecar.file].mark_loaded()
         else:
             found.verdicts[sidecar.file].reason = "it holds settings or results, and no run's log lies beside it."
-    outcome.files += _file_rows(folder, found.verdicts, settings, tables)
-    vanished = [file.path for file, verdict in found.verdicts.items() if verdict.status == "missing"]
-    for path in (*folder.gone, *vanished):
-        if before.get(path) is None:
-            outcome.gone.append(path)
-        else:
+
+
+def _note_absent(paths: list[str], folder: RunFolder, settings: Settings, outcome: Outcome) -> None:
+    for path in paths:
+        if path in folder.known and folder.known[path]["digest"] is not None:
             signature = read_by(settings, settings.for_file(path))
             outcome.files.append(
                 folder.known[path] | {"status": "missing", "reason": None, "stamp": "", "read_by": signature}
             )
-
-
-def _has_only_grown(file: File, known: Row | None) -> bool:
-    if known is None or known["digest"] is None or known["digest_size"] >= file.listed.size:
-        return False
-    with suppress(OSError):
-        return bool(file.digest_of(known["digest_size"]) == known["digest"])
-    return False
-
-
-def _is_dissolved(draft: Draft, run: Training) -> bool:
-    assert draft.stored is not None
-    has_points = any(origin.format != "sidecar" for curve in run.curves.values() for origin in curve.origins)
-    return bool(draft.stored.training.curves) and not (draft.tracks or has_points or run.replaced)
+        else:
+            outcome.gone.append(path)
 
 
 def _file_rows(folder: RunFolder, verdicts: dict[File, Verdict], settings: Settings, tables: Tables) -> Iterator[Row]:

@@ -19,7 +19,7 @@ from runlake.pipelines.readers.file import File
 from runlake.pipelines.reconcile.draft import Draft
 from runlake.pipelines.rows import Row, from_rows, microseconds
 from runlake.pipelines.settings import Settings
-from runlake.pipelines.track import Track
+from runlake.pipelines.track import Track, fingerprint
 from runlake.pipelines.training import Curves, Training
 from runlake.schemas.stored import CHECKPOINTS, FINDINGS, METRICS, PARAMS, REPLACED_POINTS, RUN_METRICS
 from runlake.schemas.table import Table
@@ -64,7 +64,7 @@ class Tables:
         row |= summary.run | {
             "started_at": microseconds(started_at.timestamp()) if started_at else None,
             "facts": msgspec.json.encode(run.facts).decode(),
-            "fingerprint": _fingerprint(run.curves),
+            "fingerprint": fingerprint(run.curves),
         }
         row["content"] = _content(run, row["fingerprint"], list(rows.values()))
         # A run that has moved is always written, as this load may already have retired what its old place held.
@@ -110,17 +110,8 @@ def _whereabouts(track: Track, stored: Row, scope: Scope) -> Row:
     return found | {"root": scope.root, "relative": "/".join(filter(None, (name, track.label)))}
 
 
-def _fingerprint(curves: Curves) -> int:
-    digest = xxhash.xxh3_64()
-    for name, curve in sorted(curves.items(), key=lambda item: item[0]):
-        digest.update(repr(tuple(name)).encode())
-        digest.update(np.ascontiguousarray(curve.step).data)
-        digest.update(np.ascontiguousarray(curve.value).data)
-    return digest.intdigest() >> 1
-
-
-def _content(run: Training, fingerprint: int, rows: list[list[Row]]) -> int:
-    digest = xxhash.xxh3_64(repr((fingerprint, _fingerprint(run.replaced), rows)).encode())
+def _content(run: Training, of_points: int, rows: list[list[Row]]) -> int:
+    digest = xxhash.xxh3_64(repr((of_points, fingerprint(run.replaced), rows)).encode())
     for curves in (run.curves, run.replaced):
         for _, curve in sorted(curves.items(), key=lambda item: item[0]):
             if pointtable.is_known(curve.epoch):

@@ -62,6 +62,15 @@ def last_step(curves: Curves) -> int:
     return max((int(curve.step[-1]) for curve in curves.values()), default=-1)
 
 
+def fingerprint(curves: Curves) -> int:
+    digest = xxhash.xxh3_64()
+    for name, curve in sorted(curves.items(), key=lambda item: item[0]):
+        digest.update(repr(tuple(name)).encode())
+        digest.update(np.ascontiguousarray(curve.step).data)
+        digest.update(np.ascontiguousarray(curve.value).data)
+    return digest.intdigest() >> 1
+
+
 def oldest_first(tracks: list[Track]) -> list[Track]:
     """Tracks in the order they were written. Of files written at the same moment, the longest counts as the last."""
     by_file: dict[File, list[Track]] = {}

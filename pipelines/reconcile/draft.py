@@ -1,6 +1,6 @@
 """A run in the making: its stored history, and the tracks that were found to belong to it."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,21 +11,10 @@ from runlake.pipelines.readers.log import Facts
 from runlake.pipelines.reconcile import points
 from runlake.pipelines.reconcile.alignment import align
 from runlake.pipelines.reconcile.joining import join
+from runlake.pipelines.reconcile.reading import Reading
 from runlake.pipelines.reconcile.succession import overlap, succeed
 from runlake.pipelines.track import SAME_MOMENT_S, Stream, Track
 from runlake.pipelines.training import Training
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How the files that were just loaded relate to what was loaded from them before."""
-
-    covered: Mapping[str, Set[int]]
-    """By path, the digests of the versions whose every byte was read again. Their stored points give way."""
-    unchanged: Set[str]
-
-    def is_new(self, track: Track) -> bool:
-        return any(file.path not in self.unchanged for file in track.files)
 
 
 @dataclass(eq=False)
@@ -39,6 +28,8 @@ class Draft:
     joined: list[tuple[Track, Training]] = field(default_factory=list)
     """Those of other loggers, each with its points on the run's axis."""
     sidecars: list[File] = field(default_factory=list)
+    is_overwritten: bool = False
+    """Whether bytes that it took for its own have turned out to begin another training."""
 
     def add(self, track: Track, order: Mapping[Track, int]) -> None:
         self.stream = track.stream
@@ -75,6 +66,8 @@ class Draft:
     def kept(self) -> Training:
         """The stored history that only the warehouse has: all but the points whose bytes were read again."""
         assert self.stored is not None
+        if self.is_overwritten:
+            return self.stored.training
         paths = [*self.stored.digests, *(file.path for file in self.files)]
         covered = {digest for path in paths for digest in self.reading.covered.get(path, ())}
         training = self.stored.training

@@ -2,7 +2,7 @@ import os
 import shutil
 
 import pytest
-from support import load, query, state, write
+from support import FIXTURES, load, query, state, write
 
 import runlake
 from runlake.pipelines import driver, readers
@@ -250,3 +250,44 @@ def test_a_move_survives_a_commit_between_the_old_place_and_the_new(tmp_path, mo
         (before["exp"], None),
         (ids(lake)["two"], before["exp"]),
     ]
+
+
+def test_a_rerun_that_begins_alike_takes_no_points_from_the_training_it_overwrote(tmp_path):
+    for rows in ("1,9\n2,8\n3,7\n4,6\n", "1,9\n2,8\n", "1,9\n2,8\n3,5\n"):
+        lake = load(tmp_path, {"a.csv": "step,loss\n" + rows})
+    assert query(lake, CURVES) == [("a", [9, 8, 5]), ("a#1", [9, 8, 7, 6])]
+    assert query(lake, REPLACED) == []
+
+
+def test_a_growing_rerun_stays_with_its_own_run(tmp_path):
+    for rows in ("1,9\n2,8\n3,7\n", "1,9\n2,4\n3,3\n", "1,9\n"):
+        lake = load(tmp_path, {"a.csv": "step,loss\n" + rows})
+    assert query(lake, CURVES) == [("a", [9, 4, 3]), ("a#1", [9, 8, 7])]
+
+
+def test_a_file_that_reads_worse_as_it_grows_loses_no_point(tmp_path):
+    text = "step,loss\n1,3\n2,2\n3,1\n"
+    lake = load(tmp_path, {"a.log": text})
+    load(
+        tmp_path, {"a.log": text + "".join(f"{{'loss': 0.{n}, 'learning_rate': 0.1, 'epoch': {n}}}\n" for n in (7, 8))}
+    )
+    assert {3, 2, 1} <= {value for (value,) in query(lake, "select value from metrics")}
+
+
+def test_purging_an_earlier_offline_attempt_leaves_the_later_one_at_its_steps(tmp_path):
+    shutil.copytree(FIXTURES / "loggers" / "wandb", tmp_path / "logs")
+    every_point = "select run, split, metric, step, value::text from metrics order by all"
+    lake = load(tmp_path, {})
+    before = query(lake, every_point), query(lake, REPLACED)
+    for attempt in sorted((tmp_path / "logs" / "wandb").iterdir()):
+        shutil.rmtree(attempt)
+        load(tmp_path, {})
+        assert (query(lake, every_point), query(lake, REPLACED)) == before
+
+
+def test_a_folder_that_fills_up_with_logs_keeps_joined_ones_together(tmp_path):
+    other = '{"step": 1, "loss": 3.5}\n{"step": 2, "loss": 2.5}\n'
+    lake = load(tmp_path, {"a.csv": "step,loss\n1,3.5\n2,2.5\n", "b.jsonl": other})
+    load(tmp_path, {f"{n}.csv": f"step,loss\n1,{n}\n" for n in range(40)})
+    load(tmp_path, {"b.jsonl": other + '{"step": 3, "loss": 1.5}\n'})
+    assert query(lake, "select run, points from runs where points > 1") == [("a", 3)]

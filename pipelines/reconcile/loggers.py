@@ -1,0 +1,67 @@
+"""Find the run that another logger of the same folder recorded too."""
+
+from runlake.pipelines import layout
+from runlake.pipelines.readers import FORMATS
+from runlake.pipelines.reconcile import succession
+from runlake.pipelines.reconcile.alignment import Aligned, align, compare
+from runlake.pipelines.reconcile.draft import Draft
+from runlake.pipelines.reconcile.roster import Roster
+from runlake.pipelines.track import Track
+
+
+def standing(format: str) -> tuple[int, str]:
+    """Lower is better."""
+    return FORMATS[format].rank, format
+
+
+def join_better_logger(track: Track, roster: Roster) -> bool:
+    """Add `track` to the run of a logger that stands above its own, if there is one."""
+    drafts = _of_other_loggers(track, roster, better=True)
+    for draft in drafts:
+        if aligned := align(draft.main, track.training):
+            _join(draft, track, aligned)
+            return True
+    if draft := next((each for each in drafts if _goes_on(each, track)), None):
+        _join(draft, track, Aligned(track.training))
+    return draft is not None
+
+
+def of_lesser_logger(track: Track, roster: Roster) -> Draft | None:
+    """A stored run that so far only a logger of lower standing recorded."""
+    drafts = _of_other_loggers(track, roster, better=False)
+    return next((each for each in drafts if not each.tracks and align(track.training, each.main)), None)
+
+
+def _goes_on(draft: Draft, track: Track) -> bool:
+    """Whether `track` is an attempt that began at the last checkpoint. It shares no step, so values cannot decide."""
+    run = draft.main
+    is_expected = draft.came_from(track) or any(each.is_snapshot for each in draft.tracks)
+    if draft.superseded or not is_expected or run.curves.keys().isdisjoint(track.training.curves):
+        return False
+    if not succession.resumes(run, track.training):
+        return False
+    _, fork = compare(run, track.training)
+    return fork is None or succession.saved_before(run, fork)
+
+
+def _join(draft: Draft, track: Track, aligned: Aligned) -> None:
+    draft.joined.append((track, aligned.training))
+    if aligned.unplaced:
+        reason = f"these points have no step on the axis of the run's {draft.stream.format} log"
+        track.files[0].reject(reason, count=aligned.unplaced, fault=False)
+
+
+def _of_other_loggers(track: Track, roster: Roster, better: bool) -> list[Draft]:
+    """The runs whose main logger stands above, or below, the track's. The likeliest come first."""
+    own = track.stream.format
+    formats = [each for each in roster.formats() if each != own and (standing(each) < standing(own)) == better]
+    stem = layout.stem(track.stream.place)
+    return sorted(
+        (draft for format in formats for draft in roster.of_format(format)),
+        key=lambda each: (
+            not each.came_from(track),
+            layout.stem(each.stream.place) != stem,
+            each.superseded,
+            each.stream,
+        ),
+    )
