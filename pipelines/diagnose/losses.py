@@ -17,8 +17,12 @@ from runlake.pipelines.training import EVAL_LOSS, LOSS, Name, Training
 # logs `rewards_chosen` and the like, but has an ordinary loss.
 _MOVING_TARGET = re.compile(
     r"(?:^|_)(?:reward|rew|returns?|episodes?|episodic|policy|actor|critic|advantages?|clipfrac|clip_(?:ratio|fraction)"
-    r"|approx_?kl|q_?values?|td_(?:error|loss)|exploration|epsilon|discriminator|generator|disc|adversarial|gan"
+    r"|approx_?kl|q_?values?|(?:avg|mean|max)_q|q_(?:mean|loss)|td_(?:error|loss)|exploration|epsilon|discriminator|generator|disc|adversarial|gan"
     r"|(?:[dg]|gen|dis|adv|value|vf|pg)_?loss|loss_?(?:[dg]|gen|dis|adv)|err_?[dg])(?:_|$)"
+)
+# A penalty is traded against the other parts of a loss, and rises in a healthy run.
+_PENALTY = re.compile(
+    r"(?:^|_)(?:kld?|commit(?:ment)?|vq|codebook|quant\w*|latent|reg|regulari[sz]ation|penalty|sparsity|balanc\w+|tv)(?:_|$)"
 )
 _SPIKE_RATIO = 1.5
 _SPIKE_BLOCK = 10
@@ -26,12 +30,13 @@ _SPIKE_CANDIDATES = 30
 
 
 def falling_losses(training: Training) -> list[Name]:
-    """The training losses that ought to fall: the plain one, or else each part."""
+    """The training losses that ought to fall: the plain one, or else each part that is no penalty."""
     if any(_marks_moving_target(name.metric) for name in training.curves):
         return []
     if LOSS in training.curves:
         return [LOSS]
-    return [name for name in training.curves if name.split == "train" and is_loss(name.metric)]
+    parts = [name for name in training.curves if name.split == "train" and is_loss(name.metric)]
+    return [name for name in parts if not _PENALTY.search(name.metric)] or parts
 
 
 @lru_cache(maxsize=1 << 16)

@@ -5,10 +5,8 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from runlake.pipelines.diagnose.secrets import NO_VALUE, redact
+from runlake.pipelines.diagnose.secrets import NO_VALUE
 from runlake.pipelines.readers.log import Param
-
-__all__ = ["model_of", "param_row", "path_params", "redact"]
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _EXTENSIONS = re.compile(r"(?:\.(?:csv|tsv|json|jsonl|ndjson|txt|log|out|err|db))?(?:\.gz)?$", re.IGNORECASE)

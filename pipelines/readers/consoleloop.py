@@ -7,8 +7,11 @@ import re
 from collections import defaultdict
 from itertools import islice, pairwise
 
+import numpy as np
+
 from runlake.pipelines.interpret.vocabulary import SPLITS, is_axis, is_metric, role, snake
 from runlake.pipelines.readers.consolelines import NUMBER, Blocks, Entries
+from runlake.pipelines.readers.file import Unreadable
 from runlake.pipelines.readers.log import Log
 
 _LIKE_LINES = 3
@@ -44,6 +47,10 @@ Entry = dict[str, float]
 
 
 class Loop:
+    def __init__(self) -> None:
+        self._unread = 0
+        self._first_unread = (0, "")
+
     def entries(self, blocks: Blocks) -> Entries:
         epoch: Entry = {}
         stepped: set[str] = set()
@@ -52,7 +59,12 @@ class Loop:
                 lower = printed.lower()
                 if len(printed) > _LONGEST_LINE or not (b"loss" in lower or b"epoch" in lower):
                     continue
-                entry = _entry(printed.decode(errors="replace"))
+                written = printed.decode(errors="replace")
+                if (entry := _entry(written)) is None:
+                    if b"loss" in lower:
+                        self._first_unread = self._first_unread if self._unread else (line, written)
+                        self._unread += 1
+                    continue
                 if "epoch" in entry:
                     epoch = {key: value for key, value in entry.items() if role(key).kind in _OUTER_COUNTERS}
                 measured = [key for key in entry if not role(key).kind]
@@ -66,7 +78,28 @@ class Loop:
                 yield line, epoch | entry
 
     def finish(self, log: Log) -> None:
-        """Every line holds its own counters."""
+        _refuse_second_passes(log)
+        if self._unread:
+            line, raw = self._first_unread
+            reason = "a line with a loss is not only names and numbers"
+            log.file.reject(reason, line=line, raw=raw, count=self._unread, fault=False)
+
+
+def _refuse_second_passes(log: Log) -> None:
+    """A loop that validates with its training's `print` counts the batches of one loss twice in most epochs."""
+    counters = {role(column.key).kind: column for column in log.numbers}
+    epoch, batch = counters.get("epoch"), counters.get("batch") or counters.get("step")
+    if not epoch or not batch:
+        return
+    for loss in (column for column in log.numbers if "loss" in column.key.lower()):
+        rows = np.intersect1d(loss.rows, np.intersect1d(epoch.rows, batch.rows))
+        epochs, batches = (column.values[column.rows.searchsorted(rows)] for column in (epoch, batch))
+        twice = len(np.unique(epochs[1:][(np.diff(epochs) == 0) & (np.diff(batches) < 0)]))
+        if twice > max(1, len(np.unique(epochs)) // 2):
+            raise Unreadable(
+                f"its lines count the batches of `{loss.key}` twice in most epochs. "
+                "If some are the validation's, begin those with `val`."
+            )
 
 
 def is_printed_in(block: bytes) -> bool:
@@ -93,8 +126,8 @@ def _place(entry: Entry) -> tuple[float, ...]:
     return tuple(value for key, value in entry.items() if role(key).kind in ("step", "batch", *_OUTER_COUNTERS))
 
 
-def _entry(line: str) -> Entry:
-    """The counters and numbers of a line. Empty unless the whole line is understood."""
+def _entry(line: str) -> Entry | None:
+    """The counters and numbers of a line. Empty for chatter, and None if it begins like an entry but is unclear."""
     if not (start := _START.search(line)) or _ASIDE.search(line, 0, start.start() + 1):
         return {}
     entry: Entry = {}
@@ -117,6 +150,6 @@ def _entry(line: str) -> Entry:
         else:
             continue
         if key in entry:
-            return {}
+            return None
         entry[key] = float(item["value"] or item["count"])
-    return entry if _END.fullmatch(line, position) else {}
+    return entry if _END.fullmatch(line, position) else None

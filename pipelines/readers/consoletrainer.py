@@ -36,13 +36,15 @@ class _Dicts:
         """For each entry, how many bars had been drawn."""
 
     def entries(self, blocks: Blocks) -> Entries:
+        previous = None
         for line, match in numbered(_DICT_OR_BAR, blocks):
             if match["done"]:
                 self._done.append(int(match["done"]))
                 self._total.append(int(match["total"]))
             elif match["wiped"]:
                 self._redrawn.append(len(self._done))
-            elif entry := _entry(match.group()):
+            elif (entry := _entry(match.group())) and not _is_echo(entry, previous):
+                previous = entry
                 self._bars_before.append(len(self._done))
                 yield line, entry
 
@@ -76,6 +78,12 @@ def _entry(printed: bytes) -> dict[str, Any] | None:
         "epoch" in entry and any(key.endswith("_runtime") for key in entry)
     )
     return entry if evaluation or any(kind <= entry.keys() for kind in _KINDS) else None
+
+
+def _is_echo(entry: dict[str, Any], previous: dict[str, Any] | None) -> bool:
+    """Whether another node printed the same entry. A rounded loss may repeat by chance, but not a norm or a runtime."""
+    exact = (str(value) for key, value in entry.items() if key == "grad_norm" or key.endswith("_runtime"))
+    return entry == previous and any(value.strip("-0.") not in ("", "nan", "inf", "None") for value in exact)
 
 
 def _sure_steps(before: Ints, after: Ints, redrawn: Ints, training: Ints, epoch: Column) -> Ints | None:

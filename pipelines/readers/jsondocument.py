@@ -3,11 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from runlake.pipelines.interpret.vocabulary import is_axis, is_metric
 from runlake.pipelines.readers import jsonhistories, jsontext, text
 from runlake.pipelines.readers.file import File, NotALog
+from runlake.pipelines.readers.jsonkinds import UNIX_SECONDS
 from runlake.pipelines.readers.jsonparams import flat_params
 from runlake.pipelines.readers.jsonshape import NUMBERED_KEY, is_measured
 from runlake.pipelines.readers.jsonwriters import SAMPLES
@@ -19,7 +21,7 @@ _HOLDERS = frozenset(("history", "metrics", "logs", "log", "results", "data"))
 _SETTINGS = frozenset(("config", "cfg", "args", "params", "hparams", "hyperparameters", "settings"))
 """Keys whose lists are settings, not series."""
 _OWNER = re.compile(r".*\.|(?:train|training|val|valid|validation|eval|test)[_/]", re.IGNORECASE)
-_COLLECTION = re.compile(r"[_ ](history|hist|list|curve|values|per_epoch)$", re.IGNORECASE)
+_COLLECTION = re.compile(r"[_ .](history|hist|list|curve|values|per_epoch)$", re.IGNORECASE)
 _PLURAL = re.compile(r"(?<![a-z])(?:(loss)es|(acc|lr|learning_rate|f1|auc|iou|dice)s|accuracies)$", re.IGNORECASE)
 _DEEPEST_SERIES = 4
 _BATCH_ENTRIES = 10_000
@@ -59,7 +61,7 @@ def _read_history(file: File, document: Any) -> Log:
     if not (log.numbers or file.rejected):
         raise NotALog("it has no series of steps, epochs or training metrics")
     for column in log.numbers:
-        if (name := _singular(column.key)) != column.key and not tables:
+        if (name := _singular(column.key)) != column.key and column.key in series:
             column.name = name
     log.params = flat_params(settings)
     return log
@@ -86,7 +88,7 @@ def _take_series(document: dict[str, Any], prefix: str, series: Series, depth: i
     """Move the lists that may be series to `series`, and return the rest."""
     rest = {}
     for key, value in document.items():
-        items = _unnumbered(key, value) if _is_numbered(value) else value
+        items = _unnumbered(key, value) if _is_numbered(value) else _unpaired(key, value)
         if isinstance(items, list) and items and (_are_records(items) or not isinstance(items[0], dict)):
             series[prefix + key] = items
         elif isinstance(value, dict) and key.lower() not in _SETTINGS and depth < _DEEPEST_SERIES:
@@ -111,6 +113,20 @@ def _unnumbered(name: str, numbered: dict[str, Any]) -> list[Any]:
         axis = key[1] or ("epoch" if name.lower().startswith("epoch") else "step")
         records.append(record if any(map(is_axis, record)) else record | {axis: int(key[2])})
     return records
+
+
+def _unpaired(name: str, value: Any) -> Any:
+    """A list of `[step, value]`, or of TensorBoard's `[wall time, step, value]`, as records."""
+    if not isinstance(value, list) or not value or not isinstance(value[0], list) or not is_metric(name):
+        return value
+    keys = ("wall_time", "step", name)[-len(value[0]) :]
+    if len(keys) < 2 or not all(
+        type(item) is list and len(item) == len(keys) and type(item[-2]) is int for item in value
+    ):
+        return value
+    rises = all(earlier[-2] < later[-2] for earlier, later in pairwise(value))
+    is_timed = len(keys) == 2 or (type(value[0][0]) is float and value[0][0] > UNIX_SECONDS)
+    return [dict(zip(keys, item, strict=True)) for item in value] if rises and is_timed else value
 
 
 def _are_records(items: list[Any]) -> bool:

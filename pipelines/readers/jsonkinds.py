@@ -9,6 +9,9 @@ from runlake.pipelines.interpret.vocabulary import SPLITS, is_axis, is_metric, r
 from runlake.pipelines.readers.file import NotALog
 from runlake.pipelines.readers.log import Column, Log
 
+UNIX_SECONDS = 10**9
+"""A number this large is a time since 1970, not a count."""
+
 _OTHER_LOSS = re.compile(r"(^|_)(packet|stop|profit|profit_and|gain|win|data|pkt)_loss(es)?($|_)|loss_mask")
 _LOSS = re.compile(r"loss|(^|_)(nll|elbo|损失)($|_)")
 _ITEM_NAME = re.compile(
@@ -17,7 +20,6 @@ _ITEM_NAME = re.compile(
 )
 _MESSAGE = frozenset(("msg", "message"))
 _SEVERITY = frozenset(("level", "levelname", "severity"))
-_UNIX_SECONDS = 10**9
 _SAMPLE_ENTRIES = 100
 
 
@@ -45,7 +47,7 @@ def check_is_log(log: Log) -> None:
 
 def _is_counter(column: Column) -> bool:
     kind = role(column.key).kind
-    return kind in ("step", "batch", "cycle") or (kind == "epoch" and not column.values[0] >= _UNIX_SECONDS)
+    return kind in ("step", "batch", "cycle") or (kind == "epoch" and not column.values[0] >= UNIX_SECONDS)
 
 
 def _is_of_training(metric: str) -> bool:

@@ -262,3 +262,9 @@ def test_any_numbers_give_rows_that_fit_the_table(curves, save_steps, every):
         assert list(row) == [column.name for column in FINDINGS.columns[1:]]
         assert row["severity"] in SEVERITIES
         assert row["step"] is None or type(row["step"]) is int
+
+
+@pytest.mark.parametrize(("part", "kinds"), [("kl_loss", []), ("commit_loss", []), ("box_loss", ["diverged"])])
+def test_a_penalty_may_rise_while_the_rest_of_the_loss_falls(part, kinds):
+    curves = {"recon_loss": healthy(), part: np.linspace(1, 6, 200) * noise(200)}
+    assert [kind for kind, _, _ in found(curves)] == kinds

@@ -5,6 +5,7 @@ from reading import read_one, values
 from support import as_file, write
 
 from runlake.pipelines.readers import console
+from runlake.pipelines.readers.file import Unreadable
 
 
 def read_output(folder, content, name="slurm-1.out"):
@@ -212,3 +213,21 @@ def test_hand_printed_lines(tmp_path, template):
 )
 def test_doubtful_hand_printed_lines_are_not_read(tmp_path, template):
     assert not console.claims(as_file(write(tmp_path / "train.log", loop(template))))
+
+
+def test_a_loops_unclear_lines_are_noted(tmp_path):
+    log = read_output(tmp_path, loop("epoch <e> | loss 0.<e>\nepoch <e> | on 'dev' data | loss 1.<e>"))
+    assert values(log)["loss"] == [0.1, 0.2, 0.3]
+    assert [(each.line, each.times) for each in log.file.rejects] == [(2, 3)]
+
+
+@pytest.mark.parametrize(("norm", "losses"), [(1.25, [0.5]), (0.0, [0.5, 0.5])])
+def test_a_dict_that_two_nodes_print_is_one_entry(tmp_path, norm, losses):
+    log = read_output(tmp_path, f"{ {'loss': 0.5, 'grad_norm': norm, 'epoch': 0.1} }\n" * 2)
+    assert values(log)["loss"] == losses
+
+
+def test_validation_that_prints_like_training_is_refused(tmp_path):
+    batch = "Epoch <e> Batch {} loss 0.5\n"
+    with pytest.raises(Unreadable, match="twice in most epochs"):
+        read_output(tmp_path, loop(batch.format(10) + batch.format(20) + "Validating\n" + batch.format(5)))

@@ -29,6 +29,8 @@ LOGS = {
     "models/h.json": json.dumps({"small": history(5), "large": history(6)}),
     "parts/h.json": json.dumps({"train": {"loss": [8, 7]}, "val": {"loss": [9, 8]}}),
     "plural/h.json": json.dumps({"train_losses": [9, 8], "val_loss_history": [9, 9]}),
+    "pairs/h.json": json.dumps({"train_losses": [[10, 9], [20, 8.5]], "val_loss": [[20, 9]]}),
+    "sacred/h.json": json.dumps({"train.loss": {"steps": [0, 5], "values": [9, 8.75]}}),
     "table/h.json": "epoch,loss\n1,10\n2,9\n",
     "batches/h.jsonl": lines({"epoch": n, "loss": 9 + n, "batch_losses": [1, 2]} for n in (0, 1)),
 }
@@ -57,6 +59,8 @@ def test_each_history_is_one_run_with_a_plain_loss(lake):
         ("models/h/large", 6),
         ("parts/h", 7),
         ("plural/h", 8),
+        ("pairs/h", 8.5),
+        ("sacred/h", 8.75),
         ("table/h", 9),
         ("batches/h", 10),
         ("early", 11),
