@@ -8,7 +8,6 @@ import threading
 
 import duckdb
 import filelock
-import polars as pl
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
@@ -59,7 +58,9 @@ def test_every_table_is_copied_row_for_row(sample, name):
     assert exported(sample / name) == expected
 
 
+@pytest.mark.services
 def test_parquet_gives_the_same_answers_in_duckdb_pyarrow_and_polars(tmp_path):
+    pl = pytest.importorskip("polars")
     # With statistics, the minimum and maximum of these would hide the NaN between them.
     export(load(tmp_path, {"a.csv": "step,loss\n1,1\n2,nan\n3,3\n"}), str(tmp_path / "out"))
     glob, value = str(tmp_path / "out" / "metrics" / "*.parquet"), pl.col("value")
