@@ -11,17 +11,12 @@ from runlake.pipelines.diagnose.counters import Counter, clock_span, runtime_of,
 from runlake.pipelines.diagnose.goals import Goal, goal_of
 from runlake.pipelines.diagnose.params import model_of, param_row
 from runlake.pipelines.interpret.facts import may_have_own_counter
+from runlake.pipelines.interpret.vocabulary import planned_unit
 from runlake.pipelines.settings import Settings
 from runlake.pipelines.training import EVAL_LOSS, LOSS, Curve, Name, Training
 
 Row = dict[str, Any]
 
-# Params that state the plan. A bare `max_steps` is not among them: in RL it is the length of an episode.
-_PLANS = {
-    "step": "max_iters max_iter max_train_steps num_train_steps total_timesteps trainer.max_steps SOLVER.MAX_ITER",
-    "epoch": "epochs num_epochs n_epochs max_epochs max_epoch total_epochs num_train_epochs trainer.max_epochs",
-    "row": "",
-}
 _YEAR_9999 = 253_370_764_800
 
 
@@ -129,7 +124,7 @@ def _planned_steps(training: Training) -> int | None:
     """The plan, in the unit that the run's steps count."""
     if training.step_unit == "step" and training.facts.max_steps is not None:
         return _whole(training.facts.max_steps, 1)
-    stated = (training.params[key] for key in _PLANS[training.step_unit].split() if key in training.params)
+    stated = (value for key, value in sorted(training.params.items()) if planned_unit(key) == training.step_unit)
     return next((plan for value in stated if (plan := _whole(param_row(value)[1], 1))), None)
 
 

@@ -35,6 +35,7 @@ def sort_columns(log: Log) -> Columns:
     columns = Columns(sheet, counting, texts=texts)
     for column in numbers:
         planned = role(column.key).kind in ("planned_steps", "planned_epochs") and not counts_up(column)
+        planned |= snake(column.key) == "epochs" and len(stretch_starts(column.values)) == 1
         configured = role(column.key).kind == "config"
         if planned or configured or column.key in PROCESS_KEYS:
             columns.config.append(column)

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from runlake.pipelines.interpret.sheet import Sheet, at, rises, spread, stretch_starts
-from runlake.pipelines.interpret.vocabulary import Kind, role, snake
+from runlake.pipelines.interpret.vocabulary import Kind, is_axis, role, snake
 from runlake.pipelines.readers.file import Unreadable
 from runlake.pipelines.readers.log import Column, Floats, Log
 
@@ -32,12 +32,22 @@ def take_counters(log: Log, numbers: list[Column], sheet: Sheet) -> Counting:
     if (cycle := _best(numbers, "cycle")) is not None:
         sheet.cycle = spread(cycle.rows, cycle.values, log.entries)
     counters = [item for item in numbers if role(item.key).kind and not _is_a_size(item, sheet)]
+    # Where something else can count, a column of fractions is a step size or a score.
+    if epoch is not None or sum(is_axis(item.key) for item in counters) != 1:
+        counters = [item for item in counters if not _is_fractional(item)]
+    if epoch is not None:
+        counters = [item for item in counters if not (item.key == "steps" and (item.values == -1).all())]
     # `total_steps` is the plan in most logs, and the count so far in some.
     step = step or _best(counters, "step") or _best(list(filter(counts_up, counters)), "planned_steps")
     counter = step or (_best(counters, "batch") if epoch is not None else None)
+    if counter is None and epoch is None and cycle is not None and _one_row_each(cycle, numbers):
+        step = counter = cycle
+        sheet.cycle = None
     if counter is None:
         return "none"
     sheet.counter = _take(numbers, counter, log.entries)
+    if counter.key == "steps" and sheet.epoch is not None:
+        sheet.counter = _with_epoch_ends(sheet.counter, sheet.epoch, log)
     return "batch" if step is None else "step"
 
 
@@ -59,6 +69,29 @@ def counts_up(column: Column) -> bool:
     return 2 * (len(stretch_starts(column.values)) - 1) >= len(column.values)
 
 
+def _with_epoch_ends(steps: Floats, epoch: Floats, log: Log) -> Floats:
+    """Sentence Transformers' evaluators write `steps` of -1 at the end of an epoch, whose length is not logged."""
+    ends = np.flatnonzero((steps[1:] == -1) & (steps[:-1] >= 0) & (epoch[1:] == epoch[:-1])) + 1
+    if len(ends):
+        log.file.repaired("epoch ends placed after the preceding step")
+        steps = steps.copy()
+        steps[ends] = steps[ends - 1] + 1
+    return steps
+
+
+def _is_fractional(column: Column) -> bool:
+    first = column.values[:100]
+    return bool(2 * np.count_nonzero(first > np.floor(first)) > len(first))
+
+
+def _one_row_each(cycle: Column, numbers: list[Column]) -> bool:
+    """Whether episodes or rounds can be the steps: every row has one, and most rows count up."""
+    if len(cycle.rows) < max(len(column.rows) for column in numbers) or (cycle.values != np.floor(cycle.values)).any():
+        return False
+    moves = np.diff(cycle.values)
+    return bool(cycle.values.min() >= 0 and 4 * np.count_nonzero(moves > 0) >= 3 * len(moves))
+
+
 def _is_a_size(column: Column, sheet: Sheet) -> bool:
     """Whether a column such as `steps` or `batch` says how large each epoch or episode was, and counts nothing."""
     outer = sheet.cycle if sheet.epoch is None else sheet.epoch
@@ -67,7 +100,9 @@ def _is_a_size(column: Column, sheet: Sheet) -> bool:
     turns = np.diff(at(outer, column.rows))
     # A resume takes the epoch back along with the step.
     stalls = np.count_nonzero((turns >= 1) & (np.diff(column.values) <= 0))
-    return bool(4 * stalls >= len(turns) and turns.all())
+    # Episodes get longer as an agent learns, so that one stall tells.
+    enough = stalls > 0 if sheet.epoch is None else 4 * stalls >= len(turns)
+    return bool(enough and turns.all())
 
 
 def _best(numbers: list[Column], kind: Kind) -> Column | None:

@@ -19,7 +19,13 @@ _DURATION = (
     rf"(?:(?P<millis>{_NUMBER}) ?ms)?(?:(?:(?P<hh>\d+):)?(?P<mm>\d+):(?P<ss>{_NUMBER}))?$"
 )
 _SECONDS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1, "millis": 1e-3, "hh": 3600, "mm": 60, "ss": 1}
-_RANKS = {metric: rank for rank, metric in enumerate((*ELAPSED_TIMES, *TIMES, *ROW_TIMES))}
+_TIMERS = {
+    stem + unit: stem
+    for stem in (*ELAPSED_TIMES, *TIMES, *ROW_TIMES)
+    for unit in ("", "_s", "_sec", "_secs", "_seconds")
+    if stem + unit != "epoch"
+}
+_RANKS = {metric: rank for rank, metric in enumerate(_TIMERS)}
 # detectron2 and MMEngine log this beside a `time` that is the mean of one iteration.
 _BESIDE_ITERATION_TIME = Name("train", "data_time")
 
@@ -47,7 +53,7 @@ def runtime(curves: Curves) -> float | None:
     if metric == "time" and _BESIDE_ITERATION_TIME in curves:
         total = float(np.nansum(parts[0].value * np.diff(parts[0].step, prepend=0)))
     else:
-        total = _total(metric, _in_order(parts))
+        total = _total(_TIMERS[metric], _in_order(parts))
     return total if 0 < total < np.inf else None
 
 
@@ -69,6 +75,9 @@ def _total(metric: str, seconds: Floats) -> float:
         return 0
     falls = np.flatnonzero(seconds[1:] < seconds[:-1])
     named_elapsed = metric in ELAPSED_TIMES and (not len(falls) or _mostly_rises(seconds))
+    # H2O and torch-ac call the elapsed time `duration`.
+    if metric == "duration" and len(seconds) > 3 and not len(falls) and seconds[-1] > 3 * seconds[0]:
+        return float(seconds[-1])
     if metric not in ROW_TIMES and (named_elapsed or _is_elapsed(seconds)):
         return float(seconds[falls].sum() + seconds[-1])
     return float(seconds.sum())
@@ -83,6 +92,9 @@ def _is_elapsed(seconds: Floats) -> bool:
     """Whether the times only rise, apart from starting again at a resume."""
     moves = np.diff(seconds)
     if not _mostly_rises(seconds):
+        return False
+    # Durations in whole seconds mostly repeat, and may never happen to fall.
+    if 2 * np.count_nonzero(moves) <= len(moves) and 2 * seconds[0] > seconds[-1]:
         return False
     # After a resume, elapsed time is about one row's worth again. A duration falls to many times its usual change.
     return bool((seconds[1:][moves < 0] <= 3 * np.median(moves[moves > 0])).all())

@@ -40,7 +40,8 @@ def describe(training: Training, sheet: Sheet, log: Log) -> Facts:
     facts.last_epoch = max(filter(math.isfinite, epochs), default=None)
     if sheet.wall_time is not None and math.isfinite(earliest := np.fmin.reduce(sheet.wall_time)):
         facts.started_at = float(earliest)
-    _compare_with_plan(training, facts)
+    if training.step_unit == "step":
+        facts.max_steps = _logged_plan(training.params, facts.last_step or 0)
     for flag, beside in STOP_FLAGS.items():
         stop = training.curves.get(Name("train", flag))
         if stop is not None and stop.value[-1] == 1 and any(column.key == beside for column in log.numbers):
@@ -48,15 +49,10 @@ def describe(training: Training, sheet: Sheet, log: Log) -> Facts:
     return facts.updated(summary_facts(training.curves))
 
 
-def _compare_with_plan(training: Training, facts: Facts) -> None:
-    kind, last = f"planned_{training.step_unit}s", facts.last_step or 0
-    plans = (value for key, value in training.params.items() if role(key).kind == kind)
-    # A total that the steps run far past is one epoch's, as in `5/100` beside a running count.
-    plan = next((value for value in plans if isinstance(value, int) and value >= max(1, last - 1)), None)
-    facts.max_steps = plan
-    # A count from 0 ends one short of its plan.
-    if plan == last + 1 and any(curve.step[0] == 0 for curve in training.curves.values()):
-        facts.status = "finished"
+def _logged_plan(params: Mapping[str, Param], last_step: int) -> int | None:
+    """The plan in a column beside the steps. One that they run far past is an epoch's, as `5/100` can be."""
+    plans = (value for key, value in params.items() if role(key).kind == "planned_steps")
+    return next((value for value in plans if isinstance(value, int) and value >= max(1, last_step - 1)), None)
 
 
 def config_params(config: Sequence[Column], entries: int, parts: Sequence[Ints]) -> list[dict[str, Param]]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from runlake.pipelines.interpret.sheet import Series
-from runlake.pipelines.interpret.vocabulary import LOSSES, SCORES, SPLITS, is_metric, snake
+from runlake.pipelines.interpret.vocabulary import LOSSES, SCORES, SHORT_SPLITS, SPLITS, is_metric, snake
 from runlake.pipelines.training import Name
 
 _SYNONYMS = {"acc": "accuracy", "lr": "learning_rate", "learningrate": "learning_rate", "gradient_norm": "grad_norm"}
@@ -18,6 +18,8 @@ _SCORE_FOLDER = re.compile(r"^metrics/", re.IGNORECASE)
 _EVALUATION_ONLY = re.compile(
     r"(bbox|segm|keypoints)_a[pr]|coco_|(wer|cer|meteor|chrf|gen_len)$|(sacre_?)?bleu(_?\d)?$|rouge"
 )
+# Too common to make a table a log, but in a log they are measured on a split.
+_MEASURES = re.compile(r"err|error|error_rate|r2|cost|score|precision|recall|map|kappa|mcc|sensitivity|specificity")
 _ALWAYS_TRAINING = re.compile(r"(learning_rate|lr|grad_norm)($|_)")
 
 # What stands in for a plain metric that a run lacks, best first. `{}` is the metric.
@@ -57,13 +59,20 @@ def _take_split(key: str) -> tuple[str | None, list[str]]:
     if key.startswith("train/") and len(words) > 2 and words[1] in SPLITS:
         # A logger that files everything under `train/` does so with `val_loss` too.
         words = words[1:]
+    if words[0] in SHORT_SPLITS and words[1:] in (["loss"], ["acc"], ["accuracy"]):
+        words[0] = SHORT_SPLITS[words[0]]
     folders = {snake(folder) for folder in key.split("/")}
     for index, word in enumerate(words):
         rest = words[:index] + words[index + 1 :]
         # Further in, the word may mean something else, as in `q_val` or `num_test_files`.
-        if word in SPLITS and (index == 0 or word in folders or is_metric("_".join(rest))):
+        if word in SPLITS and (index == 0 or word in folders or _is_measured(rest)):
             return SPLITS[word], rest
     return None, [word for word in words if word]
+
+
+def _is_measured(words: list[str]) -> bool:
+    name = "_".join(words)
+    return is_metric(name) or _MEASURES.fullmatch(name) is not None
 
 
 def summary_name(key: str) -> str:

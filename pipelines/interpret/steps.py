@@ -20,6 +20,7 @@ def count_steps(sheet: Sheet, counting: Counting, log: Log) -> tuple[Sheet | Non
     if counting == "marked":
         sheet.epoch = _epochs_of_marked_steps(sheet, log)
         if sheet.step.min() >= 0 and sheet.step.max() <= _LARGEST_STEP:
+            sheet.step = _marked_steps_counted_on(sheet, log)
             return sheet, log.step_unit
         logged, unit = sheet.step.astype(np.float64), log.step_unit
     elif sheet.counter is not None:
@@ -57,6 +58,16 @@ def _epochs_of_marked_steps(sheet: Sheet, log: Log) -> Floats | None:
     return np.where(missing, shared, sheet.epoch)
 
 
+def _marked_steps_counted_on(sheet: Sheet, log: Log) -> Ints:
+    """A loop may give its logger the batch within the epoch as the step. Only a logged epoch shows that."""
+    if sheet.epoch is None or log.step_unit == "epoch" or log.snapshot is not None or log.purges:
+        return sheet.step
+    if not (sheet.step[1:] < sheet.step[:-1]).any():
+        return sheet.step
+    counted = _counted_on(sheet, sheet.step.astype(np.float64), sheet.epoch)
+    return np.where(np.isnan(sheet.epoch), sheet.step, counted.astype(np.int64))
+
+
 def _logged_steps(sheet: Sheet, counter: Floats, counting: Counting, log: Log) -> Floats:
     if sheet.epoch is None:
         return counter
@@ -91,7 +102,7 @@ def _counted_on(sheet: Sheet, counter: Floats, epoch: Floats) -> Floats:
 
 
 def _restarts_each_epoch(counter: Floats, epoch: Floats) -> bool:
-    known = ~np.isnan(counter + epoch)
+    known = (counter >= 0) & ~np.isnan(epoch)
     counter, epoch = counter[known], epoch[known]
     turns = np.flatnonzero(epoch[1:] > epoch[:-1])
     restarts = np.count_nonzero(counter[turns + 1] <= counter[turns])

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from runlake.pipelines.readers.log import Floats, Ints
 
-_COUNTER = r"^[^\d-]*(?P<count>\d+(?:\.\d+)?)\s*(?:(?:/|of)\s*(?P<total>\d+))?[\s\])]*$"
+_COUNTER = r"^[^\d-]*(?P<count>\d+(?:\.\d+)?)(?P<scale>[kKM]?)\s*(?:(?:/|of)\s*(?P<total>\d+))?[\s\])]*$"
 
 
 class Labels(NamedTuple):
@@ -53,6 +53,8 @@ def to_numbers(digits: pa.Array, empty: str = "nan") -> Floats:
 
 
 def read_counter(texts: pa.Array) -> tuple[Floats, Floats]:
-    """The count and the total in cells such as `5/100` or `Epoch 3`, NaN where there is none."""
+    """The count and the total in cells such as `5/100`, `10k` or `Epoch 3`, NaN where there is none."""
     parts = extract(texts, _COUNTER)
-    return to_numbers(parts["count"]), to_numbers(parts["total"])
+    exponent = pc.replace_substring(pc.replace_substring(pc.utf8_upper(parts["scale"]), "K", "e3"), "M", "e6")
+    count = pc.binary_join_element_wise(parts["count"], exponent, pa.scalar("", exponent.type))
+    return to_numbers(count), to_numbers(parts["total"])

@@ -14,32 +14,46 @@ _SPELLINGS: dict[Kind, str] = {
         trainingiteration totaltimesteps timestepstotal globaliter globaliteration iteration iter iterations iters itr
         iternum iterationnum iterationnumber iterno iteridx timesteps timestep numtimesteps totalenvsteps envsteps
         envstep numupdates update updates updatestep gradientstep gradstep numsteps numstep nsteps numiter niter
+        numiters nupdates it
         步数 步 迭代 迭代次数 ステップ schritt paso étape шаг итерация""",
-    "epoch": """epoch currentepoch epochnum epochnumber epochno epochid epochidx epochindex epochs numepoch nepoch
+    "epoch": """epoch currentepoch epochnum epochnumber epochno epochid epochidx epochindex epochs numepoch nepoch ep
         epoche época epoca époque epoque эпоха 轮次 轮数 エポック 에폭""",
     "batch": "batchidx batch batchindex batchid batchnum batchnumber batchno minibatch",
     "cycle": "episode episodes episodenum episodeid round roundnum commround generation cycle",
     "clock": """walltime timestamp timestamputc unixtime datetime ts createdat loggedat logtime currenttime wallclock
         date time timestampms datum fecha 时间 日期""",
-    "planned_steps": "maxsteps totalsteps maxiter maxiters maxiterations totaliters totaliterations numtrainingsteps",
-    "planned_epochs": "maxepochs maxepoch totalepochs numepochs numtrainepochs",
+    "planned_steps": """maxsteps totalsteps maxiter maxiters maxiterations totaliters totaliterations numtrainingsteps
+        maxtrainsteps numtrainsteps""",
+    "planned_epochs": "maxepochs maxepoch totalepochs numepochs nepochs numtrainepochs",
     "group": """run runid runname experiment exp expname trial trialid model modelname method algorithm algo variant
         optimizer dataset fold kfold foldid foldidx cvfold seed randomseed repeat rank localrank worker
-        client clientid stage""",
+        client clientid agent agentid stage phase""",
 }
+SHORT_AXES = frozenset(("it", "ep"))
+"""These count in a log, but do not make a table one: `it` is also a country and a language."""
 CONFIG_PREFIX = re.compile(r"^(ray/tune/)?(config|hparams|hyperparameters|args)[./]", re.IGNORECASE)
 _COUNTER_PREFIX = re.compile(
-    r"^(ray_tune|train|trainer|training|time|progress)_|^(eval|val|valid|validation|test)_(?=(global_)?step$|epoch$)"
+    r"^(ray_tune|train|trainer|training|time|progress|misc)_"
+    r"|^(eval|val|valid|validation|test)_(?=(global_)?step$|epoch$)"
 )
+# Among params, these counters' names state the plan. In RL, `max_steps` and `total_steps` may be one episode's.
+_PLANS_AS_PARAMS = {
+    "epochs": "epoch",
+    "total_timesteps": "step",
+    "trainer_max_steps": "step",
+    "max_steps": None,
+    "total_steps": None,
+}
 
+# Each of these may end in a word for seconds.
 ELAPSED_TIMES = (
-    *("time_total_s", "time_time_elapsed", "time_elapsed", "elapsed_time", "elapsed", "elapsed_s", "elapsed_sec"),
-    *("elapsed_seconds", "elapsed_time_s", "total_time", "relative_time", "wall_time", "walltime"),
+    *("time_total", "time_time_elapsed", "misc_time_elapsed", "time_elapsed", "elapsed_time", "elapsed"),
+    *("total_time", "cumulative_time", "relative_time", "wall_time", "walltime"),
 )
 """Seconds since training began."""
-ROW_TIMES = ("epoch_time", "epoch_time_s", "epoch_duration", "time_per_epoch", "duration", "duration_s")
+ROW_TIMES = ("epoch_time", "epoch_duration", "time_per_epoch", "time_epoch", "epoch", "duration")
 """Seconds that one row took."""
-TIMES = ("time", "time_s", "time_sec", "time_seconds", "seconds", "runtime")
+TIMES = ("time", "time_taken", "seconds", "secs", "sec", "runtime", "run_time")
 """Either of the two: the values tell."""
 TIME_WORDS = frozenset(("time", "elapsed", "remaining", "eta", "duration", "runtime"))
 
@@ -53,6 +67,8 @@ SPLITS = {
     **dict.fromkeys(("eval", "evaluation", "val", "valid", "validation", "validate", "dev", "验证", "验证集"), "eval"),
     **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
 }
+SHORT_SPLITS = {"tr": "train", "va": "val", "vl": "val", "te": "test", "tst": "test"}
+"""These mean a split only before `loss` or `acc`: `tr_bleu` is Turkish."""
 NAME_KEYS = frozenset(("metric", "metric_name", "tag", "key", "variable", "measure", "name"))
 VALUE_KEYS = frozenset(("value", "metric_value"))
 """The two columns of a long table, which has a row for each metric and step."""
@@ -63,10 +79,14 @@ SCORES = frozenset(
     map50 wer cer bleu rouge rouge1 rouge2 rougel pearson spearmanr matthews ppl perplexity 准确率""".split()  # noqa: SIM905
 )
 LOSSES = frozenset(("loss", "losses", "logloss", "nll", "elbo", "损失"))
+OUTCOMES = frozenset("score scores return returns fitness win wins success epsilon".split())  # noqa: SIM905
+"""These name a metric only beside an episode, round or generation."""
 # These also name columns of data sets.
 _COMMON_WORDS = frozenset(("map", "precision", "recall", "pearson", "matthews"))
-_METRIC_WORDS = (SCORES | LOSSES | {"lr", "reward"}) - _COMMON_WORDS
+_METRIC_WORDS = (SCORES | LOSSES | {"lr", "reward", "rewards"}) - _COMMON_WORDS
 _METRIC_NAME = re.compile(r"(^|_)(learning_?rate|grad(ient)?_?norm|ep_rew_mean|(train|val|valid|test)(loss|acc))($|_)")
+# An accelerometer's axes, and losses that no model has.
+_LOOKALIKE = re.compile(r"(^|_)acc_(mean_|std_)?[xyz]$|^(stop|packet|profit|profit_and|gain|win|hair|blood)_loss")
 
 
 class Role(NamedTuple):
@@ -101,10 +121,19 @@ def role(key: str) -> Role:
 
 def is_axis(key: str) -> bool:
     """Whether `key` names a step or epoch column."""
-    return role(key).kind in ("step", "epoch")
+    return role(key).kind in ("step", "epoch") and snake(key) not in SHORT_AXES
 
 
 def is_metric(key: str) -> bool:
     """Whether `key` is named like a training metric."""
     name = snake(key)
-    return not _METRIC_WORDS.isdisjoint(name.split("_")) or _METRIC_NAME.search(name) is not None
+    named = not _METRIC_WORDS.isdisjoint(name.split("_")) or _METRIC_NAME.search(name) is not None
+    return named and not _LOOKALIKE.search(name)
+
+
+def planned_unit(param: str) -> str | None:
+    """`step` or `epoch`, if a param of this name says how many of them are planned."""
+    if (name := snake(param)) in _PLANS_AS_PARAMS:
+        return _PLANS_AS_PARAMS[name]
+    kind = role(re.sub("^(trainer|solver)_", "", name)).kind
+    return {"planned_steps": "step", "planned_epochs": "epoch"}.get(kind)

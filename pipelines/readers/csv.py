@@ -11,7 +11,7 @@ import pyarrow.csv
 from runlake.pipelines.readers import text, webcopy
 from runlake.pipelines.readers.cells import BLANKS, NUMBER, decimal_mark, matching, parse_number
 from runlake.pipelines.readers.csv_columns import Columns, check_width
-from runlake.pipelines.readers.csv_kinds import check_is_log, refuse_unheaded
+from runlake.pipelines.readers.csv_kinds import check_is_log, check_is_not_labels, refuse_unheaded
 from runlake.pipelines.readers.csv_layout import (
     ALIGNED,
     COMMENT,
@@ -25,13 +25,14 @@ from runlake.pipelines.readers.csv_layout import (
     trimmed,
 )
 from runlake.pipelines.readers.csv_rows import TOTAL, Rows
-from runlake.pipelines.readers.csv_writers import as_written_by
+from runlake.pipelines.readers.csv_writers import as_written_by, implied_names
 from runlake.pipelines.readers.file import HEAD_BYTES, File, NotALog, Unreadable
 from runlake.pipelines.readers.log import Log
 
 _PLAIN_CELL = re.compile(f"{NUMBER}|{'|'.join(map(re.escape, BLANKS))}")
 _CLEAR_POINT = re.compile(r"-?(?:0\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,}))")
 _MAX_CANDIDATES = 16
+_MAX_SPARE_COLUMNS = 1000
 _THREAD_BYTES = 1 << 20
 
 
@@ -81,6 +82,7 @@ def _note_titles(file: File, layout: Layout) -> None:
 def _find_table(file: File) -> tuple[Layout, Iterator[bytes]]:
     """The table's layout and the text that it describes, which is repaired if it was copied from a page."""
     head = _head(file)
+    check_is_not_labels(file, head)
     plain = _layout_of(head, file)
     if not plain or _looks_copied(plain):
         # A lone column such as 1.5, 2.4, 3.1 could pass for numbered lines, so a repair must find more columns.
@@ -126,8 +128,9 @@ def _head(file: File) -> str:
 def _layout_of(head: str, file: File) -> Layout | None:
     lines = head.split("\n")
     layout = find_layout(lines, file.settings)
-    if file.settings.columns and not (layout and layout.fit > 0.5):
-        return find_unheaded(lines, file.settings.columns)
+    names = file.settings.columns or implied_names(lines[0])
+    if names and not (layout and layout.fit > 0.5):
+        return find_unheaded(lines, names)
     return layout
 
 
@@ -200,7 +203,9 @@ def _add_clean(block: bytes, lines: range, rows: Rows, worded: set[str]) -> bool
     # Only a column of numbers shows up a repeated header or a message, by failing.
     if all(is_text):
         return False
-    spare = len(block[: block.find(b"\n")].split(separator.encode())) - len(is_text) if b'"' not in block else 0
+    spare = block.count(separator.encode(), 0, block.find(b"\n")) + 1 - len(is_text) if b'"' not in block else 0
+    if spare > _MAX_SPARE_COLUMNS:
+        return False
     types = [pa.string() if holds_text else pa.float64() for holds_text in is_text] + [pa.null()] * max(0, spare)
     table = _parse(block, separator, types, columns.decimal)
     if table is None or table.num_rows != len(lines):

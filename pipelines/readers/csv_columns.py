@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from runlake.pipelines.readers.cells import AMBIGUITY, AMBIGUOUS, add_cells, as_mask, decimal_mark, matching
 from runlake.pipelines.readers.csv_layout import is_measure, is_step
+from runlake.pipelines.readers.csv_writers import holds_samples
 from runlake.pipelines.readers.file import MAX_METRICS, File, Unreadable
 from runlake.pipelines.readers.log import Column, Floats, Ints, Log
 
@@ -74,6 +75,9 @@ class Columns:
             self._numbers[column.key].append((lines[column.rows], column.values))
 
     def _add_remaining(self, log: Log, key: str, lines: Ints, cells: pa.Array) -> None:
+        if holds_samples(key):
+            self.file.reject("a column of per-episode lists", key=key, count=len(cells), fault=False)
+            return
         # However many cells of a loss column are faulty, the sound ones are its points.
         named = is_measure(key) or is_step(key, self.file.settings)
         if key in self._numbers or (named and matching(cells, r"^ *-?[0-9]+(\.[0-9]+)? *$").any()):

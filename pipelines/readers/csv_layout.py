@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from runlake.pipelines.interpret.vocabulary import is_axis, is_metric, snake
+from runlake.pipelines.interpret.vocabulary import LOSSES, OUTCOMES, SPLITS, is_axis, is_metric, role, snake
 from runlake.pipelines.readers.cells import NUMBER, WRAPPED, parse_number
 from runlake.pipelines.readers.csv_writers import is_writers_header
 from runlake.pipelines.settings import FileSettings
@@ -62,19 +62,38 @@ def find_layout(lines: list[str], settings: FileSettings) -> Layout | None:
     """The first table whose header names a log's columns. Lines are whole, and have no line ends."""
     hint = re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.IGNORECASE) if lines else None
     separators = (hint[1],) if hint else SEPARATORS
-    stepless = None
+    other = None
     for at, line in enumerate(lines):
         if (at >= MAX_TITLE_LINES and not line.lstrip().startswith("|")) or not re.search(r"[^\W\d_]", line):
             continue
         layouts = list(_layouts_under(lines, at, separators, settings))
         if not layouts:
             continue
-        layout = max(layouts, key=lambda layout: (layout.fit > 0, len(layout.names) > 1, layout.fit > 0.5))
+        layout = max(layouts, key=_plausibility)
         # A model card may compare final scores above its training results.
-        if layout.separator != MARKDOWN or any(is_step(name, settings) for name in layout.names):
+        if layout.separator != MARKDOWN or is_history(layout, settings):
             return layout
-        stepless = stepless or layout
-    return stepless
+        other = other or layout
+    return other
+
+
+def is_history(layout: Layout, settings: FileSettings) -> bool:
+    """Whether a document's table follows a training. Those of settings, instructions and benchmarks have steps too."""
+    axes = [name for name in layout.names if is_step(name, settings)]
+    losses = any(not LOSSES.isdisjoint(snake(name).split("_")) for name in layout.names)
+    if not axes or losses or len(axes) > 1 or settings.step:
+        return bool(axes)
+    scored = any(map(is_measure, layout.names)) or snake(axes[0]) not in ("step", "steps")
+    return scored and axes[0] == layout.names[0] and len(layout.rows) > 1
+
+
+def _plausibility(layout: Layout) -> tuple[bool, ...]:
+    # Tabs that are doubled to line up the columns leave blanks in the header, and other blanks in the rows.
+    return layout.fit > 0, len(layout.names) > 1, layout.fit > 0.5, not _has_doubled_tabs(layout)
+
+
+def _has_doubled_tabs(layout: Layout) -> bool:
+    return layout.separator == "\t" and not all(layout.names[1:])
 
 
 def find_unheaded(lines: list[str], names: Sequence[str] = ()) -> Layout | None:
@@ -100,9 +119,15 @@ def known_names(names: Sequence[str], settings: FileSettings) -> int:
         return 0
     if is_writers_header(names):
         return len(names)
-    known = sum(is_step(name, settings) or is_measure(name) for name in names)
+    known = sum(is_step(name, settings) or is_measure(name) for name in names) or 2 * is_episodic(names)
     # Columns may be numbered by class, but one name among numbers is a row such as `epochs,10`.
     return known if known > 1 or not numbers or (len(numbers) > 1 and is_step(names[0], settings)) else 0
+
+
+def is_episodic(names: Sequence[str]) -> bool:
+    """Whether the table opens with an episode, round or generation, and has an outcome such as a score."""
+    opens = len(names) > 1 and role(names[0]).kind == "cycle"
+    return opens and any(not OUTCOMES.isdisjoint(snake(name).split("_")) for name in names[1:])
 
 
 def is_step(name: str, settings: FileSettings) -> bool:
@@ -143,7 +168,7 @@ def _without_inner_commas(line: str) -> str:
 
 def _present(line: str, separators: Sequence[str]) -> list[str]:
     barred = line.lstrip()[:1] in BARS
-    spaced = " " in line.strip()
+    spaced = " " in line.strip() or "\t\t" in line.strip()
     present = [
         separator
         for separator in separators
@@ -201,6 +226,8 @@ def _headed(lines: list[str], at: int, names: list[str], separator: str, setting
         is_next = next(split(lines[start : start + 1], separator), None) == rows[0]
         if is_next and len(rows[0]) >= len(names) > 1 and rows[0] != names and not re.search(r"\d", lines[start]):
             rows, start = rows[1:], start + 1
+    if separator == "spaces" and rows and len(joined := _with_split_words_joined(names)) == len(rows[0]):
+        names = joined
     names = _with_unnamed(_with_groups(names, lines[:at], separator), lines[at], separator, rows)
     layout = Layout(separator, names, lines[:at], start, rows)
     return layout if _has_rows(layout, settings) else None
@@ -211,6 +238,8 @@ def _has_rows(layout: Layout, settings: FileSettings) -> bool:
     plain = layout.separator not in ALIGNED and len(layout.names) > 1
     if not layout.rows:
         return plain and not any(layout.titles)
+    if not plain and (_is_in_word_list(layout) or "".join(layout.rows[0][:1]).endswith(",")):
+        return False
     for row in layout.rows[: 10 if plain else 2]:
         values = sum(map(_is_value, row))
         if not plain:
@@ -224,6 +253,23 @@ def _has_rows(layout: Layout, settings: FileSettings) -> bool:
         elif values == len(trimmed(row)) > 1 and not any(layout.titles):
             return True
     return False
+
+
+def _is_in_word_list(layout: Layout) -> bool:
+    """Whether the header is one more line of a vocabulary, in which numbers may happen to follow `loss`."""
+    words, above = len(" ".join(layout.names).split()), layout.titles[-3:]
+    return words <= 2 and len(above) == 3 and all(len(line.split()) == words for line in above)
+
+
+def _with_split_words_joined(names: list[str]) -> list[str]:
+    """`Train Loss` and `Learning Rate` as one name each, where single spaces also part the names."""
+    joined: list[str] = []
+    for name in names:
+        if joined and joined[-1].lower() in (*SPLITS, "learning"):
+            joined[-1] += f" {name}"
+        else:
+            joined.append(name)
+    return joined
 
 
 def _with_unnamed(names: list[str], line: str, separator: str, rows: list[list[str]]) -> list[str]:

@@ -23,6 +23,21 @@ _SPLIT_WORD = re.compile(
 _CATBOOST_SPLITS = {"learn_error.tsv": "train", "test_error.tsv": "eval"}
 _CATBOOST_TIMING = ["iter", "passed", "remaining"]
 _WANDB_COLUMN = re.compile(r"(?P<run>.+) - (?P<key>.+?)(?P<bound>__MIN|__MAX)?")
+# YOLOv5 before version 6, and YOLOv7, write `results.txt` with no header.
+_YOLO = """epoch gpu_mem train/box_loss train/obj_loss train/cls_loss train/total_loss labels img_size metrics/precision
+    metrics/recall metrics/mAP_0.5 metrics/mAP_0.5:0.95 val/box_loss val/obj_loss val/cls_loss""".split()  # noqa: SIM905
+# YOLOv3 wrote the same shape with F1 in place of the second mAP. Its box loss is weighted, and never this small.
+_YOLO_ROW = re.compile(r" *\d+/\d+ +[\d.]+G +0\.[01]\d*(?: +[-+.\w]+){12} *")
+
+
+def implied_names(first_line: str) -> list[str]:
+    """The columns of a writer that has no header and is known by its rows. Empty for any other."""
+    return _YOLO if _YOLO_ROW.fullmatch(first_line) else []
+
+
+def holds_samples(key: str) -> bool:
+    """Whether this is one of Ray's lists of recent episodes, whose positions mean nothing."""
+    return "/hist_stats/" in f"/{key}"
 
 
 def is_writers_header(names: Sequence[str]) -> bool:
@@ -43,6 +58,10 @@ def as_written_by(log: Log, names: Sequence[str], titles: Sequence[str]) -> list
         raise NotALog("it holds CatBoost's estimates of the time left")
     if lowered[:3] == list(_MONITOR):
         _mark_episodes(log, titles)
+    elif names == _YOLO and "epoch" in log.texts:
+        # The cell `0/299` ends in the last epoch's number, from 0.
+        last = log.texts["epoch"][-1].as_py() or ""
+        log.params |= {"max_epochs": int(found[1]) + 1} if (found := re.search(r"/(\d{1,9})$", last)) else {}
     elif lowered == _TENSORBOARD:
         _name_chart(log, names[2])
     elif split := _CATBOOST_SPLITS.get(log.file.name.removesuffix(".gz")):

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from logs import file_of, log_of, only, points, table, trainings_of
 
+from runlake.pipelines.diagnose.summaries import summarise
 from runlake.pipelines.readers.file import Unreadable
 from runlake.pipelines.readers.log import Facts
+from runlake.pipelines.settings import Settings
 
 
 def losses(log):
@@ -48,7 +50,18 @@ def test_the_best_counter_is_the_step_and_the_others_are_metrics(header, chosen,
         ("epoch,step", [(1, 10), (1, 20), (2, 30)], "step", [10, 20, 30]),
         ("epoch,step", [(1, 50), (2, 50), (3, 50)], "epoch", [1, 2, 3]),
         ("epoch,batch", [(0, 32), (1, 32)], "epoch", [0, 1]),
-        ("episode,steps", [(0, 12), (1, 9), (2, 14), (3, 9)], "row", [1, 2, 3, 4]),
+        ("episode,steps", [(0, 12), (1, 9), (2, 14), (3, 9)], "step", [0, 1, 2, 3]),
+        ("episode,steps", [(n, min(200, 20 * n)) for n in range(1, 12)], "step", list(range(1, 12))),
+        ("round", [(5,), (10,), (15,)], "step", [5, 10, 15]),
+        ("episode", [(0,), (0,), (1,), (1,)], "row", [1, 2, 3, 4]),
+        ("epoch,steps", [(0, 100), (0, -1), (1, 100), (1, -1)], "step", [100, 101, 201, 202]),
+        ("epoch,steps", [(0, -1)], "epoch", [0]),
+        ("ep", [(0,), (1,)], "epoch", [0, 1]),
+        ("it", [(100,), (200,)], "step", [100, 200]),
+        ("it", [(21.5,), (22.25,)], "row", [1, 2]),
+        ("epoch,timestep", [(1, 0.01), (2, 0.02)], "epoch", [1, 2]),
+        ("misc/nupdates,misc/total_timesteps", [(1, 2048), (2, 4096)], "step", [2048, 4096]),
+        ("step", [("500",), ("1.1k",), ("2M",)], "step", [500, 1100, 2_000_000]),
         ("episode,steps", [(0, 12), (1, 21), (2, 35)], "step", [12, 21, 35]),
         ("episode,step", [(0, 0), (0, 1), (1, 0), (1, 1)], "step", [0, 1, 2, 3]),
         ("round,epoch", [(0, 1), (0, 2), (1, 1), (1, 2)], "epoch", [1, 2, 3, 4]),
@@ -66,8 +79,16 @@ def test_a_counter_with_its_total_gives_the_plan():
     assert (training.facts.last_step, training.facts.max_steps) == (10, 100)
 
 
-def test_a_count_from_zero_finishes_one_short_of_its_plan():
-    assert only(table("epoch,max_epochs,loss", (0, 2, 2), (1, 2, 1))).facts.status == "finished"
+@pytest.mark.parametrize("plan", ["max_epochs", "Total Epochs", "n_epochs", "epochs"])
+def test_a_plan_in_epochs_reaches_the_run(plan):
+    run = summarise(only(table(f"epoch,{plan},loss", (0, 2, 2), (1, 2, 1))), Settings()).run
+    assert (run["max_steps"], run["status"]) == (2, "finished")
+
+
+def test_a_marked_batch_counter_counts_on_where_the_epoch_is_logged():
+    log = table("epoch,loss", *((row // 3, row) for row in range(6)))
+    log.step = np.array([0, 1, 2, 0, 1, 2])
+    assert steps(log) == ("step", [0, 1, 2, 3, 4, 5])
     assert only(table("epoch,max_epochs,loss", (1, 3, 2), (2, 3, 1))).facts.status is None
 
 

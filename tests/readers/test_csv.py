@@ -244,8 +244,25 @@ def test_numbers_without_their_names_ask_for_the_setting(read, name, content):
         ("Name,State,epoch,loss\nfast-1,finished,9,0.5\nslow-2,finished,9,0.4\n", "each run"),
         ("lr,batch_size,val_acc\n0.1,32,0.5\n0.1,64,0.6\n", "each run"),
         ("fold,accuracy\n0,0.5\n1,0.6\n", "each run"),
-        ("0 0.5 0.5 0.25 0.25\n1 0.1 0.2 0.1 0.1\n", "no header"),
+        ("0 0.5 0.5 0.25 0.25\n1 0.1 0.2 0.1 0.1\n", "an image's labels"),
         ("5.1,3.5,1.4\n4.9,3.0,1.4\n", "no header"),
+        (",precision,recall,f1-score,support\n0,0.9,0.8,0.85,100\n1,0.7,0.8,0.75,50\n", "each class"),
+        ("# Use\n\n| Step | Do | Time |\n|-|-|-|\n| 1 | Install | 5 |\n| 2 | Run | 9 |\n", "document"),
+        ("# Scores\n\n| Data | Epoch | Acc |\n|-|-|-|\n| a | 10 | 99 |\n| b | 90 | 93 |\n", "document"),
+        ("epochs,lr,batch_size\n10,0.001,32\n", "each run"),
+        ("date,epochs,lr,test_loss\n2024-01-01,10,0.1,0.9\n2024-01-02,10,0.01,0.8\n", "each run"),
+        ("fold,epoch,val_loss\n1,5,0.3\n2,17,0.4\n3,19,0.2\n", "each run"),
+        ("the\nof\napple\nloss\n2010\n15\npear\n", "no table"),
+        ("t h\ni n\ne r\nstep s\n1 0\n2 0\n", "no table"),
+        ("threshold,f1\n0.1,0.5\n0.2,0.6\n", "each class"),
+        ("case,dice,iou\n7,0.9,0.8\n3,0.7,0.6\n", "each class"),
+        ("accuracy,precision,f1\n0.9,0.8,0.7\n", "each run"),
+        ("batch_size,epochs,val_acc\n32,10,0.8\n32,20,0.85\n64,10,0.7\n", "each run"),
+        ("model,data,accuracy\nsvm,a,0.9\nsvm,b,0.8\nrf,a,0.7\nrf,b,0.6\n", "each run"),
+        ("time,acc_x,acc_y\n0.1,9.8,0.2\n0.2,9.7,0.1\n", "no table"),
+        ("year,FR,IT\n2001,5,4\n2002,6,5\n", "no table"),
+        ("epoch,humidity\n1600000000,40\n1600000060,41\n", "no training metric"),
+        ("episode,title,score\n1,Pilot,8.1\n2,Second,7.9\n", "no training metric"),
         ("iter\tPassed\tRemaining\n0\t5\t50\n", "CatBoost"),
     ],
 )
@@ -263,6 +280,9 @@ def test_other_tables_are_skipped_with_the_reason(read, content, reason):
         "model,epoch,loss\nvit,1,2.0\nvit,2,1.0\n",
         "step,name,value\n1,loss,2.0\n1,acc,0.5\n",
         "epoch,loss,0,1\n1,2.0,0.1,0.2\n2,1.0,0.2,0.3\n",
+        "episode,score,epsilon\n1,12,0.9\n2,9,0.8\n",
+        "Generation,Top Fitness\n1,4\n2,8\n",
+        "round,method,accuracy\n1,avg,0.5\n1,prox,0.6\n",
         "Epoch,Loss\n1/10,2.0\n2/10,1.0\n",
         "Time stamp            Train loss\n2024-01-01 10:00:00   2.0\n2024-01-01 10:00:05   1.0\n",
     ],
@@ -297,6 +317,38 @@ def test_a_monitor_counts_steps_by_episode_length(read):
 def test_catboost_files_share_their_folder(read, tmp_path):
     log = read("iter\tLogloss\n0\t0.6\n", "info/test_error.tsv")
     assert (log.place, [column.split for column in log.numbers]) == (str(tmp_path / "info"), [None, "eval"])
+
+
+def test_tabs_that_are_doubled_for_alignment_shift_no_column(read):
+    assert values(read("Epoch\t\tLoss\tAcc\n1\t2.5\t\t0.5\n")) == {"Epoch": [1], "Loss": [2.5], "Acc": [0.5]}
+    assert values(read("step\t\tloss\n1\t7\t0.5\n")) == {"step": [1], "column 2": [7], "loss": [0.5]}
+
+
+@pytest.mark.parametrize(
+    "content", ["Epoch Train Loss Val Acc\n1 2.5 0.5\n", "Epoch Train_Loss Val_Acc\n1, 2.5, 0.5\n"]
+)
+def test_a_header_typed_with_single_spaces(read, content):
+    assert list(values(read(content)).values()) == [[1], [2.5], [0.5]]
+
+
+def test_a_table_of_settings_does_not_hide_the_results_below_it(read):
+    log = read("# M\n\n| epochs | lr |\n|-|-|\n| 3 | 0.1 |\n\n| Epoch | Loss |\n|-|-|\n| 1 | 0.5 |\n", "README.md")
+    assert values(log) == {"Epoch": [1], "Loss": [0.5]}
+
+
+def test_yolo_results_need_no_header_unless_their_columns_are_in_doubt(read):
+    row = "   0/299   2.5G   {}  0.02  0.01  0.1   8   640   0.6  0.5  0.4  0.3  0.07  0.06  0.05\n"
+    log = read(row.format(0.08), "results.txt")
+    assert (values(log)["metrics/mAP_0.5:0.95"], values(log)["val/cls_loss"]) == ([0.3], [0.05])
+    assert log.params == {"max_epochs": 300}
+    with pytest.raises(Unreadable, match="no header"):
+        read(row.format(4.2) + row.format(3.9).replace("0/", "1/"), "results.txt")
+
+
+def test_rays_lists_of_episodes_are_named_and_not_loaded(read):
+    log = read('training_iteration,hist_stats/episode_reward\n1,"[1.0, 2.0]"\n')
+    assert (values(log), log.file.rejected) == ({"training_iteration": [1]}, 0)
+    assert [reject.key for reject in log.file.rejects] == ["hist_stats/episode_reward"]
 
 
 def test_a_tensorboard_chart_is_named_by_its_file(read):
