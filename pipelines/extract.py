@@ -5,13 +5,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from runlake.errors import TransientError
 from runlake.pipelines import layout
 from runlake.pipelines.concatenate import concatenate
 from runlake.pipelines.interpret.trainings import interpret
 from runlake.pipelines.readers import FORMATS, Format, is_candidate
 from runlake.pipelines.readers.file import File, NotALog, Unreadable
-from runlake.pipelines.readers.log import Log, Param
+from runlake.pipelines.readers.log import Log
 from runlake.pipelines.settings import Settings
 from runlake.pipelines.track import Stream, Track
 from runlake.pipelines.training import Checkpoint, Training
@@ -141,23 +143,36 @@ def _tracks(logs: list[Log], format: str, settings: Settings) -> list[Track]:
     path, place = _path_and_place(log)
     tracks = []
     trainings = interpret(log, format, settings)
-    for training in trainings:
-        if len(trainings) > 1 and len(logs) > 1:
-            training.params |= _own_params(training, logs)
+    for training, own in zip(trainings, _own_logs(trainings, logs), strict=True):
+        if own is not logs:
+            for each in sorted(own, key=lambda each: each.file.listed.modified):
+                training.params = training.params | each.params
         training.checkpoints = [
             Checkpoint(max(each.facts.last_step or 0, 0), each.checkpoint) for each in logs if each.checkpoint
         ]
         stream = Stream(format, place, "/".join(filter(None, (log.part, training.group))))
         label = "/".join(filter(None, (log.label or log.part, training.group)))
-        tracks.append(Track(training, stream, path, label, files, written, is_snapshot))
+        own_files = files if own is logs else list(dict.fromkeys(each.file for each in own))
+        tracks.append(Track(training, stream, path, label, own_files, written, log.file, is_snapshot))
     return tracks
 
 
-def _own_params(training: Training, logs: list[Log]) -> dict[str, Param]:
-    """The params of those files that the training's points came from."""
-    sources = {origin.source for curve in training.curves.values() for origin in curve.origins}
-    own = sorted((log for log in logs if log.file.digest in sources), key=lambda log: log.file.listed.modified)
-    return {key: value for log in own for key, value in log.params.items()}
+def _own_logs(trainings: list[Training], logs: list[Log]) -> list[list[Log]]:
+    """For each training, the logs that its points came from. Those that gave no points go with the last."""
+    if len(trainings) < 2 or len(logs) < 2:
+        return [logs] * len(trainings)
+    by_digest: dict[int, list[Log]] = {}
+    for log in logs:
+        by_digest.setdefault(log.file.digest, []).append(log)
+    own = [[log for source in _sources(training) for log in by_digest.get(source, ())] for training in trainings]
+    used = {log.file for each in own for log in each}
+    own[-1] += [log for log in logs if log.file not in used]
+    return [sorted(each, key=lambda log: log.file.path) or logs for each in own]
+
+
+def _sources(training: Training) -> set[int]:
+    curves = *training.curves.values(), *training.replaced.values()
+    return {curve.origins[at].source for curve in curves for at in np.unique(curve.origin)}
 
 
 def _path_and_place(log: Log) -> tuple[str, str]:

@@ -9,9 +9,10 @@ import xxhash
 
 from runlake.errors import WarehouseError
 from runlake.pipelines.batch import Outcome
+from runlake.pipelines.changes import count_files, count_runs
 from runlake.pipelines.copies import mark_copies
 from runlake.pipelines.naming import name_runs, stream_of
-from runlake.pipelines.report import Report, RunChange
+from runlake.pipelines.report import Report
 from runlake.pipelines.rows import Row, from_rows, microseconds, to_rows
 from runlake.schemas.stored import FILES, INGESTS, RUNS
 from runlake.schemas.table import Table
@@ -20,8 +21,6 @@ from runlake.warehouse import parquet
 from runlake.warehouse.manifest import DataFile
 from runlake.warehouse.writer import Writer
 
-_SHOWN_OF_RUN = ("run", "path", "status", "superseded", "duplicate_of", "content")
-_SHOWN_OF_FILE = ("status", "reason", "size", "digest", "rejected")
 _COUNTS = [name for name in INGESTS.names if name in Report.__dataclass_fields__]
 
 
@@ -60,12 +59,7 @@ class Ledger:
         for path in outcome.gone:
             self._is_dirty |= self.files.pop(path, None) is not None
         for row in outcome.files:
-            known = self.files.get(row["path"])
-            # A sidecar that serves many runs is read with each, and is loaded if any used it.
-            if not (row["path"] in self._files_before and known and known["status"] == "loaded"):
-                self._files_before.setdefault(row["path"], known)
-                self._is_dirty |= known is None or known != row | {"revision": known["revision"]}
-                self.files[row["path"]] = row
+            self._apply_file(row)
 
     def forget(self, run_id: str) -> None:
         self.runs[run_id] |= {"forgotten": True, "duplicate_of": None}
@@ -87,28 +81,23 @@ class Ledger:
     def report(self) -> Report:
         report = Report(str(self.snapshot.root))
         if "runs" not in self.__dict__:
+            # Nothing changed, so two columns of `runs` are all that is needed.
             stored = parquet.read(self.snapshot, RUNS)
             points = [run["points"] for run in to_rows(stored.select(["points", "forgotten"])) if not run["forgotten"]]
             report.total_runs, report.total_points = len(points), sum(points)
             return report
-        live = sorted((run for run in self.runs.values() if not run["forgotten"]), key=lambda run: run["run"])
-        before = {run_id: run for run_id, run in self._runs_before.items() if not run["forgotten"]}
-        for run in live:
-            earlier = before.get(run["run_id"])
-            if earlier is None or any(earlier[name] != run[name] for name in _SHOWN_OF_RUN):
-                shown = {name: run.get(name) for name in RunChange.__dataclass_fields__}
-                report.runs.append(RunChange(**shown | {"change": "updated" if earlier else "added"}))  # type: ignore[arg-type]
-        report.runs_added = sum(run.change == "added" for run in report.runs)
-        report.runs_updated = len(report.runs) - report.runs_added
-        report.total_runs, report.total_points = len(live), sum(run["points"] for run in live)
-        report.points_added = report.total_points - sum(run["points"] for run in before.values())
-        for path, known in self._files_before.items():
-            file = self.files.get(path)
-            if file and (known is None or any(known[name] != file[name] for name in _SHOWN_OF_FILE)):
-                count = f"files_{file['status']}"
-                setattr(report, count, getattr(report, count) + 1)
-                report.rejected += file["rejected"] if file["status"] != "missing" else 0
+        count_runs(report, self._runs_before, self.runs)
+        count_files(report, self._files_before, self.files)
         return report
+
+    def _apply_file(self, row: Row) -> None:
+        path, known = row["path"], self.files.get(row["path"])
+        # A sidecar that serves many runs is read with each, and is loaded if any used it.
+        if path in self._files_before and known and known["status"] == "loaded":
+            return
+        self._files_before.setdefault(path, known)
+        self._is_dirty |= known is None or known != row | {"revision": known["revision"]}
+        self.files[path] = row
 
     def _apply_run(self, row: Row) -> None:
         known = self.runs.get(row["run_id"])

@@ -36,6 +36,8 @@ class Track:
     files: list[File]
     """The main one first."""
     written: float
+    series: File
+    """Stands for the files that were read end to end, in which the step rules have told the trainings apart."""
     is_snapshot: bool = False
 
     @property
@@ -75,7 +77,7 @@ def oldest_first(tracks: list[Track]) -> list[Track]:
     """Tracks in the order they were written. Of files written at the same moment, the longest counts as the last."""
     by_file: dict[File, list[Track]] = {}
     for track in sorted(tracks, key=lambda track: track.written):
-        by_file.setdefault(track.files[0], []).append(track)
+        by_file.setdefault(track.series, []).append(track)
     moments: list[list[list[Track]]] = []
     for of_file in by_file.values():
         if not moments or of_file[0].written - moments[-1][-1][0].written > SAME_MOMENT_S:

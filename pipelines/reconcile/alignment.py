@@ -9,10 +9,12 @@ import numpy as np
 from runlake.pipelines.readers.log import Floats, Ints
 from runlake.pipelines.reconcile import points
 from runlake.pipelines.reconcile.succession import saved_before
+from runlake.pipelines.track import last_step
 from runlake.pipelines.training import LOSS, Curve, Curves, Name, Training
 
 _MIN_SHIFTED_MATCH = 3
 _MAX_SHIFTS_TRIED = 16
+_MAX_RESUMES = 256
 
 
 class Aligned(NamedTuple):
@@ -31,6 +33,13 @@ def align(run: Training, other: Training) -> Aligned | None:
         agreeing, fork = compare(run, other)
         if agreeing and (fork is None or saved_before(run, fork)):
             return Aligned(other)
+    aligned = _by_sequence(run, other, names)
+    if aligned is None and other.step_unit == "row":
+        return _across_resumes(run, other, names[0])
+    return aligned
+
+
+def _by_sequence(run: Training, other: Training, names: list[Name]) -> Aligned | None:
     if _match_sequence(run.curves[names[0]], other.curves[names[0]]) is None:
         return None
     matches = [_match_sequence(run.curves[name], other.curves[name]) for name in names]
@@ -38,12 +47,63 @@ def align(run: Training, other: Training) -> Aligned | None:
     known, first = np.unique(theirs, return_index=True)
     curves, replaced = (_placed(each, known, ours[first]) for each in (other.curves, other.replaced))
     curves = points.select(curves, lambda curve: np.diff(curve.step, append=-1) != 0)
-    total, placed = (sum(map(len, each.values())) for each in (other.curves, curves))
+    total, placed = points.count(other.curves), points.count(curves)
     if placed * 2 < total:
         return None  # Most of it counts in finer steps than the run does, so it is better off as a run of its own.
     facts = msgspec.structs.replace(other.facts, last_step=None, max_steps=None, save_steps=None, best_step=None)
-    lost = total - placed + sum(map(len, other.replaced.values())) - sum(map(len, replaced.values()))
+    lost = total - placed + points.count(other.replaced) - points.count(replaced)
     return Aligned(replace(other, curves=curves, replaced=replaced, facts=facts), lost)
+
+
+def _across_resumes(run: Training, other: Training, witness: Name) -> Aligned | None:
+    """Align a log without steps, in which nothing but the values shows the rows that the run resumed away from."""
+    ours, theirs = (each.curves[witness] for each in (run, other))
+    ours, theirs = ours[np.isfinite(ours.value)], theirs[np.isfinite(theirs.value)]
+    starts = _find(theirs.value, ours.value) if len(theirs) else []
+    ours = ours[max(starts, key=lambda at: _agreeing(ours.value[at:], theirs.value), default=len(ours)) :]
+    living, unplaced = other.curves, 0
+    replaced: Curves = {}
+    for _ in range(_MAX_RESUMES):
+        fork = _agreeing(ours.value, theirs.value)
+        if fork == min(len(ours), len(theirs)):
+            break
+        if fork < 2 or np.ptp(ours.value[:fork]) == 0 or not saved_before(run, int(ours.step[fork])):
+            return None
+        end = fork + _abandoned(ours.value[fork:], theirs.value[fork:])
+        rows = int(theirs.step[fork]), int(theirs.step[end]) if end < len(theirs) else last_step(living) + 1
+        # Rows that the next attempt logged again with the same value are repeats, and have no step of their own.
+        tail = theirs[fork:end]
+        tail = tail[~np.isin(tail.value, theirs.value[max(0, fork - len(tail)) : fork])]
+        steps = ours.step[fork] + (ours.step[fork] - ours.step[fork - 1]) * np.arange(len(tail))
+        left, living = _split(living, *rows)
+        placed = _placed(left, tail.step, steps) if len(tail) else {}
+        unplaced += points.count(left) - points.count(placed)
+        replaced, theirs = points.union(replaced, placed), living[witness][np.isfinite(living[witness].value)]
+    names = witnesses(run.curves, living)
+    aligned = _by_sequence(run, replace(other, curves=living), names) if living is not other.curves else None
+    if aligned is None:
+        return None
+    replaced = points.union(aligned.training.replaced, replaced)
+    return Aligned(replace(aligned.training, replaced=replaced), aligned.unplaced + unplaced)
+
+
+def _agreeing(ours: Floats, theirs: Floats) -> int:
+    """For how many values two series agree from their start."""
+    count = min(len(ours), len(theirs))
+    same = points.roughly(ours[:count], theirs[:count])
+    return count if same.all() else int(np.argmin(same))
+
+
+def _abandoned(ours: Floats, theirs: Floats) -> int:
+    """How many of their values come before the attempt that logged ours."""
+    found = (at for at in _find(ours, theirs) if at)
+    return max(found, key=lambda at: _agreeing(ours, theirs[at:]), default=len(theirs))
+
+
+def _split(curves: Curves, begin: int, end: int) -> tuple[Curves, Curves]:
+    """The points from step `begin` up to `end`, and the others."""
+    inside = points.select(curves, lambda curve: (curve.step >= begin) & (curve.step < end))
+    return inside, points.select(curves, lambda curve: (curve.step < begin) | (curve.step >= end))
 
 
 def witnesses(first: Curves, second: Curves) -> list[Name]:

@@ -6,7 +6,7 @@ from runlake.pipelines.reconcile import succession
 from runlake.pipelines.reconcile.alignment import Aligned, align, compare
 from runlake.pipelines.reconcile.draft import Draft
 from runlake.pipelines.reconcile.roster import Roster
-from runlake.pipelines.track import Track
+from runlake.pipelines.track import Track, first_step
 
 
 def standing(format: str) -> tuple[int, str]:
@@ -21,9 +21,11 @@ def join_better_logger(track: Track, roster: Roster) -> bool:
         if aligned := align(draft.main, track.training):
             _join(draft, track, aligned)
             return True
-    if draft := next((each for each in drafts if _goes_on(each, track)), None):
-        _join(draft, track, Aligned(track.training))
-    return draft is not None
+    for draft in drafts:
+        if _goes_on(draft, track):
+            _join(draft, track, Aligned(track.training))
+            return True
+    return False
 
 
 def of_lesser_logger(track: Track, roster: Roster) -> Draft | None:
@@ -36,9 +38,12 @@ def _goes_on(draft: Draft, track: Track) -> bool:
     """Whether `track` is an attempt that began at the last checkpoint. It shares no step, so values cannot decide."""
     run = draft.main
     is_expected = draft.came_from(track) or any(each.is_snapshot for each in draft.tracks)
-    if draft.superseded or not is_expected or run.curves.keys().isdisjoint(track.training.curves):
+    if draft.superseded or not is_expected or not succession.resumes(run, track.training):
         return False
-    if not succession.resumes(run, track.training):
+    if not run.curves:
+        # The checkpoint was saved before the first entry was logged.
+        return first_step(track.training.curves) > (run.facts.last_step or 0)
+    if run.curves.keys().isdisjoint(track.training.curves):
         return False
     _, fork = compare(run, track.training)
     return fork is None or succession.saved_before(run, fork)

@@ -141,8 +141,9 @@ class _Matcher:
 
     def _supersede(self, stream: Stream, tracks: list[Track], holder: Draft | None) -> None:
         """Give the place to the run that was written last. `holder` had it before."""
-        homes = ((track, self._homes[track]) for track in reversed(tracks) if track in self._homes)
-        latest = next((draft for track, draft in homes if self._reading.is_new(track) or not draft.stored), None)
+        homes = [(track, self._homes[track]) for track in reversed(tracks) if track in self._homes]
+        written = {track.series for track, draft in homes if self._reading.is_new(track) or not draft.stored}
+        latest = next((draft for track, draft in homes if track.series in written), None)
         if latest is None:
             return
         if holder and holder.stream == stream and _was_copied_in(latest, holder):
@@ -152,8 +153,8 @@ class _Matcher:
 
 
 def _is_told_apart(draft: Draft, track: Track) -> bool:
-    """Whether the run has another track of the same file, in which the step rules found two trainings."""
-    return any(each.files[0] is track.files[0] for each in draft.tracks)
+    """Whether the run has another track of the same series, in which the step rules found two trainings."""
+    return any(each.series is track.series for each in draft.tracks)
 
 
 def _resumes(draft: Draft, track: Track) -> bool:

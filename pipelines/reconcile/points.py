@@ -56,6 +56,10 @@ def holds(curve: Curve, points: Curve, equal: Equality) -> Mask:
     return found
 
 
+def count(curves: Curves) -> int:
+    return sum(map(len, curves.values()))
+
+
 def select(curves: Curves, keep: Callable[[Curve], Mask]) -> Curves:
     chosen = {name: _where(curve, keep(curve)) for name, curve in curves.items()}
     return {name: curve for name, curve in chosen.items() if len(curve)}

@@ -29,7 +29,7 @@ def overlap(first: Training, second: Training, whole_histories: bool = False) ->
     """
     ours = points.without(_renamed_like(first.curves, second.curves), second.replaced)
     theirs = points.without(second.curves, first.replaced)
-    agreeing = _count(first.curves) - _count(ours) + _count(second.curves) - _count(theirs)
+    agreeing = points.count(first.curves) - points.count(ours) + points.count(second.curves) - points.count(theirs)
     conflicts = []
     for name in ours.keys() & theirs.keys():
         here, there = points.shared_steps(ours[name], theirs[name])
@@ -147,7 +147,3 @@ def _renamed_like(curves: Curves, model: Curves) -> Curves:
         offered = [each for each in names.get(curve.origins[0].key, ()) if each.split == name.split]
         renamed[offered[0] if offered and name not in offered else name] = curve
     return renamed if len(renamed) == len(curves) else curves
-
-
-def _count(curves: Curves) -> int:
-    return sum(map(len, curves.values()))

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from support import load, query, state
 
 LOSSES = "select step, value from metrics where split = 'train' and metric = 'loss' order by step"
@@ -102,3 +103,28 @@ def test_a_tagged_sidecar_describes_only_its_own_log(tmp_path):
     assert query(lake, "select run, number from params where key = 'lr'") == [("summary_3", 0.3)]
     assert query(lake, "select count(*) from params where key = 'seed'") == [(40,)]
     assert query(lake, "select distinct status from files") == [("loaded",)]
+
+
+@pytest.mark.parametrize(
+    ("jobs", "replaced"),
+    [
+        ([[9.1, 8.2, 7.3, 6.4], [7.5, 6.6, 5.7, 4.8]], [(30, 7.3), (40, 6.4)]),
+        ([[9.1, 8.2, 7.3, 6.4, 7.5, 6.6, 5.7, 4.8]], [(30, 7.3), (40, 6.4)]),
+        ([[9.1, 8.2, 7.5, 7.5, 6.6, 5.7, 4.8]], []),
+    ],
+    ids=["a file for each job", "appended", "repeated exactly"],
+)
+def test_console_output_without_steps_follows_the_run_through_a_resume(tmp_path, jobs, replaced):
+    files = {"exp/checkpoint-50/trainer_state.json": trainer(9.1, 8.2, 7.5, 6.6, 5.7, save_steps=20)}
+    for job, values in enumerate(jobs):
+        printed = ({"loss": value, "learning_rate": 0.1, "epoch": 0.01} for value in values)
+        files[f"exp/slurm-{job}.out"] = "".join(f"{entry}\n" for entry in printed)
+    lake = load(tmp_path, files)
+    assert query(lake, RUNS) == [("exp", "trainer")]
+    assert query(lake, LOSSES) == [(10, 9.1), (20, 8.2), (30, 7.5), (40, 6.6), (50, 5.7), (60, 4.8)]
+    assert query(lake, "select step, value from replaced_points where metric = 'loss' order by step") == replaced
+
+
+def test_a_checkpoint_that_was_saved_before_the_first_entry_joins_the_log(tmp_path):
+    lake = load(tmp_path, {"exp/checkpoint-5/trainer_state.json": state([], global_step=5), "exp/log.jsonl": logged(3)})
+    assert query(lake, "select run, format, points from runs") == [("exp", "trainer", 1)]

@@ -98,6 +98,14 @@ class Lives(RuleBasedStateMachine):
             self.ingest()
 
     @rule(number=st.integers(0, 1))
+    def set_aside(self, number):
+        job = self.jobs[number]
+        if job.files:
+            self.ingest()
+            job.folder.rename(self.root / "logs" / f"aside{next(self.counter)}")
+            self.overwrite(number, wipe=True)
+
+    @rule(number=st.integers(0, 1))
     def delete(self, number):
         self.ingest()
         shutil.rmtree(self.jobs[number].folder, ignore_errors=True)

@@ -5,6 +5,7 @@ import sqlite3
 
 import pytest
 from support import FIXTURES, load, query, state, write
+from tracker_logs import scalars
 
 import runlake
 from runlake.pipelines.forget import forget
@@ -151,3 +152,15 @@ def test_forgetting_one_training_of_a_file_spares_the_other_when_settings_change
     load(tmp_path, {})
     assert query(lake, CURVES) == [("a", [9, 8])]
     assert ids(lake) == {"a": before["a"]}
+
+
+def test_each_restart_of_an_event_folder_has_only_its_own_files(tmp_path):
+    def restart(n):
+        return {f"exp/events.out.tfevents.{n}.host": scalars(("loss", 1, n + 0.5), ("loss", 2, n), time=1000.0 * n)}
+
+    lake = load(tmp_path, restart(2) | restart(3))
+    forget(["exp#1"], lake, print)
+    load(tmp_path, restart(4))
+    load(tmp_path, restart(1))
+    assert query(lake, CURVES) == [("exp", [4.5, 4]), ("exp#1", [3.5, 3]), ("exp#2", [1.5, 1])]
+    assert query(lake, "select count(*) from run_files") == [(3,)]
