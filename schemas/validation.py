@@ -12,7 +12,7 @@ from runlake.schemas.arrow import ARROW_TYPES, arrow_schema, first_of_key, sort_
 from runlake.schemas.table import Column, Table
 
 if TYPE_CHECKING:
-    from pandera.pyarrow import Check, DataFrameSchema, PyArrowData
+    from pandera.pyarrow import DataFrameSchema, PyArrowData
 
 __all__ = ["Checked", "arrow_schema", "import_pandera", "pandera_schema", "sort_rows", "validate"]
 
@@ -28,13 +28,9 @@ class Checked:
 
 @dataclass(frozen=True)
 class Rule:
-    column: str | None
     fault: str
     passes: Callable[[pa.Table], pa.ChunkedArray]
     """A mask of the rows that keep the rule. Null counts as kept."""
-
-    def each_row(self, data: "PyArrowData") -> pa.ChunkedArray:
-        return self.passes(data.table)
 
     def all_rows(self, data: "PyArrowData") -> bool:
         return bool(pc.all(self.passes(data.table), min_count=0).as_py())
@@ -66,31 +62,24 @@ def import_pandera() -> None:
 def pandera_schema(table: Table) -> "DataFrameSchema":
     from pandera import pyarrow as pandera
 
-    def checks(column: str | None) -> list["Check"]:
-        return [pandera.Check(rule.each_row, name=rule.fault) for rule in _rules(table) if rule.column == column]
-
     # pandera's `nullable=False` refuses NaN too, and its `unique` is slow, so both are rules here.
     columns = {
-        column.name: pandera.Column(
-            ARROW_TYPES[column.type], checks(column.name), nullable=True, description=column.description
-        )
+        column.name: pandera.Column(ARROW_TYPES[column.type], nullable=True, description=column.description)
         for column in table.columns
     }
+    # Each rule gives one answer for the whole table, since pandera would describe each failing row in Python.
+    checks = [pandera.Check(rule.all_rows, name=rule.fault) for rule in _rules(table)]
     return pandera.DataFrameSchema(
-        columns, checks(None), strict=True, name=table.name, description=f"One row per {table.grain}."
+        columns, checks, strict=True, name=table.name, description=f"One row per {table.grain}."
     )
 
 
 @cache
 def _row_schema(table: Table) -> "DataFrameSchema":
-    """The rules of `pandera_schema`, made quick.
+    """`pandera_schema` without its columns' types, which `_conform` has settled and which cost 1.5 ms a column."""
+    from pandera.pyarrow import DataFrameSchema
 
-    It has no types, which `_conform` has settled and which cost pandera 1.5 ms a column. And each rule gives one answer
-    for the whole table, since pandera would describe each failing row of a mask in Python.
-    """
-    from pandera.pyarrow import Check, DataFrameSchema
-
-    return DataFrameSchema(checks=[Check(rule.all_rows, name=rule.fault) for rule in _rules(table)], name=table.name)
+    return DataFrameSchema(checks=pandera_schema(table).checks, name=table.name)
 
 
 def _conform(table: Table, data: pa.Table) -> pa.Table:
@@ -122,19 +111,19 @@ def _rules(table: Table) -> Iterator[Rule]:
         yield from _column_rules(column)
     if table.key:
         fault = f"another row is for the same {table.grain}"
-        yield Rule(None, fault, lambda data: pa.chunked_array([first_of_key(data, table.key)]))
+        yield Rule(fault, lambda data: pa.chunked_array([first_of_key(data, table.key)]))
 
 
 def _column_rules(column: Column) -> Iterator[Rule]:
     name = column.name
     if not column.nullable:
-        yield Rule(name, f"{name} is missing", lambda data: _each(data[name], pc.is_valid))
+        yield Rule(f"{name} is missing", lambda data: _each(data[name], pc.is_valid))
     if column.minimum is not None:
-        yield Rule(name, f"{name} is below {column.minimum}", lambda data: pc.greater_equal(data[name], column.minimum))
+        yield Rule(f"{name} is below {column.minimum}", lambda data: pc.greater_equal(data[name], column.minimum))
     if column.choices:
         choices = pa.array([*column.choices, None])
         fault = f"{name} is not one of {', '.join(column.choices)}"
-        yield Rule(name, fault, lambda data: _each(data[name], lambda values: pc.is_in(values, choices)))
+        yield Rule(fault, lambda data: _each(data[name], lambda values: pc.is_in(values, choices)))
 
 
 def _each(column: pa.ChunkedArray, test: Callable[[pa.Array], pa.Array]) -> pa.ChunkedArray:

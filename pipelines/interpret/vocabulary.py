@@ -64,7 +64,9 @@ STOP_FLAGS = {"done": "training_iteration"}
 
 SPLITS = {
     **dict.fromkeys(("train", "training", "trn", "learn", "训练", "训练集"), "train"),
-    **dict.fromkeys(("eval", "evaluation", "val", "valid", "validation", "validate", "dev", "验证", "验证集"), "eval"),
+    **dict.fromkeys(
+        ("eval", "evaluation", "val", "vali", "valid", "validation", "validate", "dev", "验证", "验证集"), "eval"
+    ),
     **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
 }
 SHORT_SPLITS = {"tr": "train", "va": "val", "vl": "val", "te": "test", "tst": "test"}

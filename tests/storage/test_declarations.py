@@ -35,7 +35,7 @@ def test_the_pandera_schema_has_the_types_rules_and_descriptions(table):
     }
     assert schema.validate(data, lazy=True).equals(data)
     first = table.names[0]
-    for wrong in (data.set_column(0, first, pa.array([0.5])), rows(table, {first: None})):
+    for wrong in (data.set_column(0, first, pa.array([1.5])), rows(table, {first: None})):
         with pytest.raises(SchemaErrors):
             schema.validate(wrong, lazy=True)
 
