@@ -1,12 +1,16 @@
 """Find the run that another logger of the same folder recorded too."""
 
+from functools import reduce
+
 from runlake.pipelines import layout
 from runlake.pipelines.readers import FORMATS
 from runlake.pipelines.reconcile import succession
 from runlake.pipelines.reconcile.alignment import Aligned, align, compare
 from runlake.pipelines.reconcile.draft import Draft
+from runlake.pipelines.reconcile.joining import join
 from runlake.pipelines.reconcile.roster import Roster
 from runlake.pipelines.track import Track, first_step
+from runlake.pipelines.training import Training
 
 
 def standing(format: str) -> tuple[int, str]:
@@ -18,7 +22,7 @@ def join_better_logger(track: Track, roster: Roster) -> bool:
     """Add `track` to the run of a logger that stands above its own, if there is one."""
     drafts = _of_other_loggers(track, roster, better=True)
     for draft in drafts:
-        if aligned := align(draft.main, track.training):
+        if aligned := align(_axis_for(track, draft), track.training):
             _join(draft, track, aligned)
             return True
     for draft in drafts:
@@ -32,6 +36,13 @@ def of_lesser_logger(track: Track, roster: Roster) -> Draft | None:
     """A stored run that so far only a logger of lower standing recorded."""
     drafts = _of_other_loggers(track, roster, better=False)
     return next((each for each in drafts if not each.tracks and align(track.training, each.main)), None)
+
+
+def _axis_for(track: Track, draft: Draft) -> Training:
+    """What to align `track` with. Past the last checkpoint, a log without steps takes them from the others."""
+    if track.training.step_unit != "row":
+        return draft.main
+    return reduce(join, (other for _, other in draft.joined if other.step_unit != "row"), draft.main)
 
 
 def _goes_on(draft: Draft, track: Track) -> bool:

@@ -128,3 +128,11 @@ def test_console_output_without_steps_follows_the_run_through_a_resume(tmp_path,
 def test_a_checkpoint_that_was_saved_before_the_first_entry_joins_the_log(tmp_path):
     lake = load(tmp_path, {"exp/checkpoint-5/trainer_state.json": state([], global_step=5), "exp/log.jsonl": logged(3)})
     assert query(lake, "select run, format, points from runs") == [("exp", "trainer", 1)]
+
+
+def test_past_the_last_checkpoint_console_output_takes_its_steps_from_another_logger(tmp_path):
+    printed = "".join(f"{{'loss': {v}, 'learning_rate': 0.1, 'epoch': 0.01}}\n" for v in (9.1, 8.2, 7.3, 6.4, 7.5))
+    files = {"exp/checkpoint-20/trainer_state.json": trainer(9.1, 8.2), "exp/job.out": printed}
+    lake = load(tmp_path, files | {"exp/log.jsonl": logged(9.1, 8.2, 7.3, 6.4) + logged(7.5, first=30)})
+    assert query(lake, LOSSES) == [(10, 9.1), (20, 8.2), (30, 7.5)]
+    assert query(lake, "select value from replaced_points where metric = 'loss' order by step") == [(7.3,), (6.4,)]
