@@ -51,7 +51,7 @@ def ingest(
             report = run_load(
                 paths, warehouse, exclude=exclude or (), workers=workers, strict=strict, observer=observer
             )
-        export_all(report, export or ())
+        export_all(report, export or (), warn)
     if as_json:
         print_json(asdict(report))
     else:

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -88,7 +89,9 @@ def write_parquet(result: DuckDBPyConnection, stream: BinaryIO) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    names, reader = _names(result), result.to_arrow_reader(1 << 17)
+    # DuckDB advises a relation, which saves a copy of each batch but cannot stream rows to the other formats.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        names, reader = _names(result), result.to_arrow_reader(1 << 17)
     assert reader is not None
     schema = pa.schema([field.with_name(name) for field, name in zip(reader.schema, names, strict=True)])
     # Statistics leave NaN out, and readers that trust them then miss it.

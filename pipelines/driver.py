@@ -86,13 +86,15 @@ def run_load(
     return report
 
 
-def export_all(report: Report, destinations: Iterable[AnyPath]) -> None:
+def export_all(
+    report: Report, destinations: Iterable[AnyPath], notice: Callable[[str], None] = Observer.notice
+) -> None:
     """Export after a load. A failure is noted in the report, and the load stays committed."""
     for destination in destinations:
         from runlake.warehouse.export import export
 
         try:
-            export(report.warehouse, os.fspath(destination))
+            export(report.warehouse, os.fspath(destination), notify=notice)
         except RunlakeError as error:
             report.errors.append(str(error))
 

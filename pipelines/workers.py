@@ -47,7 +47,7 @@ def _attempt(waiting: dict[int, Batch], workers: int, in_processes: bool) -> Ite
             yield process_batch(waiting[number])
             del waiting[number]
         return
-    with _pool(workers) as pool:
+    with worker_pool(workers) as pool:
         queued = iter(list(waiting))
         running = {
             pool.submit(process_batch, waiting[number]): number for number in itertools.islice(queued, workers * 2)
@@ -63,7 +63,7 @@ def _attempt(waiting: dict[int, Batch], workers: int, in_processes: bool) -> Ite
 
 
 @contextmanager
-def _pool(workers: int) -> Iterator[Executor]:
+def worker_pool(workers: int) -> Iterator[Executor]:
     # Forked workers start with every import done, but forking is only safe in a process with one thread.
     if sys.platform == "linux" and threading.active_count() == 1:
         from runlake.schemas.validation import import_pandera

@@ -15,7 +15,7 @@ from prefect.context import hydrated_context, serialize_context
 from runlake.errors import TransientError
 from runlake.pipelines.batch import Batch, Outcome
 from runlake.pipelines.orchestration.tasks import run_stages
-from runlake.pipelines.workers import ATTEMPTS, _pool
+from runlake.pipelines.workers import ATTEMPTS, worker_pool
 
 
 def process_as_tasks(batches: Sequence[Batch], workers: int) -> Iterator[Outcome]:
@@ -25,7 +25,7 @@ def process_as_tasks(batches: Sequence[Batch], workers: int) -> Iterator[Outcome
     context, waiting = cloudpickle.dumps(serialize_context()), dict(enumerate(batches))
     for attempt in range(ATTEMPTS):
         # The likeliest killer of a worker is a lack of memory, so each new pool is half the size.
-        with suppress(BrokenExecutor), _pool(min(max(1, workers >> attempt), len(waiting))) as pool:
+        with suppress(BrokenExecutor), worker_pool(min(max(1, workers >> attempt), len(waiting))) as pool:
             running = {pool.submit(_run_within, context, batch): number for number, batch in waiting.items()}
             for future in as_completed(running):
                 yield future.result()

@@ -3,13 +3,14 @@
 import logging
 from typing import Any, Generic, TypeVar
 
-from prefect import State, task
+from prefect import State, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
 from runlake.errors import RunlakeError, TransientError
 from runlake.pipelines import stages
 from runlake.pipelines.batch import Batch, Outcome
 from runlake.pipelines.driver import export_all
+from runlake.pipelines.orchestration.artifact import one_line
 from runlake.pipelines.report import Report
 from runlake.pipelines.workers import ATTEMPTS
 
@@ -57,7 +58,7 @@ def export(report: Parcel[Report], destination: str) -> None:
     """Fails as a task if the export does. The report has the reason either way."""
     errors = report.content.errors
     before = len(errors)
-    export_all(report.content, [destination])
+    export_all(report.content, [destination], lambda message: get_run_logger().warning(one_line(message)))
     if errors[before:]:
         raise RunlakeError(" ".join(errors[before:]))
 

@@ -78,7 +78,12 @@ def test_parquet_gives_the_same_answers_in_duckdb_pyarrow_and_polars(tmp_path):
 def test_a_plain_glob_reads_each_row_once(sample):
     glob, expected = str(sample / "out" / "{}" / "*.parquet"), warehouse_contents(sample / "lake")
     assert contents(lambda name: duckdb.read_parquet(glob.format(name)).to_arrow_table()) == expected
-    assert contents(lambda name: pl.read_parquet(glob.format(name)).to_arrow()) == expected
+
+
+@pytest.mark.services
+def test_polars_reads_every_table_by_a_plain_glob(sample):
+    pl, glob = pytest.importorskip("polars"), str(sample / "out" / "{}" / "*.parquet")
+    assert contents(lambda name: pl.read_parquet(glob.format(name)).to_arrow()) == warehouse_contents(sample / "lake")
 
 
 def test_the_duckdb_file_needs_no_warehouse(copy):
