@@ -5,8 +5,9 @@ The answer is the same as `Records.add` gives, so nothing depends on which logs 
 """
 
 import re
+import struct
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 import msgspec
@@ -42,8 +43,9 @@ class _Layout:
         self.lines = msgspec.json.Decoder(entry, strict=False)
 
     def table(self, entries: list[Any]) -> Table:
-        size = len(entries) * len(self.keys)
-        cells = np.fromiter(chain.from_iterable(map(msgspec.structs.astuple, entries)), np.float64, size)
+        # Twice as quick as `np.fromiter`.
+        pack = struct.Struct(f"{len(self.keys)}d").pack
+        cells = np.frombuffer(b"".join(starmap(pack, map(msgspec.structs.astuple, entries))), np.float64)
         by_key = cells.reshape(len(entries), len(self.keys)).T
         present = np.ascontiguousarray(by_key.view(np.uint64) != _ABSENT_BITS)
         shared: dict[bytes, Ints] = {}
