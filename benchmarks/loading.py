@@ -62,7 +62,8 @@ def require_equal(lake: Path, peer: Path) -> None:
 def trainer_states(scratch: Path) -> Iterator[Result]:
     clean, with_nan, peer = logs.states(1000), logs.states(1000, nan_every=10), scratch / "peer.parquet"
     grown, times = clean / "run0" / "checkpoint-12000", defaultdict(list)
-    for repeat in range(REPEATS):
+    # These loads are short, so a shared machine's noise needs more of them.
+    for repeat in range(3 * REPEATS):
         shutil.rmtree(grown, ignore_errors=True)
         lake = scratch / f"lake{repeat}"
         times["peer"].append(duckdb_statement(STATES.format(logs=clean, out=peer)))

@@ -41,6 +41,9 @@ def run() -> None:
     atexit.register(gc.freeze)
     # NumPy would start threads for linear algebra, which nothing here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # pandera imports these whenever they are installed, and no command needs them. None makes an import fail.
+    for name in ("hypothesis", "polars"):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     main()
 
 

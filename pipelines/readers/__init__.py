@@ -6,6 +6,7 @@ import importlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Protocol, cast
 
 if TYPE_CHECKING:
@@ -34,12 +35,16 @@ class Format:
     is_store: bool = False
     """Whether one file can hold all the runs of a tracker."""
 
-    @property
+    @cached_property
     def reader(self) -> Reader:
         return cast(Reader, importlib.import_module(f"{__name__}.{self.name}"))
 
     def may_hold(self, path: str) -> bool:
-        return re.search(self.paths, path, re.IGNORECASE) is not None
+        return self._pattern.search(path) is not None
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile(self.paths, re.IGNORECASE)
 
 
 _TEXT = r"\.(json|jsonl|ndjson|csv|tsv|tab|psv|dat|txt|text|log|out|err|md|stdout|stderr|o\d+)(\.\d+)?(\.gz)?$"

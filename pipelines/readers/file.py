@@ -82,6 +82,8 @@ class File:
     @cached_property
     def head(self) -> bytes:
         """The first `HEAD_BYTES`, decompressed."""
+        if (content := self._plain) is not None:
+            return content[:HEAD_BYTES]
         with self.open() as stream:
             return stream.read(HEAD_BYTES)
 
@@ -95,8 +97,8 @@ class File:
 
     def read_document(self) -> bytes:
         """The whole content, for formats that cannot stream."""
-        if self._held is not None and not self._held.startswith(_GZIP):
-            return self._held
+        if (content := self._plain) is not None:
+            return content
         with self.open() as stream:
             # Measured before it is held, so that a small archive of a huge document costs no memory.
             size = self.listed.size if stream.seekable() else 0
@@ -172,6 +174,11 @@ class File:
             # Asking for much more than the file holds costs as much as reading it.
             content = stream.read(self.listed.size + 1)
             return content if len(content) <= self.listed.size else content + stream.read(_HELD_BYTES)
+
+    @property
+    def _plain(self) -> bytes | None:
+        """The content, if it is held and not compressed."""
+        return None if self._held is None or self._held.startswith(_GZIP) else self._held
 
     @contextmanager
     def _open_stored(self) -> Iterator[BinaryIO]:

@@ -49,8 +49,11 @@ def read(file: File) -> Iterator[Log]:
     data = text.document(file)
     state, log = _read_as_written(file, data) or _read_any(file, data)
     log.declared = True
-    log.facts = _facts(state)
-    log.params = flat_params(_settings(state))
+    if log.repeats:
+        # The longer state speaks for the training. This one only adds its checkpoint.
+        log.facts = Facts(last_step=_count(state.get("global_step")))
+    else:
+        log.facts, log.params = _facts(state), flat_params(_settings(state))
     if output_folder := _output_folder(file):
         log.place, log.checkpoint = output_folder, file.folder
     yield log
