@@ -38,12 +38,19 @@ class Extract:
     verdicts: dict[File, Verdict]
     tracks: list[Track] = field(default_factory=list)
     sidecars: list[Log] = field(default_factory=list)
+    waiting: dict[object, list[Log]] = field(default_factory=dict)
+    """The logs that are still to be interpreted, in the groups that go together."""
 
 
 def extract(files: Sequence[File], settings: Settings) -> Extract:
+    result = read_files(files)
+    interpret_logs(result, settings)
+    return result
+
+
+def read_files(files: Sequence[File]) -> Extract:
     files = sorted(files, key=lambda file: (-file.listed.size, file.path))
     result = Extract({file: Verdict() for file in files})
-    together: dict[object, list[Log]] = {}
     for file in files:
         file.neighbours = files
         verdict = result.verdicts[file]
@@ -53,17 +60,21 @@ def extract(files: Sequence[File], settings: Settings) -> Extract:
             if verdict.format == "sidecar":
                 result.sidecars.append(log)
             else:
-                together.setdefault(_joined_with(log, verdict.format), []).append(log)
-    for logs in together.values():
+                result.waiting.setdefault(_joined_with(log, verdict.format), []).append(log)
+    for file in files:
+        file.release()
+    return result
+
+
+def interpret_logs(result: Extract, settings: Settings) -> None:
+    for logs in result.waiting.values():
         verdicts = [result.verdicts[log.file] for log in logs]
         with _contained(verdicts):
             tracks = _tracks(logs, str(verdicts[0].format), settings)
             result.tracks += tracks
             for verdict in verdicts if tracks else ():
                 verdict.mark_loaded()
-    for file in files:
-        file.release()
-    return result
+    result.waiting.clear()
 
 
 @contextmanager

@@ -52,6 +52,8 @@ def _attempt(waiting: dict[int, Batch], workers: int, in_processes: bool) -> Ite
         running = {
             pool.submit(process_batch, waiting[number]): number for number in itertools.islice(queued, workers * 2)
         }
+        import duckdb  # noqa: F401  The commit needs it, and until then this process only waits.
+
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 outcome = future.result()

@@ -52,10 +52,9 @@ def validate(table: Table, data: pa.Table) -> Checked:
 
 
 def import_pandera() -> None:
-    """Import it with the back end that it would load on first use, so that processes forked later need not."""
-    from pandera.pyarrow import DataFrameSchema
-
-    DataFrameSchema().validate(pa.table({}))
+    """Import it with all that it would load on first use, so that processes forked later need not."""
+    table = Table("trial", "number", (Column("number", "integer", ""),), key=("number",))
+    validate(table, pa.table({"number": [1, 2]}))
 
 
 @cache
@@ -67,19 +66,18 @@ def pandera_schema(table: Table) -> "DataFrameSchema":
         column.name: pandera.Column(ARROW_TYPES[column.type], nullable=True, description=column.description)
         for column in table.columns
     }
-    # Each rule gives one answer for the whole table, since pandera would describe each failing row in Python.
-    checks = [pandera.Check(rule.all_rows, name=rule.fault) for rule in _rules(table)]
     return pandera.DataFrameSchema(
-        columns, checks, strict=True, name=table.name, description=f"One row per {table.grain}."
+        columns, _row_schema(table).checks, strict=True, name=table.name, description=f"One row per {table.grain}."
     )
 
 
 @cache
 def _row_schema(table: Table) -> "DataFrameSchema":
     """`pandera_schema` without its columns' types, which `_conform` has settled and which cost 1.5 ms a column."""
-    from pandera.pyarrow import DataFrameSchema
+    from pandera.pyarrow import Check, DataFrameSchema
 
-    return DataFrameSchema(checks=pandera_schema(table).checks, name=table.name)
+    # Each rule gives one answer for the whole table, since pandera would describe each failing row in Python.
+    return DataFrameSchema(checks=[Check(rule.all_rows, name=rule.fault) for rule in _rules(table)], name=table.name)
 
 
 def _conform(table: Table, data: pa.Table) -> pa.Table:

@@ -98,11 +98,12 @@ def _is_a_size(column: Column, sheet: Sheet) -> bool:
     if outer is None or len(column.rows) < 2 or rises(column.values):
         return False
     turns = np.diff(at(outer, column.rows))
+    if not turns.all():
+        return False
     # A resume takes the epoch back along with the step.
     stalls = np.count_nonzero((turns >= 1) & (np.diff(column.values) <= 0))
     # Episodes get longer as an agent learns, so that one stall tells.
-    enough = stalls > 0 if sheet.epoch is None else 4 * stalls >= len(turns)
-    return bool(enough and turns.all())
+    return bool(stalls > 0 if sheet.epoch is None else 4 * stalls >= len(turns))
 
 
 def _best(numbers: list[Column], kind: Kind) -> Column | None:

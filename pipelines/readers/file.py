@@ -161,6 +161,8 @@ class File:
 
     def release(self) -> None:
         """Let go of the bytes and logs. The digest stays if it was taken."""
+        for log in self.logs:
+            log.snapshot = None if log.snapshot is None else b""
         self.logs = []
         for name in ("_held", "head"):
             self.__dict__.pop(name, None)

@@ -94,7 +94,7 @@ class Log:
     deleted: bool = False
     """Whether the tracker has deleted the run. Its other logs are then left out too."""
     snapshot: bytes | memoryview | None = None
-    """In formats where each save repeats the whole history: that history as written."""
+    """In formats where each save repeats the whole history: that history as written, until its file is released."""
     repeats: Log | None = None
     """A snapshot in the same place whose history begins with all of this one's. This one then has no entries."""
     checkpoint: str | None = None
