@@ -1,5 +1,6 @@
 """Process batches on this machine's cores."""
 
+import ctypes
 import itertools
 import multiprocessing
 import os
@@ -15,6 +16,7 @@ from runlake.errors import TransientError
 from runlake.pipelines.batch import Batch, Outcome
 
 ATTEMPTS = 3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def cores() -> int:
@@ -96,3 +98,11 @@ def _start_worker(committer: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=leave_with_committer, daemon=True).start()
+    _reuse_freed_memory()
+
+
+def _reuse_freed_memory() -> None:
+    """glibc hands large freed blocks back to the kernel, and faulting them in again takes a tenth of a load."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
