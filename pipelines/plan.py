@@ -1,5 +1,7 @@
 """Work out which run folders have changed, and cut them into batches."""
 
+import bisect
+import itertools
 import math
 from collections import defaultdict
 from functools import cache, partial
@@ -19,6 +21,8 @@ _POINT_WORK = 24
 _REPEATED_HISTORY = 3
 """Checkpoints repeat one history, so their bytes count for this much less."""
 MIN_PARALLEL_WORK = 6 << 20
+_LAST_ROUND = (0.5, 0.3, 0.2)
+"""The last of several rounds of batches is cut into these shares, so that no worker waits long for another."""
 
 
 def changed_folders(listing: Listing, ledger: Ledger, settings: Settings) -> list[RunFolder]:
@@ -91,15 +95,19 @@ def work(folder: RunFolder) -> float:
 
 
 def into_batches(folders: list[RunFolder], workers: int) -> list[list[RunFolder]]:
-    """Batches of like size, in a number that keeps all workers busy to the end."""
+    """Batches of a size and number that keep all workers busy to the end."""
     works = [min(work(folder), BATCH_WORK) for folder in folders]
     total = sum(works)
     count = max(1, math.ceil(total / BATCH_WORK))
     if total >= MIN_PARALLEL_WORK:
         count = math.ceil(count / workers) * workers
-    batches: list[list[RunFolder]] = [[] for _ in range(count)]
+    shares = [1.0] * count
+    if 1 < workers < count:
+        shares[-workers:] = [share for share in _LAST_ROUND for _ in range(workers)]
+    ends = list(itertools.accumulate(shares[:-1]))
+    batches: list[list[RunFolder]] = [[] for _ in shares]
     done = 0.0
     for folder, size in zip(folders, works, strict=True):
-        batches[min(count - 1, int((done + size / 2) / (total or 1) * count))].append(folder)
+        batches[bisect.bisect(ends, (done + size / 2) / (total or 1) * count)].append(folder)
         done += size
     return [batch for batch in batches if batch]
