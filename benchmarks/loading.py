@@ -125,3 +125,21 @@ def ten_times_the_runs(scratch: Path) -> Iterator[Result]:
     result = ratio("10,000 runs / 1,000 runs", times[many], times[few], 11)
     yield result._replace(measured=f"{result.measured}; {unchanged:.1f} s unchanged")
     yield Result("Peak GB of memory, 10,000 runs", f"{peaks[0]:.2f} GB for 1,000", peaks[1], 1.5)
+
+
+def cost_of_a_run(scratch: Path) -> Iterator[Result]:
+    """Runs so short that their points cost nothing. What is left grows with the number of runs and files."""
+    sets, times = (logs.short_states(100_000), logs.short_states(10_000)), defaultdict(list)
+    for _ in range(REPEATS):
+        for folder in sets:
+            lake, grown = scratch / folder.name, folder / "run0" / "checkpoint-200"
+            shutil.rmtree(lake, ignore_errors=True)
+            shutil.rmtree(grown, ignore_errors=True)
+            times["first load", folder].append(ingest(folder, lake))
+            times["nothing changed", folder].append(ingest(folder, lake))
+            logs.write_states(folder, 0, [20])
+            times["one grew", folder].append(ingest(folder, lake))
+    for work in ("first load", "nothing changed", "one grew"):
+        yield ratio(f"100,000 short runs / 10,000, {work}", *(times[work, folder] for folder in sets), 11)
+    peaks = [peak_gigabytes(RUNLAKE, "ingest", folder, "-w", scratch / f"memory-{folder.name}") for folder in sets]
+    yield Result("Peak GB of memory, 100,000 short runs", f"{peaks[1]:.2f} GB for 10,000", peaks[0], 1.5)

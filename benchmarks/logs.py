@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -21,15 +21,20 @@ def states(runs: int, nan_every: int = 0) -> Path:
     return _written(f"states-{runs}-{nan_every}", runs, partial(write_states, nan_every=nan_every))
 
 
+def short_states(runs: int) -> Path:
+    """Trainer runs of one checkpoint and 60 points."""
+    return _written(f"short-{runs}", runs, partial(write_states, checkpoints=[10]))
+
+
 def tables(files: int, rows: int) -> Path:
     return _written(f"tables-{files}-{rows}", files, partial(_write_table, rows=rows))
 
 
-def write_states(folder: Path, run: int, checkpoints: Iterable[int] = CHECKPOINTS, nan_every: int = 0) -> None:
+def write_states(folder: Path, run: int, checkpoints: Sequence[int] = CHECKPOINTS, nan_every: int = 0) -> None:
     entries, ends = [], {}
     tokens = 0
     for count, (noise, entropy, norm, accuracy, batch) in enumerate(
-        np.random.default_rng(run).random((1200, 5)).tolist(), 1
+        np.random.default_rng(run).random((max(checkpoints), 5)).tolist(), 1
     ):
         step, tokens = 10 * count, tokens + 9000 + int(3000 * batch)
         loss = round(1 + 5 / count**0.5 + noise / 10, 4)

@@ -20,6 +20,7 @@ BENCHMARKS = {
     "pandas": loading.json_and_pandas,
     "csv": loading.csv_tables,
     "scale": loading.ten_times_the_runs,
+    "runs": loading.cost_of_a_run,
     "queries": querying.sixty_million_points,
     "upkeep": querying.many_small_loads,
 }

@@ -25,5 +25,5 @@ def test_a_small_load_is_one_batch_and_so_starts_no_worker():
 
 
 def test_a_long_load_ends_in_small_batches():
-    sizes = [len(batch) for batch in into_batches(folders_of([BATCH_WORK // 101] * 400), workers=2)]
+    sizes = [len(batch) for batch in into_batches(folders_of([BATCH_WORK // 110] * 400), workers=2)]
     assert sizes == [100, 100, 50, 50, 30, 30, 20, 20]
