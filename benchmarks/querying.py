@@ -35,7 +35,8 @@ def side_by_side(
 def sixty_million_points(scratch: Path) -> Iterator[Result]:
     ingest(logs.states(10_000), scratch / "lake")
     connection, plain = runlake.connect(scratch / "lake"), scratch / "plain.parquet"
-    connection.execute(f"copy (from metrics order by run, split, metric, step) to '{plain}' (compression zstd)")
+    # The order that suits this query best. Sorted by run, the file takes ten times as long.
+    connection.execute(f"copy (from metrics order by split, metric, run, step) to '{plain}' (compression zstd)")
     for work, queries in (
         ("Leaderboard, ms", [LEADERBOARD] * TIMINGS),
         ("One run's curve, ms", [CURVE.format(run=run * 601) for run in range(TIMINGS)]),

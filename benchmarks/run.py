@@ -2,7 +2,7 @@
 
     uv run benchmarks/run.py [NAME...]
 
-Exits with 1 if a target is missed. The logs take 12 GB in the temporary folder, and are kept for the next time.
+Exits with 1 if a target is missed. The logs take 13 GB in the temporary folder, and are kept for the next time.
 """
 
 import subprocess
