@@ -10,8 +10,8 @@ from runlake.pipelines.readers.log import Column, Log
 from runlake.pipelines.settings import FileSettings, Settings
 
 
-def file_of(digest=7, **settings):
-    file = File(Listed(f"/logs/{digest}.csv", "", 0, 0, ""), FileSettings("*", **settings))
+def file_of(digest=7, name=None, **settings):
+    file = File(Listed("/logs/" + (name or f"{digest}.csv"), "", 0, 0, ""), FileSettings("*", **settings))
     file.digest = digest
     return file
 

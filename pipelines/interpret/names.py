@@ -11,7 +11,8 @@ from runlake.pipelines.interpret.vocabulary import LOSSES, SCORES, SHORT_SPLITS,
 from runlake.pipelines.training import Name
 
 _SYNONYMS = {"acc": "accuracy", "lr": "learning_rate", "learningrate": "learning_rate", "gradient_norm": "grad_norm"}
-_WRITER_PREFIX = re.compile(r"^ray/tune/")
+# Ray's folder, Chainer's, and an object that only holds the numbers, as in `{"val_metrics": {"loss": 1}}`.
+_WRAPPER = re.compile(r"^ray/tune/|(^|(?<=/))main/|(^|(?<=[_.]))(metrics|logs|scalars)\.")
 _GLUED_SPLIT = re.compile(r"^(train|valid|val|test|eval)(?=(loss|acc|accuracy)$)|^(训练集?|验证集?|测试集?)(?=[^_集])")
 # Ultralytics keeps its validation scores under `metrics/`; COCO's evaluators write `bbox/AP` and `coco/bbox_mAP`.
 _SCORE_FOLDER = re.compile(r"^metrics/", re.IGNORECASE)
@@ -43,7 +44,7 @@ class Reading(NamedTuple):
 
 @lru_cache(maxsize=1 << 16)
 def read_key(key: str) -> Reading:
-    key = _WRITER_PREFIX.sub("", key.strip())
+    key = _WRAPPER.sub("", key.strip())
     key, scored = _SCORE_FOLDER.subn("", key)
     split, words = _take_split(key)
     metric = "_".join(words) or ("loss" if split else "unnamed")
@@ -92,6 +93,12 @@ def _name_keys(keys: tuple[tuple[str, str, str], ...], alias_items: tuple[tuple[
         Name(split, snake(summary_name(name)) or "unnamed" if split == "summary" else read_key(name).metric)
         for _, name, split in keys
     ]
+    bare = [snake(name) in SPLITS for _, name, _ in keys]
+    if any(name.metric == "loss" and not is_bare for name, is_bare in zip(folded, bare, strict=True)):
+        # Beside a plain loss, a column `val` may hold anything.
+        folded = [
+            name._replace(metric="value") if is_bare else name for name, is_bare in zip(folded, bare, strict=True)
+        ]
     aliased = [_alias(key, name, aliases) for (key, _, _), name in zip(keys, folded, strict=True)]
     wanted = [alias or name for alias, name in zip(aliased, folded, strict=True)]
     for plain, index in _stand_ins(wanted, aliased).items():

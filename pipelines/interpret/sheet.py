@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -76,6 +76,17 @@ class Sheet:
             name: array[rows] for name, array in vars(self).items() if isinstance(array, np.ndarray) and len(array)
         }
         return Sheet(series=[], **arrays)
+
+
+def divide(series: list[Series], labels: Ints, relabel: Callable[[Series, int], Series]) -> Iterator[Series]:
+    """Each series in one piece for each label that its entries have."""
+    pieces: dict[int, list[tuple[int, Ints, Ints]]] = {}
+    for item in series:
+        if id(item.rows) not in pieces:
+            pieces[id(item.rows)] = [(label, which, item.rows[which]) for label, which in positions(labels[item.rows])]
+        for label, which, rows in pieces[id(item.rows)]:
+            whole = len(rows) == len(item.rows)
+            yield relabel(item if whole else item._replace(rows=rows, values=item.values[which]), label)
 
 
 def positions(labels: Ints) -> Iterator[tuple[int, Ints]]:

@@ -1,34 +1,57 @@
-"""Gives every number its split: from its key, a phase column, or the other keys of its entry."""
+"""Gives every number its split: from its key, a phase column, its file's name, or the other keys of its entry."""
 
-from collections.abc import Callable, Iterator
+import re
 
 import numpy as np
 
+from runlake.pipelines import layout
 from runlake.pipelines.interpret.names import read_key
-from runlake.pipelines.interpret.sheet import Series, Sheet, marked, positions
+from runlake.pipelines.interpret.sheet import Series, Sheet, divide, marked
 from runlake.pipelines.interpret.texts import Labels
 from runlake.pipelines.interpret.vocabulary import PHASE_KEYS, SCORES, SPLITS, snake
-from runlake.pipelines.readers.log import Ints, Mask
+from runlake.pipelines.readers.log import Log, Mask
 
 # Of the splits that an entry's keys are in, the last listed is the entry's own.
 _PRECEDENCE = ("test", "eval", "train")
 _MOST_PHASES = 16
+_TRAINING_EVENT = re.compile(r"(train_|training_)?(step|iter|iteration|batch|update|log|progress|metrics)")
+_EVALUATION_EVENT = re.compile(r"(eval|evaluation|val|valid|validation|test)_(end|done|results?|metrics)")
+# Not `test` or `dev`, which people also call a trial of their training.
+_EVALUATION_FILE = re.compile(
+    r"(log_|metrics_)?(val|valid|validation|eval|evaluation)(_(logs?|metrics|loss|losses|history|results|stats))?"
+)
 
 
 def is_phase(key: str, labels: Labels) -> bool:
-    known = [snake(value) in SPLITS for value in labels.values[: _MOST_PHASES + 1]]
-    return len(known) <= _MOST_PHASES and (all(known) or (snake(key) in PHASE_KEYS and any(known)))
+    if len(labels.values) > _MOST_PHASES:
+        return False
+    if all(snake(value) in SPLITS for value in labels.values):
+        return True
+    if snake(key) in PHASE_KEYS:
+        return any(_phase(value) in _PRECEDENCE and snake(value).partition("_")[0] in SPLITS for value in labels.values)
+    return {"train", "eval"} <= set(map(_phase, labels.values))
 
 
-def assign_splits(sheet: Sheet, phases: Labels | None, summary: Mask | None) -> list[Series]:
+def _phase(label: str) -> str:
+    """The split that a label stands for, or else the label."""
+    name = snake(label)
+    if _TRAINING_EVENT.fullmatch(name):
+        return "train"
+    event = _EVALUATION_EVENT.fullmatch(name)
+    return SPLITS.get(event[1] if event else name, label)
+
+
+def assign_splits(sheet: Sheet, phases: Labels | None, summary: Mask | None, log: Log) -> list[Series]:
     series = sheet.series
     if summary is not None:
         series = list(
-            _divide(series, summary.astype(np.int64), lambda item, last: _in(item, "summary") if last else item)
+            divide(series, summary.astype(np.int64), lambda item, last: _in(item, "summary") if last else item)
         )
     series = [item if item.split else _in(item, read_key(item.name).split) for item in series]
     if phases is not None:
         series = _by_phase(series, phases)
+    elif _is_evaluation_file(log, series):
+        return [_in(item, "eval") for item in series]
     return _by_entry(_by_habit(series, len(sheet)), len(sheet))
 
 
@@ -36,19 +59,15 @@ def _in(series: Series, split: str | None) -> Series:
     return Series(series.key, series.name, split, series.rows, series.values)
 
 
-def _divide(series: list[Series], labels: Ints, relabel: Callable[[Series, int], Series]) -> Iterator[Series]:
-    """Each series in one piece for each label that its entries have."""
-    pieces: dict[int, list[tuple[int, Ints, Ints]]] = {}
-    for item in series:
-        if id(item.rows) not in pieces:
-            pieces[id(item.rows)] = [(label, which, item.rows[which]) for label, which in positions(labels[item.rows])]
-        for label, which, rows in pieces[id(item.rows)]:
-            whole = len(rows) == len(item.rows)
-            yield relabel(item if whole else item._replace(rows=rows, values=item.values[which]), label)
+def _is_evaluation_file(log: Log, series: list[Series]) -> bool:
+    """Whether the log is a `val.csv`, whose keys are as bare as those of the `train.csv` beside it."""
+    if log.snapshot is not None or log.place is not None or any(item.split for item in series):
+        return False
+    return _EVALUATION_FILE.fullmatch(snake(layout.stem(log.file.path))) is not None
 
 
 def _by_phase(series: list[Series], phases: Labels) -> list[Series]:
-    spelled = [SPLITS.get(snake(value), value) for value in phases.values]
+    spelled = list(map(_phase, phases.values))
     names = ["", *dict.fromkeys(spelled)]
     labels = np.array([*map(names.index, spelled), 0])[phases.codes]
 
@@ -60,7 +79,7 @@ def _by_phase(series: list[Series], phases: Labels) -> list[Series]:
         return item._replace(name=name, split=read_key(name).split or "train")
 
     free = [item for item in series if item.split is None]
-    return [*(item for item in series if item.split is not None), *_divide(free, labels, relabel)]
+    return [*(item for item in series if item.split is not None), *divide(free, labels, relabel)]
 
 
 def _by_habit(series: list[Series], entries: int) -> list[Series]:
@@ -94,5 +113,5 @@ def _by_entry(series: list[Series], entries: int) -> list[Series]:
         for label, split in enumerate(_PRECEDENCE):
             for rows in rows_of[split].values():
                 labels[rows] = label
-        placed += _divide(free, labels, lambda item, label: _in(item, _PRECEDENCE[label]))
+        placed += divide(free, labels, lambda item, label: _in(item, _PRECEDENCE[label]))
     return placed

@@ -3,11 +3,23 @@
 import numpy as np
 
 from runlake.pipelines.interpret.counters import Counting
-from runlake.pipelines.interpret.sheet import Sheet, Unit, at, latest, marked, rises, same, stretch_starts
+from runlake.pipelines.interpret.sheet import (
+    Series,
+    Sheet,
+    Unit,
+    at,
+    divide,
+    latest,
+    marked,
+    rises,
+    same,
+    stretch_starts,
+)
 from runlake.pipelines.readers.log import Floats, Ints, Log, Mask
 
 # Above this, float64 no longer holds every whole number.
 _LARGEST_STEP = 2**53
+_PLACED = "epoch rows placed at the preceding step"
 
 
 def count_steps(sheet: Sheet, counting: Counting, log: Log) -> tuple[Sheet | None, Unit]:
@@ -71,19 +83,46 @@ def _marked_steps_counted_on(sheet: Sheet, log: Log) -> Ints:
 def _logged_steps(sheet: Sheet, counter: Floats, counting: Counting, log: Log) -> Floats:
     if sheet.epoch is None:
         return counter
-    counter = _counted_on(sheet, counter, sheet.epoch)
+    counter = _counted_on(sheet, _without_evaluation_sizes(sheet, counter, sheet.epoch, log), sheet.epoch)
     if not (missing := np.isnan(counter)).any():
         return counter
     # Rows that close an epoch often have no step. Other rows that lack one are faulty.
     closing = missing & ~np.isnan(sheet.epoch)
-    for rows in sheet.row_sets() if counting == "step" else ():
-        if not missing[rows].all():
-            closing[rows] = False
+    if counting == "step":
+        stepless = [rows for rows in sheet.row_sets() if missing[rows].all()]
+        closing &= marked(np.concatenate(stepless), len(sheet)) if stepless else False
     if not closing.any():
         return counter
-    log.file.repaired("epoch rows placed at the preceding step")
+    log.file.repaired(_PLACED)
+    sheet.series = _with_epoch_means_apart(sheet.series, closing)
     before = latest(~missing)
     return np.where(closing, np.where(before < 0, 0, counter[before]), counter)
+
+
+def _without_evaluation_sizes(sheet: Sheet, counter: Floats, epoch: Floats, log: Log) -> Floats:
+    """An evaluation that logs the same count after each epoch gives its own size, or 0. It is at the step before."""
+    if rises(counter):
+        return counter
+    before = latest(marked(sheet.main_series().rows, len(sheet)))
+    for rows in {id(item.rows): item.rows for item in sheet.series if item.split != "train"}.values():
+        if (counter[rows] == counter[rows[0]]).all() and epoch[rows[0]] < epoch[rows[-1]]:
+            last = before[rows]
+            behind = (last >= 0) & (epoch[last] == epoch[rows]) & (counter[last] > counter[rows])
+            if behind.any():
+                log.file.repaired(_PLACED)
+                counter = counter.copy()
+                counter[rows[behind]] = counter[last[behind]]
+    return counter
+
+
+def _with_epoch_means_apart(series: list[Series], closing: Mask) -> list[Series]:
+    """A key of both kinds of row becomes two, so that an epoch's mean does not replace its last step's value."""
+    in_steps = {(item.key, item.split) for item in series if not closing[item.rows].all()}
+
+    def relabel(item: Series, closes: int) -> Series:
+        return item._replace(name=f"{item.name}_epoch") if closes and (item.key, item.split) in in_steps else item
+
+    return list(divide(series, closing.astype(np.int64), relabel))
 
 
 def _counted_on(sheet: Sheet, counter: Floats, epoch: Floats) -> Floats:

@@ -48,7 +48,7 @@ def _read_trainings(log: Log, format: str, settings: Settings) -> list[Training]
     phase = next((key for key, found in labels.items() if is_phase(key, found)), None)
     sheet = columns.sheet
     summary = summary_entries(sheet, log.snapshot is not None)
-    sheet.series = assign_splits(sheet, None if phase is None else labels.pop(phase), summary)
+    sheet.series = assign_splits(sheet, None if phase is None else labels.pop(phase), summary, log)
     if groups is None and log.snapshot is None:
         groups = take_group(sheet, labels)
 

@@ -74,7 +74,7 @@ SHORT_SPLITS = {"tr": "train", "va": "val", "vl": "val", "te": "test", "tst": "t
 NAME_KEYS = frozenset(("metric", "metric_name", "tag", "key", "variable", "measure", "name"))
 VALUE_KEYS = frozenset(("value", "metric_value"))
 """The two columns of a long table, which has a row for each metric and step."""
-PHASE_KEYS = frozenset(("phase", "split", "mode", "stage", "set", "subset"))
+PHASE_KEYS = frozenset(("phase", "split", "mode", "stage", "set", "subset", "event", "event_type", "type", "kind"))
 
 SCORES = frozenset(
     """acc accuracy acc1 acc5 top1 top5 f1 auc auroc precision recall mae mse rmse mape miou iou dice psnr ssim map

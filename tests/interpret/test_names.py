@@ -1,5 +1,5 @@
 import pytest
-from logs import log_of, only, points, table, trainings_of
+from logs import file_of, log_of, only, points, table, trainings_of
 
 from runlake.pipelines.interpret.vocabulary import is_axis, is_metric
 from runlake.pipelines.readers.file import MAX_METRICS, Unreadable
@@ -104,3 +104,48 @@ def test_vocabulary_tells_logs_from_data_sets():
     assert not any(map(is_axis, ["id", "batch", "steps_per_second", "epoch_loss", "eval_steps", "time"]))
     assert all(map(is_metric, ["Val Loss", "val_acc", "LearningRate", "train/grad_norm", "metrics/mAP50(B)"]))
     assert not any(map(is_metric, ["text", "label", "account", "glossary", "map_id"]))
+
+
+@pytest.mark.parametrize(
+    ("column", "training", "evaluation"),
+    [("event", "train", "eval"), ("type", "train_step", "validation"), ("tag", "step", "eval_end")],
+)
+def test_events_give_the_split_whatever_other_events_there_are(column, training, evaluation):
+    rows = [(training, 1, 3.0), (training, 2, 2.0), (evaluation, 2, 2.5), ("checkpoint", 2, None), ("done", 2, None)]
+    assert points(only(table(f"{column},step,loss", *rows)).curves) == {
+        "train/loss": [(1, 3), (2, 2)],
+        "eval/loss": [(2, 2.5)],
+    }
+
+
+def test_stages_that_only_begin_like_a_split_are_runs():
+    rows = [(stage, step, 1 / step) for stage in ("train_head", "train_all") for step in (1, 2, 3)]
+    assert [each.group for each in trainings_of(table("stage,step,loss", *rows))] == ["train_head", "train_all"]
+
+
+def test_columns_named_like_splits_are_no_losses_beside_a_plain_loss():
+    curves = only(table("epoch,loss,val,test", (1, 2.0, 0.7, 0.8))).curves
+    assert points(curves) == {"train/loss": [(1, 2)], "eval/value": [(1, 0.7)], "test/value": [(1, 0.8)]}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    ["metrics.loss,metrics.val_loss", "train_metrics.loss,val_metrics.loss", "main/loss,validation/main/loss"],
+)
+def test_a_wrapper_is_no_part_of_a_name(keys):
+    assert points(only(table(f"step,{keys}", (1, 2.0, 3.0))).curves) == {"train/loss": [(1, 2)], "eval/loss": [(1, 3)]}
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "splits"),
+    [
+        ("val.csv", "epoch,loss,acc", {"eval"}),
+        ("Validation-log.tsv", "epoch,loss,acc", {"eval"}),
+        ("val.csv", "epoch,loss,val_acc", {"train", "eval"}),
+        ("test.csv", "epoch,loss,acc", {"train"}),
+        ("interval.csv", "epoch,loss,acc", {"train"}),
+    ],
+)
+def test_a_file_named_for_validation_gives_bare_keys_their_split(name, header, splits):
+    curves = only(table(header, (1, 2.0, 0.5), file=file_of(name=name))).curves
+    assert {each.split for each in curves} == splits

@@ -233,3 +233,24 @@ def test_training_that_goes_on_after_its_summary_is_not_finished():
 )
 def test_the_summarys_keys_can_be_ordinary_metrics(entries):
     assert {name.split for name in only(log_of(entries)).curves} == {"train"}
+
+
+@pytest.mark.parametrize(("second_epoch", "own"), [((10, 20), 3), ((30, 40), 3), ((30, 40), 0)])
+def test_an_evaluation_that_logs_its_own_size_is_at_the_preceding_step(second_epoch, own):
+    rows = []
+    for epoch, counts in enumerate(((10, 20), second_epoch), 1):
+        rows += [*(("train", epoch, count, 1.0) for count in counts), ("val", epoch, own, 3.0 - epoch)]
+    curves = only(table("phase,epoch,iter,loss", *rows)).curves
+    assert curves["train", "loss"].step.tolist() == [10, 20, 30, 40]
+    assert points(curves)["eval/loss"] == [(20, 2), (40, 1)]
+
+
+def test_an_epochs_row_loads_beside_the_steps_that_share_a_key_with_it():
+    rows = [(1, 10, 4.0, None), (1, 20, 2.0, None), (1, None, 3.0, 2.5), (2, 30, 1.0, None), (2, None, 0.5, None)]
+    log = table("epoch,step,train_loss,val_loss", *rows)
+    assert points(only(log).curves) == {
+        "train/loss": [(10, 4), (20, 2), (30, 1)],
+        "train/loss_epoch": [(20, 3)],
+        "eval/loss": [(20, 2.5)],
+    }
+    assert [reject.reason for reject in log.file.rejects] == ["the step is missing"]
