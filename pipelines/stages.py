@@ -16,7 +16,7 @@ from runlake.pipelines.reconcile.draft import Draft
 from runlake.pipelines.reconcile.matching import match
 from runlake.pipelines.reconcile.moves import Departed
 from runlake.pipelines.reconcile.reading import has_only_grown, keep_steps, reading_of
-from runlake.pipelines.reconcile.surroundings import assign_sidecars, settle_checkpoints, with_sidecars
+from runlake.pipelines.reconcile.surroundings import assign_sidecars, settle_checkpoints, with_own_params, with_sidecars
 from runlake.pipelines.rows import Row, from_rows, microseconds, to_rows
 from runlake.pipelines.settings import Settings
 from runlake.pipelines.tabulate import Tables
@@ -149,6 +149,7 @@ def _reconcile(visit: _Visit, settings: Settings, departed: Departed) -> dict[Dr
     drafts = match(found.tracks, stored, reading, departed)
     sidecars = assign_sidecars(found.sidecars, drafts)
     runs = {draft: with_sidecars(draft.build(), sidecars[draft], settings) for draft in drafts}
+    runs = {draft: with_own_params(draft, run, sidecars[draft]) for draft, run in runs.items()}
     settle_checkpoints(runs, [*visit.unseen, *(each.path for each in visit.folder.listed)])
     return runs
 

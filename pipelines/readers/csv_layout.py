@@ -30,6 +30,7 @@ BARE_LIST = r'(\[[^"\[\]]*\])'
 _NUMBER = re.compile(NUMBER)
 _NO_ROW = re.compile(f"{COMMENT}|{RULE}|{BLANK}")
 _IN_MARKDOWN_TABLE = re.compile(f"^[ \t]*[{BARS}]|{RULE}")
+_SEPARATED_NUMBERS = re.compile(r"[-0-9]+([;\t] *[-0-9]+)+")
 _COUNTING = re.compile(r"\s*[-+]?[0-9][0-9/:., -]*")
 
 
@@ -103,6 +104,8 @@ def find_unheaded(lines: list[str], names: Sequence[str] = ()) -> Layout | None:
             continue
         for separator in _present(line, SEPARATORS):
             row = trimmed(next(split(lines[at : at + 1], separator), []))
+            if separator == "," and any(map(_SEPARATED_NUMBERS.fullmatch, row)):
+                continue  # Those commas are decimal marks.
             if (fits(row, names) and any(map(_is_value, row))) if names else _is_numeric(row):
                 rows = list(itertools.islice(_rows(lines[at:], separator), SAMPLE_ROWS))
                 if names or sum(map(_is_numeric, rows)) > len(rows) / 2:

@@ -35,6 +35,8 @@ class Facts(msgspec.Struct, omit_defaults=True):
     best_step: int | None = None
     started_at: float | None = None
     """Seconds since 1970, UTC."""
+    earlier_params: dict[str, Param] | None = None
+    """The run's params before a sidecar was rewritten, for as long as no log has been written since."""
 
     def updated(self, later: Facts) -> Facts:
         """These facts, overridden by all that `later` knows."""

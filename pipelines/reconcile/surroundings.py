@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from runlake.pipelines import layout
@@ -71,6 +72,24 @@ def with_sidecars(run: Training, sidecars: Sequence[Log], settings: Settings) ->
         for results in interpret(sidecar, "sidecar", settings) if sidecar.numbers else ():
             run = _with_results(run, results)
     return run
+
+
+def with_own_params(draft: Draft, run: Training, sidecars: Sequence[Log]) -> Training:
+    """`run`, less params that belong to the next training in its folder, which writes them before its first point.
+
+    Until that point comes they may also be a correction, so they count, and the earlier ones are kept in reserve.
+    """
+    if draft.stored is None:
+        return run
+    stored, digests = draft.stored.training, draft.stored.digests
+    later = [each.file for each in sidecars if each.params and each.file.listed.modified > draft.written]
+    earlier = stored.facts.earlier_params if later or draft.superseded else None
+    if earlier is None and any(digests.get(file.path, file.digest) != file.digest for file in later):
+        earlier = stored.params
+    has_ended = draft.superseded or not (draft.tracks or draft.joined)
+    if earlier is not None and has_ended:
+        run, earlier = replace(run, params=earlier), None if draft.superseded else earlier
+    return replace(run, facts=msgspec.structs.replace(run.facts, earlier_params=earlier))
 
 
 def _with_results(run: Training, results: Training) -> Training:

@@ -291,3 +291,33 @@ def test_a_folder_that_fills_up_with_logs_keeps_joined_ones_together(tmp_path):
     load(tmp_path, {f"{n}.csv": f"step,loss\n1,{n}\n" for n in range(40)})
     load(tmp_path, {"b.jsonl": other + '{"step": 3, "loss": 1.5}\n'})
     assert query(lake, "select run, points from runs where points > 1") == [("a", 3)]
+
+
+LEARNING_RATES = "select run, number from params where key = 'lr' order by run"
+
+
+@pytest.mark.parametrize("meanwhile", ["untouched", "emptied", "deleted"])
+def test_a_run_keeps_its_params_when_the_next_writes_its_own_before_it_logs(tmp_path, meanwhile):
+    load(tmp_path, {"a/config.json": '{"lr": 0.1}', "a/metrics.csv": "step,loss\n1,3\n2,2\n3,1\n"})
+    if meanwhile == "deleted":
+        (tmp_path / "logs/a/metrics.csv").unlink()
+    emptied = {"a/metrics.csv": "step,loss\n"} if meanwhile == "emptied" else {}
+    lake = load(tmp_path, {"a/config.json": '{"lr": 0.9, "warmup": 5}'} | emptied)
+    assert query(lake, LEARNING_RATES) == [("a", 0.9 if meanwhile == "untouched" else 0.1)]
+    load(tmp_path, {"a/metrics.csv": "step,loss\n1,9\n2,8\n"})
+    assert query(lake, LEARNING_RATES) == [("a", 0.9), ("a#1", 0.1)]
+    assert query(lake, "select run from params where key = 'warmup'") == [("a",)]
+
+
+def test_params_that_change_for_a_resume_stay_with_the_run(tmp_path):
+    load(tmp_path, {"a/config.json": '{"lr": 0.1}', "a/metrics.csv": "step,loss\n1,3\n2,2\n"})
+    load(tmp_path, {"a/config.json": '{"lr": 0.2}'})
+    load(tmp_path, {"a/metrics.csv": "step,loss\n1,3\n2,2\n3,1\n"})
+    lake = load(tmp_path, {"a/config.json": '{"lr": 0.9}', "a/metrics.csv": "step,loss\n1,9\n2,8\n"})
+    assert query(lake, LEARNING_RATES) == [("a", 0.9), ("a#1", 0.2)]
+
+
+def test_too_few_column_names_do_not_split_at_decimal_commas(tmp_path):
+    write(tmp_path / "lake/runlake.toml", '[[files]]\nglob = "*.csv"\ncolumns = ["step", "loss"]')
+    lake = load(tmp_path, {"a.csv": "1;1;2,5\n2;1;2,1\n3;1;1,9\n"})
+    assert query(lake, "select status, reason like '%columns%' from files") == [("quarantined", True)]
