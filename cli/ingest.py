@@ -79,7 +79,7 @@ def _progress_bar() -> Iterator[Callable[[int, int], None]]:
 def _print_changes(report: Report, warehouse: str | None) -> None:
     holds = f"{report.warehouse} holds {counted(report.total_runs, 'run')} and {counted(report.total_points, 'point')}."
     if not report.changed:
-        say(f"Nothing changed. {holds}" if report.total_runs else f"No training logs were found. {holds}")
+        say(f"Nothing changed. {holds}" if report.total_runs else f"No new training logs were found. {holds}")
         return
     if report.runs:
         names = ["run", "change", "status", "last_step", "points", "final_loss"]

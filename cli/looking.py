@@ -12,7 +12,7 @@ _SHOWN_BY_DEFAULT = 40
 
 
 def runs(
-    matching: Annotated[str, typer.Argument(metavar="[TEXT]", help="Only runs whose name holds this text.")] = "",
+    matching: Annotated[str, typer.Argument(metavar="TEXT", help="Only runs whose name holds this text.")] = "",
     sort: Annotated[
         str | None, typer.Option(metavar="METRIC", help="A metric, as `wer` or `eval/loss`, or a column of `runs`.")
     ] = None,
@@ -66,7 +66,7 @@ def show(
 
 
 def compare(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Names or ids of runs.")],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN", help="Names or ids of runs.")],
     warehouse: options.Warehouse = None,
     as_json: options.Json = False,
 ) -> None:
@@ -81,7 +81,7 @@ def compare(
 
 
 def report(
-    runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="Default: all but copies.")] = None,
+    runs: Annotated[list[str] | None, typer.Argument(metavar="RUN", help="Default: all but copies.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The page.")] = Path("report.html"),
     warehouse: options.Warehouse = None,
 ) -> None:

@@ -9,7 +9,7 @@ Warehouse = Annotated[
     typer.Option("--warehouse", "-w", metavar="DIR", help="The warehouse. Default: $RUNLAKE_WAREHOUSE, or `lake`."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, files or URLs with training logs.")]
+Paths = Annotated[list[str], typer.Argument(metavar="PATH", help="Folders, files or URLs with training logs.")]
 Exclude = Annotated[
     list[str] | None, typer.Option(metavar="GLOB", help="Leave out files and folders that match. Can be repeated.")
 ]

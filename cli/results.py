@@ -94,6 +94,8 @@ def write_parquet(result: DuckDBPyConnection, stream: BinaryIO) -> None:
         names, reader = _names(result), result.to_arrow_reader(1 << 17)
     assert reader is not None
     schema = pa.schema([field.with_name(name) for field, name in zip(reader.schema, names, strict=True)])
+    if intervals := [field.name for field in schema if "month_day_nano_interval" in str(field.type)]:
+        raise UsageError(f"{intervals[0]} is an interval, which cannot be written as Parquet. Select its `epoch(...)`.")
     # Statistics leave NaN out, and readers that trust them then miss it.
     described = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with pq.ParquetWriter(stream, schema, compression="zstd", write_statistics=described) as writer:

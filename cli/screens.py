@@ -35,13 +35,15 @@ def sparkline(values: Sequence[float]) -> str:
 
 def print_leaderboard(board: Sequence[Record], curves: Mapping[str, Sequence[float]]) -> None:
     console, sorted_by = Console(), board[0]["sorted_by"]
-    table = _table(run="fold", status="left", last_step="right")
-    table.add_column(Text(_clipped(cell(sorted_by), 16)), justify="right", max_width=20, overflow="fold")
+    table, shown = _table(run="fold", status="left", last_step="right"), ["run", "status", "last_step"]
+    if sorted_by not in shown:
+        table.add_column(Text(_clipped(cell(sorted_by), 16)), justify="right", max_width=20, overflow="fold")
+        shown.append("value")
     table.add_column("curve" if "/" in sorted_by else "train/loss", no_wrap=True)
     table.add_column("findings", justify="right", no_wrap=True)
     for run in board:
         table.add_row(
-            *(_text(run[name]) for name in ("run", "status", "last_step", "value")),
+            *(_text(run[name]) for name in shown),
             Text(sparkline(curves.get(run["run_id"], ())), "cyan"),
             _text(run["findings"] or None, "yellow"),
         )

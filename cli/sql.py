@@ -20,7 +20,7 @@ class Format(StrEnum):
 
 
 def sql(
-    query: Annotated[str | None, typer.Argument(metavar="[QUERY]", help="A query in DuckDB's SQL.")] = None,
+    query: Annotated[str | None, typer.Argument(metavar="QUERY", help="A query in DuckDB's SQL.")] = None,
     file: Annotated[
         Path | None, typer.Option("--file", "-f", metavar="FILE", help="Read the query from a file, or - for stdin.")
     ] = None,
@@ -39,6 +39,8 @@ def sql(
 
     text = _query_text(query, file)
     extension = output.suffix.lower().lstrip(".") if output else ""
+    if format is None and extension not in (*Format, "", "txt"):
+        raise UsageError(f"{output}: runlake writes .csv, .json, .parquet and .txt. Use one of those, or --format.")
     format = format or (Format(extension) if extension in Format.__members__ else Format.table)
     if format is Format.parquet and output is None and sys.stdout.isatty():
         raise UsageError("Parquet is binary. Give -o FILE, or send the output to a pipe.")

@@ -9,7 +9,7 @@ from runlake.cli.terminal import say, warn
 
 
 def forget(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Names or ids of runs.")],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN", help="Names or ids of runs.")],
     warehouse: options.Warehouse = None,
 ) -> None:
     """Remove runs. They stay out until their files change."""

@@ -1,5 +1,6 @@
 """The optional `runlake.toml` in a warehouse."""
 
+import re
 import tomllib
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -28,10 +29,24 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     prefect: bool = False
     lock_timeout_s: NotNegative = 600
     grace_hours: NotNegative = 24
-    path_pattern: Annotated[str, msgspec.Meta(pattern=r"^([^{}]|\{[^{}/]+\})+$")] | None = None
+    path_pattern: Text | None = None
     aliases: dict[str, Text] = {}
     goals: dict[str, Literal["min", "max", "none"]] = {}
     files: tuple[FileSettings, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.path_pattern and not re.fullmatch(r"([^{}]|\{[^{}/]+\})+", self.path_pattern):
+            raise ValueError("`path_pattern` must have a name in each pair of braces, as in {team}/*")
+        for key in self.goals:
+            if "/" in key and key.partition("/")[0] not in ("train", "eval", "test", "summary"):
+                raise ValueError(f"`goals.{key}` must be a `metric`, or begin with train/, eval/, test/ or summary/")
+        if "path_pattern" in self.aliases:
+            raise ValueError("`path_pattern` must stand above `[aliases]`")
+        for index, block in enumerate(self.files):
+            try:
+                glob_matcher((block.glob,))
+            except UsageError:
+                raise ValueError(f"`files[{index}].glob` is not a valid glob") from None
 
     def for_file(self, path: str) -> FileSettings:
         """What the blocks that match `path` say together. A later block wins."""
@@ -53,7 +68,10 @@ def glob_matcher(globs: Sequence[str]) -> Callable[[str], bool]:
     import pathspec
 
     patterns = [glob if glob.startswith("/") else "**/" + glob.removeprefix("./") for glob in globs]
-    return pathspec.GitIgnoreSpec.from_lines(patterns).match_file
+    try:
+        return pathspec.GitIgnoreSpec.from_lines(patterns).match_file
+    except (ValueError, re.error):
+        raise UsageError(f"A glob is not valid: {', '.join(globs)}. Look at its brackets and backslashes.") from None
 
 
 def read_settings(warehouse: Path) -> Settings:

@@ -60,3 +60,11 @@ def test_a_reader_that_stops_early_is_no_error(examples):
         assert process.stdout.readline().strip() == b"range"
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize(
+    ("sql", "name", "advice"), [("select 1", "out.xlsx", "--format"), ("select interval 1 day", "out.parquet", "epoch")]
+)
+def test_what_cannot_be_written_is_refused_with_advice(command, examples, tmp_path, sql, name, advice):
+    done = command("sql", sql, "-w", examples, "-o", tmp_path / name)
+    assert (done.code, advice in done.err, list(tmp_path.iterdir())) == (2, True, [])
