@@ -9,10 +9,10 @@ from itertools import islice
 
 import numpy as np
 
-from runlake.pipelines.readers import consolekeras, consolelines, consoleloop, consoletrainer, text
+from runlake.pipelines.readers import consolekeras, consolelines, consoleloop, consoletrainer, consoleunread, text
 from runlake.pipelines.readers.consolelines import Dialect, Scanner
 from runlake.pipelines.readers.file import HEAD_BYTES, File, NotALog
-from runlake.pipelines.readers.log import Log
+from runlake.pipelines.readers.log import Ints, Log
 from runlake.pipelines.readers.records import Records
 
 DIALECTS = (consoletrainer.TRAINER, consolekeras.KERAS, *consolelines.DIALECTS)
@@ -35,13 +35,16 @@ def read(file: File) -> Iterator[Log]:
     if (kind := _scanner(file)) is None:
         raise NotALog("it has no line of a known trainer")
     scanner, records = kind(), Records(file)
-    entries = scanner.entries(_blocks(file, kind))
+    reports: list[Ints] = []
+    entries = scanner.entries(_blocks(file, reports))
     while batch := list(islice(entries, _BATCH_ENTRIES)):
         records.add([entry for _, entry in batch], np.array([line for line, _ in batch]))
     log = records.log()
-    if not log.numbers:
+    if not log.numbers or log.lines is None:
         raise NotALog("it has no complete line of a known trainer")
     scanner.finish(log)
+    reported = np.concatenate(reports)
+    consoleunread.reject(file, reported[~np.isin(reported, log.lines)], _blocks(file))
     yield log
 
 
@@ -81,14 +84,11 @@ def _plain(block: bytes) -> bytes:
     return block.replace(b"\b", b"")
 
 
-def _blocks(file: File, kind: Callable[[], Scanner]) -> Iterator[tuple[int, bytes]]:
-    """Blocks without terminal codes, each with the number of its first line. Other trainers' lines are noted."""
+def _blocks(file: File, reports: list[Ints] | None = None) -> Iterator[tuple[int, bytes]]:
+    """Blocks without terminal codes, each with the number of its first line. `reports` gains those with a metric."""
     line = 1
     for block in map(_plain, text.blocks(file)):
-        for dialect in DIALECTS:
-            if dialect.scanner is not kind and (marks := list(_marks(dialect, block))):
-                first = line + block.count(b"\n", 0, marks[0].start())
-                raw = marks[0].group().decode(errors="replace")
-                file.reject("a line of another trainer", line=first, raw=raw, count=len(marks), fault=False)
+        if reports is not None:
+            reports.append(consoleunread.reporting_lines(line, block))
         yield line, block
         line += block.count(b"\n")

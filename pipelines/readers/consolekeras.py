@@ -8,7 +8,7 @@ from runlake.pipelines.readers.log import Log
 _TIMES = r"(?P<seconds>\d+)s(?: (?:- )?\d+\w?s/\w+)?"
 _KEY = r"[^\s:]+(?: [^\s:-][^\s:]*){0,4}"
 _LINE = pattern(
-    r"Epoch (?P<epoch>\d+)/\d+ *$"
+    r"Epoch (?P<epoch>\d+)/(?P<planned>\d+) *$"
     rf"|(?:(?<!\d)(?P<done>\d+)/(?P<total>\d+) (?:\[[=>.]+\] - |(?:━)+ |- )|^){_TIMES}(?P<pairs> - {_KEY}: <n>.*)"
 )
 _PAIR = pattern(rf" - ({_KEY}): (<n>)(?![\w.])")
@@ -16,7 +16,7 @@ _PAIR = pattern(rf" - ({_KEY}): (<n>)(?![\w.])")
 
 class _Epochs:
     def entries(self, blocks: Blocks) -> Entries:
-        epoch = None
+        epoch = planned = None
         held: tuple[int, dict[str, Any]] | None = None
         longer: tuple[int, dict[str, Any]] | None = None
         batches, provisional = 0, False
@@ -29,7 +29,7 @@ class _Epochs:
                 if held:
                     yield held
                 usual_batches = batches if epoch is not None and float(match["epoch"]) > epoch else 0
-                epoch, held, longer = float(match["epoch"]), None, None
+                epoch, planned, held, longer = float(match["epoch"]), float(match["planned"]), None, None
             # Without its carriage return, a bar's count runs on from the last number of the bar before.
             elif epoch is not None and (match["done"] or b"").endswith(match["total"] or b""):
                 pairs = {key.decode(errors="replace"): float(value) for key, value in _PAIR.findall(match["pairs"])}
@@ -38,11 +38,11 @@ class _Epochs:
                 # Any other second line is from `evaluate`, which prints in the same way.
                 total = int((match["total"] or b"0")[:18])
                 if held is None or validated or (provisional if total == batches else total == usual_batches):
-                    held, longer = (line, pairs | {"epoch": epoch}), None
+                    held, longer = (line, pairs | {"epoch": epoch, "max_epochs": planned}), None
                     batches = total
                     provisional = match["seconds"] == b"0" and not validated and "━".encode() in match.group()
                 elif total > batches and not any(key.startswith("val_") for key in held[1]):
-                    longer, longer_batches = (line, pairs | {"epoch": epoch}), total
+                    longer, longer_batches = (line, pairs | {"epoch": epoch, "max_epochs": planned}), total
         if held:
             yield held
 

@@ -1,16 +1,17 @@
-"""The lines of a hand-written training loop, such as `Epoch 3/10 | Train Loss: 0.5 | Val Acc: 0.9`.
-
-No writer fixes their form, so a line counts only if all of it after a logging prefix is names and numbers.
-"""
+"""The lines of a hand-written training loop, such as `Epoch 3/10 | Train Loss: 0.5`, each put at its step."""
 
 import re
 from collections import defaultdict
+from functools import lru_cache
 from itertools import islice, pairwise
 
 import numpy as np
 
-from runlake.pipelines.interpret.vocabulary import SPLITS, is_axis, is_metric, role, snake
-from runlake.pipelines.readers.consolelines import NUMBER, Blocks, Entries
+from runlake.pipelines.interpret.vocabulary import is_axis, role, snake
+from runlake.pipelines.readers import consolefields
+from runlake.pipelines.readers.consolefields import PROGRESS, Entry, Fields, is_held_out, is_score, is_setting, split_of
+from runlake.pipelines.readers.consolelines import Blocks, Entries
+from runlake.pipelines.readers.consoleunread import METRIC_WORD, lines_matching
 from runlake.pipelines.readers.file import Unreadable
 from runlake.pipelines.readers.log import Log
 
@@ -19,70 +20,146 @@ _SAMPLE_ENTRIES = 200
 _LONGEST_LINE = 2000
 _OUTER_COUNTERS = ("epoch", "group", "cycle")
 
-_GAP = r"[\s,;:|\[\]()>=*#\u2013\u2014]|-(?![\d.])"
-_SPLIT = "train(?:ing)?|val(?:id(?:ation|ate)?)?|eval(?:uation)?|dev|test(?:ing)?"
-_COUNTER = r"epoch|(?:global[ _])?step|iter(?:ation|s)?|batch|fold|seed|trial|client|round"
-# What comes before is a time, a level or a logger's name. After any other word, a counter is part of a sentence.
-_START = re.compile(
-    rf"(?:^|[\]|>:\-]|[:.,]\d\d+|INFO|DEBUG)[\s\[(*#=]*+(?:(?P<split>{_SPLIT})\b[\s:|\[\]-]*+)?"
-    rf"(?=(?:{_COUNTER})[\s:=#\[]*+\d|(?(split)loss\b|(?:{_SPLIT})_loss\b))",
-    re.IGNORECASE,
+_BEST_RESTORED = re.compile(r"(?i)(?:load|restor)[a-z ]{0,30}best")
+_WORTH_PARSING = (
+    rf"(?i)loss|epoch|(?:^|[^a-z])(?:{METRIC_WORD}|grad.norm|error)(?:[^a-z].{{0,9}})?(?:\d|nan)"
+    rf"|(?:step|iter[a-z]*)[ :=#\[]*\d|{_BEST_RESTORED.pattern}"
 )
-_HELD_OUT = re.compile(r"(?<![\w/.])(?:val(?=id|\b)|eval|test)[a-z]*+(?![\w/]|\.\w)", re.IGNORECASE)
-_ASIDE = re.compile(r"best|sav|resum|load|restor|stop|final|check|warn|error|loss|['\"{]", re.IGNORECASE)
-_ITEM = re.compile(
-    rf"(?:{_GAP})*+(?:"
-    rf"(?P<counter>{_COUNTER})[\s:=#\[]*+(?P<count>\d{{1,15}}+)(?![.\w]|,\d)(?: ?/ ?\d++)?"
-    r"|(?:(?:[a-z_]++ ?){1,2}[:=]? *+)?\d++:\d\d(?::\d\d)?(?:\.\d++)?|\d[\d.]*+ ?m?s\b"
-    rf"|(?P<split>{_SPLIT})(?: *+[:|\]>-])++(?! *+[-\d.]| *+nan)"
-    rf"|(?P<key>[a-z][\w/@.-]*+(?: [a-z][\w/@.-]*+){{0,2}}?)(?: *+[:=] *+| ++)(?P<value>(?>{NUMBER}))"
-    r"(?: ?(?:%|(?:ms|s|sec|min|[MG]i?B)\b))?(?![\w/]|[.,:]\d)"
-    r")",
-    re.IGNORECASE,
-)
-_END = re.compile(rf"(?:{_GAP}|[^\w\s])*+")
-_SETTING = re.compile(r"(^|_)(lr|learning_rate|norm)($|_)")
-
-Entry = dict[str, float]
 
 
 class Loop:
+    """A line without a counter waits for the next that has one: only then is it known whether it stands alone."""
+
     def __init__(self) -> None:
-        self._unread = 0
-        self._first_unread = (0, "")
+        self._outer: Entry = {}
+        """The epoch with its fold and plan, which hold until the next epoch."""
+        self._place: Entry = {}
+        """Where a line without a counter belongs. Empty if that is not known."""
+        self._taken: Entry = {}
+        """The numbers that this place has already."""
+        self._heading: Entry = {}
+        """The other numbers of a heading, such as its time. They join the first line below it."""
+        self._first: float | None = None
+        self._latest = 0.0
+        """The first and latest epoch, or step if there are no epochs."""
+        self._advances = 0
+        """How many headings and training losses there have been."""
+        self._stepped: set[str] = set()
+        self._waiting: dict[tuple[str, ...], tuple[int, Entry]] = {}
+        self._early: dict[tuple[str, ...], int] = {}
+        """Kinds of line that came before any counter, with the advances at their latest."""
+        self._single: set[tuple[str, ...]] = set()
+        self._repeated: set[tuple[str, ...]] = set()
 
     def entries(self, blocks: Blocks) -> Entries:
-        epoch: Entry = {}
-        stepped: set[str] = set()
         for first, block in blocks:
-            for line, printed in enumerate(block.split(b"\n"), first):
-                lower = printed.lower()
-                if len(printed) > _LONGEST_LINE or not (b"loss" in lower or b"epoch" in lower):
-                    continue
-                written = printed.decode(errors="replace")
-                if (entry := _entry(written)) is None:
-                    if b"loss" in lower:
-                        self._first_unread = self._first_unread if self._unread else (line, written)
-                        self._unread += 1
-                    continue
-                if "epoch" in entry:
-                    epoch = {key: value for key, value in entry.items() if role(key).kind in _OUTER_COUNTERS}
-                measured = [key for key in entry if not role(key).kind]
-                if not any(map(is_metric, measured)) or not (epoch or any(map(is_axis, entry))):
-                    continue
-                if any(role(key).kind in ("step", "batch") for key in entry):
-                    stepped.update(measured)
-                else:
-                    # The mean of an epoch is not one more batch.
-                    entry = {f"{key}_epoch" if key in stepped else key: value for key, value in entry.items()}
-                yield line, epoch | entry
+            indexes, lines = lines_matching(block, _WORTH_PARSING)
+            for line, printed in zip((first + indexes).tolist(), lines.take(indexes).to_pylist(), strict=True):
+                written = printed.decode(errors="replace").rstrip()
+                fields = consolefields.parse(written) if len(printed) <= _LONGEST_LINE else None
+                if fields and fields.clear and fields.counters:
+                    yield from self._counted(line, fields)
+                elif fields and fields.clear:
+                    self._wait(line, fields.numbers)
+                elif self._has_moved(fields.counters) if fields else _BEST_RESTORED.search(written):
+                    yield from self._settle()
+                    self._place = {}
+        yield from self._settle()
 
     def finish(self, log: Log) -> None:
         _refuse_second_passes(log)
-        if self._unread:
-            line, raw = self._first_unread
-            reason = "a line with a loss is not only names and numbers"
-            log.file.reject(reason, line=line, raw=raw, count=self._unread, fault=False)
+
+    def _has_moved(self, counters: Entry) -> bool:
+        """Whether a line that cannot be read shows that training has gone on."""
+        return any(is_axis(key) and self._place.get(key, value) != value for key, value in counters.items())
+
+    def _counted(self, line: int, fields: Fields) -> Entries:
+        counters, numbers = fields.counters, fields.numbers
+        trains, measures = any(map(_is_training_loss, numbers)), any(map(_is_measure, numbers))
+        axis = "epoch" if "epoch" in counters else next(filter(_is_axis, counters), None)
+        if axis == "epoch" or (axis and not self._outer):
+            # A closing `Epoch 3 | loss 0.1 (best)` looks back, and is no resume.
+            if fields.remarked and self._first is not None and self._first < counters[axis] < self._latest:
+                return
+            self._latest = counters[axis]
+            self._first = self._latest if self._first is None else self._first
+        elif not (self._outer and (measures or any(map(_is_inner, counters)))):
+            return
+        if axis == "epoch":
+            self._outer = {key: value for key, value in counters.items() if role(key).kind in _OUTER_COUNTERS}
+        # A total beside a larger cycle, such as that of `Epoch 1, Step 5/40`, is not the run's plan.
+        if axis in fields.totals and "round" not in counters:
+            if axis == "epoch":
+                self._outer["max_epochs"] = fields.totals[axis]
+            elif not self._outer:
+                counters = counters | {"max_steps": fields.totals[axis]}
+        place, inner = self._outer | counters, any(map(_is_inner, counters))
+        if self._waiting:
+            yield from self._settle(place if not trains and (fields.ends or any(map(is_held_out, numbers))) else None)
+        self._advances += trains or not measures
+        # Below an epoch's batches a line is the epoch's, and later stages put it at the last batch.
+        self._place = self._outer if measures and self._outer else place
+        self._taken, self._heading = {}, {} if measures else numbers
+        if measures:
+            if inner:
+                self._stepped.update(numbers)
+            self._taken = numbers if inner else self._apart_from_batches(numbers)
+            yield line, place | self._taken
+
+    def _wait(self, line: int, numbers: Entry) -> None:
+        # Scores that name no split may be the validation's, below a heading that says so in words.
+        scores = list(filter(is_score, numbers))
+        if not any(map(split_of, scores) if scores else map(is_setting, numbers)):
+            return
+        kind = tuple(numbers)
+        if self._first is None:
+            self._early[kind] = self._advances
+        if kind not in self._waiting:
+            self._waiting[kind] = line, numbers
+        elif kind not in self._single and self._waiting[kind][1] != numbers:
+            # Several below one counter are batches, classes or models, and none of them is the step's value.
+            self._repeated.add(kind)
+
+    def _settle(self, closing: Entry | None = None) -> Entries:
+        """The waiting lines whose step is sure. `closing` is the place of a next line that ends an epoch."""
+        waiting, self._waiting = self._waiting, {}
+        # A learning rate alone below a counter may be configuration.
+        measured = self._taken or any(is_score(key) for kind in waiting for key in kind)
+        leads = False
+        for kind, (line, numbers) in waiting.items():
+            place, trains = self._place, any(map(_is_training_loss, kind))
+            if kind in self._early:
+                # It belongs to the next counter, or the first was a baseline. Only training in between tells.
+                leads |= trains
+                apart, self._early[kind] = self._advances - self._early[kind], self._advances
+                place = (closing or {}) if leads else place if apart > 1 and any(map(is_held_out, kind)) else {}
+            else:
+                self._advances += trains
+            numbers = self._apart_from_batches(numbers) if self._outer else numbers
+            if place and measured and kind not in self._repeated and (leads or self._taken.keys().isdisjoint(numbers)):
+                self._single.add(kind)
+                yield line, place | (numbers if leads else self._heading | numbers)
+                self._taken, self._heading = self._taken | numbers, {}
+
+    def _apart_from_batches(self, numbers: Entry) -> Entry:
+        """The mean of an epoch is not one more batch."""
+        return {f"{key}_epoch" if key in self._stepped else key: value for key, value in numbers.items()}
+
+
+_is_axis = lru_cache(maxsize=1 << 12)(is_axis)
+
+
+def _is_inner(key: str) -> bool:
+    return key == PROGRESS or role(key).kind in ("step", "batch")
+
+
+def _is_measure(key: str) -> bool:
+    return is_score(key) or is_setting(key)
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_training_loss(key: str) -> bool:
+    return "loss" in key.lower() and not is_held_out(key)
 
 
 def _refuse_second_passes(log: Log) -> None:
@@ -123,33 +200,4 @@ def _is_plain_loss(key: str, entry: Entry) -> bool:
 
 
 def _place(entry: Entry) -> tuple[float, ...]:
-    return tuple(value for key, value in entry.items() if role(key).kind in ("step", "batch", *_OUTER_COUNTERS))
-
-
-def _entry(line: str) -> Entry | None:
-    """The counters and numbers of a line. Empty for chatter, and None if it begins like an entry but is unclear."""
-    if not (start := _START.search(line)) or _ASIDE.search(line, 0, start.start() + 1):
-        return {}
-    entry: Entry = {}
-    position, heading, carried = start.end(), start["split"], None
-    if not heading and (held_out := _HELD_OUT.search(line, 0, start.end())):
-        heading = "test" if held_out[0].lower().startswith("test") else "val"
-    while item := _ITEM.match(line, position):
-        position = item.end()
-        carried = None if "|" in item[0] else carried
-        heading = item["split"] or heading
-        if key := item["key"]:
-            name = snake(key)
-            if own := next((word for word in name.split("_") if word in SPLITS), None):
-                carried = own
-            # In `Val Loss: 0.5 Acc: 0.9` the accuracy is the validation's too.
-            elif is_metric(key) and not _SETTING.search(name) and (split := (name != "loss" and carried) or heading):
-                key = f"{split} {key}"
-        elif item["counter"]:
-            key = item["counter"].lower()
-        else:
-            continue
-        if key in entry:
-            return None
-        entry[key] = float(item["value"] or item["count"])
-    return entry if _END.fullmatch(line, position) else None
+    return tuple(value for key, value in entry.items() if _is_inner(key) or role(key).kind in _OUTER_COUNTERS)

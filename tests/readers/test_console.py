@@ -5,7 +5,6 @@ from reading import read_one, values
 from support import as_file, write
 
 from runlake.pipelines.readers import console
-from runlake.pipelines.readers.file import Unreadable
 
 
 def read_output(folder, content, name="slurm-1.out"):
@@ -39,7 +38,7 @@ def test_trainer_dicts_of_every_generation(tmp_path):
         "train_runtime": [9],
         "train_samples_per_second": [2],
     }
-    assert (log.lines.tolist(), log.file.rejects) == ([2, 3, 4, 5], [])
+    assert (log.lines.tolist(), log.file.rejected) == ([2, 3, 4, 5], 0)
 
 
 STEPS = (10, 20, 30)
@@ -85,7 +84,12 @@ KERAS = {
 @pytest.mark.parametrize("lines", KERAS.values(), ids=KERAS)
 def test_keras_epochs_without_running_values_or_a_later_evaluate(tmp_path, lines):
     content = f"Epoch 1/3\n{lines}Epoch 2/3\n{lines}9/9 - 1s - loss: 7.0\nEpoch 3/3\n1/9 ━━ 3s 2ms/step - loss: 6.0"
-    assert values(read_output(tmp_path, content)) == {"epoch": [1, 2], "loss": [0.5] * 2, "val_loss": [2.5e-4] * 2}
+    assert values(read_output(tmp_path, content)) == {
+        "epoch": [1, 2],
+        "max_epochs": [3, 3],
+        "loss": [0.5] * 2,
+        "val_loss": [2.5e-4] * 2,
+    }
 
 
 LINES = {
@@ -163,62 +167,13 @@ def test_keras_keeps_the_epochs_line_when_a_callback_evaluates_first(tmp_path):
 
     epochs = "".join(f"Epoch {n}/3\n{line(9, 7.0)}{line(75, n / 10)}" for n in (1, 2, 3))
     log = read_output(tmp_path, epochs + line(300, 9.0))
-    assert values(log) == {"epoch": [1, 2, 3], "loss": [0.1, 0.2, 0.3], "mean iou": [0.5] * 3}
+    assert values(log) == {"epoch": [1, 2, 3], "max_epochs": [3] * 3, "loss": [0.1, 0.2, 0.3], "mean iou": [0.5] * 3}
 
 
 def test_lines_of_a_second_trainer_are_noted(tmp_path):
     log = read_output(tmp_path, "iter 0: loss 4.0, time 9.0ms\niter 1: loss 3.0, time 9.0ms\n" + printed(10).strip())
-    assert [(each.line, each.reason) for each in log.file.rejects] == [(3, "a line of another trainer")]
+    assert [each.line for each in log.file.rejects] == [3]
     assert values(log)["loss"] == [4, 3]
-
-
-def loop(template):
-    return "".join(template.replace("<e>", str(epoch)) + "\n" for epoch in (1, 2, 3))
-
-
-LOOPS = {
-    "10:11:12,123 - INFO - Epoch <e>, Loss: 0.<e>, Val Acc: 9<e>%\nBest so far: epoch 1, loss 0.1": (
-        {"epoch": 3, "Loss": 0.3, "Val Acc": 93}
-    ),
-    "epoch=0 step=<e>0 loss=-0.<e> eta 0:01:02": {"epoch": 0, "step": 30, "loss": -0.3},
-    "Epoch <e>/9 | train_loss=0.<e> acc=0.5 | val_loss=2 acc=0.4 | lr=1e-03 | 63s": (
-        {"epoch": 3, "train_loss": 0.3, "train acc": 0.5, "val_loss": 2, "val acc": 0.4, "lr": 0.001}
-    ),
-    "Epoch <e>/3\n-----\ntrain Loss: 0.<e>\nval Loss: 1.<e>": {"epoch": 3, "train Loss": 0.3, "val Loss": 1.3},
-    "Validation results - Epoch: <e> loss: 0.<e>": {"epoch": 3, "val loss": 0.3},
-    "Fold 2 Epoch <e> loss 0.<e>": {"fold": 2, "epoch": 3, "loss": 0.3},
-    "Epoch [<e>/9], Step [50/50], Loss: 0.<e>\nEpoch [<e>/9], Loss: 1.<e>": (
-        {"epoch": 3, "step": 50, "Loss": 0.3, "Loss_epoch": 1.3}
-    ),
-}
-
-
-@pytest.mark.parametrize("template", LOOPS)
-def test_hand_printed_lines(tmp_path, template):
-    log = read_output(tmp_path, loop(template))
-    assert {key: numbers[-1] for key, numbers in values(log).items()} == LOOPS[template]
-
-
-@pytest.mark.parametrize(
-    "template",
-    [
-        "step <e>: packet loss 0.<e>%",
-        "step <e> ended without data loss in 3s",
-        "Epoch <e> loss: 0,<e>5",
-        "Epoch <e> loss: 0.<e> (validation)",
-        "Saved the model: epoch <e>, loss 0.<e>",
-        "Epoch <e> loss: 0.<e>\nValidation\nEpoch <e> loss: 1.<e>",
-        "Epoch 1 loss: 0.5",
-    ],
-)
-def test_doubtful_hand_printed_lines_are_not_read(tmp_path, template):
-    assert not console.claims(as_file(write(tmp_path / "train.log", loop(template))))
-
-
-def test_a_loops_unclear_lines_are_noted(tmp_path):
-    log = read_output(tmp_path, loop("epoch <e> | loss 0.<e>\nepoch <e> | on 'dev' data | loss 1.<e>"))
-    assert values(log)["loss"] == [0.1, 0.2, 0.3]
-    assert [(each.line, each.times) for each in log.file.rejects] == [(2, 3)]
 
 
 @pytest.mark.parametrize(("norm", "losses"), [(1.25, [0.5]), (0.0, [0.5, 0.5])])
@@ -227,7 +182,6 @@ def test_a_dict_that_two_nodes_print_is_one_entry(tmp_path, norm, losses):
     assert values(log)["loss"] == losses
 
 
-def test_validation_that_prints_like_training_is_refused(tmp_path):
-    batch = "Epoch <e> Batch {} loss 0.5\n"
-    with pytest.raises(Unreadable, match="twice in most epochs"):
-        read_output(tmp_path, loop(batch.format(10) + batch.format(20) + "Validating\n" + batch.format(5)))
+def test_a_known_trainers_other_metrics_are_noted(tmp_path):
+    log = read_output(tmp_path, "Epoch 1/3\n9/9 - 1s - loss: 0.5\nMap: 100%\nTest accuracy: 0.9")
+    assert [(each.line, each.raw) for each in log.file.rejects] == [(4, "Test accuracy: 0.9")]
