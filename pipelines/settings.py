@@ -10,6 +10,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from runlake.errors import UsageError
+from runlake.pipelines.interpret.vocabulary import snake
+from runlake.schemas.stored import SPLITS
 
 NotNegative = Annotated[float, msgspec.Meta(ge=0)]
 Text = Annotated[str, msgspec.Meta(min_length=1)]
@@ -38,7 +40,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if self.path_pattern and not re.fullmatch(r"([^{}]|\{[^{}/]+\})+", self.path_pattern):
             raise ValueError("`path_pattern` must have a name in each pair of braces, as in {team}/*")
         for key in self.goals:
-            if "/" in key and key.partition("/")[0] not in ("train", "eval", "test", "summary"):
+            if "/" in key and key.partition("/")[0] not in SPLITS:
                 raise ValueError(f"`goals.{key}` must be a `metric`, or begin with train/, eval/, test/ or summary/")
         if "path_pattern" in self.aliases:
             raise ValueError("`path_pattern` must stand above `[aliases]`")
@@ -85,7 +87,9 @@ def read_settings(warehouse: Path) -> Settings:
                     msgspec.convert({section: {key: value}}, Settings)
                 except msgspec.ValidationError as error:
                     raise ValueError(str(error).replace("[...]", f".{key}")) from None
-        return msgspec.convert(table, Settings)
+        settings = msgspec.convert(table, Settings)
+        goals = {"/".join(map(snake, key.split("/", 1))): goal for key, goal in settings.goals.items()}
+        return msgspec.structs.replace(settings, goals=goals)
     except (FileNotFoundError, NotADirectoryError):
         return Settings()
     except (OSError, ValueError, msgspec.ValidationError) as error:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal
 
-from runlake.pipelines.interpret.vocabulary import snake
 from runlake.pipelines.training import Name
 
 Goal = Literal["min", "max"]
@@ -42,8 +41,7 @@ _NEGATIONS = frozenset({"neg", "negative"})
 
 
 def goal_of(name: Name, overrides: Mapping[str, str]) -> Goal | None:
-    given = {tuple(map(snake, key.split("/", 1))): goal for key, goal in overrides.items()}
-    match given.get(name) or given.get((name.metric,)):
+    match overrides and (overrides.get(f"{name.split}/{name.metric}") or overrides.get(name.metric)):
         case "min":
             return "min"
         case "max":

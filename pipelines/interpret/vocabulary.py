@@ -121,6 +121,7 @@ def role(key: str) -> Role:
     return found if found and found.kind in ("step", "epoch") else Role("")
 
 
+@lru_cache(maxsize=1 << 16)
 def is_axis(key: str) -> bool:
     """Whether `key` names a step or epoch column."""
     return role(key).kind in ("step", "epoch") and snake(key) not in SHORT_AXES

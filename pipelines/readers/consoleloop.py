@@ -76,7 +76,7 @@ class Loop:
     def _counted(self, line: int, fields: Fields) -> Entries:
         counters, numbers = fields.counters, fields.numbers
         trains, measures = any(map(_is_training_loss, numbers)), any(map(_is_measure, numbers))
-        axis = "epoch" if "epoch" in counters else next(filter(_is_axis, counters), None)
+        axis = "epoch" if "epoch" in counters else next(filter(is_axis, counters), None)
         if axis == "epoch" or (axis and not self._outer):
             # A closing `Epoch 3 | loss 0.1 (best)` looks back, and is no resume.
             if fields.remarked and self._first is not None and self._first < counters[axis] < self._latest:
@@ -144,9 +144,6 @@ class Loop:
     def _apart_from_batches(self, numbers: Entry) -> Entry:
         """The mean of an epoch is not one more batch."""
         return {f"{key}_epoch" if key in self._stepped else key: value for key, value in numbers.items()}
-
-
-_is_axis = lru_cache(maxsize=1 << 12)(is_axis)
 
 
 def _is_inner(key: str) -> bool:

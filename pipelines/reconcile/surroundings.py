@@ -88,8 +88,9 @@ def with_own_params(draft: Draft, run: Training, sidecars: Sequence[Log]) -> Tra
         earlier = stored.params
     has_ended = draft.superseded or not (draft.tracks or draft.joined)
     if earlier is not None and has_ended:
-        run, earlier = replace(run, params=earlier), None if draft.superseded else earlier
-    return replace(run, facts=msgspec.structs.replace(run.facts, earlier_params=earlier))
+        run = replace(run, params=earlier)
+    reserve = None if draft.superseded else earlier
+    return replace(run, facts=msgspec.structs.replace(run.facts, earlier_params=reserve))
 
 
 def _with_results(run: Training, results: Training) -> Training:
