@@ -71,3 +71,7 @@ def test_a_mistyped_name_gets_suggestions(command, lake, arguments, meant):
 
 def test_a_sparkline_marks_what_is_not_finite():
     assert sparkline([1e308, float("nan"), -1e308]) in ("█!▁", "#!_")
+
+
+def test_the_leaderboard_shows_the_column_that_it_is_sorted_by_once(command, lake):
+    assert command("runs", "--sort", "status", "-w", lake).out.count("status") == 1
