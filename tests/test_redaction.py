@@ -29,6 +29,12 @@ from runlake.schemas.migrations import steps_from
         "SMTP_PASS",
         "openai_api_key_backup",
         "password_2",
+        "env.PGPASSWORD",
+        "dbpassword",
+        "clientsecret",
+        "encryption_key",
+        "ssh_key",
+        "password_for_the_prod_db",
     ],
 )
 def test_secret_keys_are_redacted(key):
@@ -48,6 +54,13 @@ def test_words_about_tokens_are_kept():
         "initializer_token": "painting",
         "token.embedding_dim": 64,
         "token_pattern": "word_level",
+        "token_mixer": "conv-3x3-dw",
+        "first_pass_model": "acme/gpt2-small-v1",
+        "monitor_key": "val/top5_accuracy_at_224x224",
+        "user_token": "<|user|>",
+        "bot_token": "Assistant:",
+        "read_token": "[READ]",
+        "password_length": 8,
         "hf_token_file": "/home/me/.token1",
         "per_token_loss": 0.12345678,
         "low_pass": 0.5,
@@ -78,6 +91,9 @@ def test_words_about_tokens_are_kept():
         ("best loss 0.5, API key = {}", "hunter2"),
         ('{{"api_key": {{"value": "{}"}}}}', "hunter2"),
         ("export VENDOR_TOKEN={}", "a81x-77qp"),
+        ("PGPASSWORD={} psql", "hunter2"),
+        ("wandb.login(key='{}')", "a1" * 20),
+        ("wandb login {}", "a1" * 20),
         ("a long note {}…", "hf_a1a1a1"),
         ("a long note postgresql://{}…", "me:hunt"),
     ],
@@ -97,6 +113,9 @@ def test_under_a_doubtful_name_the_value_decides():
         "vendor_token": REDACTED,
         "class_token": "dog",
     }
+    for name in ("vendor_key", "vendor_token_ci", "sentry_dsn"):
+        for value in ("vk_9fQ2xLm40ZtR7bNc", "0f8fad5b-d9cb-469f-a165-70867728950e"):
+            assert redact({name: value}) == {name: REDACTED}
 
 
 def test_no_secret_reaches_a_table(tmp_path):
