@@ -25,12 +25,14 @@ _NAMES = {
         batch_size_per_device train_micro_batch_size_per_gpu micro_batch_size""",
     "batch": "batch_size train_batch_size batch bs",
     "accumulation": """gradient_accumulation_steps accumulate_grad_batches grad_accum_steps grad_accumulation_steps
-        accumulation_steps gradient_accumulation grad_accum accum_steps accum_iter update_freq""",
+        accumulation_steps gradient_accumulation grad_accum accum_steps accum_iter update_freq
+        gradient_accumulate_every accumulative_counts iter_size""",
     "processes": "world_size num_processes",
     "gpus": "n_gpu num_gpus n_gpus ngpus num_devices gpus",
     "devices": "devices",
     "device": "device",
     "nodes": "num_nodes nnodes",
+    "strategy": "strategy",
     "nominal_batch": "nbs",
     "split_batches": "split_batches accelerator_split_batches",
     "found_batch": "auto_find_batch_size",
@@ -48,6 +50,7 @@ _SOURCES = {
     "effective_batch_size": ("total_batch", "device_batch", "batch", "accumulation"),
     "devices": ("processes", "gpus", "devices", "device", "nodes"),
 }
+_ABOUT_ACCUMULATION = re.compile(r"(?i)acc?umul|accum|grad[a-z]*[._-]?acc")
 _NAMES_AN_INPUT = re.compile(r"(?:^|_)(?:name_or_path|base_model|pretrained_model|model_path|model|dataset)$")
 _CIRCUMSTANCE = re.compile(
     r"(?:^|_)(?:seeds?|random_state|dirs?|directory|paths?|files?|filename|folder|root|url|uri|uuid|timestamp|date"
@@ -84,7 +87,7 @@ def column_from(key: str) -> str | None:
 
 @lru_cache(maxsize=256)
 def _hyperparameters(params: tuple[tuple[str, Param], ...]) -> Row:
-    named = _named(params)
+    named = ({"accumulation": "1"} if _has_lightnings_default(params) else {}) | _named(params)
     numbers = {setting: number for setting, text in named.items() if (number := param_row(text)[1]) is not None}
     devices, seed = _devices(named), named.get("seed", "")
     settings = sorted(filter(None, (_canonical(key, str(value)) for key, value in params)))
@@ -98,6 +101,13 @@ def _hyperparameters(params: tuple[tuple[str, Param], ...]) -> Row:
         "devices": devices,
         "config_id": xxhash.xxh3_64_hexdigest("\n".join(settings).encode(errors="replace")) if settings else None,
     }
+
+
+def _has_lightnings_default(params: tuple[tuple[str, Param], ...]) -> bool:
+    """Whether the arguments of Lightning's `Trainer` were logged, and nothing speaks of accumulating gradients."""
+    keys = [key for key, _ in params]
+    is_lightning = any(key.endswith(("trainer.devices", "trainer/devices")) for key in keys)
+    return is_lightning and not any(map(_ABOUT_ACCUMULATION.search, keys))
 
 
 def _named(params: tuple[tuple[str, Param], ...]) -> dict[str, str]:
@@ -147,7 +157,7 @@ def _effective_batch(named: Mapping[str, str], devices: int | None) -> int | Non
     """Examples in one update of the weights."""
     if total := _count(named.get("total_batch")):
         return total
-    batch, accumulation = _count(named.get("batch")), _count(named.get("accumulation", "1"))
+    batch, accumulation = _count(named.get("batch")), _count(named.get("accumulation"))
     if batch and (nominal := _count(named.get("nominal_batch"))):
         # Ultralytics shares a batch among the devices, and accumulates up to about `nbs`.
         return batch * max(round(nominal / batch), 1)
@@ -158,7 +168,7 @@ def _effective_batch(named: Mapping[str, str], devices: int | None) -> int | Non
     elif devices != 1 and "devices" not in named:
         # A plain `batch_size` is one device's in Lightning. Elsewhere it may be that of all together.
         return None
-    sharing = 1 if named.get("split_batches") == "true" else devices
+    sharing = 1 if named.get("split_batches") == "true" or named.get("strategy") == "dp" else devices
     return _count(str(batch * accumulation * sharing)) if batch and accumulation and sharing else None
 
 

@@ -19,7 +19,7 @@ CHECKS = {
     "no_effect": 1,
 }
 """The modules in `findings`. Raise a version when the same points would give other findings."""
-SUMMARIES = 3
+SUMMARIES = 4
 """Raise it when the same points would give other rows of `runs`, `run_metrics` or `params`."""
 EVIDENCE = 2
 """Raise it when the same runs would be judged or sampled differently. Merged runs are then compared again."""

@@ -18,7 +18,7 @@ def _sidecar_for(path: str) -> str | None:
 
 FORMAT = Format(
     "sidecar",
-    version=3,
+    version=4,
     reader=f"{__name__}.reader",
     paths=r"\.(json|ya?ml)$|/training_args\.bin$",
     priority=9,

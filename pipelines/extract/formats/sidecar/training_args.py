@@ -29,8 +29,8 @@ def params(data: bytes) -> dict[str, Param]:
     state = arguments.pop("distributed_state", None)
     if isinstance(state, dict) and "num_processes" in state:
         arguments["world_size"] = state["num_processes"]
-    elif fields.get("local_rank") == -1:
-        # Older versions kept no count of processes, and marked a lone one so.
+    elif fields.get("local_rank") == -1 and (fields.get("_n_gpu") or fields.get("__cached__setup_devices") == "cpu"):
+        # Older versions kept no count of processes. They marked a lone one so, but also each of a TPU's.
         arguments["world_size"] = 1
     arguments["n_gpu"] = fields.get("_n_gpu")
     return flat_params({key: value for key, value in arguments.items() if not _is_settled_by_the_state(key, arguments)})

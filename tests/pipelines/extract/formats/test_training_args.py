@@ -51,7 +51,13 @@ def test_objects_are_read_as_their_fields(protocol):
 def test_the_layout_of_old_torch():
     parts = 0x1950A86A20F9469CFC6C, 1001, {}, argparse.Namespace(learning_rate=0.1, local_rank=-1, max_steps=-1)
     arguments = training_args.params(b"".join(pickle.dumps(part, 2) for part in parts))
-    assert arguments == {"learning_rate": 0.1, "local_rank": -1, "world_size": 1}
+    assert arguments == {"learning_rate": 0.1, "local_rank": -1}
+
+
+@pytest.mark.parametrize(("gpus", "device", "processes"), [(2, "cuda", 1), (0, "cpu", 1), (0, "xla", None)])
+def test_old_arguments_do_not_say_how_many_tpu_cores_trained(gpus, device, processes):
+    fields = {"learning_rate": 0.1, "local_rank": -1, "_n_gpu": gpus, "__cached__setup_devices": device}
+    assert training_args.params(zipped(pickle.dumps(fields, 2))).get("world_size") == processes
 
 
 def test_nothing_is_called(tmp_path):
