@@ -65,9 +65,10 @@ def checkpoints(
     as_json: options.Json = False,
 ) -> None:
     """List the checkpoints on disk, with their sizes. Nothing is deleted."""
+    from runlake.pipelines.checks.goals import may_be_score
     from runlake.warehouse.query.checkpoints import on_disk
 
-    found = on_disk(*open_runs(warehouse, runs or []), deletable)
+    found = on_disk(*open_runs(warehouse, runs or []), deletable, may_be_score)
     if as_json:
         print_json(found)
         return

@@ -123,6 +123,7 @@ RUNS = Table(
         Column("points_revision", "integer", "The revision of its points, if that is an earlier one.", nullable=True),
         Column("appended", "integer", "How many points were appended to that revision.", nullable=True, minimum=0),
         Column("sources", "integers", "Each `source` of those points, then what it now stands for.", nullable=True),
+        Column("former_paths", "texts", "Each `path` that it was moved from.", nullable=True),
     ),
 )
 

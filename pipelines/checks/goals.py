@@ -60,6 +60,11 @@ def words_of(metric: str) -> frozenset[str]:
     return frozenset(words) | {re.sub(r"\d+$", "", word) for word in words}
 
 
+def may_be_score(metric: str) -> bool:
+    """False for times, speeds, counts and the like, by which nobody chooses a model."""
+    return words_of(_without_interval(metric)).isdisjoint([*_NEUTRAL.split(), "mem", "memory", "tokens"])
+
+
 def is_loss(metric: str) -> bool:
     words = words_of(metric)
     return not LOSSES.isdisjoint(words) and (_common_goal(metric) == "min" or metric in _EITHER_SIGN)
@@ -67,8 +72,7 @@ def is_loss(metric: str) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def _common_goal(metric: str) -> Goal | None:
-    # Lightning adds these endings to a metric that is logged both ways.
-    words = words_of(metric.removesuffix("_step").removesuffix("_epoch").removeprefix("epoch_").removeprefix("step_"))
+    words = words_of(_without_interval(metric))
     if not words.isdisjoint(_NEUTRAL.split()):
         return None
     # Lower wins over higher: `dice_loss` is a loss, and `top1_error` an error.
@@ -77,3 +81,8 @@ def _common_goal(metric: str) -> Goal | None:
     phrased = next((goal for phrase, goal in _PHRASES.items() if phrase in metric), None)
     goal = phrased or (None if words.isdisjoint(_HIGHER.split()) else "max")
     return None if words & _NEGATIONS else goal
+
+
+def _without_interval(metric: str) -> str:
+    """Lightning adds these endings to a metric that is logged both ways."""
+    return metric.removesuffix("_step").removesuffix("_epoch").removeprefix("epoch_").removeprefix("step_")

@@ -40,7 +40,7 @@ from runlake.warehouse.writer import Writer
 _Keyed = TypeVar("_Keyed", RunRow, FileRow)
 _WARNINGS_SHOWN = 20
 _COUNTS = [name for name in INGESTS.names if name in Report.__dataclass_fields__]
-_OWN = ("run", "stem", "number", "duplicate_of", "merged_into", "evidence", "aliases")
+_OWN = ("run", "stem", "number", "duplicate_of", "merged_into", "evidence", "aliases", "former_paths")
 """The columns that the committer fills, whatever a worker says."""
 _own = attrgetter(*_OWN)
 _naming = attrgetter("stem", "number", "source_key", "superseded", "forgotten")
@@ -230,6 +230,8 @@ class LoadState:
     def _move(self, known: RunRow, row: RunRow) -> None:
         """A moved run takes along the runs that it superseded, whose logs are gone."""
         self._moved.add(row.run_id)
+        # Benchmarks go on naming the run by where it was.
+        row.former_paths = sorted({*(known.former_paths or ()), known.path} - {row.path}) or None
         before = self._runs_before[row.run_id]
         row.number = before.number
         if before.superseded or before.format != row.format:
@@ -237,7 +239,8 @@ class LoadState:
         for run_id in self._superseded_without_logs.get(known.source_key, ()):
             if run_id in self.runs and run_id not in self._moved:
                 self._moved.add(run_id)
-                location = {name: getattr(row, name) for name in ("root", "path", "log_dir", "part", "relative")}
+                names = ("root", "path", "log_dir", "part", "relative", "former_paths")
+                location = {name: getattr(row, name) for name in names}
                 self.runs[run_id] = replace(self.runs[run_id], stem="", **location)
 
     @cached_property

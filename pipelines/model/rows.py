@@ -92,6 +92,7 @@ class RunRow(msgspec.Struct, gc=False):
     points_revision: int | None = None
     appended: int | None = None
     sources: list[int] | None = None
+    former_paths: list[str] | None = None
 
     @property
     def source_key(self) -> SourceKey:

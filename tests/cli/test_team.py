@@ -1,7 +1,8 @@
 import json
+import os
 
 import pytest
-from support import load
+from support import load, write
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +49,40 @@ def test_what_can_go(command, tmp_path):
     assert spare["path"] == str(tmp_path / "logs/a/step_30.pt")
     assert "8 checkpoints (4.8 kB) on disk. 1 checkpoint (600 B) can go." in command("checkpoints", "-w", lake).out
     assert len(list(tmp_path.glob("logs/*/*.pt"))) == 8
+
+
+def test_what_may_be_best_or_running_is_kept(command, tmp_path):
+    curves = {
+        "aimless": ("val_score,val_runtime", ["5,1", "9,2", "6,9", "2,3", "4,4"]),
+        "tested": ("test_acc", [0.1, 0.9, 0.3, 0.4, 0.2]),
+        "agent": ("reward", [1, 2, 9, 4, 5]),
+        "between": ("val_loss", [4.5, 1.5, 3.5, 2.5, 5.5]),
+        "scored": ("loss", [5.25, 4.25, 3.25, 2.25, 1.25]),
+        "fresh": ("loss", [5.75, 4.75, 3.75, 2.75, 1.75]),
+    }
+    for run, (header, rows) in curves.items():
+        lines = [f"step,{header}", *(f"{at}0,{row}" for at, row in enumerate(rows, 1)), ""]
+        write(tmp_path / f"logs/{run}/metrics.csv", "\n".join(lines))
+        for at in range(1, 6):
+            write(tmp_path / f"logs/{run}/step_{at}{3 if run == 'between' else 0}.pt", "x")
+    os.utime(tmp_path / "logs/fresh/metrics.csv")
+    about = {"higher_is_better": {"quiz": {"acc": True}}}
+    results = {
+        f"{step}.json": json.dumps(
+            {"results": {"quiz": {"acc,none": score}}, "config": {"model_args": f"path=scored/step_{step}.pt"}} | about
+        )
+        for step, score in ((10, 0.4), (20, 0.6), (30, 0.5))
+    }
+    listed = json.loads(command("checkpoints", "--json", "-w", load(tmp_path, results)).out)
+    assert {(each["run"], each["step"]): each["keep"] for each in listed if each["keep"] and each["step"] < 50} == {
+        ("aimless", 20): "highest score",
+        ("aimless", 40): "lowest score",
+        ("tested", 20): "best test/accuracy",
+        ("agent", 30): "best train/reward",
+        ("between", 23): "best loss",
+        ("scored", 20): "best benchmark",
+        **{("fresh", step): "may be running" for step in (10, 20, 30, 40)},
+    }
 
 
 def test_tags_are_set_searched_and_removed(command, lake):

@@ -14,12 +14,16 @@ scores as (
 ),
 
 -- A model was named on the host that trained it, so a run is known by its folder here and by its folder there.
+-- The folder may have been renamed since.
 folders as (
-    select run_id, path as folder, relative as below_root
+    select run_id, path as run_path, path as folder, relative as below_root
     from stored.runs
     where not forgotten
     union all
-    select runs.run_id, trim(trailing '/' from regexp_replace(param.value, '^\./', '')), null
+    select run_id, former, former, case when starts_with(former, root || '/') then former[length(root) + 2:] end
+    from (select run_id, root, unnest(former_paths) as former from stored.runs where not forgotten)
+    union all
+    select runs.run_id, runs.path, trim(trailing '/' from regexp_replace(param.value, '^\./', '')), null
     from stored.params as param
     join stored.runs as runs on runs.revision = param.revision
     where param.key = 'output_dir' and not runs.forgotten
@@ -31,7 +35,7 @@ named as (
 
 -- Either path can be the end of the other. Listing their endings lets that be a join on equality.
 fitting as (
-    select named.path, endings.run_id, endings.folder, endings.below_root
+    select named.path, endings.run_id, endings.run_path, endings.folder, endings.below_root
     from named
     join (
         select *, array_to_string(names[unnest(range(1, len(names) + 1)):], '/') as ending
@@ -39,7 +43,7 @@ fitting as (
         where names[-1] in (select names[-1] from named)
     ) as endings on endings.ending = named.folder
     union
-    select endings.path, folders.run_id, folders.folder, folders.below_root
+    select endings.path, folders.run_id, folders.run_path, folders.folder, folders.below_root
     from (select path, array_to_string(names[unnest(range(1, len(names) + 1)):], '/') as ending from named) as endings
     join folders on coalesce(folders.below_root, folders.folder) = endings.ending
 ),
@@ -49,13 +53,13 @@ candidates as (
         named.path,
         runs.run_id,
         runs.run,
-        runs.path as run_path,
+        folders.run_path,
         runs.last_step,
         runs.status = 'finished' and runs.reported_best_checkpoint is null as ends_with_last_step,
         named.folder = folders.folder and starts_with(named.folder, '/') as is_exact,
         -- The harness may have been started in a folder above its results, from which the name leads to this run.
-        ends_with(runs.path, '/' || named.folder)
-            and starts_with(named.path, left(runs.path, length(runs.path) - length(named.folder))) as is_near,
+        ends_with(run_path, '/' || named.folder)
+            and starts_with(named.path, left(run_path, length(run_path) - length(named.folder))) as is_near,
         least(length(named.folder), length(coalesce(folders.below_root, folders.folder))) as matched,
         named.step is null and named.folder not like '%/%/%' and named.folder not like '/%' as may_be_hub_name,
         runs.duplicate_of is not null as is_copy,
@@ -67,6 +71,10 @@ candidates as (
     join fitting as folders on folders.path = named.path
     join stored.runs as runs on runs.run_id = folders.run_id
     where named.model is distinct from runs.model
+    qualify row_number() over (
+        partition by named.path, runs.run_id
+        order by is_exact desc, is_near desc, matched desc, folders.folder = run_path desc, run_path
+    ) = 1
 ),
 
 ranked as (

@@ -75,7 +75,7 @@ def _folder_and_step(model: str) -> tuple[str, int | None]:
     """The output folder that a model's path lies in, and the step of the checkpoint that it names."""
     path = model if "://" in model else posixpath.normpath(model.replace("\\", "/"))
     path = re.sub(r"^(?:\.\./|~/)+", "", path).rstrip("/")
-    if not (checkpoint := layout.checkpoint_folder(f"/{path}")):
+    if not (checkpoint := layout.checkpoint_folder(f"/{path}") or saved.checkpoint_of(f"/{path}")):
         return layout.parent(path) if "/" in path and _FINAL.fullmatch(layout.last(path)) else path, None
     label = saved.label_of(checkpoint)
     return saved.saved_in(checkpoint)[1:], label.number if label.step is None else label.step

@@ -66,3 +66,13 @@ def test_results_stay_with_the_training_that_was_overwritten(tmp_path):
     )
     lake = load(tmp_path, {"exp/checkpoint-10/trainer_state.json": trained(2), "2.json": results("pretrained=exp")})
     assert query(lake, "select run, step from benchmarks order by path") == [("exp#1", 10), ("exp", 10)]
+
+
+def test_results_follow_a_run_that_is_renamed(tmp_path):
+    files = {"exp/metrics.csv": "step,loss\n10,2.5\n20,1.5\n", "exp/step_10.pt": "x"}
+    files |= {"exp/args.json": '{"output_dir": "exp"}', "1.json": results("pretrained=exp/step_10.pt")}
+    load(tmp_path, files | {"2.json": results(f"pretrained={tmp_path}/logs/exp/step_20.pt")})
+    (tmp_path / "logs/exp").rename(tmp_path / "logs/kept")
+    load(tmp_path, {})
+    lake = load(tmp_path, {"exp/metrics.csv": "step,loss\n10,7.5\n", "3.json": results("path=exp/step_10.pt")})
+    assert query(lake, "select run, step from benchmarks order by path") == [("kept", 10), ("kept", 20), ("exp", 10)]
