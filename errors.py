@@ -23,6 +23,10 @@ class LockTimeoutError(RunlakeError):
     exit_code = 75
 
 
+class ConflictError(LockTimeoutError):
+    """Another writer committed first, where no lock made the two take turns."""
+
+
 class ExportError(RunlakeError):
     """An export failed. The warehouse is as it was."""
 

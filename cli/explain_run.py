@@ -20,7 +20,7 @@ def explain_run(name: str, warehouse: str | None) -> bool:
     from runlake.warehouse.storage.location import resolve
     from runlake.warehouse.storage.manifest import is_warehouse, read_snapshot
 
-    if not is_warehouse(str(root := resolve(warehouse))):
+    if not is_warehouse(root := resolve(warehouse)):
         return False
     snapshot = read_snapshot(root)
     connection = connect_to(snapshot)

@@ -23,9 +23,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\uff1d", "\uff0b", "\uff0d",
 
 
 def require_outside_warehouse(path: Path, warehouse: str | None) -> None:
-    root = location.resolve(warehouse).resolve()
+    root = location.resolve(warehouse)
     own = location.DATA, location.MANIFESTS, location.SPARE_MANIFEST, location.CATALOG, location.SETTINGS, location.LOCK
-    if any(path.resolve().is_relative_to(root / name) for name in own):
+    if any(path.resolve().is_relative_to(root.path(name)) for name in own):
         raise UsageError(f"{path} is part of the warehouse. Write the result elsewhere.")
 
 

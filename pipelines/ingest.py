@@ -24,6 +24,7 @@ from runlake.pipelines.settings import Settings, read_settings
 from runlake.warehouse.catalog import broken_views
 from runlake.warehouse.storage.location import resolve
 from runlake.warehouse.storage.manifest import read_snapshot
+from runlake.warehouse.storage.store import Store
 from runlake.warehouse.writer import Writer
 
 COMMIT_EVERY_S = 60.0
@@ -89,13 +90,16 @@ def run_load(
         raise UsageError(f"workers is {workers}. Give 1 or more, or leave it out to use every core.")
     root = resolve(warehouse)
     settings = read_settings(root)
-    with _open_writer(root, settings, observer.notice) as writer:
+
+    def load(writer: Writer) -> tuple[Report, Listing, LoadState]:
+        nonlocal settings, early
         state = LoadState(writer, settings)
         # A long listing leaves time for what a change would need.
         meanwhile = (lambda: state.files, import_for_workers, import_for_the_commit, lambda: state.runs)
         listed = early and early.result(
             writer.snapshot.manifest.committed_at if writer.snapshot.number else 0, meanwhile
         )
+        early = None  # A load that lost a race lists again.
         listing = listed or run_stage("discover", lambda: discover(given, FORMATS, as_list(exclude)))
         roots = dict.fromkeys([*(scope.root for scope in listing.scopes.values()), *listing.named])
         state.paths = list(roots)
@@ -117,7 +121,9 @@ def run_load(
                     run_stage("commit", state.commit)
                     committed = time.monotonic()
         run_stage("commit", state.commit)
-        report = state.report()
+        return state.report(), listing, state
+
+    report, listing, state = _open_writer(root, settings, observer.notice).run(load)
     report.warnings += broken_views(root)
     _add_problems(report, listing, state.files, strict)
     report.seconds = time.perf_counter() - started
@@ -143,13 +149,12 @@ def forget(runs: Sequence[str], warehouse: AnyPath | None, notice: Callable[[str
     root = resolve(warehouse)
     read_snapshot(root)  # A mistyped warehouse is refused, not created.
     settings = read_settings(root)
-    with _open_writer(root, settings, notice) as writer:
-        return forget_runs(writer, _rooted(settings, writer), runs)
+    return _open_writer(root, settings, notice).run(lambda writer: forget_runs(writer, _rooted(settings, writer), runs))
 
 
-def _open_writer(warehouse: AnyPath | None, settings: Settings, notice: Callable[[str], None]) -> Writer:
+def _open_writer(root: Store, settings: Settings, notice: Callable[[str], None]) -> Writer:
     grace_s = settings.grace_hours * 3600
-    return Writer(resolve(warehouse), timeout_s=settings.lock_timeout_s, grace_s=grace_s, notify=notice)
+    return Writer(root, timeout_s=settings.lock_timeout_s, grace_s=grace_s, notify=notice)
 
 
 def _rooted(settings: Settings, writer: Writer, paths: Iterable[str] = ()) -> Settings:

@@ -5,7 +5,6 @@ import tomllib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
@@ -13,6 +12,7 @@ import msgspec
 from runlake.errors import UsageError
 from runlake.pipelines.model.vocabulary import snake
 from runlake.schemas.stored import SPLITS
+from runlake.warehouse.storage.location import SETTINGS, Warehouse, resolve
 
 NotNegative = Annotated[float, msgspec.Meta(ge=0)]
 Text = Annotated[str, msgspec.Meta(min_length=1)]
@@ -154,10 +154,10 @@ def glob_matcher(globs: Sequence[str]) -> Callable[[str], bool]:
         raise UsageError(f"A glob is not valid: {', '.join(globs)}. Look at its brackets and backslashes.") from None
 
 
-def read_settings(warehouse: Path) -> Settings:
-    path = warehouse / "runlake.toml"
+def read_settings(warehouse: Warehouse) -> Settings:
+    root = resolve(warehouse)
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(root.read(SETTINGS).decode("utf-8-sig"))
         # msgspec does not name the key of a wrong value in a mapping, so those are tried one at a time.
         for section in ("aliases", "goals"):
             for key, value in table[section].items() if isinstance(table.get(section), dict) else ():
@@ -172,4 +172,6 @@ def read_settings(warehouse: Path) -> Settings:
         return Settings()
     except (OSError, ValueError, msgspec.ValidationError) as error:
         problem = str(error).replace("$.", "").replace("Object contains unknown field", "Unknown setting")
-        raise UsageError(f"{path}: {problem}. Correct it; docs/settings.md lists the settings.") from None
+        raise UsageError(
+            f"{root.path(SETTINGS)}: {problem}. Correct it; docs/settings.md lists the settings."
+        ) from None

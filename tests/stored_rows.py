@@ -6,6 +6,7 @@ from runlake.schemas.arrow import arrow_schema, sort_rows
 from runlake.schemas.stored import BY_KEY, FILES, METRICS, RUNS, STORED
 from runlake.schemas.validation import validate
 from runlake.warehouse.storage import parquet
+from runlake.warehouse.storage.location import resolve
 from runlake.warehouse.storage.manifest import read_snapshot
 from runlake.warehouse.storage.upsert import Upsert
 from runlake.warehouse.writer import Writer
@@ -48,7 +49,7 @@ def build(root, **tables):
     """A warehouse with one commit of these tables' rows."""
     batches = [checked(STORED[name], *given) for name, given in tables.items()]
     with Writer(root) as writer:
-        added = [file for batch in batches if batch.table not in BY_KEY for file in parquet.write(root, batch)]
+        added = [file for batch in batches if batch.table not in BY_KEY for file in parquet.write(resolve(root), batch)]
         writer.commit(added, [Upsert(batch) for batch in batches if batch.table in BY_KEY])
     return root
 

@@ -9,9 +9,11 @@ import msgspec
 
 from runlake.schemas.published import PUBLISHED
 from runlake.warehouse.query import definitions
-from runlake.warehouse.storage import disk
-from runlake.warehouse.storage.location import CATALOG, CATALOG_BUILD_INFO
+from runlake.warehouse.storage.location import CATALOG, CATALOG_BUILD_INFO, USER_VIEWS
 from runlake.warehouse.storage.manifest import Snapshot, checksum
+from runlake.warehouse.storage.store import Store
+
+_LOG = f"{CATALOG}.wal"
 
 
 class _BuildInfo(msgspec.Struct):
@@ -24,26 +26,27 @@ class _BuildInfo(msgspec.Struct):
 
 def refresh_catalog(snapshot: Snapshot, notify: Callable[[str], None]) -> bool:
     """Build the catalog again unless it is current, and say whether it now is."""
-    path, inputs = snapshot.root / CATALOG, _inputs(snapshot)
-    built = _read_build_info(snapshot.root)
-    if not built or (built.inputs, built.file) != (inputs, _identity(path)) or _log_of(path).exists():
+    root, inputs = snapshot.root, _inputs(snapshot)
+    built, entries = _read_build_info(root), root.entries()
+    if not built or (built.inputs, built.file) != (inputs, entries.get(CATALOG)) or _LOG in entries:
         content, broken = _build(snapshot)
         try:
             # A client that wrote to the old catalog leaves a log, with which the new one would not open.
-            _log_of(path).unlink(missing_ok=True)
-            disk.replace(path, content)
+            root.delete(entries.keys() & {_LOG})
+            root.replace(CATALOG, content)
         except PermissionError as error:
             # Windows will not replace a file that a client has open, and no reader may block a load.
-            notify(f"{path} still shows an earlier load: {error.strerror}. Close its clients, then ingest again.")
+            advice = "Close its clients, then ingest again."
+            notify(f"{root.path(CATALOG)} still shows an earlier load: {error.strerror}. {advice}")
             return False
-        built = _BuildInfo(inputs, _identity(path), broken)
-        disk.replace(snapshot.root / CATALOG_BUILD_INFO, msgspec.json.encode(built))
+        built = _BuildInfo(inputs, root.entries()[CATALOG], broken)
+        root.replace(CATALOG_BUILD_INFO, msgspec.json.encode(built))
     for message in built.broken_views:
         notify(message)
     return True
 
 
-def broken_views(root: Path) -> list[str]:
+def broken_views(root: Store) -> list[str]:
     """A message for each of the user's views that the catalog lacks."""
     return built.broken_views if (built := _read_build_info(root)) else []
 
@@ -58,14 +61,14 @@ def _build(snapshot: Snapshot) -> tuple[bytes, list[str]]:
     with tempfile.TemporaryDirectory(prefix="runlake-") as folder:
         path = Path(folder, CATALOG)
         try:
-            with open_duckdb() as connection:
+            with open_duckdb(snapshot) as connection:
                 # The DuckDB 1.x that BI drivers embed cannot open a file in a later storage version.
                 connection.execute(f"attach {definitions.literal(str(path))} as runlake (storage_version 'v1.0.0')")
                 connection.execute("use runlake; begin")
                 definitions.define_published(connection, snapshot)
                 definitions.describe_published(connection)
                 connection.commit()
-                broken = definitions.define_user_views(connection, snapshot.root)
+                broken = definitions.define_user_views(connection, definitions.read_scripts(snapshot.root, USER_VIEWS))
                 connection.execute("checkpoint runlake")
         except duckdb.Error as error:
             raise OSError(str(error)) from error
@@ -73,29 +76,12 @@ def _build(snapshot: Snapshot) -> tuple[bytes, list[str]]:
 
 
 def _inputs(snapshot: Snapshot) -> str:
-    scripts = [*sorted(definitions.BUILT_IN.glob("*.sql")), *definitions.user_view_files(snapshot.root)]
-    inputs = snapshot.root, snapshot.manifest.live, PUBLISHED, [(path.name, _content(path)) for path in scripts]
+    built_in = [path.read_bytes() for path in sorted(definitions.BUILT_IN.glob("*.sql"))]
+    inputs = str(snapshot.root), snapshot.manifest.live, PUBLISHED, built_in, snapshot.root.scripts(USER_VIEWS)
     return checksum(ascii(inputs).encode())
 
 
-def _content(path: Path) -> bytes | None:
-    with suppress(OSError):
-        return path.read_bytes()
-    return None
-
-
-def _identity(path: Path) -> str:
-    with suppress(FileNotFoundError):
-        status = path.stat()
-        return f"{status.st_size} {status.st_mtime_ns}"
-    return "missing"
-
-
-def _log_of(path: Path) -> Path:
-    return path.with_name(path.name + ".wal")
-
-
-def _read_build_info(root: Path) -> _BuildInfo | None:
+def _read_build_info(root: Store) -> _BuildInfo | None:
     with suppress(OSError, ValueError, msgspec.DecodeError):
-        return msgspec.json.decode((root / CATALOG_BUILD_INFO).read_bytes(), type=_BuildInfo)
+        return msgspec.json.decode(root.read(CATALOG_BUILD_INFO), type=_BuildInfo)
     return None

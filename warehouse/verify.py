@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,18 +12,19 @@ from msgspec.structs import replace
 from runlake.schemas.stored import BY_FILE, BY_RUN, FILES, INGESTS, METRICS, POINTS, RUN_PARTS, RUNS, STORED, TAGS
 from runlake.schemas.table import Table
 from runlake.warehouse.catalog import refresh_catalog
-from runlake.warehouse.storage import commit, disk, parquet
-from runlake.warehouse.storage.location import MANIFESTS, SET_ASIDE, SPARE, resolve
+from runlake.warehouse.storage import commit, parquet
+from runlake.warehouse.storage.location import SET_ASIDE, SPARE, Warehouse, resolve
 from runlake.warehouse.storage.lock import locked
 from runlake.warehouse.storage.manifest import (
     DamageError,
     DataFile,
     Manifest,
     Snapshot,
+    manifest_key,
     manifest_numbers,
-    manifest_path,
     read_manifest,
 )
+from runlake.warehouse.storage.store import Store, writing
 
 _REPAIR = "run `runlake verify --repair`"
 _SPARE_IS_SOUND = f"Its spare copy is sound, so nothing is lost: {_REPAIR}."
@@ -36,7 +36,7 @@ _LOST_REVISIONS = commit.REVISION_BLOCK << 16
 
 @dataclass(frozen=True)
 class Problem:
-    path: Path
+    path: str
     fault: str
     """What is wrong, as the rest of a sentence that begins with the path."""
     advice: str
@@ -46,21 +46,25 @@ class Problem:
 
 
 def verify(
-    root: Path, *, repair: bool = False, timeout_s: float = 600, notify: Callable[[str], None] = lambda message: None
+    warehouse: Warehouse,
+    *,
+    repair: bool = False,
+    timeout_s: float = 600,
+    notify: Callable[[str], None] = lambda message: None,
 ) -> list[Problem]:
     """Check the newest manifest, and every live file against its checksum and schema. Return what was found.
 
     Only `repair` takes the lock or changes anything, and it deletes nothing. `notify` hears what it did.
     """
-    root = resolve(root)
+    root = resolve(warehouse)
     problems = list(_problems(root))
     if problems and repair:
-        with locked(root, timeout_s, notify), disk.writing(root):
+        with locked(root, timeout_s, notify), writing(root):
             _repair(root, notify)
     return problems
 
 
-def _problems(root: Path) -> Iterator[Problem]:
+def _problems(root: Store) -> Iterator[Problem]:
     try:
         manifest = commit.read_newest(root).manifest
     except DamageError as error:
@@ -73,10 +77,10 @@ def _problems(root: Path) -> Iterator[Problem]:
     for file in manifest.live:
         if fault := _fault(root, file):
             advice = f"Restore it from a backup, or {_REPAIR}. {_cost(root, file)}"
-            yield Problem(root / file.path, fault, _SPARE_IS_SOUND if _has_spare(root, file) else advice)
+            yield Problem(root.path(file.path), fault, _SPARE_IS_SOUND if _has_spare(root, file) else advice)
 
 
-def _fault(root: Path, file: DataFile) -> str | None:
+def _fault(root: Store, file: DataFile) -> str | None:
     try:
         parquet.open_checked(root, STORED[file.table], file)
     except DamageError as error:
@@ -84,11 +88,11 @@ def _fault(root: Path, file: DataFile) -> str | None:
     return None
 
 
-def _has_spare(root: Path, file: DataFile) -> bool:
+def _has_spare(root: Store, file: DataFile) -> bool:
     return _fault(root, replace(file, path=file.path + SPARE)) is None
 
 
-def _with_sound_runs(root: Path, manifests: Sequence[Manifest]) -> Manifest:
+def _with_sound_runs(root: Store, manifests: Sequence[Manifest]) -> Manifest:
     """The newest. Without its runs, a snapshot's other rows belong to nothing."""
 
     def is_lost(file: DataFile) -> bool:
@@ -97,7 +101,7 @@ def _with_sound_runs(root: Path, manifests: Sequence[Manifest]) -> Manifest:
     return next(manifest for manifest in manifests if not any(map(is_lost, manifest.live)))
 
 
-def _cost(root: Path, file: DataFile) -> str:
+def _cost(root: Store, file: DataFile) -> str:
     if file.table in _RUN_LISTS:
         if number := _with_sound_runs(root, _sound_manifests(root)).number:
             return f"That goes back to commit {number}, the last with a sound list of runs. Then ingest again."
@@ -109,50 +113,47 @@ def _cost(root: Path, file: DataFile) -> str:
     return f"That drops its {file.rows:,} rows of {file.table}, and the next ingest restores those whose logs exist."
 
 
-def _sound_manifests(root: Path) -> list[Manifest]:
+def _sound_manifests(root: Store) -> list[Manifest]:
     """Newest first. The last is that of an empty warehouse."""
     found = [spare] if (spare := commit.read_spare(root)) else []
     for number in manifest_numbers(root):
         with suppress(DamageError):
-            found.append(read_manifest(manifest_path(root, number), to_write=True))
+            found.append(read_manifest(root, manifest_key(number), to_write=True))
     empty = replace(found[0], number=0, live=(), retired=()) if found else commit.first_manifest()
     return [*sorted(found, key=lambda manifest: -manifest.number), empty]
 
 
-def _newest_number(root: Path) -> float:
+def _newest_number(root: Store) -> float:
     """Infinite if no trace of it is left."""
     spare = commit.read_spare(root)
     return max([*manifest_numbers(root), *([spare.number] if spare else [])], default=float("inf"))
 
 
-def _repair(root: Path, notify: Callable[[str], None]) -> None:
-    manifests = _sound_manifests(root)
+def _repair(root: Store, notify: Callable[[str], None]) -> None:
+    # Read first, so that a commit by a writer that takes no lock fails this one.
+    numbers, manifests = manifest_numbers(root), _sound_manifests(root)
     base = _with_sound_runs(root, manifests)
     for file in base.live:
         if file.table in _RUN_LISTS and _fault(root, file):
-            disk.replace(root / file.path, (root / (file.path + SPARE)).read_bytes())
+            root.replace(file.path, root.read(file.path + SPARE))
     damaged = [file for file in base.live if _fault(root, file)]
     sound = replace(base, live=tuple(file for file in base.live if file not in damaged))
     live = _with_losses_marked(Snapshot(root, sound), damaged, notify)
 
     # Clean-up would delete these as unlisted, and they may be the only copy of what a lost commit added.
     known = {file.path for file in (*live, *sound.live)} | {file.path for file in sound.retired}
-    strays = [path for path in commit.data_paths(root) if path not in known]
-    for path in strays:
-        (root / SET_ASIDE / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).rename(root / SET_ASIDE / path)
-        with suppress(FileNotFoundError):
-            (root / (path + SPARE)).rename(root / SET_ASIDE / (path + SPARE))
+    strays = [key for key in commit.data_keys(root) if key.removesuffix(SPARE) not in known]
+    for key in strays:
+        root.replace(f"{SET_ASIDE}/{key}", root.read(key))
 
-    for folder in {(root / file.path).parent for file in live}:
-        disk.sync_folder(folder)
-    (root / MANIFESTS).mkdir(exist_ok=True)
-    parent = replace(sound, number=max([*manifest_numbers(root), manifests[0].number]))
+    root.sync([*(file.path for file in live), *(f"{SET_ASIDE}/{key}" for key in strays)])
+    parent = replace(sound, number=max([*numbers, manifests[0].number]))
     next_revision = manifests[0].next_revision + _LOST_REVISIONS
     snapshot = commit.publish(root, commit.next_manifest(parent, live, next_revision, float("inf")))
+    root.delete(strays)  # Only now is no other writer about to commit them.
     commit.keep_spare(snapshot)
     refresh_catalog(snapshot, notify)
-    moved = f" Files moved to {root / SET_ASIDE}: {len(strays):,}." if strays else ""
+    moved = f" Files moved to {root.path(SET_ASIDE)}: {len(strays):,}." if strays else ""
     notify(f"Repaired from commit {base.number}.{moved} Ingest the logs again to restore anything that is missing.")
 
 

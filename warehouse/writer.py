@@ -3,26 +3,29 @@
 import math
 import os
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from fnmatch import fnmatch
-from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from runlake.errors import WarehouseError
+from runlake.errors import ConflictError, WarehouseError
 from runlake.schemas.migrations import format_version
 from runlake.schemas.stored import BY_FILE, BY_KEY, BY_RUN, FILES, POINTS, RUN_PARTS, RUNS, STORED
 from runlake.schemas.table import Table
 from runlake.warehouse.catalog import refresh_catalog
 from runlake.warehouse.storage import commit, disk, location, merge, parquet, upsert
 from runlake.warehouse.storage.lock import locked
-from runlake.warehouse.storage.manifest import DataFile, Snapshot, is_warehouse, manifest_numbers
+from runlake.warehouse.storage.manifest import DamageError, DataFile, Snapshot, is_warehouse
+from runlake.warehouse.storage.store import FULL, Store, writing
 from runlake.warehouse.storage.upsert import Upsert
+
+T = TypeVar("T")
 
 # What a folder may hold and still become a warehouse: the user's settings, a creation that was cut short,
 # and what systems put in an empty folder.
@@ -33,13 +36,13 @@ _HARMLESS = {
 
 
 class Writer:
-    """Holds the lock for the length of a `with` block, and creates the warehouse if there is none."""
+    """Holds the lock, if there is one, for the length of a `with` block, and creates the warehouse if there is none."""
 
     snapshot: Snapshot
 
     def __init__(
         self,
-        root: Path,
+        root: location.Warehouse,
         *,
         timeout_s: float = 600,
         grace_s: float = 24 * 3600,
@@ -48,19 +51,33 @@ class Writer:
         self.root = location.resolve(root)
         self._timeout_s, self._grace_s, self._notify = timeout_s, grace_s, notify
         self._said: set[str] = set()
+        self._is_refreshed = False
+        self._stored: set[str] = set()
+        """What was in the store just before this writer's last commit."""
+
+    def run(self, action: Callable[[Self], T]) -> T:
+        """Call `action` within a `with` block, and again on the newer snapshot if another writer commits first."""
+        deadline = None
+        while True:
+            try:
+                with self:
+                    return action(self)
+            except ConflictError:
+                deadline = deadline or time.monotonic() + self._timeout_s
+                if time.monotonic() >= deadline:
+                    raise
+                self._say(f"Another writer committed to {self.root} first. Trying again for {self._timeout_s:g} s.")
 
     def __enter__(self) -> Self:
-        with ExitStack() as stack, disk.writing(self.root):
+        self._is_refreshed, self._stored = False, set()
+        with ExitStack() as stack, writing(self.root):
             # Before the lock too, whose file must not appear in a foreign folder or a newer warehouse.
-            if not _is_vacant(self.root):
-                self._require_warehouse()
-            self.root.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(locked(self.root, self._timeout_s, self._notify))
-            self.snapshot = self._create() if _is_vacant(self.root) else commit.read_newest(self.root)
+            found = _find(self.root)
+            self._has_lock = stack.enter_context(locked(self.root, self._timeout_s, self._notify))
+            self.snapshot = (_find(self.root) if self._has_lock else found) or self._create()
             self._next_revision = self.snapshot.manifest.next_revision
             # First, since a full disk would fail all that follows. On Windows a stale catalog may still need the files.
-            if sys.platform != "win32":
-                commit.clean_up(self.snapshot, self._grace_s)
+            self._clean_up(math.inf if sys.platform == "win32" else self._grace_s)
             self._migrate()
             # A new warehouse gets its catalog with its first commit, or else on exit.
             if self.snapshot.number:
@@ -69,15 +86,17 @@ class Writer:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        with self._lock, disk.writing(self.root):
-            if not commit.is_newest(self.snapshot):
-                return
-            if error_type is not None:
+        with self._lock, writing(self.root):
+            if error_type is None:
+                # A catalog that could not be replaced may still name expired files.
+                if self._is_refreshed or self._refresh():
+                    self._clean_up(self._grace_s)
+            elif error_type is DamageError and not commit.is_newest(self.snapshot):
+                raise commit.conflict(self.root)  # The other writer has removed what this one can no longer commit.
+            else:
                 # What a failed load wrote is of no use, and may be what has filled the disk.
-                with suppress(OSError):
-                    commit.clean_up(self.snapshot, math.inf)
-            elif self._refresh():  # A catalog that could not be replaced may still name expired files.
-                commit.clean_up(self.snapshot, self._grace_s)
+                with suppress(OSError, WarehouseError, ConflictError):
+                    self._clean_up(math.inf)
 
     def reserve(self) -> int:
         """The first of 2^24 revisions that no committed row has had."""
@@ -90,14 +109,14 @@ class Writer:
         Rows whose revision no run or file has after this commit are dead, so files come with their `runs` rows.
         """
         parent = self.snapshot.manifest
-        with disk.writing(self.root):
-            self._require_present(added)
+        with writing(self.root):
             changed = {each.rows.table.name for each in upserts}
             live = [file for file in parent.live if file.table not in changed]
             live += [replace(file, commit=parent.number + 1) for file in added]
             for each in upserts:
                 live += upsert.apply(self.root, self.snapshot.files(each.rows.table), each, parent.number + 1)
             self._publish(self._compact(Snapshot(self.root, replace(parent, live=tuple(live)))))
+            self._refresh()
 
     def _migrate(self) -> None:
         """Write the files of an older format anew. It is one ordinary commit, so a kill leaves one whole format."""
@@ -113,37 +132,45 @@ class Writer:
         self._notify(f"Upgraded {self.root} to storage format {format_version()}. Older releases no longer open it.")
 
     def _publish(self, live: Sequence[DataFile]) -> None:
-        parent = self.snapshot.manifest
-        if new := set(live) - set(parent.live):
-            for folder in (*{(self.root / file.path).parent for file in new}, self.root / location.DATA):
-                disk.sync_folder(folder)
-        self.snapshot = commit.publish(
-            self.root, commit.next_manifest(parent, live, self._next_revision, self._grace_s)
-        )
-        self._refresh()
-
-    def _require_warehouse(self) -> None:
-        if not is_warehouse(str(self.root)) and not (self.root / location.SPARE_MANIFEST).exists():
+        parent, stored = self.snapshot.manifest, commit.written_keys(self.root)
+        new = {file.path for file in live} - {file.path for file in parent.live}
+        if missing := new - stored:
+            if not commit.is_newest(self.snapshot):
+                raise commit.conflict(self.root)
             raise WarehouseError(
-                f"{self.root} is not a runlake warehouse, and it is not an empty folder. "
-                "Name a new or empty folder with -w or RUNLAKE_WAREHOUSE."
+                f"{self.root.path(min(missing))} was written for this load but is not there, so nothing was committed. "
+                "Every worker must see the warehouse at the same path, on shared storage."
             )
-        commit.read_newest(self.root)
+        self.root.sync(new)
+        self._stored = set()  # A commit that reports failure may have landed, and list any of them.
+        manifest = commit.next_manifest(parent, live, self._next_revision, self._grace_s)
+        self.snapshot = commit.publish(self.root, manifest)
+        self._stored = stored
 
-    def _require_present(self, added: Sequence[DataFile]) -> None:
-        for file in added:
-            if not (self.root / file.path).exists():
-                raise WarehouseError(
-                    f"{self.root / file.path} was written for this load but is not there, so nothing was committed. "
-                    "Every worker must see the warehouse at the same path, on shared storage."
-                )
+    def _clean_up(self, grace_s: float) -> None:
+        """Remove expired files, and what crashed, failed or retried writers left behind.
+
+        A file that no manifest lists may be one that another writer is about to commit. Once this writer has
+        committed, no writer that began earlier can. So only what was there before its own commit is removed.
+        """
+        stored = commit.written_keys(self.root) if self._has_lock else self._stored
+        if not (self._has_lock or stored):
+            return
+        commit.remove_expired(self.snapshot, stored, grace_s)
+        unlisted = commit.unlisted(self.snapshot.manifest, stored)
+        if not self._stored.issuperset(unlisted):
+            # Their writer must be dead, as the lock is free. In case it is on a machine that does not see the lock,
+            # commit first. Only a disk that is too full even for that leaves no choice but to trust the lock.
+            try:
+                self._publish(self.snapshot.manifest.live)
+                commit.keep_spare(self.snapshot)
+            except OSError as error:
+                if error.errno not in FULL:
+                    raise
+        self.root.delete(unlisted)
 
     def _create(self) -> Snapshot:
-        (self.root / location.MANIFESTS).mkdir(exist_ok=True)
-        snapshot = commit.publish(self.root, commit.first_manifest())
-        (self.root / location.DATA).mkdir(exist_ok=True)
-        disk.sync_folder(self.root)
-        return snapshot
+        return commit.publish(self.root, commit.first_manifest())
 
     def _compact(self, draft: Snapshot) -> list[DataFile]:
         live = [file for table in BY_KEY for file in draft.files(table)]
@@ -152,8 +179,15 @@ class Writer:
         return live
 
     def _refresh(self) -> bool:
-        commit.keep_spare(self.snapshot)
-        return refresh_catalog(self.snapshot, self._say)
+        """Bring the spare manifest and the catalog up to date, and say whether the catalog now is."""
+        snapshot = self.snapshot
+        while True:
+            commit.keep_spare(snapshot)
+            self._is_refreshed = refresh_catalog(snapshot, self._say)
+            # Without a lock, this may just have replaced what a later commit wrote.
+            if commit.is_newest(snapshot):
+                return self._is_refreshed
+            snapshot = commit.read_newest(self.root)
 
     def _say(self, message: str) -> None:
         """Notify once a load, however often it commits."""
@@ -177,11 +211,20 @@ def _owners(snapshot: Snapshot) -> dict[Table, merge.Owners]:
     return owners
 
 
-def _is_vacant(root: Path) -> bool:
-    """Whether a warehouse may be created at `root`."""
-    if not root.is_dir():
-        return not root.exists()
-    names = set(os.listdir(root)) - _HARMLESS
-    if names == {location.MANIFESTS} and not manifest_numbers(root):
-        return all(fnmatch(name, disk.DRAFTS) for name in os.listdir(root / location.MANIFESTS))
-    return not names
+def _find(root: Store) -> Snapshot | None:
+    """The snapshot to build on, or None if a warehouse may be created at `root`."""
+    try:
+        return commit.read_newest(root)
+    except WarehouseError:
+        names = root.entries().keys() - _HARMLESS
+        if all(fnmatch(name, disk.DRAFTS) for name in root.entries(location.MANIFESTS)):
+            names -= {location.MANIFESTS}
+        if not names and not os.path.isfile(str(root)):
+            return None
+    if not is_warehouse(root):
+        raise WarehouseError(
+            f"{root} is not a runlake warehouse, and it is not an empty folder. "
+            "Name a new or empty folder with -w or RUNLAKE_WAREHOUSE."
+        )
+    # Either it is damaged, or another writer has created it just now.
+    return commit.read_newest(root)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from operator import attrgetter
+from pathlib import Path
 from typing import Protocol
 
 from runlake.errors import TransientError, UsageError
@@ -16,6 +17,7 @@ from runlake.pipelines.model.layout import HYDRA, WEIGHTS, checkpoint_folder, is
 from runlake.pipelines.model.listing import Listed, Scope, is_url
 from runlake.urls import as_path
 from runlake.warehouse.storage import location
+from runlake.warehouse.storage.folder import Folder
 from runlake.warehouse.storage.manifest import is_warehouse
 
 _FAILURES = OSError, TransientError
@@ -159,7 +161,7 @@ class _Walk:
         """Add the folder's files, and return its subfolders."""
         entries = sorted(tree.entries(folder), key=_name)
         names, formats = set(map(_name, entries)), self.listing.formats
-        if location.MANIFESTS in names and (names & _WAREHOUSE_MARKS or is_warehouse(folder)):
+        if location.MANIFESTS in names and (names & _WAREHOUSE_MARKS or is_warehouse(Folder(Path(folder)))):
             return []
         if not is_top and names & _ENVIRONMENT_MARKS:
             return []

@@ -52,7 +52,8 @@ def change_tags(
     root = resolve(warehouse)
     read_snapshot(root)  # A mistyped warehouse is refused, not created.
     settings = read_settings(root)
-    with Writer(root, timeout_s=settings.lock_timeout_s, grace_s=settings.grace_hours * 3600, notify=notify) as writer:
+
+    def change(writer: Writer) -> list[str]:
         runs = _find(writer.snapshot, names)
         # A run that was made of several has the tags of each, under the id that each had.
         ids = {each for run in runs for each in (run["run_id"], *(run["aliases"] or ()))}
@@ -66,7 +67,10 @@ def change_tags(
         gone = sorted(stored.keys() - {row["tag_id"] for row in wanted})
         if new or gone:
             writer.commit([], [Upsert(validate(TAGS, from_rows(TAGS, new)), gone)])
-    return [run["run"] for run in runs]
+        return [run["run"] for run in runs]
+
+    grace_s = settings.grace_hours * 3600
+    return Writer(root, timeout_s=settings.lock_timeout_s, grace_s=grace_s, notify=notify).run(change)
 
 
 def _row(run_id: str, key: str, value: str | None) -> Row:

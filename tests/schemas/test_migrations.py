@@ -12,6 +12,7 @@ from runlake.schemas import migrations
 from runlake.schemas.stored import METRICS, RUNS
 from runlake.schemas.table import Column
 from runlake.warehouse.storage import commit, parquet
+from runlake.warehouse.storage.location import resolve
 from runlake.warehouse.storage.manifest import read_snapshot
 from runlake.warehouse.verify import verify
 from runlake.warehouse.writer import Writer
@@ -25,10 +26,10 @@ def written_as(lake, table, declared, monkeypatch):
         patch.setattr(parquet, "BY_KEY", [*parquet.BY_KEY, *[declared] * (table in parquet.BY_KEY)])
         live = [file for file in snapshot.manifest.live if file.table != table.name]
         for file in snapshot.files(table):
-            data = parquet.open_checked(lake, table, file).read()
+            data = parquet.open_checked(resolve(lake), table, file).read()
             data = data.append_column("added", pa.array([1] * len(data))).select(declared.names)
-            live += parquet.write_rows(lake, declared, data)
-    commit.publish(lake, commit.next_manifest(snapshot.manifest, live, snapshot.manifest.next_revision, 0))
+            live += parquet.write_rows(resolve(lake), declared, data)
+    commit.publish(resolve(lake), commit.next_manifest(snapshot.manifest, live, snapshot.manifest.next_revision, 0))
 
 
 def without(table, name):
@@ -63,10 +64,10 @@ def test_each_file_climbs_the_steps_that_came_after_it_in_order(tmp_path, monkey
 
     load(tmp_path, a=[1])
     monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, on_source(lambda source: source + 1)])
-    later = parquet.write_rows(tmp_path, METRICS, rows(METRICS, *curve(7, [1])))
+    later = parquet.write_rows(resolve(tmp_path), METRICS, rows(METRICS, *curve(7, [1])))
     migrations.MIGRATIONS.append(on_source(lambda source: source * 10))
-    assert parquet.read_files(tmp_path, METRICS, later, None)["source"].to_pylist() == [10]
+    assert parquet.read_files(resolve(tmp_path), METRICS, later, None)["source"].to_pylist() == [10]
     with Writer(tmp_path) as writer:
         (file,) = writer.snapshot.files(METRICS)
-        assert parquet.open_checked(tmp_path, METRICS, file).read()["source"].to_pylist() == [20]
+        assert parquet.open_checked(resolve(tmp_path), METRICS, file).read()["source"].to_pylist() == [20]
     assert file.version == migrations.format_version() and losses(connect(tmp_path)) == {"a": [1]}

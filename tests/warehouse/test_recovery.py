@@ -44,7 +44,7 @@ def test_any_table_comes_back(loaded, tmp_path, monkeypatch, table):
     lake = shutil.copytree(folder / "lake", tmp_path / "lake")
     file = read_snapshot(lake).files(table)[-1]
     (lake / file.path).write_bytes(b"junk")
-    assert [problem.path for problem in verify(lake, repair=True)] == [lake / file.path]
+    assert [problem.path for problem in verify(lake, repair=True)] == [str(lake / file.path)]
     runlake.ingest(folder / "logs", warehouse=lake)
     assert verify(lake) == []
     assert answers(lake) == before

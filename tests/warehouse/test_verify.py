@@ -9,6 +9,7 @@ from runlake import connect
 from runlake.errors import WarehouseError
 from runlake.schemas.stored import FILES, METRICS, PARAMS, RUNS
 from runlake.warehouse.storage import parquet
+from runlake.warehouse.storage.location import resolve
 from runlake.warehouse.storage.manifest import read_snapshot
 from runlake.warehouse.verify import verify
 from runlake.warehouse.writer import Writer
@@ -79,7 +80,7 @@ def test_a_damaged_manifest_stops_writers_and_comes_back_from_its_spare(lake, ha
     with pytest.raises(WarehouseError, match=r"2\.json is .*`runlake verify`"):
         load(lake, c=[3])
     [problem] = verify(lake)
-    assert (problem.path.name, "nothing is lost" in problem.advice) == ("2.json", True)
+    assert problem.path.endswith("/2.json") and "nothing is lost" in problem.advice
     assert contents(lake) == before
     assert verify(lake, repair=True) == [problem]
     assert after_a_clean_up(lake) == BOTH
@@ -109,7 +110,7 @@ def test_damaged_points_are_named_and_their_logs_are_read_again(lake, harm):
     path = lake / read_snapshot(lake).files(METRICS)[0].path
     harm(path)
     said = []
-    assert [problem.path for problem in verify(lake, repair=True, notify=said.append)] == [path]
+    assert [problem.path for problem in verify(lake, repair=True, notify=said.append)] == [str(path)]
     assert said[0] == "Runs that lost rows (1): a"
     assert after_a_clean_up(lake) == {"b": [2]}
     snapshot = read_snapshot(lake)
@@ -143,6 +144,6 @@ def test_a_damaged_list_of_files_costs_no_points(lake):
 def test_a_file_with_another_tables_columns_is_found(lake):
     with Writer(lake) as writer:
         revision = writer.snapshot.files(METRICS)[-1].last_revision
-        [file] = parquet.write(lake, checked(PARAMS, {"revision": revision}))
+        [file] = parquet.write(resolve(lake), checked(PARAMS, {"revision": revision}))
         writer.commit([replace(file, table="metrics", columns=tuple(METRICS.names))], [])
     assert [problem.fault for problem in verify(lake)] == ["does not have the columns that the manifest lists"]

@@ -7,16 +7,18 @@ import time
 
 import duckdb
 import pytest
-from stored_rows import checked, contents, curve, load, losses, put, skip_catalog, stored_losses
+from stored_rows import checked, contents, curve, load, losses, put, run, skip_catalog, stored_losses
 from support import write
 
 from runlake import connect
-from runlake.errors import LockTimeoutError, WarehouseError
+from runlake.errors import ConflictError, LockTimeoutError, WarehouseError
 from runlake.schemas.migrations import format_version
-from runlake.schemas.stored import METRICS
+from runlake.schemas.stored import METRICS, RUNS
 from runlake.warehouse import writer as writer_module
-from runlake.warehouse.storage import commit, disk, parquet
+from runlake.warehouse.storage import commit, parquet
+from runlake.warehouse.storage.location import resolve
 from runlake.warehouse.storage.manifest import is_warehouse, manifest_numbers, read_snapshot
+from runlake.warehouse.storage.upsert import Upsert
 from runlake.warehouse.verify import verify
 from runlake.warehouse.writer import Writer
 
@@ -52,7 +54,7 @@ def test_a_new_warehouse_can_be_queried(tmp_path, catalog):
 def test_a_folder_with_only_settings_or_an_unfinished_start_becomes_a_warehouse(tmp_path, name):
     write(tmp_path / name, "")
     assert stored_losses(load(tmp_path, a=[1])) == {"a": [1]}
-    assert is_warehouse(str(tmp_path))
+    assert is_warehouse(resolve(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "data/x.parquet", "manifests/train.json", "manifests/1.json"])
@@ -62,7 +64,7 @@ def test_any_other_folder_is_refused_untouched(tmp_path, name):
         with pytest.raises(WarehouseError, match="is not a runlake warehouse"):
             attempt()
     assert list(contents(tmp_path)) == [name]
-    assert not is_warehouse(str(tmp_path))
+    assert not is_warehouse(resolve(tmp_path))
 
 
 def test_reading_a_missing_warehouse_creates_nothing(tmp_path):
@@ -151,13 +153,13 @@ def test_a_commit_that_landed_before_its_catalog_is_published_by_the_next_load(t
 def test_a_full_disk_says_what_to_do(tmp_path, monkeypatch):
     stop_at(monkeypatch, 1, OSError(errno.ENOSPC, "No space left on device"))
     with pytest.raises(WarehouseError, match=r"No space left.*Free some space"):
-        parquet.write(tmp_path, checked(METRICS, {}))
+        parquet.write(resolve(tmp_path), checked(METRICS, {}))
     assert contents(tmp_path) == {}
 
 
 def test_a_failed_load_removes_what_it_wrote(tmp_path):
     with pytest.raises(Crash), Writer(load(tmp_path, a=[1])):
-        parquet.write(tmp_path, checked(METRICS, {}))
+        parquet.write(resolve(tmp_path), checked(METRICS, {}))
         assert stray_files(tmp_path)
         raise Crash
     assert (stray_files(tmp_path), stored_losses(tmp_path)) == ([], {"a": [1]})
@@ -165,15 +167,16 @@ def test_a_failed_load_removes_what_it_wrote(tmp_path):
 
 def test_expired_files_and_those_of_a_killed_load_go_before_anything_is_written(tmp_path):
     expired = read_snapshot(load(tmp_path, a=[1])).files(METRICS)
-    left = parquet.write(load(tmp_path, a=[2]), checked(METRICS, {}))
+    left = parquet.write(resolve(load(tmp_path, a=[2])), checked(METRICS, {}))
     with Writer(tmp_path, grace_s=0):
         assert [(tmp_path / file.path).exists() for file in (*expired, *left)] == [False, False]
 
 
 def test_files_that_the_committer_cannot_see_are_not_committed(tmp_path):
     with Writer(tmp_path / "lake") as writer, pytest.raises(WarehouseError, match="shared storage"):
-        writer.commit(parquet.write(tmp_path / "elsewhere", checked(METRICS, *curve(1, [1]))), [])
-    assert read_snapshot(tmp_path / "lake").number == 0
+        added = parquet.write(resolve(tmp_path / "elsewhere"), checked(METRICS, *curve(1, [1])))
+        writer.commit(added, [Upsert(checked(RUNS, run("a", 1)))])
+    assert read_snapshot(tmp_path / "lake").manifest.live == ()
 
 
 def test_a_second_writer_says_for_whom_it_waits_and_gives_up(tmp_path):
@@ -202,10 +205,10 @@ def test_a_stale_writer_neither_commits_nor_cleans_up_where_locks_do_not_work(tm
     with Writer(load(tmp_path, a=[1])) as stale:
         for _ in range(later_commits):
             load(tmp_path, b=[2])
-        with pytest.raises(WarehouseError, match="Another writer committed"):
+        with pytest.raises(ConflictError, match="Another writer committed"):
             put(stale, c=[3])
     assert stored_losses(tmp_path) == {"a": [1], "b": [2]}
-    assert commit.read_spare(tmp_path) == read_snapshot(tmp_path).manifest
+    assert commit.read_spare(resolve(tmp_path)) == read_snapshot(tmp_path).manifest
 
 
 @pytest.mark.parametrize("hard_links", [True, False])
@@ -215,9 +218,9 @@ def test_publishing_never_overwrites(tmp_path, monkeypatch, hard_links):
 
     if not hard_links:
         monkeypatch.setattr(os, "link", refuse)
-    disk.publish(tmp_path / "1.json", b"first")
+    resolve(tmp_path).create("1.json", b"first")
     with pytest.raises(FileExistsError):
-        disk.publish(tmp_path / "1.json", b"second")
+        resolve(tmp_path).create("1.json", b"second")
     assert contents(tmp_path) == {"1.json": b"first"}
 
 
@@ -244,7 +247,7 @@ def test_clean_up_takes_old_manifests_and_leaves_files_that_are_not_ours(tmp_pat
     with Writer(tmp_path) as writer:
         for _ in range(14):
             writer.commit([], [])
-    assert manifest_numbers(tmp_path) == list(range(6, 16))
+    assert manifest_numbers(resolve(tmp_path)) == list(range(6, 16))
     assert notes.exists()
 
 

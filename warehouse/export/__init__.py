@@ -9,6 +9,7 @@ from runlake.errors import ExportError, UsageError
 from runlake.warehouse.export.job import Exported, Job
 from runlake.warehouse.storage import location
 from runlake.warehouse.storage.manifest import read_snapshot
+from runlake.warehouse.storage.store import Store
 
 __all__ = ["Exported", "export"]
 
@@ -61,13 +62,13 @@ def _export(job: Job, destination: str) -> Exported:
         return folder.export_folder(job, path, draft)
 
 
-def _local_path(destination: str, root: Path) -> Path:
+def _local_path(destination: str, root: Store) -> Path:
     if not destination.strip() or "\0" in destination or _ADDRESS.search(destination):
         raise UsageError(f"That is not a destination that runlake can export to. {_CHOICES}")
     if Path(destination).suffix.lower() in _OTHER_FORMATS:
         raise UsageError(f"Cannot export to {destination}. {_CHOICES} For one table, use `runlake sql -o FILE`.")
     path = Path(os.path.realpath(os.path.expanduser(destination)))
     reserved = (location.DATA, location.MANIFESTS, location.CATALOG, location.USER_VIEWS)
-    if root.is_relative_to(path) or any(path.is_relative_to(root / name) for name in reserved):
+    if Path(str(root)).is_relative_to(path) or any(path.is_relative_to(root.path(name)) for name in reserved):
         raise UsageError(f"An export to {path} would overwrite the warehouse's own files. Export elsewhere.")
     return path

@@ -14,6 +14,7 @@ from runlake.warehouse.query import definitions
 from runlake.warehouse.query.connection import open_duckdb
 from runlake.warehouse.query.definitions import built_in_sql, literal
 from runlake.warehouse.storage import disk
+from runlake.warehouse.storage.location import USER_VIEWS
 from runlake.warehouse.storage.manifest import read_snapshot
 
 # In a schema of its own, to keep it out of the list of tables that a BI tool offers.
@@ -30,8 +31,8 @@ class _Marker(msgspec.Struct):
 
 
 def export_database(job: Job, path: Path, draft: Path) -> Exported:
-    snapshot = read_snapshot(job.root)
-    fingerprint, previous = fingerprint_of(snapshot, definitions.user_view_files(job.root)), _previous_export(path)
+    snapshot, views = read_snapshot(job.root), definitions.read_scripts(job.root, USER_VIEWS)
+    fingerprint, previous = fingerprint_of(snapshot, views), _previous_export(path)
     if previous and job.is_current(str(path), previous.fingerprint, fingerprint):
         return Exported(str(path), changed=False)
     with SnapshotReader(snapshot) as source, open_with_limits() as connection:
@@ -39,7 +40,7 @@ def export_database(job: Job, path: Path, draft: Path) -> Exported:
         # The DuckDB 1.x that BI drivers embed cannot open a file in a later storage version.
         connection.execute(f"attach {literal(str(draft))} as export (storage_version 'v1.0.0'); use export")
         _write_tables(connection, source)
-        for message in definitions.define_user_views(connection, job.root):
+        for message in definitions.define_user_views(connection, views):
             job.notify(message)
         connection.execute(f"create schema _runlake; create table {_MARKER} (marker text)")
         marker = msgspec.json.encode(_Marker(fingerprint, _objects(connection)))

@@ -1,9 +1,7 @@
 """An export's options and result, and the fingerprint that tells whether a destination is up to date."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
 
@@ -12,6 +10,7 @@ from runlake.schemas.published import PUBLISHED
 from runlake.warehouse.query import definitions
 from runlake.warehouse.query.connection import open_duckdb
 from runlake.warehouse.storage.manifest import Snapshot, checksum
+from runlake.warehouse.storage.store import Store
 
 WAIT_S = 600
 """How long an export waits for another to the same destination."""
@@ -42,7 +41,7 @@ class Fingerprint(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Job:
-    root: Path
+    root: Store
     replace: bool
     notify: Callable[[str], None]
 
@@ -58,8 +57,9 @@ class Job:
         return previous == fingerprint
 
 
-def fingerprint_of(snapshot: Snapshot, user_views: Iterable[Path] = ()) -> Fingerprint:
-    layout = PUBLISHED, _scripts(definitions.BUILT_IN.glob("*.sql")), _scripts(user_views)
+def fingerprint_of(snapshot: Snapshot, user_views: Iterable[definitions.Script] = ()) -> Fingerprint:
+    built_in = [(path.name, path.read_bytes()) for path in sorted(definitions.BUILT_IN.glob("*.sql"))]
+    layout = PUBLISHED, built_in, [(script.name, script.text) for script in user_views]
     content = sorted((file.table, file.checksum) for file in snapshot.manifest.live), _live_runs(snapshot)
     return Fingerprint(
         snapshot.manifest.warehouse_id, checksum(ascii(layout).encode()), checksum(ascii(content).encode())
@@ -69,13 +69,5 @@ def fingerprint_of(snapshot: Snapshot, user_views: Iterable[Path] = ()) -> Finge
 def _live_runs(snapshot: Snapshot) -> list[tuple[str, str]]:
     """A run stalls and stops with no load, and an export must not go on showing it as running."""
     sql = "select run_id, state from published.runs where state in ('running', 'stalled') order by run_id"
-    with open_duckdb() as connection:
+    with open_duckdb(snapshot) as connection:
         return connection.execute(definitions.over(snapshot, sql)).fetchall()
-
-
-def _scripts(paths: Iterable[Path]) -> list[tuple[str, bytes]]:
-    scripts = []
-    for path in sorted(paths):
-        with suppress(OSError):
-            scripts.append((path.name, path.read_bytes()))
-    return scripts

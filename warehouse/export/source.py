@@ -101,9 +101,9 @@ def quoted_name(column: Column) -> str:
     return identifier(column.name)
 
 
-def open_with_limits() -> duckdb.DuckDBPyConnection:
+def open_with_limits(snapshot: Snapshot | None = None) -> duckdb.DuckDBPyConnection:
     """A connection that spills to disk past 1 GB. Threads are capped, because each needs part of that memory."""
-    return open_duckdb().execute(
+    return open_duckdb(snapshot).execute(
         "set memory_limit = '1GB'; set threads = least(current_setting('threads'), 4); set enable_progress_bar = false"
     )
 
@@ -115,7 +115,7 @@ class SnapshotReader:
         self._snapshot, self._expression = snapshot, expression
 
     def __enter__(self) -> Self:
-        self._connection = open_with_limits()
+        self._connection = open_with_limits(self._snapshot)
         return self
 
     def __exit__(self, *_: object) -> None:

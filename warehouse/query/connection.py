@@ -10,7 +10,7 @@ import duckdb
 from runlake.errors import UsageError
 from runlake.schemas.published import MACROS
 from runlake.warehouse.query import definitions
-from runlake.warehouse.storage.location import resolve
+from runlake.warehouse.storage.location import USER_VIEWS
 from runlake.warehouse.storage.manifest import Snapshot, read_snapshot
 
 # With nothing attached, these reach only the connection's own memory.
@@ -27,7 +27,7 @@ def connect(warehouse: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyC
     The warehouse is `RUNLAKE_WAREHOUSE` or `lake` unless one is given. Connect again to see newer data, and at the
     latest when the grace period has passed (24 hours by default).
     """
-    return connect_to(read_snapshot(resolve(warehouse)))
+    return connect_to(read_snapshot(warehouse))
 
 
 def connect_to(
@@ -37,12 +37,12 @@ def connect_to(
 
     One that is only for `script` starts sooner, without the macros that it does not name.
     """
-    connection = open_duckdb()
-    needs_all = script is None or "duckdb_functions" in script.lower() or definitions.user_view_files(snapshot.root)
+    connection, views = open_duckdb(snapshot), definitions.read_scripts(snapshot.root, USER_VIEWS)
+    needs_all = script is None or "duckdb_functions" in script.lower() or views
     definitions.define_published(
         connection, snapshot, [name for name in MACROS if needs_all or name in str(script).lower()]
     )
-    for message in definitions.define_user_views(connection, snapshot.root):
+    for message in definitions.define_user_views(connection, views):
         notify(message)
     return connection
 
@@ -54,13 +54,13 @@ def execute_read_only(
 
     This guards against accidents, and is no sandbox: the script can read any file that the user can.
     """
-    connection = connect_to(read_snapshot(resolve(warehouse)), notify, sql)
+    connection = connect_to(read_snapshot(warehouse), notify, sql)
     _require_query(connection, sql)
     return connection.execute(sql)
 
 
-def open_duckdb() -> duckdb.DuckDBPyConnection:
-    """An empty database in memory that speaks UTC and downloads nothing."""
+def open_duckdb(snapshot: Snapshot | None = None) -> duckdb.DuckDBPyConnection:
+    """An empty database in memory that speaks UTC and installs nothing. It can read the files of `snapshot`."""
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -68,6 +68,8 @@ def open_duckdb() -> duckdb.DuckDBPyConnection:
             "temp_directory": os.path.join(tempfile.gettempdir(), f"runlake-{os.urandom(8).hex()}"),
         }
     )
+    if snapshot:
+        snapshot.root.serve(connection, {file.path: file.size for file in snapshot.manifest.live})
     # Data files never change, so their footers need to be read only once.
     return connection.execute("set global TimeZone = 'UTC'; set global parquet_metadata_cache = true")
 

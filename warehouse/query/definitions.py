@@ -1,16 +1,17 @@
 """The SQL that defines the published views and macros, and the user's own, over one snapshot."""
 
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from runlake.errors import WarehouseError
 from runlake.schemas.published import MACROS, PUBLISHED, SQL_TYPES
 from runlake.schemas.stored import STORED, TOKEN_COUNTERS
 from runlake.schemas.table import Table
-from runlake.warehouse.storage.location import USER_VIEWS
 from runlake.warehouse.storage.manifest import DataFile, Snapshot
+from runlake.warehouse.storage.store import Store
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, Statement
@@ -20,6 +21,28 @@ BUILT_IN = Path(__file__).parents[1] / "views"
 COMMENTS = r"(?:\s|--[^\n]*\n|/\*[\s\S]*?\*/)*+"
 """A pattern for what may come before a statement's first word."""
 _DEFINITION = r'create\s+(?:or\s+replace\s+)?(?:view|macro|function)\s+(?:if\s+not\s+exists\s+)?([\w."]+)'
+
+
+class Script(NamedTuple):
+    """One of the user's SQL files in the warehouse."""
+
+    path: str
+    name: str
+    """Without its folder and `.sql`."""
+    text: str
+    fault: str | None = None
+    """Why it could not be read."""
+
+
+def read_scripts(root: Store, folder: str) -> list[Script]:
+    scripts = []
+    for key in root.scripts(folder):
+        script = Script(root.path(key), Path(key).stem, "")
+        try:
+            scripts.append(script._replace(text=root.read(key).decode("utf-8-sig")))
+        except (OSError, ValueError) as error:
+            scripts.append(script._replace(fault=_first_line(error)))
+    return scripts
 
 
 def literal(text: str) -> str:
@@ -49,9 +72,9 @@ def stored_rows(snapshot: Snapshot, table: Table) -> str:
     return f"({' union all '.join(selects) or f'select {_or_null(table, ())} where false'})"
 
 
-def _scan(root: Path, files: list[DataFile]) -> str:
+def _scan(root: Store, files: list[DataFile]) -> str:
     # DuckDB takes each path for a glob, and a folder named `step=9` for a column.
-    folder = re.sub(r"[\[*?]", r"[\g<0>]", root.as_posix())
+    folder = re.sub(r"[\[*?]", r"[\g<0>]", str(root).replace(os.sep, "/"))
     arguments = f"[{', '.join(literal(f'{folder}/{file.path}') for file in files)}], hive_partitioning = false"
     deleted = [
         f"ends_with(filename, {literal(file.path.rpartition('/')[2])})"
@@ -135,18 +158,13 @@ def describe_published(connection: "DuckDBPyConnection") -> None:
     connection.execute(";\n".join(_comments()))
 
 
-def user_view_files(root: Path) -> list[Path]:
-    return sorted(path for path in (root / USER_VIEWS).glob("*.sql") if not path.name.startswith("."))
-
-
-def define_user_views(connection: "DuckDBPyConnection", root: Path) -> list[str]:
+def define_user_views(connection: "DuckDBPyConnection", pending: Sequence[Script]) -> list[str]:
     """Apply each of `views/*.sql` whole or not at all, and return a message for each that is broken."""
-    pending = user_view_files(root)
     while True:
         # One view may build on another, whatever their names, so failures are retried while any succeeds.
-        faults = {path: fault for path in pending if (fault := _apply(connection, path))}
+        faults = {script: fault for script in pending if (fault := script.fault or _apply(connection, script))}
         if len(faults) == len(pending):
-            return [f"{path} was left out: {fault}. Correct or remove it." for path, fault in faults.items()]
+            return [f"{script.path} was left out: {fault}. Correct or remove it." for script, fault in faults.items()]
         pending = list(faults)
 
 
@@ -157,25 +175,25 @@ def _comments() -> Iterator[str]:
             yield f"comment on column {table.name}.{identifier(column.name)} is {literal(column.description)}"
 
 
-def _apply(connection: "DuckDBPyConnection", path: Path) -> str | None:
+def _apply(connection: "DuckDBPyConnection", script: Script) -> str | None:
     import duckdb
 
     connection.begin()
     try:
-        for statement in _user_statements(connection, path):
+        for statement in _user_statements(connection, script):
             connection.execute(statement)
-    except (duckdb.Error, OSError, ValueError) as error:
+    except (duckdb.Error, ValueError) as error:
         connection.rollback()
         return _first_line(error)
     connection.commit()
     return None
 
 
-def _user_statements(connection: "DuckDBPyConnection", path: Path) -> list[str]:
+def _user_statements(connection: "DuckDBPyConnection", script: Script) -> list[str]:
     """A file holds one query, which becomes a view named after the file, or else definitions of views and macros."""
-    statements = connection.extract_statements(path.read_text("utf-8-sig"))
+    statements = connection.extract_statements(script.text)
     if len(statements) == 1 and is_query(statements[0]):
-        return [f"create view {identifier(path.stem)} as\n{statements[0].query}"]
+        return [f"create view {identifier(script.name)} as\n{statements[0].query}"]
     for statement in statements:
         if definition := _opens_with(statement, _DEFINITION):
             name = definition[1].replace('"', "").rpartition(".")[2].lower()

@@ -1,13 +1,13 @@
-"""The steps that make and end snapshots. The caller holds the lock."""
+"""The steps that make and end snapshots. They are safe without a lock. See docs/storage.md."""
 
 import os
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from pathlib import Path
+from fnmatch import fnmatch
 
-from runlake.errors import WarehouseError
+from runlake.errors import ConflictError, WarehouseError
 from runlake.schemas.stored import STORED
 from runlake.warehouse.storage import disk
 from runlake.warehouse.storage.location import DATA, MANIFESTS, SPARE, SPARE_MANIFEST
@@ -18,16 +18,17 @@ from runlake.warehouse.storage.manifest import (
     RetiredFile,
     Snapshot,
     encode,
+    manifest_key,
     manifest_numbers,
-    manifest_path,
     read_manifest,
     read_snapshot,
 )
+from runlake.warehouse.storage.store import Store
 
 REVISION_BLOCK = 1 << 24
 KEPT_MANIFESTS = 10
 
-_DATA_NAME = re.compile(r"[0-9a-f]{24}\.parquet")
+_DATA_KEY = re.compile(rf"{DATA}/(?:{'|'.join(STORED)})/[0-9a-f]{{24}}\.parquet(?:{re.escape(SPARE)})?")
 
 
 def first_manifest() -> Manifest:
@@ -42,69 +43,81 @@ def next_manifest(parent: Manifest, live: Iterable[DataFile], next_revision: int
     return Manifest(parent.warehouse_id, parent.number + 1, parent.number, now, next_revision, live, tuple(retired))
 
 
-def publish(root: Path, manifest: Manifest) -> Snapshot:
+def publish(root: Store, manifest: Manifest) -> Snapshot:
     """Commit. Once the manifest has its name, every new reader sees it."""
+    key, content = manifest_key(manifest.number), encode(manifest)
+    # Old manifests are removed, so a free name alone does not show that nobody else has committed.
+    if _newest_number(root) >= manifest.number:
+        raise conflict(root)
     try:
-        # Old manifests are removed, so a free name alone does not show that nobody else has committed.
-        if any(number >= manifest.number for number in manifest_numbers(root)):
-            raise FileExistsError
-        disk.publish(manifest_path(root, manifest.number), encode(manifest))
-    except FileExistsError:
-        raise WarehouseError(
-            f"Another writer committed to {root} during this load, which means that file locks do not work there. "
-            "Nothing was lost. Run one load at a time, or move the warehouse."
-        ) from None
+        root.create(key, content)
+    except (OSError, WarehouseError) as error:
+        # Over a network, a write can succeed and its answer be lost. Sent again, it then finds its own file.
+        try:
+            found = root.read(key)
+        except FileNotFoundError:
+            raise conflict(root) if isinstance(error, FileExistsError) else error from None
+        if found != content:
+            raise conflict(root) from None
+        root.sync([key])
+    # The name may have been used and freed again while this writer was held up after its first look.
+    if _newest_number(root) >= manifest.number + KEPT_MANIFESTS:
+        raise conflict(root)
     return Snapshot(root, manifest)
+
+
+def conflict(root: Store) -> ConflictError:
+    return ConflictError(f"Another writer committed to {root} first. Nothing was lost. Try again later.")
 
 
 def keep_spare(snapshot: Snapshot) -> None:
     """Copy the newest manifest, so that its loss is noticed and can be undone."""
     if read_spare(snapshot.root) != snapshot.manifest:
-        disk.replace(snapshot.root / SPARE_MANIFEST, encode(snapshot.manifest))
+        snapshot.root.replace(SPARE_MANIFEST, encode(snapshot.manifest))
 
 
-def read_spare(root: Path) -> Manifest | None:
+def read_spare(root: Store) -> Manifest | None:
     with suppress(DamageError):
-        return read_manifest(root / SPARE_MANIFEST, to_write=True)
+        return read_manifest(root, SPARE_MANIFEST, to_write=True)
     return None
 
 
-def read_newest(root: Path) -> Snapshot:
+def read_newest(root: Store) -> Snapshot:
     """The snapshot to build on. If a later manifest were lost, clean-up would delete its files as unlisted."""
     spare = read_spare(root)
     snapshot = read_snapshot(root, to_write=True)
     if spare and spare.number > snapshot.number:
-        raise DamageError(manifest_path(root, spare.number), "is missing")
+        raise DamageError(root.path(manifest_key(spare.number)), "is missing")
     return snapshot
 
 
 def is_newest(snapshot: Snapshot) -> bool:
-    return manifest_numbers(snapshot.root)[-1:] == [snapshot.number]
+    return _newest_number(snapshot.root) == snapshot.number
 
 
-def data_paths(root: Path) -> list[str]:
+def _newest_number(root: Store) -> int:
+    return max(manifest_numbers(root), default=-1)
+
+
+def data_keys(root: Store) -> set[str]:
     """Every file under `data` that runlake wrote, committed or not."""
-    paths = []
-    for table in STORED:
-        with suppress(FileNotFoundError):
-            paths += [
-                f"{DATA}/{table}/{name}" for name in os.listdir(root / DATA / table) if _DATA_NAME.fullmatch(name)
-            ]
-    return paths
+    return set(filter(_DATA_KEY.fullmatch, root.walk(DATA)))
 
 
-def clean_up(snapshot: Snapshot, grace_s: float) -> None:
-    """Remove expired files, old manifests, and what a crashed or retried writer left behind."""
-    root, now = snapshot.root, time.time()
-    stored, numbers = data_paths(root), manifest_numbers(root)
-    needed = {file.path for file in snapshot.manifest.live}
-    needed |= {file.path for file in snapshot.manifest.retired if now < file.retired_at + grace_s}
-    for path in (
-        *(root / (path + suffix) for path in stored if path not in needed for suffix in (SPARE, "")),
-        *(manifest_path(root, number) for number in numbers[:-KEPT_MANIFESTS]),
-        *root.glob(disk.DRAFTS),
-        *(root / MANIFESTS).glob(disk.DRAFTS),
-    ):
-        # Windows will not remove a file that a reader has open. A later load will.
-        with suppress(FileNotFoundError, PermissionError):
-            path.unlink()
+def written_keys(root: Store) -> set[str]:
+    """The data files, and the drafts of all others."""
+    drafts = [name for name in root.entries() if fnmatch(name, disk.DRAFTS)]
+    return data_keys(root) | {*drafts, *(key for key in root.walk(MANIFESTS) if fnmatch(key, f"*/{disk.DRAFTS}"))}
+
+
+def unlisted(manifest: Manifest, keys: Collection[str]) -> list[str]:
+    listed = {file.path for file in manifest.live} | {file.path for file in manifest.retired}
+    return [key for key in keys if key.removesuffix(SPARE) not in listed]
+
+
+def remove_expired(snapshot: Snapshot, stored: Collection[str], grace_s: float) -> None:
+    """Remove old manifests, and those of the `stored` files whose grace period is over."""
+    now = time.time()
+    expired = {file.path for file in snapshot.manifest.retired if now >= file.retired_at + grace_s}
+    old = map(manifest_key, manifest_numbers(snapshot.root)[:-KEPT_MANIFESTS])
+    snapshot.root.delete([*(key for key in stored if key.removesuffix(SPARE) in expired), *old])

@@ -1,4 +1,4 @@
-"""Writes that survive a crash, and the error for those that fail."""
+"""Writes to a file system that survive a crash."""
 
 import errno
 import os
@@ -7,26 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from runlake.errors import TransientWarehouseError, WarehouseError
-
 DRAFTS = ".draft-*"
 
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL)
-_MAY_PASS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.ENOTCONN, errno.ECONNRESET)
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2  # renameat2(2) on Linux. RENAME_SWAP of renamex_np(2) on macOS has the same value.
-
-
-@contextmanager
-def writing(root: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        advice = "Free some space or lower `grace_hours`" if is_full else "Check its storage and rights"
-        raise (TransientWarehouseError if error.errno in _MAY_PASS else WarehouseError)(
-            f"Cannot write to the warehouse {root}: {error}. What was committed is safe. {advice}, then try again."
-        ) from error
 
 
 def _draft_beside(path: Path) -> Path:
@@ -43,11 +28,6 @@ def write_new(path: Path, content: bytes | memoryview) -> None:
         except OSError:
             path.unlink()
             raise
-
-
-def replace(path: Path, content: bytes) -> None:
-    with replacing(path) as draft:
-        write_new(draft, content)
 
 
 @contextmanager
@@ -93,10 +73,18 @@ def _exchange(one: Path, other: Path) -> bool:
     return not failed
 
 
-def publish(path: Path, content: bytes) -> None:
-    """Make `path` appear whole, or raise FileExistsError."""
+@contextmanager
+def publishing(path: Path) -> Iterator[Path]:
+    """As `replacing`, but it raises FileExistsError if `path` is taken."""
     draft = _draft_beside(path)
-    write_new(draft, content)
+    try:
+        yield draft
+        _link(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _link(draft: Path, path: Path) -> None:
     try:
         os.link(draft, path)
     except OSError as error:
@@ -106,9 +94,6 @@ def publish(path: Path, content: bytes) -> None:
         if path.exists():
             raise FileExistsError(path) from None
         os.rename(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
-    sync_folder(path.parent)
 
 
 def sync_folder(folder: Path) -> None:

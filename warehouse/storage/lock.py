@@ -1,54 +1,69 @@
-"""The lock that admits one writer at a time. The operating system frees it when its holder dies."""
+"""The lock at which writers take turns. The operating system frees it when its holder dies.
 
+It only saves work. Where there is none, the commit alone keeps writers apart.
+"""
+
+import errno
 import os
 import platform
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import filelock
 
 from runlake.errors import LockTimeoutError
-from runlake.warehouse.storage import disk
 from runlake.warehouse.storage.location import LOCK, LOCK_HOLDER
+from runlake.warehouse.storage.store import Store, writing
+
+# As Lustre without its `flock` option, NFS without a lock daemon and Cray DVS answer. 524 is the kernel's ENOTSUPP.
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, 524)
 
 
 @contextmanager
-def locked(root: Path, timeout_s: float, notify: Callable[[str], None]) -> Iterator[None]:
-    lock = filelock.FileLock(root / LOCK, thread_local=False, preserve_lock_file=True)
-    with disk.writing(root):
-        if not _acquire(lock, 0):
+def locked(root: Store, timeout_s: float, notify: Callable[[str], None]) -> Iterator[bool]:
+    """Hold the warehouse's lock, and say whether there is one."""
+    with writing(root):
+        lock = root.prepare(LOCK)
+        if lock and not acquire(lock, 0):
             notify(f"Waiting up to {timeout_s:g} s for {_holder(root)}, which is writing to {root}.")
-            if not _acquire(lock, timeout_s):
+            if not acquire(lock, timeout_s):
                 raise LockTimeoutError(
                     f"Gave up after {timeout_s:g} s: {_holder(root)} is still writing to {root}. "
                     "Try again later, or raise `lock_timeout_s` in runlake.toml."
                 )
+    if not (lock and lock.is_locked):
+        yield False
+        return
     try:
         # The note is a courtesy. A full disk must not keep out the writer that would clean it up.
         with suppress(OSError):
             since = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())
-            (root / LOCK_HOLDER).write_text(f"process {os.getpid()} on {platform.node()} (since {since})", "utf-8")
-        yield
+            root.delete([LOCK_HOLDER])
+            root.write(LOCK_HOLDER, f"process {os.getpid()} on {platform.node()} (since {since})".encode())
+        yield True
     finally:
         try:
             with suppress(OSError):
-                (root / LOCK_HOLDER).unlink()
+                root.delete([LOCK_HOLDER])
         finally:
             lock.release()
 
 
-def _acquire(lock: filelock.BaseFileLock, timeout_s: float) -> bool:
+def acquire(lock: filelock.BaseFileLock, timeout_s: float) -> bool:
+    """Whether to go on: the lock is now held, or its file system has no locks."""
     try:
         lock.acquire(timeout_s)
     except filelock.Timeout:
         return False
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
     return True
 
 
-def _holder(root: Path) -> str:
+def _holder(root: Store) -> str:
     with suppress(OSError, ValueError):
-        if note := (root / LOCK_HOLDER).read_text("utf-8"):
+        if note := root.read(LOCK_HOLDER).decode():
             return note
     return "another process"

@@ -4,8 +4,8 @@ import os
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
 import xxhash
@@ -14,7 +14,8 @@ from runlake.errors import WarehouseError
 from runlake.schemas.migrations import FORMAT_1_COLUMNS, format_version, steps_from
 from runlake.schemas.stored import STORED
 from runlake.schemas.table import Table
-from runlake.warehouse.storage.location import LOCK, MANIFESTS, SPARE_MANIFEST
+from runlake.warehouse.storage.location import LOCK, MANIFESTS, SPARE_MANIFEST, Warehouse, resolve
+from runlake.warehouse.storage.store import Store, unreadable
 
 _NAME = re.compile(r"(0|[1-9][0-9]*)\.json")
 _OPENING = b'{"format":"runlake"'
@@ -23,7 +24,7 @@ _OPENING = b'{"format":"runlake"'
 class DamageError(WarehouseError):
     """A stored file is missing, or is not as it was written."""
 
-    def __init__(self, path: Path, fault: str) -> None:
+    def __init__(self, path: str, fault: str) -> None:
         super().__init__(path, fault)
         self.path, self.fault = path, fault
 
@@ -98,7 +99,7 @@ class _Envelope(_Versions):
 
 @dataclass(frozen=True)
 class Snapshot:
-    root: Path
+    root: Store
     manifest: Manifest
 
     @property
@@ -126,9 +127,10 @@ def encode(manifest: Manifest) -> bytes:
     return msgspec.json.encode(envelope) + b"\n"
 
 
-def read_manifest(path: Path, *, to_write: bool = False) -> Manifest:
+def read_manifest(root: Store, key: str, *, to_write: bool = False) -> Manifest:
+    path = root.path(key)
     try:
-        content = path.read_bytes()
+        content = root.read(key)
         versions = msgspec.json.decode(content, type=_Versions)
         needed = max(versions.min_reader_version, versions.min_writer_version if to_write else 0)
         if needed > format_version():
@@ -140,7 +142,7 @@ def read_manifest(path: Path, *, to_write: bool = False) -> Manifest:
         if checksum(bytes(envelope.snapshot)) != envelope.checksum:
             raise DamageError(path, "is damaged: it does not match its checksum")
         manifest = msgspec.json.decode(envelope.snapshot, type=Manifest)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         raise DamageError(path, "is missing") from None
     except OSError as error:
         raise unreadable(path, error) from error
@@ -161,63 +163,50 @@ def _unknown_names(manifest: Manifest) -> list[str]:
     return sorted(f"{table}.{name}" for table, name in present - declared)
 
 
-def unreadable(path: Path, error: OSError) -> WarehouseError:
-    return WarehouseError(f"Cannot read {path}: {error.strerror}. Check its storage and rights.")
+def manifest_key(number: int) -> str:
+    return f"{MANIFESTS}/{number}.json"
 
 
-def manifest_path(root: Path, number: int) -> Path:
-    return root / MANIFESTS / f"{number}.json"
-
-
-def manifest_numbers(root: Path) -> list[int]:
+def manifest_numbers(root: Store) -> list[int]:
     """The numbers of the manifests that are there, oldest first."""
-    try:
-        return sorted(int(match[1]) for name in os.listdir(root / MANIFESTS) if (match := _NAME.fullmatch(name)))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    except OSError as error:
-        raise unreadable(root / MANIFESTS, error) from error
+    return sorted(int(match[1]) for name in root.entries(MANIFESTS) if (match := _NAME.fullmatch(name)))
 
 
-def read_snapshot(root: Path, *, to_write: bool = False) -> Snapshot:
+def read_snapshot(warehouse: Warehouse, *, to_write: bool = False) -> Snapshot:
     """The warehouse as its newest commit left it."""
-    root = root.absolute()
-    numbers = manifest_numbers(root)
-    if not numbers or not is_warehouse(str(root)):
+    root = resolve(warehouse)
+    if not (numbers := manifest_numbers(root)):
         raise _no_warehouse(root)
-    path = manifest_path(root, numbers[-1])
+    key = manifest_key(numbers[-1])
     try:
-        manifest = read_manifest(path, to_write=to_write)
+        manifest = read_manifest(root, key, to_write=to_write)
     except DamageError:
+        if not is_warehouse(root):
+            raise _no_warehouse(root) from None
         if manifest_numbers(root) == numbers:
             raise
         # A writer has moved on since the listing, and may have removed this manifest as an old one.
         return read_snapshot(root, to_write=to_write)
     if manifest.number != numbers[-1]:
-        raise DamageError(path, f"is damaged: it holds commit {manifest.number}")
+        raise DamageError(root.path(key), f"is damaged: it holds commit {manifest.number}")
     return Snapshot(root, manifest)
 
 
-def is_warehouse(folder: str) -> bool:
-    """Whether `folder` is a warehouse, sound or not. For nearly every other folder this is one failed system call."""
-    try:
-        names = os.listdir(os.path.join(folder, MANIFESTS))
-        if any(os.path.exists(os.path.join(folder, name)) for name in (LOCK, SPARE_MANIFEST)):
+def is_warehouse(root: Store) -> bool:
+    """Whether there is a warehouse, sound or not."""
+    with suppress(OSError, WarehouseError):
+        names = root.entries()
+        if SPARE_MANIFEST in names or {MANIFESTS, LOCK} <= names.keys():
             return True
         # Speech datasets have a `manifests` folder too, so its name alone proves nothing.
-        for name in [name for name in names if _NAME.fullmatch(name)][:3]:
-            with open(os.path.join(folder, MANIFESTS, name), "rb") as file:
-                if file.read(len(_OPENING)) == _OPENING:
-                    return True
-    except OSError:
-        pass
+        return any(root.read(manifest_key(number)).startswith(_OPENING) for number in manifest_numbers(root)[:3])
     return False
 
 
-def _no_warehouse(root: Path) -> WarehouseError:
-    if (root / SPARE_MANIFEST).exists():
-        return DamageError(root / MANIFESTS, "has lost its manifests")
+def _no_warehouse(root: Store) -> WarehouseError:
+    if SPARE_MANIFEST in (names := root.entries()):
+        return DamageError(root.path(MANIFESTS), "has lost its manifests")
     advice = "Create one with `runlake ingest PATH`, or name another with -w or RUNLAKE_WAREHOUSE."
-    if root.exists():
+    if names or os.path.exists(str(root)):
         return WarehouseError(f"{root} is not a runlake warehouse. {advice}")
     return WarehouseError(f"There is no warehouse at {root}. {advice}")

@@ -7,7 +7,6 @@ Files of appended points merge only with each other.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,6 +17,7 @@ from runlake.schemas.stored import METRICS
 from runlake.schemas.table import Table
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.manifest import DamageError, DataFile
+from runlake.warehouse.storage.store import Store
 
 FAN_IN = 4
 """The fewest files that are worth merging."""
@@ -59,7 +59,7 @@ class Owners:
 
 
 def compact(
-    root: Path, table: Table, files: Sequence[DataFile], owners: Owners, commit: int, notify: Callable[[str], None]
+    root: Store, table: Table, files: Sequence[DataFile], owners: Owners, commit: int, notify: Callable[[str], None]
 ) -> list[DataFile]:
     """The files that take the place of `files`, which are in a snapshot's order."""
     live_rows = {file: rows for file in files if (rows := owners.live_rows(file))}

@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -18,9 +17,9 @@ from runlake.schemas.migrations import format_version, steps_from
 from runlake.schemas.stored import BY_KEY, POINTS, RUN_PARTS, RUNS
 from runlake.schemas.table import Table
 from runlake.schemas.validation import Checked
-from runlake.warehouse.storage import disk
 from runlake.warehouse.storage.location import DATA, SPARE
-from runlake.warehouse.storage.manifest import DamageError, DataFile, Snapshot, any_between, checksum, unreadable
+from runlake.warehouse.storage.manifest import DamageError, DataFile, Snapshot, any_between, checksum
+from runlake.warehouse.storage.store import Store, unreadable, writing
 
 MAX_FILE_ROWS = 2_000_000
 """Only a file that holds a single revision is larger. This bounds the memory that a merge takes."""
@@ -35,17 +34,16 @@ _POINT_ENCODINGS = {"step": "DELTA_BINARY_PACKED", "wall_time": "DELTA_BINARY_PA
 _LONG_PAGES = {"max_rows_per_page": MAX_GROUP_ROWS} if pa.cpp_version_info.major >= 23 else {}
 
 
-def write(root: Path, checked: Checked, appended: bool = False) -> list[DataFile]:
+def write(root: Store, checked: Checked, appended: bool = False) -> list[DataFile]:
     """Write the rows that passed to new files. No reader sees them until they are committed, so this needs no lock."""
     return write_rows(root, checked.table, checked.data, appended)
 
 
-def write_rows(root: Path, table: Table, data: pa.Table, appended: bool = False) -> list[DataFile]:
+def write_rows(root: Store, table: Table, data: pa.Table, appended: bool = False) -> list[DataFile]:
     """Write rows that have been validated before. `appended` says that their revisions have rows already."""
     if not data.num_rows:
         return []
-    with disk.writing(root):
-        (root / DATA / table.name).mkdir(parents=True, exist_ok=True)
+    with writing(root):
         if table in BY_KEY:
             return [_write_file(root, table, data, [])]
         return [
@@ -62,7 +60,7 @@ def read(
 
 
 def read_files(
-    root: Path,
+    root: Store,
     table: Table,
     files: Sequence[DataFile],
     revisions: Collection[int] | None = None,
@@ -74,7 +72,7 @@ def read_files(
 
 
 def row_groups(
-    root: Path,
+    root: Store,
     table: Table,
     files: Sequence[DataFile],
     revisions: Collection[int] | None = None,
@@ -87,11 +85,11 @@ def row_groups(
             yield from _read_file(root, table, file, wanted, columns or table.names)
 
 
-def open_checked(root: Path, table: Table, file: DataFile) -> pq.ParquetFile:
+def open_checked(root: Store, table: Table, file: DataFile) -> pq.ParquetFile:
     """Open a file that matches its checksum and columns. Unchecked, damage could be written again as if sound."""
-    path = root / file.path
+    path = root.path(file.path)
     try:
-        content = path.read_bytes()
+        content = root.read(file.path)
     except FileNotFoundError:
         raise DamageError(path, "is missing") from None
     except OSError as error:
@@ -108,7 +106,7 @@ def open_checked(root: Path, table: Table, file: DataFile) -> pq.ParquetFile:
 
 
 def _read_file(
-    root: Path, table: Table, file: DataFile, wanted: list[int] | None, columns: Sequence[str]
+    root: Store, table: Table, file: DataFile, wanted: list[int] | None, columns: Sequence[str]
 ) -> Iterator[pa.Table]:
     source, end, value_set = open_checked(root, table, file), 0, pa.array(wanted or [], pa.int64())
     present = None if file.is_outdated else [name for name in columns if name in file.columns]
@@ -169,13 +167,13 @@ def _parts(data: pa.Table) -> Iterator[tuple[pa.Table, list[int]]]:
         yield data.filter(pc.is_in(data["revision"], pa.array(part))) if len(starts) > 1 else data, part.tolist()
 
 
-def _write_file(root: Path, table: Table, data: pa.Table, revisions: list[int]) -> DataFile:
+def _write_file(root: Store, table: Table, data: pa.Table, revisions: list[int]) -> DataFile:
     content = memoryview(_encode(table, data))
     path = f"{DATA}/{table.name}/{os.urandom(12).hex()}.parquet"
-    disk.write_new(root / path, content)
+    root.write(path, content)
     # Without its run no point can be found. A file of this size may serve all kept manifests, so none would be sound.
     if table in (RUNS, RUN_PARTS) and data.num_rows > TINY_ROWS:
-        disk.write_new(root / (path + SPARE), content)
+        root.write(path + SPARE, content)
     first, last = (revisions[0], revisions[-1]) if revisions else (0, 0)
     stored = table.name, path, data.num_rows, len(content), checksum(content)
     return DataFile(*stored, first, last, len(revisions), version=format_version(), columns=tuple(table.names))

@@ -5,7 +5,6 @@ before it while they are not much larger. So a table is a few files, and rows th
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from runlake.schemas.table import Table
 from runlake.schemas.validation import Checked
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.manifest import DataFile
+from runlake.warehouse.storage.store import Store
 
 GROWTH = 8
 """Each file has more than this many times the rows of the next."""
@@ -30,7 +30,7 @@ class Upsert(NamedTuple):
     """The keys of the rows that go."""
 
 
-def apply(root: Path, files: Sequence[DataFile], change: Upsert, commit: int) -> list[DataFile]:
+def apply(root: Store, files: Sequence[DataFile], change: Upsert, commit: int) -> list[DataFile]:
     """The files that take the place of `files`. Both lists are oldest first."""
     table, rows = change.rows.table, change.rows.data
     if not len(rows) and not change.removed:
@@ -43,7 +43,7 @@ def apply(root: Path, files: Sequence[DataFile], change: Upsert, commit: int) ->
     return [*kept, *(replace(file, commit=commit) for file in parquet.write_rows(root, table, rows))]
 
 
-def _without(root: Path, table: Table, file: DataFile, keys: pa.ChunkedArray) -> DataFile:
+def _without(root: Store, table: Table, file: DataFile, keys: pa.ChunkedArray) -> DataFile:
     stored = parquet.read_files(root, table, [replace(file, deleted=())], columns=table.key)[0]
     positions = np.flatnonzero(pc.is_in(stored, keys).to_numpy()).tolist()
     return replace(file, deleted=tuple(sorted({*file.deleted, *positions})))

@@ -152,7 +152,7 @@ def _run_unobserved(batch: Opaque[Batch]) -> Opaque[Outcome]:
 
 def _require_shared_storage(batch: Batch) -> None:
     """To a worker that lacks a mount, every log would seem to have been deleted."""
-    unseen = [] if (batch.snapshot.root / MANIFESTS).is_dir() else [str(batch.snapshot.root)]
+    unseen = [] if batch.snapshot.root.entries(MANIFESTS) else [str(batch.snapshot.root)]
     for root in {folder.scope.root for folder in batch.folders if not is_url(folder.scope.root)}:
         files = [each.location for folder in batch.folders if folder.scope.root == root for each in folder.listed]
         if files and not any(map(os.path.exists, files)):

@@ -7,6 +7,7 @@ from stored_rows import checked, load, losses, put, skip_catalog
 from runlake import connect
 from runlake.schemas.stored import METRICS, RUNS
 from runlake.warehouse.storage import merge, parquet
+from runlake.warehouse.storage.location import resolve
 from runlake.warehouse.storage.manifest import DataFile, read_snapshot
 from runlake.warehouse.storage.upsert import Upsert
 from runlake.warehouse.writer import Writer
@@ -73,7 +74,7 @@ def test_merges_keep_every_live_point_in_order_and_ranges_apart(tmp_path):
     assert losses(connect(tmp_path)) == model
     assert len(list((tmp_path / "data" / "metrics").iterdir())) == len(files)
     for each in files:
-        keys = parquet.read_files(tmp_path, METRICS, [each], None).select(METRICS.order).to_pylist()
+        keys = parquet.read_files(resolve(tmp_path), METRICS, [each], None).select(METRICS.order).to_pylist()
         assert keys == sorted(keys, key=lambda key: tuple(key.values()))
 
 

@@ -1,0 +1,112 @@
+"""A warehouse's files in a folder, on a local disk or a shared file system."""
+
+import os
+import stat
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runlake.warehouse.storage import disk
+from runlake.warehouse.storage.store import Store, unreadable
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+    from filelock import BaseFileLock
+
+
+@dataclass(frozen=True)
+class Folder(Store):
+    top: Path
+
+    def __str__(self) -> str:
+        return str(self.top)
+
+    def path(self, key: str) -> str:
+        return str(self.top / key)
+
+    def read(self, key: str) -> bytes:
+        return (self.top / key).read_bytes()
+
+    def entries(self, folder: str = "") -> dict[str, str]:
+        try:
+            return {name: _signature(self.top / folder / name) for name in os.listdir(self.top / folder)}
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except OSError as error:
+            raise unreadable(self.path(folder), error) from error
+
+    def walk(self, folder: str) -> list[str]:
+        keys = []
+        with suppress(FileNotFoundError), os.scandir(self.top / folder) as entries:
+            for entry in entries:
+                key = f"{folder}/{entry.name}"
+                keys += self.walk(key) if entry.is_dir() else [key]
+        return keys
+
+    def write(self, key: str, content: bytes | memoryview) -> None:
+        self._write(self.top / key, content)
+
+    def sync(self, keys: Collection[str]) -> None:
+        for folder in {folder for key in keys for folder in Path(key).parents}:
+            disk.sync_folder(self.top / folder)
+
+    def replace(self, key: str, content: bytes) -> None:
+        with disk.replacing(self.top / key) as draft:
+            self._write(draft, content)
+
+    def create(self, key: str, content: bytes) -> None:
+        with disk.publishing(self.top / key) as draft:
+            self._write(draft, content)
+        self.sync([key])
+
+    def delete(self, keys: Collection[str]) -> None:
+        for key in keys:
+            # Windows will not remove a file that a reader has open. A later load will.
+            with suppress(FileNotFoundError, PermissionError):
+                (self.top / key).unlink()
+
+    def prepare(self, lock: str) -> "BaseFileLock":
+        import filelock
+
+        self.top.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (self.top / lock).touch(exist_ok=False)
+            self._share(self.top / lock, 0o060)
+        return filelock.FileLock(self.top / lock, thread_local=False, preserve_lock_file=True)
+
+    def serve(self, connection: "DuckDBPyConnection", sizes: dict[str, int]) -> None:
+        """DuckDB reads local files by itself."""
+
+    def _write(self, path: Path, content: bytes | memoryview) -> None:
+        self._make_folder(path.parent)
+        disk.write_new(path, content)
+        self._share(path, 0o060)
+
+    def _make_folder(self, folder: Path) -> None:
+        if not folder.is_dir():
+            self._make_folder(folder.parent)
+            with suppress(FileExistsError):
+                folder.mkdir()
+                if self.top in folder.parents:
+                    self._share(folder, 0o070)
+
+    def _share(self, path: Path, rights: int) -> None:
+        """If its group may write to the warehouse, that holds for all in it, whatever this user's umask and group."""
+        top = self.top.stat()
+        if top.st_mode & stat.S_IWGRP:
+            own = path.stat()
+            # Some file systems have no owners, and a user who is not in the group cannot give it a file.
+            with suppress(OSError):
+                if own.st_gid != top.st_gid:
+                    os.chown(path, -1, top.st_gid)
+                if own.st_mode & rights != rights:
+                    path.chmod(own.st_mode | rights)
+
+
+def _signature(path: Path) -> str:
+    with suppress(OSError):
+        status = path.stat()
+        return f"{status.st_size} {status.st_mtime_ns}"
+    return ""

@@ -1,0 +1,88 @@
+"""The one interface to a warehouse's files, which a folder and a bucket both have."""
+
+import errno
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from runlake.errors import TransientWarehouseError, WarehouseError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+    from filelock import BaseFileLock
+
+
+FULL = (errno.ENOSPC, errno.EDQUOT)
+_MAY_PASS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.ENOTCONN, errno.ECONNRESET)
+
+
+class Store(ABC):
+    """Files by their keys, which are relative paths with `/`. Folders appear as they are needed.
+
+    `str` gives its absolute path or its URL. It can be pickled, and holds no credentials.
+    """
+
+    @abstractmethod
+    def path(self, key: str) -> str:
+        """The file's absolute path or URL."""
+
+    @abstractmethod
+    def read(self, key: str) -> bytes:
+        """Raises FileNotFoundError if there is no such file."""
+
+    @abstractmethod
+    def entries(self, folder: str = "") -> dict[str, str]:
+        """The names directly in `folder`, each with a text that changes when that file does. It may be missing."""
+
+    @abstractmethod
+    def walk(self, folder: str) -> list[str]:
+        """The keys of all files below `folder`."""
+
+    @abstractmethod
+    def write(self, key: str, content: bytes | memoryview) -> None:
+        """Write a file under a new name, which nobody reads yet. It is durable after `sync`."""
+
+    @abstractmethod
+    def sync(self, keys: Collection[str]) -> None:
+        """Make the names of these written files durable."""
+
+    @abstractmethod
+    def replace(self, key: str, content: bytes) -> None:
+        """Write a file in one step, over any that is there."""
+
+    @abstractmethod
+    def create(self, key: str, content: bytes) -> None:
+        """Write a file in one step and durably, or raise FileExistsError. Of two that race, exactly one succeeds."""
+
+    @abstractmethod
+    def delete(self, keys: Collection[str]) -> None:
+        """Remove those of the files that exist."""
+
+    @abstractmethod
+    def prepare(self, lock: str) -> "BaseFileLock | None":
+        """Get ready to be written to, and give the lock of this name if the store has locks."""
+
+    @abstractmethod
+    def serve(self, connection: "DuckDBPyConnection", sizes: dict[str, int]) -> None:
+        """Let DuckDB read the files with these keys and sizes by their `path`."""
+
+    def scripts(self, folder: str) -> dict[str, str]:
+        """The keys of the user's `*.sql` in `folder`, in order, each with its text from `entries`."""
+        found = sorted(self.entries(folder).items())
+        return {f"{folder}/{name}": mark for name, mark in found if name.endswith(".sql") and not name.startswith(".")}
+
+
+@contextmanager
+def writing(root: Store) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        advice = "Free some space or lower `grace_hours`" if error.errno in FULL else "Check its storage and rights"
+        raise (TransientWarehouseError if error.errno in _MAY_PASS else WarehouseError)(
+            f"Cannot write to the warehouse {root}: {error}. What was committed is safe. {advice}, then try again."
+        ) from error
+
+
+def unreadable(path: str, error: OSError) -> WarehouseError:
+    return WarehouseError(f"Cannot read {path}: {error.strerror}. Check its storage and rights.")
