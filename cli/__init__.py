@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from runlake.cli import explain, export, ingest, maintenance, runs, schedule, sql, team
+from runlake.cli import explain, export, ingest, maintenance, plugins, runs, schedule, sql, team
 from runlake.cli.terminal import warn
 from runlake.errors import RunlakeError
 
@@ -35,6 +35,7 @@ for command in (
     export.export,
     maintenance.forget,
     maintenance.verify,
+    plugins.plugins,
 ):
     app.command()(command)
 

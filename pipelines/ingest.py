@@ -19,6 +19,7 @@ from runlake.pipelines.model.report import FileProblem, Report
 from runlake.pipelines.model.rows import FileRow
 from runlake.pipelines.runners.early_listing import EarlyListing
 from runlake.pipelines.runners.local import cores, import_for_the_commit, import_for_workers, run_locally
+from runlake.pipelines.runners.plugins import plugin_warnings
 from runlake.pipelines.runners.retries import Retries, Runner
 from runlake.pipelines.settings import Settings, read_settings
 from runlake.warehouse.catalog import broken_views
@@ -124,7 +125,7 @@ def run_load(
         return state.report(), listing, state
 
     report, listing, state = _open_writer(root, settings, observer.notice).run(load)
-    report.warnings += broken_views(root)
+    report.warnings += [*plugin_warnings(settings), *broken_views(root)]
     _add_problems(report, listing, state.files, strict)
     report.seconds = time.perf_counter() - started
     return report

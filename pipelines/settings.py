@@ -94,6 +94,10 @@ def _written_out_length(pattern: str) -> int:
     return sum(groups[0]) - 1
 
 
+class CheckSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    off: tuple[Text, ...] = ()
+
+
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     prefect: bool = False
     lock_timeout_s: NotNegative = 600
@@ -102,6 +106,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     aliases: dict[str, Text] = {}
     goals: dict[str, Literal["min", "max", "none"]] = {}
     files: tuple[FileSettings, ...] = ()
+    checks: CheckSettings = CheckSettings()
 
     def __post_init__(self) -> None:
         if self.path_pattern and not re.fullmatch(r"([^{}]|\{[^{}/]+\})+", self.path_pattern):

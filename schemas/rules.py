@@ -79,7 +79,7 @@ _ACROSS_COLUMNS = {
             lambda points, first, last: pc.less_equal(pc.subtract(points, 1), pc.subtract(last, first)),
         ),
     ],
-    "findings": [_together("split", "metric")],
+    "findings": [_needs("split", "metric")],
     "files": [_when_status(["loaded"], "format"), _when_status(["skipped", "quarantined"], "reason")],
 }
 

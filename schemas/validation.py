@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -82,6 +82,20 @@ def pandera_schema(table: Table, published: bool = False) -> "DataFrameSchema":
     )
 
 
+def failures_of(schema: "DataFrameSchema", data: pa.Table) -> list[Any]:
+    """pandera's `SchemaError` for each check that fails."""
+    from pandera.config import ValidationDepth, config_context
+    from pandera.errors import SchemaErrors
+
+    try:
+        # People turn pandera off or down in the environment for their own schemas. The warehouse depends on these.
+        with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+            schema.validate(data, lazy=True)
+    except SchemaErrors as errors:
+        return list(errors.schema_errors)
+    return []
+
+
 def _remember_missing_engines() -> None:
     """pandera tries to import these for each column that it validates, and a failing import takes a millisecond."""
     for name in ("pandera.engines.pyspark_engine", "pandera.engines.numpy_engine"):
@@ -111,18 +125,11 @@ def _rules_to_explain(table: Table, data: pa.Table) -> list[Rule]:
     """None if the rows pass their pandera schema. Otherwise all rules, by which each failing row gets its reason."""
     if not data.num_rows:
         return []
-    from pandera.config import ValidationDepth, config_context
-    from pandera.errors import SchemaErrorReason, SchemaErrors
-
-    try:
-        # People turn pandera off or down in the environment for their own schemas. The warehouse depends on these.
-        with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
-            pandera_schema(table).validate(data, lazy=True)
-    except SchemaErrors as errors:
-        if any(error.reason_code != SchemaErrorReason.DATAFRAME_CHECK for error in errors.schema_errors):
-            raise
-        return [*_rules_of_one_row(table), *key_rules(table)]
-    return []
+    failures = failures_of(pandera_schema(table), data)
+    for error in failures:
+        if error.reason_code.name != "DATAFRAME_CHECK":
+            raise error
+    return [*_rules_of_one_row(table), *key_rules(table)] if failures else []
 
 
 def _rules_of_one_row(table: Table) -> list[Rule]:

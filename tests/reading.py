@@ -2,12 +2,14 @@
 
 from support import as_file, write
 
+from runlake.pipelines.extract.reader import RawLog, as_log
+
 
 def read_one(reader, path, content):
     file = as_file(write(path, content))
     assert reader.claims(file)
     (log,) = reader.read(file)
-    return log
+    return as_log(file, log) if isinstance(log, RawLog) else log
 
 
 def points(log):

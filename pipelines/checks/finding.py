@@ -1,21 +1,31 @@
-"""What every check returns, and the few tools that they share."""
+"""What every check returns, built in or not, and the few tools that they share."""
 
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from runlake.pipelines.model.arrays import Floats, Ints, Mask
+from runlake.pipelines.model.rows import Row
 from runlake.pipelines.model.training import Curve, Name
+from runlake.schemas.stored import SPLITS
 
 Severity = Literal["info", "warning", "error"]
 
 
 class Finding(NamedTuple):
-    kind: str
     severity: Severity
-    name: Name | None
-    step: int | None
     message: str
+    metric: tuple[str, str] | str | None = None
+    """A key of `Run.curves`, or `split/metric`, or a metric alone."""
+    step: int | None = None
+
+
+def metric_columns(metric: tuple[str, str] | str | None) -> Row:
+    """The columns `split` and `metric` of `findings`."""
+    if isinstance(metric, str):
+        split, _, name = metric.partition("/")
+        return {"split": split, "metric": name} if name and split in SPLITS else {"split": None, "metric": metric}
+    return dict(zip(("split", "metric"), metric or (None, None), strict=True))
 
 
 def label(name: Name) -> str:

@@ -1,45 +1,78 @@
 """Runs every check on a training."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from importlib import import_module
-from typing import Protocol, cast
+from itertools import islice
 
 import numpy as np
 
-from runlake.pipelines.checks.finding import Finding
+from runlake.pipelines.checks.check import Check, Run, check
+from runlake.pipelines.checks.finding import Finding, metric_columns
 from runlake.pipelines.checks.summaries import Summary
-from runlake.pipelines.checks.versions import CHECKS
-from runlake.pipelines.model.rows import Row
+from runlake.pipelines.checks.versions import CHECKS, check_plugins
+from runlake.pipelines.model.plugins import Plugin, PluginError, blaming
+from runlake.pipelines.model.rows import Row, from_rows, to_rows
 from runlake.pipelines.model.training import Training
+from runlake.schemas.stored import FINDINGS
+from runlake.schemas.validation import validate
+
+MAX_FINDINGS = 1000
+"""Of one plug-in for one run."""
+
+BUILT_IN = {
+    kind: check(kind, version)(import_module(f"runlake.pipelines.checks.findings.{kind}").find)
+    for kind, version in CHECKS.items()
+}
 
 
-class Check(Protocol):
-    def find(self, training: Training, summary: Summary) -> Iterable[Finding]:
-        """At most one finding for each metric."""
-
-
-_MODULES = {kind: cast(Check, import_module(f"runlake.pipelines.checks.findings.{kind}")) for kind in CHECKS}
-
-
-def run_checks(training: Training, summary: Summary, failures: list[str] | None = None) -> list[Row]:
+def run_checks(
+    training: Training, summary: Summary, kinds: Iterable[str] = CHECKS, failures: list[str] | None = None
+) -> list[Row]:
     """Rows of `findings`. If `failures` is given, a check that raises is noted there and the others still run."""
-    found: list[Finding] = []
+    shared = {name: getattr(summary, name) for name in ("token_counters", "losses", "loss_curves")}
+    run = Run(**vars(training), summary=summary.run, metrics=summary.by_name, **shared)
+    plugins = {plugin.name: plugin for plugin in check_plugins() if not plugin.problem}
+    rows: list[Row] = []
     with np.errstate(all="ignore"):
-        for kind, check in _MODULES.items():
+        for kind in kinds:
             try:
-                found += list(check.find(training, summary))
+                rows += _plugged_in(plugins[kind], run) if kind in plugins else _rows(BUILT_IN[kind], run)
             except Exception as error:
                 if failures is None:
                     raise
-                failures.append(f"{kind} ({type(error).__name__}: {error})")
-    return [
-        {
-            "kind": finding.kind,
-            "severity": finding.severity,
-            "split": finding.name and finding.name.split,
-            "metric": finding.name and finding.name.metric,
-            "step": finding.step,
-            "message": finding.message,
-        }
-        for finding in found
-    ]
+                said = f"the check {kind} ({type(error).__name__}: {error}) failed"
+                failures.append(str(error) if isinstance(error, PluginError) else said)
+    return rows
+
+
+def _rows(check: Check, run: Run) -> list[Row]:
+    if hasattr(check.find, "validate"):
+        from runlake.pipelines.checks.schema_failures import schema_failures
+
+        found: Iterable[Finding] = schema_failures(check.find, check.severity, run)
+    else:
+        found = check.find(run) or ()
+    rows = []
+    for finding in islice(found, MAX_FINDINGS):
+        if not isinstance(finding, Finding):
+            raise TypeError(f"a check must yield a Finding, not {type(finding).__name__}")
+        about = metric_columns(finding.metric) | {"step": finding.step, "message": finding.message}
+        rows.append({"kind": check.kind, "severity": finding.severity} | about)
+    return rows
+
+
+def _plugged_in(plugin: Plugin, run: Run) -> list[Row]:
+    # It gets a copy, so that it cannot change what is stored. The points are too many to copy, and are locked.
+    curves = [*run.curves.values(), *run.replaced.values()]
+    arrays = [array for each in curves for array in (each.step, each.value, each.epoch, each.wall_time, each.origin)]
+    for array in arrays:
+        array.flags.writeable = False
+    with blaming(plugin):
+        rows = _rows(plugin.target, deepcopy(run, {id(array): array for array in arrays}))
+        if not rows:
+            return []
+        checked = validate(FINDINGS, from_rows(FINDINGS, [dict.fromkeys(FINDINGS.names, 0) | row for row in rows]))
+        if len(checked.failures):
+            raise ValueError(f"a finding is not valid: {checked.failures['reason'][0]}")
+        return to_rows(checked.data.select(list(rows[0])))

@@ -2,6 +2,7 @@
 
 import xxhash
 
+from runlake.pipelines.model.plugins import Plugin, installed
 from runlake.pipelines.settings import Settings, outer_roots
 
 CHECKS = {
@@ -25,9 +26,19 @@ EVIDENCE = 2
 """Raise it when the same runs would be judged or sampled differently. Merged runs are then compared again."""
 
 
+def check_plugins() -> list[Plugin]:
+    return installed("check", tuple(CHECKS))
+
+
+def enabled_checks(settings: Settings) -> dict[str, int]:
+    """The version of each kind that is built in or plugged in, and not switched off."""
+    kinds = CHECKS | {plugin.name: plugin.version for plugin in check_plugins() if not plugin.problem}
+    return {kind: version for kind, version in kinds.items() if kind not in settings.checks.off}
+
+
 def checked_by(settings: Settings) -> str:
     """A hash of all that a run's summaries and findings depend on, apart from the run itself."""
     grouping = [(each.glob, each.run, each.separate) for each in settings.files if each.run or each.separate]
     pattern = settings.path_pattern, outer_roots(settings)
-    inputs = SUMMARIES, EVIDENCE, CHECKS, sorted(settings.goals.items()), pattern, grouping
+    inputs = SUMMARIES, EVIDENCE, enabled_checks(settings), sorted(settings.goals.items()), pattern, grouping
     return xxhash.xxh3_64_hexdigest(repr(inputs).encode())

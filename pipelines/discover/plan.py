@@ -66,19 +66,20 @@ def _saved(listing: Listing, scope: Scope, key: str, paths: list[str]) -> list[L
 
 def _changed_files(listing: Listing, known: Mapping[str, FileRow], settings: Settings) -> set[str]:
     @cache
-    def current(own: FileSettings, loaded_as: str | None) -> str:
-        return read_by(settings, own, listing.formats.version_for(loaded_as))
+    def current(own: FileSettings, loaded_as: str | None, path: str) -> str:
+        return read_by(settings, own, listing.formats.version_for(loaded_as, path))
 
     changed = {
         path for path in known.keys() - listing.files.keys() if known[path].status != "missing" and listing.covers(path)
     }
     for path, listed in listing.files.items():
-        row = known.get(path)
+        # Only to a plug-in does the path matter, and without it the cache answers.
+        row, asked = known.get(path), path if listing.formats.plugins else ""
         if (
             not row
             or row.signature != listed.signature
             or (row.has_waiting_line and listed.is_abandoned)
-            or row.read_by != current(settings.for_file(path), row.loaded_as) + listed.checkpoints
+            or row.read_by != current(settings.for_file(path), row.loaded_as, asked) + listed.checkpoints
         ):
             changed.add(path)
     return changed

@@ -86,6 +86,8 @@ class File:
     """Whether the next load reads it again even if it is unchanged."""
     outage: str | None = None
     """The error of a remote store that kept failing. Unlike a faulty file, that is an error of the load."""
+    warning: str | None = None
+    """For the load's report."""
     job_output: JobOutput | None = None
     """Set if it is named like a job's output, whether or not it is a log."""
     scores: Sequence[Row] = ()

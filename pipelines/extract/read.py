@@ -9,9 +9,11 @@ from runlake.pipelines.extract.file import Busy, File, NotALog, Unreadable
 from runlake.pipelines.extract.job_output import job_output
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.open_line import hold_back
+from runlake.pipelines.extract.reader import RawLog, as_log
 from runlake.pipelines.extract.registry import FORMATS, reader_of
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.formats import Format
+from runlake.pipelines.model.plugins import PluginError
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
@@ -58,6 +60,8 @@ def reason_for(error: BaseException) -> str:
     match error:
         case Unreadable():
             return str(error)
+        case PluginError():
+            return f"{error}. Mend or uninstall that plug-in."
         case TransientError():
             return "its store kept failing. The next ingest will try again."
         case OSError():
@@ -80,7 +84,7 @@ def _read(file: File) -> list[Log]:
         raise NotALog("it is empty.")
     file.format = _format_of(file)
     hold_back(file)
-    logs = list(reader_of(file.format).read(file))
+    logs = [as_log(file, log) if isinstance(log, RawLog) else log for log in reader_of(file.format).read(file)]
     if logs:
         _ = file.digest, file.has_only_grown, file.ends_lines  # Taken while the bytes are in memory.
     return logs
@@ -95,7 +99,21 @@ def _is_named_like_a_log(file: File) -> bool:
 def _format_of(file: File) -> Format:
     # A file that was named directly is tried as text, whatever its extension.
     path = file.path if FORMATS.is_candidate(file.path) else file.path + ".txt"
+    earlier = file.known.format if file.known and file.known.digest is not None else None
+    if earlier and earlier not in FORMATS:
+        # Another reader would replace the stored points with its own idea of the file.
+        raise Unreadable(f"its reader, the plug-in {earlier}, is gone or broken. Its runs are kept. Install it again.")
+    failure = None
     for format in FORMATS.values():
-        if format.may_hold(path) and reader_of(format).claims(file):
-            return format
+        try:
+            if format.may_hold(path) and reader_of(format).claims(file):
+                return format
+        except PluginError as error:
+            if format.name == earlier:
+                raise
+            # The file may well be another format's.
+            failure, file.warning, file.retry = error, str(error), True
+    if failure:
+        file.warning = None
+        raise failure
     raise NotALog("it is not a training log in a format that runlake reads.")

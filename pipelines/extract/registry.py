@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable
 from functools import cache
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING, cast
 
 from runlake.pipelines.extract.formats import (
     console,
@@ -20,14 +19,13 @@ from runlake.pipelines.extract.formats import (
     trainer,
     wandb,
 )
-from runlake.pipelines.model.formats import Format, Registry
+from runlake.pipelines.model.formats import Format, Registry, plugin_format
+from runlake.pipelines.model.plugins import installed
 
 if TYPE_CHECKING:
-    from runlake.pipelines.extract.file import File
-    from runlake.pipelines.extract.log import Log
+    from runlake.pipelines.extract.reader import Reader
 
-# The first format that claims a file reads it.
-FORMATS = Registry(
+_BUILT_IN = (
     tensorboard.FORMAT,
     wandb.FORMAT,
     mlflow.FORMAT,
@@ -39,21 +37,25 @@ FORMATS = Registry(
     jsonl.FORMAT,
     console.FORMAT,
     csv.FORMAT,
+)
+READER_PLUGINS = installed("reader", tuple(format.name for format in _BUILT_IN))
+_USABLE = {plugin.name: plugin for plugin in READER_PLUGINS if not plugin.problem}
+
+# The first format that claims a file reads it.
+FORMATS = Registry(
+    *(plugin_format(name, plugin.version, plugin.target.globs) for name, plugin in _USABLE.items()),
+    *_BUILT_IN,
     # Raise this when shared parsing or normalizing gives other points: every file is then read again.
     shared_version=3,
 )
 
 
-class Reader(Protocol):
-    def claims(self, file: File) -> bool:
-        """Whether the file looks like this format, judged by its head and path alone."""
-
-    def read(self, file: File) -> Iterable[Log]:
-        """The logs in the file. Raises `Unreadable` to quarantine it and `NotALog` to skip it."""
-
-
 def reader_of(format: Format) -> Reader:
-    return cast(Reader, _import(format.reader))
+    if format.is_plugin:
+        from runlake.pipelines.extract.plugins import Guarded
+
+        return Guarded(_USABLE[format.name])
+    return cast("Reader", _import(format.reader))
 
 
 _import = cache(importlib.import_module)

@@ -12,7 +12,7 @@ from runlake.pipelines.checks.liveness import note_clock
 from runlake.pipelines.checks.params import param_row
 from runlake.pipelines.checks.registry import run_checks
 from runlake.pipelines.checks.summaries import summarise
-from runlake.pipelines.checks.versions import checked_by
+from runlake.pipelines.checks.versions import checked_by, enabled_checks
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.discover.plan import read_by
 from runlake.pipelines.extract.file import File
@@ -63,6 +63,7 @@ class Tables:
         self._appended: list[Checked] = []
         self._root = batch.snapshot.root
         self._checked_by = checked_by(batch.settings)
+        self._kinds = enabled_checks(batch.settings)
 
     def add_run(self, run: Run) -> None:
         """Check the run, and add its rows unless they are stored already."""
@@ -78,7 +79,7 @@ class Tables:
             PARAMS: [dict(zip(("key", "value", "number", "from_path"), param, strict=True)) for param in params],
             CHECKPOINTS: [checkpoint._asdict() for checkpoint in training.checkpoints],
             RUN_METRICS: sorted(summary.metrics, key=lambda each: (each["split"], each["metric"])),
-            FINDINGS: run_checks(training, summary, failures),
+            FINDINGS: run_checks(training, summary, self._kinds, failures),
         }
         row = msgspec.structs.replace(run.row, **summary.run)
         note_clock(row, training, summary.ended_at)
@@ -95,12 +96,13 @@ class Tables:
         row.checked_by = None if failures else self._checked_by
         self.outcome.runs.append(row)
         self.outcome.warnings += [
-            f"{row.path}: the check {failure} failed. The run is loaded without it, and the next load tries it again."
+            f"{row.path}: {failure}. The run is loaded without it, and the next load tries it again."
             for failure in failures
         ]
 
     def add_files(self, folder: RunFolder, files: Sequence[File]) -> None:
         self.outcome.files += [self._file_row(file) for file in files if file.status != "missing"]
+        self.outcome.warnings += [f"{file.path}: {file.warning}." for file in files if file.warning]
         for path in (*folder.gone, *(file.path for file in files if file.status == "missing")):
             if (known := folder.known.get(path)) and known.digest is not None:
                 missing = msgspec.structs.replace(known, status="missing", reason=None, signature="")
@@ -155,6 +157,10 @@ class Tables:
         digest, digest_size = (file.digest, file.size) if file.status == "loaded" else last_loaded
         ended_lines = file.known.ends_lines if file.known else None
         format = file.format.name if file.format else None
+        earlier = file.known.format if file.known and file.status != "loaded" and digest is not None else None
+        # Plug-ins come and go, so it must stay known whose the stored points are.
+        if earlier and any(FORMATS[each].is_plugin for each in (format or earlier, earlier)):
+            format = earlier
         return FileRow(
             path=file.path,
             status=file.status,
@@ -173,7 +179,7 @@ class Tables:
             read_by=read_by(
                 self._settings,
                 self._settings.for_file(file.path),
-                FORMATS.version_for(format if file.status == "loaded" else None),
+                FORMATS.version_for(format if file.status == "loaded" else None, file.path),
             )
             + file.listed.checkpoints,
         )

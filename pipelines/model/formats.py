@@ -1,7 +1,7 @@
 """How a format declares itself. Stages ask these fields, and never test for a format by its name."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -52,6 +52,7 @@ class Format:
     sidecar_for: Callable[[str], str | None] | None = None
     """For files that describe a run and hold none. Of a path: the tag of the log that it describes, "" for any log
     beside it, or None if it is not named like such a file."""
+    is_plugin: bool = False
 
     @property
     def is_sidecar(self) -> bool:
@@ -65,6 +66,13 @@ class Format:
         return re.compile(self.paths, re.IGNORECASE)
 
 
+def plugin_format(name: str, version: int = 0, globs: Sequence[str] = ()) -> Format:
+    """Its globs match the end of a path."""
+    wildcards = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
+    patterns = (re.sub(r"\*\*/|.", lambda part: wildcards.get(part[0], re.escape(part[0])), glob) for glob in globs)
+    return Format(name, version, reader="", paths=f"/(?:{'|'.join(patterns)})$", priority=5, is_plugin=True)
+
+
 class Registry(dict[str, Format]):
     """The formats by name, and what they say together of a path."""
 
@@ -76,15 +84,22 @@ class Registry(dict[str, Format]):
         self._run_folders = [format.run_folder for format in formats if format.run_folder]
         self.journals = {format.journal for format in formats if format.journal}
         self.second_loggers = [format for format in formats if format.is_second_logger]
+        self.plugins = [format for format in formats if format.is_plugin]
+
+    def __missing__(self, name: str) -> Format:
+        """Stored runs outlive the plug-in that read them."""
+        return plugin_format(name)
 
     def is_candidate(self, path: str) -> bool:
         # The name decides for most logs, and is much quicker to search.
         return bool(self._candidate.search(path, path.rfind("/")) or self._candidate.search(path))
 
-    def version_for(self, loaded_as: str | None) -> str:
+    def version_for(self, loaded_as: str | None, path: str) -> str:
         """The versions that bear on a file. One that no reader loaded is offered again when any reader changes."""
         formats = [self[loaded_as]] if loaded_as and loaded_as in self else self.values()
-        return ".".join(map(str, [self._shared_version, *(format.version for format in formats)]))
+        own = ".".join(map(str, [self._shared_version, *(each.version for each in formats if not each.is_plugin)]))
+        # A plug-in is asked first, and so may take a file over from another format.
+        return " ".join([own, *(f"{each.name}/{each.version}" for each in self.plugins if each.may_hold(path))])
 
     def marks_run(self, path: str) -> bool:
         return path.rpartition("/")[2].lower().startswith(self._run_markers)

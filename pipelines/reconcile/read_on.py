@@ -99,7 +99,8 @@ def is_read_alike(file: File, batch: Batch) -> bool:
     return (
         not known
         or known.read_by
-        == read_by(batch.settings, file.settings, FORMATS.version_for(known.loaded_as)) + file.listed.checkpoints
+        == read_by(batch.settings, file.settings, FORMATS.version_for(known.loaded_as, file.path))
+        + file.listed.checkpoints
     )
 
 

@@ -170,7 +170,7 @@ def _is_unchanged(file: File, settings: Settings) -> bool:
     if (
         known is None
         or known.read_by
-        != read_by(settings, file.settings, FORMATS.version_for(known.loaded_as)) + file.listed.checkpoints
+        != read_by(settings, file.settings, FORMATS.version_for(known.loaded_as, file.path)) + file.listed.checkpoints
     ):
         return False
     if known.signature == file.listed.signature:

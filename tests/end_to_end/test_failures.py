@@ -11,11 +11,12 @@ import pytest
 from support import FIXTURES, load, query, run_command, state, write
 
 import runlake
-from runlake.pipelines.checks.findings import plateau
+from runlake.pipelines.checks import registry
 from runlake.pipelines.extract import read
 from runlake.pipelines.load import tables
 from runlake.pipelines.normalize import folder
 from runlake.pipelines.runners import retries, stages
+from runlake.plugins import check
 from runlake.warehouse.storage import disk
 from runlake.warehouse.verify import verify
 
@@ -155,7 +156,8 @@ def test_a_row_of_runs_that_breaks_a_rule_fails_only_its_file(logs, tmp_path, mo
 
 def test_a_check_that_fails_costs_only_its_findings(logs, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(plateau, "find", lambda training, summary: [] if summary.run["final_loss"] != 1.5 else 1 / 0)
+        failing = check("plateau", 1)(lambda run: [] if run.summary["final_loss"] != 1.5 else 1 / 0)
+        patch.setitem(registry.BUILT_IN, "plateau", failing)
         report = runlake.ingest(logs, tmp_path / "lake")
         assert report.runs_added == 4
         for (warning,) in report.warnings, runlake.ingest(logs, tmp_path / "lake").warnings:

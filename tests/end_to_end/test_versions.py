@@ -7,11 +7,11 @@ import pytest
 from support import load, query, state, write
 
 import runlake
-from runlake.pipelines.checks.finding import Finding
-from runlake.pipelines.checks.findings import plateau
+from runlake.pipelines.checks import registry
 from runlake.pipelines.checks.versions import CHECKS
 from runlake.pipelines.extract import file
 from runlake.pipelines.extract.registry import FORMATS
+from runlake.plugins import Finding, check
 
 LOGS = {
     "a.csv": "step,loss\n1,3\n2,2\n",
@@ -38,8 +38,9 @@ def test_a_new_reader_version_reads_its_own_files_again_and_those_that_nothing_l
     assert not runlake.ingest(tmp_path / "logs", lake).changed and not opened
 
 
-def always(training, summary):
-    yield Finding("plateau", "info", None, None, f"{summary.run['points']} points")
+@check("plateau", version=99)
+def always(run):
+    yield Finding("info", f"{run.summary['points']} points")
 
 
 @pytest.mark.parametrize("logs_are_gone", [False, True])
@@ -50,7 +51,7 @@ def test_a_new_check_version_runs_on_stored_points_and_reads_no_log(tmp_path, mo
         shutil.rmtree(path)
         (path := tmp_path / "elsewhere").mkdir()
     opened.clear()
-    monkeypatch.setattr(plateau, "find", always)
+    monkeypatch.setitem(registry.BUILT_IN, "plateau", always)
     assert not runlake.ingest(path, lake).changed
     monkeypatch.setitem(CHECKS, "plateau", 99)
     assert runlake.ingest(path, lake).runs_updated == 2

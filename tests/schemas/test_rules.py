@@ -27,7 +27,7 @@ from runlake.schemas.validation import validate
         ("run_metrics", {"goal": "min", "best_value": 1, "best_step": 5}, "best_step is above last_step"),
         ("run_metrics", {"goal": "min", "best_value": 1}, "only one of best_value and best_step is known"),
         ("run_metrics", {"min_value": 2, "mean_value": 1}, "min_value is above mean_value"),
-        ("findings", {"metric": "loss"}, "only one of split and metric is known"),
+        ("findings", {"split": "train"}, "split is known without metric"),
         ("files", {"format": None}, "it is loaded, and format is missing"),
         ("files", {"status": "skipped", "reason": None}, "it is skipped or quarantined, and reason is missing"),
     ],

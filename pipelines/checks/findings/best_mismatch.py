@@ -4,47 +4,47 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from runlake.pipelines.checks.check import Run
 from runlake.pipelines.checks.finding import Finding, finite_points, label
-from runlake.pipelines.checks.summaries import Summary
 from runlake.pipelines.model import layout
-from runlake.pipelines.model.training import Name, Training
+from runlake.pipelines.model.training import Name
 
 
-def find(training: Training, summary: Summary) -> Iterator[Finding]:
-    mismatches = [_mismatch(training, summary, name, step) for name, step in best_metrics(training).items()]
+def find(run: Run) -> Iterator[Finding]:
+    mismatches = [_mismatch(run, name, step) for name, step in best_metrics(run).items()]
     if all(mismatches):
         yield from filter(None, mismatches[:1])
 
 
-def best_checkpoint_step(training: Training) -> int | None:
-    return layout.checkpoint_step(training.metadata.best_checkpoint or "")
+def best_checkpoint_step(run: Run) -> int | None:
+    return layout.checkpoint_step(run.metadata.best_checkpoint or "")
 
 
-def best_metrics(training: Training) -> dict[Name, int]:
+def best_metrics(run: Run) -> dict[Name, int]:
     """The metrics that the trainer may have chosen by, each with the step that it chose."""
-    if training.metadata.best_metric is None:
+    if run.metadata.best_metric is None:
         return {}
     # The state names neither the metric nor its direction, so the metric is found by its value.
     judged_by = {
         name: int(curve.step[hits[0]])
-        for name, curve in training.curves.items()
-        if name.split != "summary" and len(hits := np.flatnonzero(curve.value == training.metadata.best_metric))
+        for name, curve in run.curves.items()
+        if name.split != "summary" and len(hits := np.flatnonzero(curve.value == run.metadata.best_metric))
     }
-    saved_step = best_checkpoint_step(training)
-    at_save = {name: saved_step for name in judged_by if saved_step and _has_best_at(training, name, saved_step)}
+    saved_step = best_checkpoint_step(run)
+    at_save = {name: saved_step for name in judged_by if saved_step and _has_best_at(run, name, saved_step)}
     return {name: step for name, step in (at_save or judged_by).items() if name.split != "train"}
 
 
-def _has_best_at(training: Training, name: Name, step: int) -> bool:
-    curve = training.curves[name]
-    return bool((curve.value[curve.step == step] == training.metadata.best_metric).any())
+def _has_best_at(run: Run, name: Name, step: int) -> bool:
+    curve = run.curves[name]
+    return bool((curve.value[curve.step == step] == run.metadata.best_metric).any())
 
 
-def _mismatch(training: Training, summary: Summary, name: Name, chosen_step: int) -> Finding | None:
-    row, metadata = summary.by_name[name], training.metadata
+def _mismatch(run: Run, name: Name, chosen_step: int) -> Finding | None:
+    row, metadata = run.metrics[name], run.metadata
     if row["goal"] is None or metadata.best_metric is None:
         return None
-    step, value = finite_points(training.curves[name])
+    step, value = finite_points(run.curves[name])
     # Up to version 4.46 only evaluations at a save compete. Whatever the interval, it divides the chosen step.
     every = (
         metadata.save_steps
@@ -64,4 +64,4 @@ def _mismatch(training: Training, summary: Summary, name: Name, chosen_step: int
         f"{chosen_step:,}, against {row['best_value']:.4g} at step {row['best_step']:,}, because it was {wrong}. "
         f"Set greater_is_better={setting}, and do not use a model that load_best_model_at_end restored."
     )
-    return Finding("best_mismatch", "error", name, row["best_step"], message)
+    return Finding("error", message, name, row["best_step"])

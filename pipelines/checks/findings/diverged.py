@@ -4,33 +4,32 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from runlake.pipelines.checks.check import Run
 from runlake.pipelines.checks.finding import Finding, finite_points, label, median, noise_of
 from runlake.pipelines.checks.findings.scores import ends_above, is_score
 from runlake.pipelines.checks.losses import LossCurve
-from runlake.pipelines.checks.summaries import Summary
 from runlake.pipelines.model.arrays import Floats
-from runlake.pipelines.model.training import Training
 from runlake.pipelines.normalize.units import unit_of
 
 
-def find(training: Training, summary: Summary) -> Iterator[Finding]:
-    for curve in summary.loss_curves:
-        if (start := diverges_at(curve)) is not None and not _scores_better(training, summary, curve.step[start]):
+def find(run: Run) -> Iterator[Finding]:
+    for curve in run.loss_curves:
+        if (start := diverges_at(curve)) is not None and not _scores_better(run, curve.step[start]):
             name, step, value, levels = curve
-            unit = unit_of(training.curves[name], training)
+            unit = unit_of(run.curves[name], run)
             message = (
                 f"{label(name)} rose from about {levels.min():.4g} to {median(value[start:][-5:]):.4g} and has stayed "
                 f"high since {unit} {step[start]:,}. Go back to an earlier checkpoint, and lower the "
                 "learning rate or clip gradients."
             )
-            yield Finding("diverged", "error", name, int(step[start]), message)
+            yield Finding("error", message, name, int(step[start]))
 
 
-def _scores_better(training: Training, summary: Summary, since: int) -> bool:
+def _scores_better(run: Run, since: int) -> bool:
     """Whether an evaluation score ends above its earlier best. A detector's loss rises as it finds objects."""
-    for name, row in summary.by_name.items():
+    for name, row in run.metrics.items():
         if name.split == "eval" and row["goal"] == "max" and row["best_value"] is not None and is_score(name.metric):
-            step, value = finite_points(training.curves[name])
+            step, value = finite_points(run.curves[name])
             before = value[step <= since].max(initial=value[0])
             # Among a few evaluations, large gains are most of the measured noise.
             if ends_above(value, before) or 0 < 2 * before < value[-3:].min():

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
+from runlake.pipelines.checks.check import Run
 from runlake.pipelines.checks.finding import Finding
-from runlake.pipelines.checks.summaries import Summary
-from runlake.pipelines.model.training import Training
 
 
-def find(training: Training, summary: Summary) -> Iterator[Finding]:
-    if link := next((link for link in training.links if link.kind == "fork"), None):
+def find(run: Run) -> Iterator[Finding]:
+    if link := next((link for link in run.links if link.kind == "fork"), None):
         message = f"The run is a fork of {link.other}: {link.reason}. Its earlier points are that run's."
-        yield Finding("forked", "info", None, link.step, message)
+        yield Finding("info", message, step=link.step)

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from runlake.pipelines.checks.check import Run
 from runlake.pipelines.checks.finding import Finding, label, median, noise_of
 from runlake.pipelines.checks.findings.diverged import diverges_at
 from runlake.pipelines.checks.losses import LossCurve
-from runlake.pipelines.checks.summaries import Summary
 from runlake.pipelines.model.arrays import Floats
-from runlake.pipelines.model.training import Training
 from runlake.pipelines.normalize.units import unit_of
 
 _SPIKE_RATIO = 1.5
@@ -18,13 +17,13 @@ _SPIKE_BLOCK = 10
 _SPIKE_CANDIDATES = 30
 
 
-def find(training: Training, summary: Summary) -> Iterator[Finding]:
-    for curve in summary.loss_curves:
-        if (spike := _spike(curve, training)) and diverges_at(curve) is None:
+def find(run: Run) -> Iterator[Finding]:
+    for curve in run.loss_curves:
+        if (spike := _spike(curve, run)) and diverges_at(curve) is None:
             yield spike
 
 
-def _spike(curve: LossCurve, training: Training) -> Finding | None:
+def _spike(curve: LossCurve, run: Run) -> Finding | None:
     name, step, value, levels = curve
     if len(value) < 2 * _SPIKE_BLOCK or levels.min() <= 0:
         return None
@@ -35,8 +34,8 @@ def _spike(curve: LossCurve, training: Training) -> Finding | None:
     blocks = np.flatnonzero((highs[1:] > _SPIKE_RATIO * lows[:-1]) & (highs[1:] - lows[:-1] > least)) + 1
     if not len(blocks):
         return None
-    logged = training.curves[name]
-    epoch, unit = np.floor(logged.epoch[logged.step.searchsorted(step)]), unit_of(logged, training)
+    logged = run.curves[name]
+    epoch, unit = np.floor(logged.epoch[logged.step.searchsorted(step)]), unit_of(logged, run)
     spikes: dict[int, tuple[float, int]] = {}
     for block in blocks[np.argsort(highs[blocks - 1] / highs[blocks])[:_SPIKE_CANDIDATES]].tolist():
         at = block * _SPIKE_BLOCK + int(value[block * _SPIKE_BLOCK : (block + 1) * _SPIKE_BLOCK].argmax())
@@ -58,7 +57,7 @@ def _spike(curve: LossCurve, training: Training) -> Finding | None:
         f"{label(name)} jumped from about {level:.4g} to {value[at]:.4g} at {unit} {step[at]:,} and {outcome}.{others} "
         "Look at the data and the learning rate there; gradient clipping may help."
     )
-    return Finding("loss_spike", "info" if brief and count == 1 else "warning", name, int(step[at]), message)
+    return Finding("info" if brief and count == 1 else "warning", message, name, int(step[at]))
 
 
 def _level_under_spike(value: Floats, at: int, least: float) -> float | None:

@@ -4,24 +4,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from runlake.pipelines.checks.check import Run
 from runlake.pipelines.checks.finding import Finding, Severity, label, stretches
 from runlake.pipelines.checks.goals import is_loss, words_of
-from runlake.pipelines.checks.summaries import Summary
-from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Curve, Name, Training
+from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Curve, Name
 from runlake.pipelines.normalize.units import unit_of
 
 CHECK_NUMBERS = "Go back to an earlier checkpoint, and check the learning rate, the precision and the data there."
 
 
-def find(training: Training, summary: Summary) -> Iterator[Finding]:
-    affected = [name for name, row in summary.by_name.items() if row["non_finite"] and name.split != "summary"]
+def find(run: Run) -> Iterator[Finding]:
+    affected = [name for name, row in run.metrics.items() if row["non_finite"] and name.split != "summary"]
     # The parts of a loss, and all that is evaluated, break with it. They would only repeat its finding.
     for names in (
         [name for name in affected if name == LOSS or _is_grad_norm(name)],
         [name for name in affected if name != LOSS and is_loss(name.metric)],
-        [name for name in affected if name.split != "train" and summary.by_name[name]["goal"]],
+        [name for name in affected if name.split != "train" and run.metrics[name]["goal"]],
     ):
-        found = [finding for name in names if (finding := _non_finite(name, training))]
+        found = [finding for name in names if (finding := _non_finite(name, run))]
         yield from found
         if any(finding.severity != "info" for finding in found):
             return
@@ -31,23 +31,23 @@ def _is_grad_norm(name: Name) -> bool:
     return name.split == "train" and words_of(name.metric) in ({"grad", "norm"}, {"gradient", "norm"}, {"gnorm"})
 
 
-def _non_finite(name: Name, training: Training) -> Finding | None:
-    curve, unit = training.curves[name], unit_of(training.curves[name], training)
+def _non_finite(name: Name, run: Run) -> Finding | None:
+    curve, unit = run.curves[name], unit_of(run.curves[name], run)
     starts, ends = stretches(~np.isfinite(curve.value))
     lengths = ends - starts
     count, lasts = int(lengths.sum()), ends[-1] == len(curve)
-    is_main = name == LOSS or (name.split == "train" and is_loss(name.metric) and LOSS not in training.curves)
+    is_main = name == LOSS or (name.split == "train" and is_loss(name.metric) and LOSS not in run.curves)
     if count == len(curve):
-        if name == EVAL_LOSS and _was_evaluated(training, int(curve.step[0])):
+        if name == EVAL_LOSS and _was_evaluated(run, int(curve.step[0])):
             message = (
                 f"{label(name)} is NaN or infinite at all {count:,} evaluations. "
                 "Check the precision, and look for examples whose labels are all masked."
             )
-            return Finding("non_finite", "warning", name, int(curve.step[0]), message)
+            return Finding("warning", message, name, int(curve.step[0]))
         if not is_main and not (_is_grad_norm(name) and count >= 3):
             return None
         message = f"{label(name)} is NaN or infinite at all {count:,} points. Check the inputs, labels and precision."
-        return Finding("non_finite", "error", name, int(curve.step[0]), message)
+        return Finding("error", message, name, int(curve.step[0]))
     # A table has NaN in the rows where a metric was not measured, so a gap like the earlier ones is no break.
     if lasts and lengths[-1] > lengths[:-1].max(initial=0) and (lengths[-1] >= 3 or not _is_grad_norm(name)):
         step = int(curve.step[starts[-1]])
@@ -57,7 +57,7 @@ def _non_finite(name: Name, training: Training) -> Finding | None:
             f"{label(name)} went from {curve.value[starts[-1] - 1]:.4g} to {curve.value[starts[-1]]} at {unit} "
             f"{step:,} and never came back ({lengths[-1]:,} of {len(curve):,} points). {advice}"
         )
-        return Finding("non_finite", severity, name, step, message)
+        return Finding(severity, message, name, step)
     if _is_grad_norm(name):
         # Mixed precision finds its loss scale by overflowing now and then, and skips those updates.
         if count < 5 or count < 0.1 * len(curve):
@@ -69,12 +69,12 @@ def _non_finite(name: Name, training: Training) -> Finding | None:
         return None
     step = int(curve.step[starts[0]])
     message = f"{label(name)} is NaN or infinite at {count:,} of {len(curve):,} points, first at {unit} {step:,}."
-    return Finding("non_finite", "warning", name, step, f"{message} {advice}")
+    return Finding("warning", f"{message} {advice}", name, step)
 
 
-def _was_evaluated(training: Training, step: int) -> bool:
+def _was_evaluated(run: Run, step: int) -> bool:
     """Whether an evaluation measured anything at `step`, if only its runtime. Zeros may just fill the row."""
-    values = (curve.value[curve.step == step] for name, curve in training.curves.items() if name.split == "eval")
+    values = (curve.value[curve.step == step] for name, curve in run.curves.items() if name.split == "eval")
     return any((np.isfinite(value) & (value != 0)).any() for value in values)
 
 

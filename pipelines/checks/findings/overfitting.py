@@ -3,27 +3,27 @@
 import math
 from collections.abc import Iterator
 
+from runlake.pipelines.checks.check import Run
 from runlake.pipelines.checks.finding import Finding, finite_points, label, median, noise_of
 from runlake.pipelines.checks.findings.scores import is_score
-from runlake.pipelines.checks.summaries import Summary
 from runlake.pipelines.model.arrays import Floats, Ints
-from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Name, Training
+from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Name
 
 _LONG = 20
 _RISE = 0.1
 _LEAST_RISE = 0.02
 
 
-def find(training: Training, summary: Summary) -> Iterator[Finding]:
+def find(run: Run) -> Iterator[Finding]:
     # DeiT, MAE and their many descendants call the validation set `test`.
-    name = EVAL_LOSS if EVAL_LOSS in training.curves else Name("test", "loss")
-    row = summary.by_name.get(name)
-    if not row or LOSS not in summary.losses or row["goal"] != "min" or row["best_value"] is None:
+    name = EVAL_LOSS if EVAL_LOSS in run.curves else Name("test", "loss")
+    row = run.metrics.get(name)
+    if not row or LOSS not in run.losses or row["goal"] != "min" or row["best_value"] is None:
         return
     best, best_step = row["best_value"], row["best_step"]
     if best <= 0 or row["last_value"] < (1 + _LEAST_RISE) * best:
         return
-    step, value = finite_points(training.curves[name])
+    step, value = finite_points(run.curves[name])
     at = int(value.argmin())
     tail = value[at + 1 :][-max(len(value) // 10, 2) :]
     # The lowest of many noisy values is luck, so the rise is measured from the level around it.
@@ -34,21 +34,21 @@ def find(training: Training, summary: Summary) -> Iterator[Finding]:
         rise = min(_RISE * level, max(_LEAST_RISE * level, 0.5 * (value[0] - level), 6 * noise_of(value)))
     if len(tail) < 2 or min(median(tail), tail[-2:].min()) < level + max(rise, 3 * noise_of(value)):
         return
-    train_step, train = finite_points(training.curves[LOSS])
+    train_step, train = finite_points(run.curves[LOSS])
     then, now = (_level_at(train_step, train, when) for when in (best_step, int(step[-1])))
     if not 0 <= now < 0.95 * then:
         return
-    unit = training.step_unit
+    unit = run.step_unit
     message = (
         f"{label(name)} rose from {best:.4g} at {unit} {best_step:,} to {value[-1]:.4g} at {unit} {step[-1]:,}, "
         f"while {label(LOSS)} fell from {then:.4g} to {now:.4g}."
     )
-    if better := _peaks_later(summary, name.split, (best_step + int(step[-1])) // 2):
-        advice = f"{label(better)} was best later, at {unit} {summary.by_name[better]['best_step']:,}: choose by that."
-        yield Finding("overfitting", "info", name, best_step, f"{message} But {advice}")
+    if better := _peaks_later(run, name.split, (best_step + int(step[-1])) // 2):
+        advice = f"{label(better)} was best later, at {unit} {run.metrics[better]['best_step']:,}: choose by that."
+        yield Finding("info", f"{message} But {advice}", name, best_step)
         return
     advice = "Use the earlier checkpoint, stop sooner, or add data or regularisation."
-    yield Finding("overfitting", "warning", name, best_step, f"{message} {advice}")
+    yield Finding("warning", f"{message} {advice}", name, best_step)
 
 
 def _level_at(step: Ints, value: Floats, when: int) -> float:
@@ -56,9 +56,9 @@ def _level_at(step: Ints, value: Floats, when: int) -> float:
     return median(value[max(at - reach, 0) : at + reach + 1]) if len(step) else math.nan
 
 
-def _peaks_later(summary: Summary, split: str, step: int) -> Name | None:
+def _peaks_later(run: Run, split: str, step: int) -> Name | None:
     """An evaluation score, not a loss, whose best comes after `step`."""
-    for name, row in summary.by_name.items():
+    for name, row in run.metrics.items():
         if name.split == split and is_score(name.metric) and row["points"] > 2 and (row["best_step"] or 0) > step:
             return name
     return None

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Iterator
 
+from runlake.pipelines.checks.check import Run
 from runlake.pipelines.checks.finding import Finding, finite_points, label, median, noise_of
 from runlake.pipelines.checks.findings.diverged import diverges_at
 from runlake.pipelines.checks.findings.scores import ends_above
 from runlake.pipelines.checks.losses import LossCurve
-from runlake.pipelines.checks.summaries import Summary
-from runlake.pipelines.model.training import Training
 from runlake.pipelines.normalize.units import unit_of
 
 _NO_GAIN = 0.02
@@ -17,14 +16,12 @@ _MOST_OPENING = 10
 """A loss that fell by a larger factor at once has converged."""
 
 
-def find(training: Training, summary: Summary) -> Iterator[Finding]:
-    plateaus = (_plateau(curve, unit_of(training.curves[curve.name], training)) for curve in summary.loss_curves)
+def find(run: Run) -> Iterator[Finding]:
+    plateaus = (_plateau(curve, unit_of(run.curves[curve.name], run)) for curve in run.loss_curves)
     flat = list(filter(None, plateaus))
     # One flat part of a loss means nothing while another falls.
-    is_flat = (
-        flat and len(flat) == len(summary.losses) and all(diverges_at(curve) is None for curve in summary.loss_curves)
-    )
-    if is_flat and not _too_early(summary) and not _other_metric_improves(training, summary):
+    is_flat = flat and len(flat) == len(run.losses) and all(diverges_at(curve) is None for curve in run.loss_curves)
+    if is_flat and not _too_early(run) and not _other_metric_improves(run):
         yield flat[0]
 
 
@@ -48,7 +45,7 @@ def _plateau(curve: LossCurve, unit: str) -> Finding | None:
         f"about {head.mean():.4g} at first and {tail.mean():.4g} by {unit} {step[-1]:,}. Check the learning rate and "
         "that the weights are being updated, and judge the run by an evaluation."
     )
-    return Finding("plateau", "warning", name, int(step[0]), message)
+    return Finding("warning", message, name, int(step[0]))
 
 
 def _after_opening(curve: LossCurve) -> LossCurve:
@@ -62,15 +59,15 @@ def _after_opening(curve: LossCurve) -> LossCurve:
     return curve._replace(step=curve.step[1:], value=value[1:])
 
 
-def _too_early(summary: Summary) -> bool:
-    return summary.run["status"] == "incomplete" and (summary.run["progress"] or 1) < 0.1
+def _too_early(run: Run) -> bool:
+    return run.summary["status"] == "incomplete" and (run.summary["progress"] or 1) < 0.1
 
 
-def _other_metric_improves(training: Training, summary: Summary) -> bool:
+def _other_metric_improves(run: Run) -> bool:
     """The noise of single batches can hide a gain that an evaluation, or the mean of each epoch, shows."""
-    for name, row in summary.by_name.items():
-        if name.split in ("train", "eval") and name not in summary.losses and row["best_value"] is not None:
-            value = finite_points(training.curves[name])[1] * (1 if row["goal"] == "max" else -1)
+    for name, row in run.metrics.items():
+        if name.split in ("train", "eval") and name not in run.losses and row["best_value"] is not None:
+            value = finite_points(run.curves[name])[1] * (1 if row["goal"] == "max" else -1)
             value = value[1:] if len(value) >= _LONG else value
             if ends_above(value, value[0]):
                 return True

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from runlake.pipelines.checks.check import Run
 from runlake.pipelines.checks.finding import Finding, label, stretches
-from runlake.pipelines.checks.summaries import Summary
 from runlake.pipelines.model.arrays import Floats, Ints
-from runlake.pipelines.model.training import LOSS, Curve, Name, Training
+from runlake.pipelines.model.training import LOSS, Curve, Name
 
 REPORTED_LOSS = Name("summary", "train_loss")
 _REPORTED_RUNTIME = Name("summary", "train_runtime")
@@ -17,31 +17,31 @@ _REPORTED_SPEED = Name("summary", "train_steps_per_second")
 _ROUNDING = 5e-5
 
 
-def find(training: Training, summary: Summary) -> Iterator[Finding]:
-    found = _from_report(training) or _from_counter(training, summary)
-    if found := found or _from_links(training) or _from_replaced(training):
+def find(run: Run) -> Iterator[Finding]:
+    found = _from_report(run) or _from_counter(run)
+    if found := found or _from_links(run) or _from_replaced(run):
         yield found
 
 
-def _from_links(training: Training) -> Finding | None:
-    links = [link for link in training.links if link.kind == "resume"]
+def _from_links(run: Run) -> Finding | None:
+    links = [link for link in run.links if link.kind == "resume"]
     if not links:
         return None
     link = max(links, key=lambda link: link.step or 0)
     times = f", the last of {len(links)} resumes" if len(links) > 1 else ""
     message = f"The run was resumed in another log, {link.run}{times}: {link.reason}."
-    if training.replaced:
+    if run.replaced:
         message += " The points that it abandoned are in replaced_points."
-    return Finding("resumed", "info", None, link.step, message)
+    return Finding("info", message, step=link.step)
 
 
-def _from_report(training: Training) -> Finding | None:
+def _from_report(run: Run) -> Finding | None:
     """The Trainer's `train_loss` covers only the last attempt, while each logged loss is the mean since the one before.
 
     Up to version 5.18 that attempt's sum is divided by all steps since 0. Later it is divided by the attempt's own.
     """
-    curves = training.curves
-    if training.step_unit != "step" or not all(name in curves for name in (LOSS, REPORTED_LOSS, _REPORTED_RUNTIME)):
+    curves = run.curves
+    if run.step_unit != "step" or not all(name in curves for name in (LOSS, REPORTED_LOSS, _REPORTED_RUNTIME)):
         return None
     end, reported = int(curves[REPORTED_LOSS].step[-1]), float(curves[REPORTED_LOSS].value[-1])
     loss = curves[LOSS][: int(curves[LOSS].step.searchsorted(end, side="right"))]
@@ -53,7 +53,7 @@ def _from_report(training: Training) -> Finding | None:
     doubt = 0.5 * unlogged + _ROUNDING * end + 1e-4 * whole
     if not math.isfinite(whole) or abs(reported * end - whole) <= doubt + 0.01 * whole:
         return None
-    saves = _possible_saves(training, loss, end)
+    saves = _possible_saves(run, loss, end)
     after: Floats = whole - np.interp(saves, np.append(0, loss.step), np.append(0, sums))
     runtime = float(curves[_REPORTED_RUNTIME].value[-1])
     speed = float(curves[_REPORTED_SPEED].value[-1]) if _REPORTED_SPEED in curves else math.nan
@@ -73,42 +73,42 @@ def _from_report(training: Training) -> Finding | None:
         if speed > 0 and runtime > 0 and step < end:
             true = (end - step) / runtime
             message += f" Its {speed:.3g} steps/s is {speed / true:.1f} times the real {true:.3g}."
-    return Finding("resumed", "warning", REPORTED_LOSS, step, f"{message} Compare runs by their curves instead.")
+    return Finding("warning", f"{message} Compare runs by their curves instead.", REPORTED_LOSS, step)
 
 
-def _possible_saves(training: Training, loss: Curve, end: int) -> Ints:
+def _possible_saves(run: Run, loss: Curve, end: int) -> Ints:
     """Steps at which a checkpoint may have been saved. Among all logged steps, one would fit any sum by chance."""
-    every = training.metadata.save_steps
+    every = run.metadata.save_steps
     if not every or not 0 < every < 2**62 or end // every > 1_000_000:
         return loss.step
-    evaluated = [curve.step for name, curve in training.curves.items() if name.split == "eval"]
+    evaluated = [curve.step for name, curve in run.curves.items() if name.split == "eval"]
     # `save_steps` keeps its default when saves are by the epoch.
-    epochs = training.metadata.last_epoch or 0
+    epochs = run.metadata.last_epoch or 0
     by_epoch = np.arange(1, math.ceil(epochs)) * (end / epochs) if 1 < epochs <= min(end, 1_000_000) else np.empty(0)
-    seen = [checkpoint.step for checkpoint in training.checkpoints]
+    seen = [checkpoint.step for checkpoint in run.checkpoints]
     steps = np.concatenate([np.arange(every, end + 1, every), by_epoch.round(), seen, *evaluated[:1]])
     return np.unique(steps[(steps > 0) & (steps <= end)]).astype(np.int64)
 
 
-def _from_counter(training: Training, summary: Summary) -> Finding | None:
-    counter = next((counter for counter in summary.token_counters if len(counter.restarts)), None)
+def _from_counter(run: Run) -> Finding | None:
+    counter = next((counter for counter in run.token_counters if len(counter.restarts)), None)
     if counter is None:
         return None
     at = counter.restarts[-1]
     times = f", the last of {len(counter.restarts)} resumes" if len(counter.restarts) > 1 else ""
     message = (
-        f"The run was resumed after {training.step_unit} {counter.step[at]:,}{times}: {label(counter.name)} fell from "
+        f"The run was resumed after {run.step_unit} {counter.step[at]:,}{times}: {label(counter.name)} fell from "
         f"{counter.value[at]:,.0f} to {counter.value[at + 1]:,.0f}. Use runs.tokens, which covers every attempt."
     )
-    return Finding("resumed", "info", counter.name, int(counter.step[at]), message)
+    return Finding("info", message, counter.name, int(counter.step[at]))
 
 
-def _from_replaced(training: Training) -> Finding | None:
-    names = [name for name in training.replaced if name.split != "summary" and name in training.curves]
+def _from_replaced(run: Run) -> Finding | None:
+    names = [name for name in run.replaced if name.split != "summary" and name in run.curves]
     if not names:
         return None
-    name = LOSS if LOSS in names else max(names, key=lambda name: len(training.curves[name]))
-    kept, replaced = training.curves[name].step, np.unique(training.replaced[name].step)
+    name = LOSS if LOSS in names else max(names, key=lambda name: len(run.curves[name]))
+    kept, replaced = run.curves[name].step, np.unique(run.replaced[name].step)
     steps = np.union1d(kept, replaced)
     starts, ends = stretches(np.isin(steps, replaced))
     # One step alone was just logged again, unless the run never got back to it. So was every step of a stretch that
@@ -116,10 +116,10 @@ def _from_replaced(training: Training) -> Finding | None:
     tails = np.flatnonzero((starts > 0) & ((ends - starts > 1) | (steps[ends - 1] > kept[-1])))
     if not len(tails):
         return None
-    start, end, unit = starts[tails[-1]], ends[tails[-1]], training.step_unit
+    start, end, unit = starts[tails[-1]], ends[tails[-1]], run.step_unit
     times = f", the last of {len(tails)} resumes" if len(tails) > 1 else ""
     message = (
         f"The run reached {unit} {steps[end - 1]:,}, then was resumed after {unit} {steps[start - 1]:,}{times}. "
         f"The {end - start:,} abandoned points of {label(name)} are in replaced_points; look there for why it stopped."
     )
-    return Finding("resumed", "info", name, int(steps[start - 1]), message)
+    return Finding("info", message, name, int(steps[start - 1]))

@@ -126,7 +126,12 @@ def _require_runlake(client: Any) -> set[str]:
 
     def describe() -> tuple[str, str]:
         # A nested function travels as code, so this runs where runlake is missing too.
-        return platform.node(), f"{version('runlake')} with prefect {version('prefect')}"
+        versions = f"{version('runlake')} with prefect {version('prefect')}"
+        with suppress(ImportError):
+            from runlake.pipelines.runners.plugins import all_plugins
+
+            versions += "".join(f", {each} (version {each.version})" for each in all_plugins() if not each.problem)
+        return platform.node(), versions
 
     hosts = set()
     for worker, answer in client.run(describe, on_error="return").items():

@@ -4,8 +4,9 @@ import sys
 from contextlib import ExitStack
 
 import pytest
+from installing import EXAMPLE, install_example
 from servers import QUIET, contents, curve, environment, eventually, free_port, outcomes, running, write_many_runs
-from support import COMMAND, run_command, write
+from support import COMMAND, query, run_command, write
 
 import runlake
 
@@ -107,3 +108,22 @@ def test_a_scheduler_that_does_not_answer_gets_a_short_message(api, tmp_path):
     done = run_command("ingest", ".", "--dask", f"127.0.0.1:{free_port()}", cwd=tmp_path, env=api.env)
     assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
     assert done.stderr.splitlines()[-1].startswith("Error: The Dask scheduler at")
+
+
+def test_plugins_run_on_prefect_and_on_workers_that_have_them(api, tmp_path):
+    pytest.importorskip("prefect_dask")
+    site, address = tmp_path / "site", f"tcp://127.0.0.1:{(port := free_port())}"
+    install_example(site)
+    env = api.env | QUIET | {"PYTHONPATH": str(site)}
+    common = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+    with (
+        running("dask", "scheduler", "--port", port, *common, log=tmp_path / "scheduler", env=env),
+        running("dask", "worker", address, "--nthreads", 1, "--no-nanny", *common, log=tmp_path / "worker", env=env),
+    ):
+        eventually(lambda: "Registered to" in (tmp_path / "worker").read_text())
+        for name, how in {"flow": ["--prefect"], "cluster": ["--dask", address]}.items():
+            done = run_command("ingest", EXAMPLE / "logs", "-w", tmp_path / name, *how, env=env)
+            assert done.returncode == 0, done.stderr
+            assert query(tmp_path / name, "select run, kind, step from findings") == [("demo", "accuracy_range", 20)]
+        done = run_command("ingest", EXAMPLE / "logs", "-w", tmp_path / "lake", "--dask", address, env=api.env)
+        assert done.returncode == 1 and "the reader ticker of runlake_example 1.0" in done.stderr

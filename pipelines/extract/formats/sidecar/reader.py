@@ -10,6 +10,7 @@ from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text
 from runlake.pipelines.extract.parsers.params import MAX_PARAMS, flat_params
 from runlake.pipelines.extract.parsers.records import Records
+from runlake.pipelines.extract.reader import RawLog
 
 MAX_BYTES = 4 << 20
 
@@ -36,17 +37,16 @@ def claims(file: File) -> bool:
     return not (_is_json(file) and _is_log(text.head(file)))
 
 
-def read(file: File) -> Iterator[Log]:
+def read(file: File) -> Iterator[Log | RawLog]:
     try:
-        if _is_pickled(file):
-            log = _arguments(file)
+        if _RESULTS.fullmatch(file.name):
+            yield _results(file, _load(file))
+        elif params := _arguments(file) if _is_pickled(file) else _params(file, _load(file)):
+            yield RawLog(params=params)
         else:
-            log = (_results if _RESULTS.fullmatch(file.name) else _params)(file, _load(file))
+            raise NotALog("it holds no settings or results")
     except Unreadable as error:
         raise NotALog(f"settings or results that cannot be read: {error}") from None
-    if not (log.params or log.numbers):
-        raise NotALog("it holds no settings or results")
-    yield log
 
 
 def _is_log(head: str) -> bool:
@@ -63,14 +63,14 @@ def _is_pickled(file: File) -> bool:
     return file.name.lower() == "training_args.bin"
 
 
-def _arguments(file: File) -> Log:
+def _arguments(file: File) -> dict[str, Any]:
     from runlake.pipelines.extract.formats.sidecar import pickled, training_args
 
     with file.open() as stream:
         data = stream.read(pickled.MAX_BYTES + 1)
     if len(data) > pickled.MAX_BYTES:
         raise Unreadable(f"it is past the limit of {pickled.MAX_BYTES >> 20} MiB for such a file.")
-    return Log(file, params=dict(training_args.params(data)))
+    return dict(training_args.params(data))
 
 
 def _load(file: File) -> dict[Any, Any]:
@@ -88,7 +88,7 @@ def _load(file: File) -> dict[Any, Any]:
     return settings
 
 
-def _params(file: File, settings: dict[Any, Any]) -> Log:
+def _params(file: File, settings: dict[Any, Any]) -> dict[str, Any]:
     if "wandb_version" in settings or "_wandb" in settings:
         # W&B writes each setting as `{value: ...}`, beside entries of its own.
         settings = {
@@ -97,13 +97,15 @@ def _params(file: File, settings: dict[Any, Any]) -> Log:
     params = flat_params(settings)
     if len(params) == MAX_PARAMS:
         file.reject(f"only the first {MAX_PARAMS:,} params of a file are kept", fault=False)
-    return Log(file, params=params)
+    return params
 
 
 def _results(file: File, results: dict[Any, Any]) -> Log:
     records = Records(file)
     records.add([results])
     log = records.log()
+    if not log.numbers:
+        raise NotALog("it holds no settings or results")
     if len(log.numbers) > MAX_PARAMS:
         raise NotALog("it holds results for each example, not for the run")
     log.texts = {}

@@ -1,0 +1,63 @@
+"""What every reader is given and returns, built in or not."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from runlake.pipelines.extract.log import Log, Series
+from runlake.pipelines.extract.parsers import cells
+from runlake.pipelines.extract.parsers.records import share_rows
+
+
+class LogFile(Protocol):
+    """The part of `File` that plug-ins can rely on."""
+
+    @property
+    def path(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def head(self) -> bytes: ...
+    def open(self) -> AbstractContextManager[BinaryIO]: ...
+    def reject(self, reason: str, *, line: int | None = None, raw: str | None = None) -> None: ...
+
+
+@dataclass(frozen=True)
+class RawLog:
+    """One log as it was written. runlake finds its step, splits and restarts."""
+
+    table: pa.Table = field(default_factory=lambda: pa.table({}))
+    """A row for each entry and a column for each key, null where the entry lacks it."""
+    params: Mapping[str, Any] = field(default_factory=dict)
+    part: str = ""
+    """Tells apart the runs of one file, and is the end of the run's name."""
+
+
+class Reader(Protocol):
+    """A plug-in also has `name`, `version` and `globs`, which a built-in reader has in its `FORMAT`."""
+
+    def claims(self, file: Any) -> bool:
+        """Whether the `LogFile` looks like this format, judged by its head and path alone."""
+
+    def read(self, file: Any) -> Iterable[RawLog | Log]:
+        """The logs in the file. Raises `Unreadable` to quarantine it and `NotALog` to skip it.
+
+        `Log` is for the built-in formats that mark more than a table can, such as checkpoints and purged steps.
+        """
+
+
+def as_log(file: Any, raw: RawLog) -> Log:
+    """Of a table of floats and strings, and flat params."""
+    log = Log(file, len(raw.table), params=dict(raw.params), part=raw.part)
+    for key, column in zip(raw.table.column_names, raw.table.columns, strict=True):
+        rows, values = np.flatnonzero(column.is_valid().to_numpy()), column.drop_null().combine_chunks()
+        if not pa.types.is_string(column.type):
+            log.numbers.append(Series(key, rows, values.to_numpy()))
+        elif len(rows):
+            cells.add_cells(log, key, rows, values, numeric=False)
+    log.numbers = share_rows(log.numbers)
+    return log

@@ -1,0 +1,96 @@
+"""The readers and checks that other packages declare as entry points."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+_NAME = re.compile(r"[a-z][a-z0-9_]*")
+_ERROR_CHARACTERS = 300
+
+
+@dataclass
+class Plugin:
+    type: str
+    """`reader` or `check`."""
+    name: str
+    """The format, or the kind of finding."""
+    package: str
+    version: int = 0
+    target: Any = None
+    problem: str | None = None
+    """Why it cannot be used."""
+
+    def __str__(self) -> str:
+        return f"the {self.type} {self.name} of {self.package}"
+
+
+class PluginError(Exception):
+    """Another package's code failed. The message names it."""
+
+
+@contextmanager
+def blaming(plugin: Plugin, *expected: type[Exception]) -> Iterator[None]:
+    """Run another package's code. What it prints must not end up in `--json`."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except expected:
+        raise
+    except (Exception, SystemExit) as error:
+        said = " ".join(str(error).split())[:_ERROR_CHARACTERS]
+        raise PluginError(f"{plugin} failed ({type(error).__name__}: {said})") from error
+
+
+@cache
+def installed(type: str, taken: tuple[str, ...]) -> list[Plugin]:
+    """The plug-ins of one type, broken ones too. `taken` are the names of the built-in ones."""
+    if not _any_declared():
+        return []
+    from importlib.metadata import entry_points
+
+    found: list[Plugin] = []
+    for entry in sorted(entry_points(group=f"runlake.{type}s"), key=lambda entry: (entry.name, entry.value)):
+        plugin = Plugin(type, entry.name, f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.module)
+        try:
+            with blaming(plugin):
+                _load(plugin, entry.load(), (*taken, *(each.name for each in found if not each.problem)))
+        except PluginError as error:
+            plugin.problem = str(error)
+        found.append(plugin)
+    return found
+
+
+def _load(plugin: Plugin, target: Any, taken: tuple[str, ...]) -> None:
+    target = target() if isinstance(target, type) else target
+    if plugin.type == "reader":
+        name, version, globs, methods = target.name, target.version, target.globs, (target.claims, target.read)
+        if not (isinstance(globs, tuple | list) and globs and all(isinstance(glob, str) for glob in globs)):
+            raise TypeError('`globs` must be a tuple of texts, such as ("*.log",)')
+        if not all(map(callable, methods)):
+            raise TypeError("`claims` and `read` must be methods")
+    elif hasattr(target, "find"):
+        name, version = target.kind, target.version
+    else:
+        raise TypeError("it was not made with runlake.plugins.check")
+    if not _NAME.fullmatch(name) or type(version) is not int:
+        raise ValueError("its name must be in lower snake case, and its version a whole number")
+    if name in taken:
+        raise ValueError(f"the name {name} is taken")
+    plugin.name, plugin.version, plugin.target = name, version, target
+
+
+@cache
+def _any_declared() -> bool:
+    """Asking `importlib.metadata` takes 40 ms, which every load would pay. This takes 3."""
+    for folder in filter(os.path.isdir, sys.path):
+        with suppress(OSError):
+            for name in (name for name in os.listdir(folder) if name.endswith("-info")):
+                with suppress(OSError), open(os.path.join(folder, name, "entry_points.txt"), "rb") as declared:
+                    if b"[runlake." in declared.read():
+                        return True
+    return False

@@ -1,0 +1,8 @@
+"""What a reader or a check in another package may use. See docs/plugins.md."""
+
+from runlake.pipelines.checks.check import Check, Run, check
+from runlake.pipelines.checks.finding import Finding
+from runlake.pipelines.extract.file import NotALog, Unreadable
+from runlake.pipelines.extract.reader import LogFile, RawLog, Reader
+
+__all__ = ["Check", "Finding", "LogFile", "NotALog", "RawLog", "Reader", "Run", "Unreadable", "check"]
