@@ -38,10 +38,10 @@ def runs_of(file: File, curves: Mapping[str, Sequence[float]]) -> dict[str, dict
     return {name if len(curves) > 1 else "": {name: singular(metric_named_by(file) or metric)} for name in curves}
 
 
-def has_trend(values: Sequence[float]) -> bool:
+def has_trend(values: Sequence[float], least_correlation: float = 0.6) -> bool:
     """Whether fractions mostly rise or mostly fall, as a curve does."""
     values = list(filter(math.isfinite, values))
     if len(set(values)) < 2 or all(float(value).is_integer() for value in values):
         return False
     ranks = sorted(range(len(values)), key=values.__getitem__)
-    return abs(statistics.correlation(range(len(values)), ranks)) > 0.6
+    return abs(statistics.correlation(range(len(values)), ranks)) > least_correlation

@@ -110,7 +110,9 @@ _PARTS = frozenset(
 # These also name columns of data sets.
 _COMMON_WORDS = frozenset(("map", "precision", "recall", "pearson", "matthews"))
 _METRIC_WORDS = (SCORES | LOSSES | {"lr", "reward", "rewards"}) - _COMMON_WORDS
-_METRIC_NAME = re.compile(rf"(^|_)(learning_?rate|grad(ient)?_?norm|ep_rew_mean|{split_words()}(loss|acc))($|_)")
+_METRIC_NAME = re.compile(
+    rf"(^|_)(learning_?rate|grad(ient)?_?norm|ep_rew_mean|loss\d+|{split_words()}(loss|acc))($|_)"
+)
 # An accelerometer's axes, and losses that no model has.
 _LOOKALIKE = re.compile(
     r"(^|_)acc_(mean_|std_)?[xyz]$|^(stop|packet|pkt|profit|profit_and|gain|win|hair|blood|path|hearing)_loss|loss_mask"

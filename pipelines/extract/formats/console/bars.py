@@ -95,7 +95,7 @@ def keep_last_values(table: Rows) -> None:
         elif group.meaning.is_bar and not len(epochs) and (done == total).all():
             # A notebook keeps only the last drawing of each pass.
             last = np.flatnonzero(np.append((np.diff(group.values) != 0).any(axis=0), True))
-        elif group.meaning.is_bar and done[-1] < total[-1] - 1:
+        elif group.meaning.is_bar and done[-1] < total[-1] - 1 and len(last) > 1:
             last = last[:-1]  # The last pass may still be under way.
         new = np.array([_folded(key) not in given for key in group.meaning.keys])
         if not any(words.is_score(key) for key, is_new in zip(group.meaning.keys, new, strict=True) if is_new):
@@ -129,15 +129,15 @@ def _is_running(table: Rows, group: Group) -> bool:
         return False
     trainings = table.where(lambda other: other.keys and other.counters and not other.is_held_out)
     if {"count", "batch"} & {*meaning.axes}:
-        return not any(_counts_alike(table, group, other, axis) for other in trainings for axis in ("count", "batch"))
+        return not any(counts_alike(table, group, other, axis) for other in trainings for axis in ("count", "batch"))
     return (
         "step_total" in meaning.axes
         and bool(trainings)
-        and not any(_counts_alike(table, group, other, "step") for other in trainings)
+        and not any(counts_alike(table, group, other, "step") for other in trainings)
     )
 
 
-def _counts_alike(table: Rows, group: Group, training: Group, axis: str) -> bool:
+def counts_alike(table: Rows, group: Group, training: Group, axis: str) -> bool:
     """Whether an evaluation names the training's counter, and not its own batches."""
     if axis not in group.meaning.axes or axis not in training.meaning.axes:
         return False

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from runlake.pipelines.extract.formats.console.bars import counts_alike
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS, Meaning
 from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, below, values_at
@@ -19,7 +20,7 @@ def drop_false_counters(table: Rows) -> None:
         opens = "epoch_total" in meaning.axes or ("epoch" in meaning.axes and table.axes["epoch"][first] <= 1)
         if not moves and not opens:
             table.leave(group, "its counter never moves, so the line holds settings")
-        elif meaning.scores:
+        elif meaning.scores or _heads_an_evaluation(table, group):
             continue
         elif meaning.is_held_out or not ({"epoch", "step", "cycle"} & {*meaning.axes} or meaning.keys):
             table.forget(group, "step", "batch", "count", "progress")
@@ -82,6 +83,14 @@ def _may_be_settings(meaning: Meaning) -> bool:
     if not meaning.counters or meaning.form == "box" or (meaning.writer and meaning.keys):
         return False
     return not meaning.scores or (len(meaning.keys) > 10 and not any(map(words.is_loss, meaning.keys)))
+
+
+def _heads_an_evaluation(table: Rows, group: Group) -> bool:
+    """Whether a line such as `Evaluation at step 391` gives the training's step, and does not count its own batches."""
+    meaning = group.meaning
+    trainings = table.where(lambda other: other.has_training_loss)
+    is_heading = meaning.is_held_out and not meaning.is_bar and "step_total" not in meaning.axes
+    return is_heading and any(counts_alike(table, group, other, "step") for other in trainings)
 
 
 def _rename(table: Rows, group: Group, old: str, new: str) -> None:

@@ -19,6 +19,9 @@ TEXT_BYTES = 1 << 20
 _JOB_LOG = re.compile(r"(?i)(\.(out|output|log|err|stdout|stderr|[oe]\d+)|log|(log|out|err).*\.txt)([-_.]\d.*|\.gz)?$")
 _NEVER_PRINTED = re.compile(r"\.(csv|tsv|tab|psv)(\.\d+)?(\.gz)?$", re.IGNORECASE)
 _JSON = re.compile(r"\.(nd)?jsonl?(\.\d+)?(\.gz)?$", re.IGNORECASE)
+_SHORTEST_SENTENCE = 6
+_NUMBER = re.compile(r"\d[\d.]*")
+_TIED_NUMBER = re.compile(r"[:=|\[\t\uff1a][ '\"(-]*(?:\d|nan)")
 # Each begins with a literal, which `re` finds far faster than any of several.
 _METRIC_STEMS = rb"loss acc(?:uracy|[^a-z]) rew(?:ard|_) ppl[^a-z] rmse auc[^a-z] learn: t[re]l: _runtime \]\t".split()
 _COUNTER_STEMS = b"poc[ha] step iter iteration episode generation".split()
@@ -30,6 +33,7 @@ _SIGNS = [
     rb"0 val \d",
     rb" avg(?: loss)?, \d",
     rb"grad_fn=<",
+    rb"\) (?<=\d[%s]\) )\d+\.\d",
     _HEADER_AND_ROW,
     rb"timesteps +\|",
     b"gpu_mem",
@@ -61,12 +65,24 @@ def may_be_printed(file: File) -> bool:
 
 def _has_signs(file: File, head: str) -> bool:
     """A cheap look for a metric beside a number, since most files are no logs."""
+    if len(file.head) < HEAD_BYTES and _is_prose(head):
+        return False
     if shows_signs(head.encode()):
         return True
     if len(file.head) < HEAD_BYTES or _is_table(head):
         return False
     with file.open() as stream:
         return shows_signs(stream.read(JOB_LOG_BYTES if _JOB_LOG.search(file.name) else TEXT_BYTES))
+
+
+def _is_prose(text: str) -> bool:
+    """Whether its numbers stand in sentences, of which no two begin or end with the same words, as a loop's do."""
+    if _TIED_NUMBER.search(text):
+        return False
+    lines = [line.split() for line in _NUMBER.sub("0", text).splitlines() if "0" in line]
+    if len(lines) < 3 or any(len(line) < _SHORTEST_SENTENCE for line in lines):
+        return False
+    return all(len({tuple(line[side]) for line in lines}) == len(lines) for side in (slice(3), slice(-3, None)))
 
 
 def shows_signs(data: bytes) -> bool:

@@ -13,7 +13,7 @@ from runlake.pipelines.model.vocabulary import LOSSES, SCORES, split_words
 
 MAX_PARTS = 8
 _METRIC_WORD = "|".join(sorted(filter(str.isascii, (SCORES | LOSSES) - {"map"})))
-POSSIBLE = rf"(?i)0|nan|inf|loss|acc|best|iou|{split_words()}|^ *\||^  \n"
+POSSIBLE = rf"(?i)0|nan|inf|loss|acc|best|iou|gpu_mem|{split_words()}|^ *\||^  \n"
 """A pattern for the shapes that can mean something."""
 LIKELY = (
     rf"(?i)(?:(?:^|[^a-z])(?:{_METRIC_WORD}|lr|epoch|step|iter[a-z]*|episode|reward)|loss)"

@@ -1,5 +1,7 @@
 """Other ways to write a label and its number, each with the plain one."""
 
+import re
+
 from runlake.pipelines.extract.formats.console.template import pattern
 from runlake.pipelines.model.vocabulary import split_words
 
@@ -10,6 +12,8 @@ _PAIR = r"[:= ]+(<n>)%? ?[/,] ?(<n>)"
 _OPENING = (
     r"^(?P<opening>(?:[^\w\[]|\[[ |]*\]|\[[^\]]*[a-z][^\]]*\]|[a-z_.]+(?= - |:)|INFO|\([\w.: \ue000-\uefff]*\))*+)"
 )
+_NAME = r"[a-z][\w\ue000-\uefff]{0,40}+"
+_NAMES_THEN_NUMBERS = pattern(rf"^(?P<names>{_NAME}(?:, ?{_NAME})++)[:= ]+(?P<numbers><n>(?:[, ]+<n>)++)$")
 _SPELLINGS = tuple(
     (pattern(source), plain)
     for source, plain in (
@@ -49,6 +53,7 @@ _SPELLINGS = tuple(
         (r"(?<=<n>)(?: completed)? out of (?=<n>)", " of "),
         (rf"\b({_COUNTER}[:= ]+<n>) ?\((?:total|of)[:= ]+(<n>)\)", r"\1/\2"),
         (r"^[\[ |]*E(<n>)(?=[\] :/].*loss)", r"epoch \1"),
+        (rf"(<n>)(?:st|nd|rd|th) ({_COUNTER})\b", r" | \2 \1 |"),
         (r"(<n>)epoch\b", r" | epoch \1 "),
         (r"<n>-(<n>)batch\b", r" batch \1"),
         (r"(<n>/ *<n>) batches\b", r" | batch \1"),
@@ -72,6 +77,13 @@ _SPELLINGS = tuple(
 
 
 def plainly(text: str) -> str:
+    text = _NAMES_THEN_NUMBERS.sub(_paired, text)
     for spelling, plain in _SPELLINGS:
         text = spelling.sub(plain, text)
     return text
+
+
+def _paired(found: re.Match[str]) -> str:
+    """`print("loss,acc", loss, acc)` gives the names first."""
+    names, numbers = re.split(", ?", found["names"]), re.split("[, ]+", found["numbers"])
+    return " | ".join(map(": ".join, zip(names, numbers, strict=True))) if len(names) == len(numbers) else found[0]

@@ -12,9 +12,10 @@ from runlake.pipelines.model.vocabulary import COUNTER_COLUMNS
 Header = tuple[str, ...]
 
 _NUMERIC = pattern(r"(?:<n>|nan|inf)(?:[,/:]<n>)*+ ?(?:%|[a-z]{1,3})?")
-_NAME = pattern(r"[^\W\d][\w ()/@.%\-\ue000-\uefff]*+|")
+_NAME = pattern(r"[^\W\d](?:[\w ()/@.%\-\ue000-\uefff]|(?<=<n>):(?=\.?<n>))*+|")
 # A table by class has its totals in this row.
 _ALL_CLASSES = ("class", "all")
+_EARLY_YOLO_LOSSES = ("box", "obj", "cls", "total")
 
 
 def cells_of(text: str) -> list[str]:
@@ -38,6 +39,8 @@ def _header(cells: list[str], template: Template) -> Header | None:
     if len(cells) < 2 or not all(map(_NAME.fullmatch, cells)):
         return None
     names = tuple(map(template.filled, cells))
+    if "gpu_mem" in names:
+        names = tuple(f"{name}_loss" if name in _EARLY_YOLO_LOSSES else name for name in names)
     counter = words.counter_in(names[0])
     counts = (counter and not counter[2]) or names[0].lower() == _ALL_CLASSES[0]
     return names if counts and any(map(words.is_score, names)) else None

@@ -88,6 +88,10 @@ def is_log(printed: Printed) -> bool:
     known = (key for group in groups if group.meaning.writer for key in group.meaning.keys)
     if any(group.meaning.form == "pattern" for group in groups) or any(not _PREDICTION.match(key) for key in known):
         return True
+    # A job that is still in its first epoch, or died in it.
+    bars = (group for group in groups if group.meaning.is_bar and "epoch" in group.meaning.axes)
+    if any(group.meaning.has_training_loss and group.found.count >= _LEAST_LIKE_LINES for group in bars):
+        return True
     if not (moving := [group for group in groups if _moves(printed.table, group)]):
         return False
     if not printed.is_counted:
@@ -124,7 +128,7 @@ def _moves(table: Rows, group: Group) -> bool:
     for key, values in zip(meaning.keys, group.values, strict=True):
         fractional, varies = (values != np.floor(values)).any(), (values != values[0]).any()
         if words.is_loss(key):
-            if fractional or by_epoch:
+            if (fractional or by_epoch) and len(values) > 1:
                 return True
         elif words.is_score(key) or words.is_outcome(key):
             if varies and (by_epoch or words.is_sure_score(key)):

@@ -168,6 +168,11 @@ def _echoes(group: Group, again: Mask) -> bool:
     return bool((group.values[:, 1:] == group.values[:, :-1])[:, again[1:]].all())
 
 
+def _is_of_training(key: str) -> bool:
+    """`training from score` is a sentence about a training, and no score of it."""
+    return words.is_loss(key) or (SPLITS.get(words.split_word(key) or "") == "train" and len(key.split()) < 3)
+
+
 def _keep_in_order(table: Rows, groups: list[Group]) -> None:
     """With no counter at all, the lines of a training can still be numbered."""
     # Evaluations alone show no training, unless a progress bar goes on between them.
@@ -176,9 +181,7 @@ def _keep_in_order(table: Rows, groups: list[Group]) -> None:
         and group.varies
         and group.meaning.remark != "aside"
         and (not group.meaning.is_held_out or (table.has("done").any() and not group.meaning.is_bar))
-        and any(
-            words.is_loss(key) or SPLITS.get(words.split_word(key) or "") == "train" for key in group.meaning.scores
-        )
+        and any(map(_is_of_training, group.meaning.scores))
         for group in groups
     )
     for group in groups:

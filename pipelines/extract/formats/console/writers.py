@@ -65,7 +65,9 @@ WRITERS = {
     "Ultralytics": Writer(
         pattern(r"^ *(?:<n>/<n> +<n>G|all)(?: +<n>){4}"),
         names={"val Box(P": "metrics/precision(B)", "val P": "metrics/precision", "val R": "metrics/recall"}
-        | dict.fromkeys(("val Images", "val Instances", "val Labels", "Instances", "Size", "labels", "img_size"), ""),
+        | {"val mAP@.5": "metrics/mAP_0.5", "val mAP@.5:.95": "metrics/mAP_0.5:0.95"}
+        | dict.fromkeys(("val Images", "val Instances", "val Labels", "val Targets"), "")
+        | dict.fromkeys(("Instances", "Size", "labels", "targets", "img_size"), ""),
     ),
     "CatBoost": Writer(
         pattern(r"^(?P<step><n>):\s+(?=learn: )"), names={"total": "elapsed", "remaining": "", "best": ""}
@@ -79,6 +81,10 @@ WRITERS = {
     "Flower": Writer(
         pattern(r"fit progress: \((?P<round><n>), (?P<val_loss><n>), "), names={"accuracy": "val_accuracy"}
     ),
+    "PyTorch's text generation tutorials": Writer(
+        pattern(r"<n>m <n>s (?:\(- <n>m <n>s\) )?\((?P<step><n>) <n>%\) (?P<loss><n>)$")
+    ),
+    "PyTorch's name classifier tutorial": Writer(pattern(r"^(?P<step><n>) <n>% \(<n>m <n>s\) (?P<loss><n>) .*")),
     "torchtune": Writer(pattern(r"^(?P<epoch><n>)\|(?P<global_step><n>)\|(?=Loss: )")),
 }
 

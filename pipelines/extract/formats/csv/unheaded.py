@@ -11,6 +11,8 @@ from runlake.pipelines.extract.named_curves import has_trend, runs_of
 from runlake.pipelines.extract.parsers.cells import parse_number
 from runlake.pipelines.model.vocabulary import LOG_FILE_NAME, is_axis, is_measurement, singular
 
+_PLAIN_TREND = 0.75
+"""With no name to go by, a weaker trend turns up by chance in one of a few thousand files."""
 _WORD = re.compile(r"[^\W\d_]{2}")
 _DECIMAL = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 # YOLO's: a class, then a box or an outline as fractions of the image.
@@ -36,9 +38,10 @@ def name_by_file(file: File, layout: Layout) -> Layout:
     strides = {later - earlier for earlier, later in itertools.pairwise(first[1:] if len(first) > 3 else first)}
     counted = 1 < width <= 16 and len(strides) == 1 and min(strides) >= 1 and first[0].is_integer()
     # A submission also has a rising id beside each value, but its values follow no trend.
-    is_curve = counted and any(has_trend(_numbers(layout.column(index))) for index in range(1, width))
-    if width == 2 and is_curve and (key := metric_named_by(file)):
+    columns = [_numbers(layout.column(index)) for index in range(1, width if counted else 0)]
+    if width == 2 and any(map(has_trend, columns)) and (key := metric_named_by(file)):
         return replace(layout, names=["step", singular(key)])
+    is_curve = any(has_trend(column, _PLAIN_TREND) for column in columns)
     if "/labels/" in file.path or not (LOG_FILE_NAME.search(file.name) or is_curve):
         raise NotALog("it holds numbers with no header, and neither its name nor its shape is a log's")
     raise Unreadable(

@@ -56,6 +56,24 @@ WRITERS = {
         + "\n  all  20  30  0.5  0.5  0.<e>  0.25",
         {"train/box_loss": BOTH, "eval/map50": BOTH},
     ),
+    "early YOLOv5": (
+        "  Epoch  gpu_mem  box  obj  cls  total  targets  img_size\n"
+        + bar(8, 8, "  <e>/9  2.5G  0.<e>  1.5  1.5  3.5  12  640: ")
+        + bar(2, 2, "\n  Class  Images  Targets  P  R  mAP@.5  mAP@.5:.95: ")
+        + "\n  all  20  30  0.5  0.5  0.<e>  0.25",
+        {"train/box_loss": BOTH, "eval/map_0_5": BOTH},
+    ),
+    "seq2seq tutorial": ("0m <e>s (- 5m 3s) (<e>0 <e>%) 0.<e>", {"train/loss": {10: 0.1, 20: 0.2}}),
+    "name tutorial": ("<e>0 <e>% (0m <e>s) 0.<e> Abc / Xyz ✓", {"train/loss": {10: 0.1, 20: 0.2}}),
+    "ordinals": ("<e>th epoch, loss is 0.<e>", {"train/loss": BOTH}),
+    "names, then numbers": (
+        "Epoch <e> lr 0.5\nloss1,loss2,acc 0.<e> 1.<e> 0.5",
+        {"train/loss1": BOTH, "train/loss2": {1: 1.1, 2: 1.2}},
+    ),
+    "an evaluation's heading": (
+        "iter: <e>00, loss: 2.<e>\n== evaluation at iteration: <e>91 ==\ntest acc: 0.<e>",
+        {"test/accuracy": {191: 0.1, 291: 0.2}},
+    ),
     "MMEngine": (
         "2030/01/02 03:04:05 - mmengine - INFO - Epoch(train) [<e>][10/25]  lr: 1.0e-03  eta: 0:01:00  loss: 0.<e>\n"
         "2030/01/02 03:04:06 - mmengine - INFO - Epoch(val) [<e>][4/4]    accuracy/top1: 7<e>.5",
@@ -110,6 +128,11 @@ def test_writers(tmp_path, template, wanted):
     assert {name: found.get(name, list(found)) for name in wanted} == wanted
 
 
+def test_a_job_in_its_first_epoch_has_its_last_running_value(tmp_path):
+    content = "".join(bar(done, 90, "Epoch 0: ", f", loss=0.{done}") for done in range(1, 8))
+    assert curves(tmp_path, content) == {"train/loss": {0: 0.7}}
+
+
 def test_a_number_that_counts_up_is_a_counter(tmp_path):
     content = "".join(f"Runde {n}0 | loss: 0.{n}\n" for n in (1, 2, 3))
     assert curves(tmp_path, content)["train/loss"] == {10: 0.1, 20: 0.2, 30: 0.3}
@@ -157,8 +180,10 @@ def test_markdown_and_files_with_no_extension(tmp_path, name):
         "".join(f"Test: [{n}/9]\tLoss 0.{n} (0.5)\n" for n in range(9)),
         "".join(f"| big | 7.{n} | --epoch {n} --avg 4 | wer 3.{n} |\n" for n in range(9)),
         "INFO {'test_loss': 0.5, 'test_runtime': 2.0, 'test_samples_per_second': 8.0}\n",
+        "we saw a loss of rain was 0.5 12 of 30 times\nwe saw a bad loss good city 0.5\n",
+        "".join(f"[Info] Start training from score 0.0{n}\n" for n in range(9)),
     ],
-    ids=["prose", "code", "progress", "evaluation", "models", "prediction"],
+    ids=["prose", "code", "progress", "evaluation", "models", "prediction", "lone lines", "chatter"],
 )
 def test_what_is_no_log_gives_no_run_and_no_reject(tmp_path, content):
     file, trainings = read(tmp_path, content)
