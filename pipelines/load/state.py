@@ -116,7 +116,7 @@ class LoadState:
             [checks],
         ):
             return []
-        from runlake.pipelines.reconcile.evidence import run_setting
+        from runlake.pipelines.reconcile.evidence.twins import run_setting
 
         stale = (run for run in self.runs.values() if run.checked_by != checks and not run.forgotten)
         unread = [run for run in stale if run.run_id not in self._applied]

@@ -2,16 +2,23 @@
 
 from functools import reduce
 
+from runlake.pipelines.reconcile.evidence import attempts
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.training import Training, first_step
 from runlake.pipelines.normalize.logged_run import LoggedRun
 from runlake.pipelines.reconcile import resume_merge
-from runlake.pipelines.reconcile.alignment import Aligned, align, compare
-from runlake.pipelines.reconcile.evidence import are_set_apart, comparison_metrics, is_excerpt, priority
+from runlake.pipelines.reconcile.evidence.alignment import Aligned
+from runlake.pipelines.reconcile.evidence.alignment import align
+from runlake.pipelines.reconcile.evidence.alignment import compare
+from runlake.pipelines.reconcile.evidence.twins import are_set_apart
+from runlake.pipelines.reconcile.evidence.twins import comparison_metrics
+from runlake.pipelines.reconcile.evidence.twins import is_excerpt
+from runlake.pipelines.reconcile.evidence.twins import priority
 from runlake.pipelines.reconcile.joining import join
 from runlake.pipelines.reconcile.run_builder import RunBuilder
 from runlake.pipelines.reconcile.run_index import RunIndex
-from runlake.pipelines.reconcile.samples import late_start, telling
+from runlake.pipelines.reconcile.evidence.samples import late_start
+from runlake.pipelines.reconcile.evidence.samples import telling
 from runlake.pipelines.settings import NO_FILE_SETTINGS
 
 
@@ -57,7 +64,7 @@ def _continues(builder: RunBuilder, logged: LoggedRun) -> bool:
     """Whether `logged` began at the run's last checkpoint. It is added although it has no step to compare yet."""
     run = builder.main
     is_expected = builder.came_from(logged) or any(each.cumulative for each in builder.logged_runs)
-    if builder.superseded or not is_expected or not resume_merge.begins_later(run, logged.training):
+    if builder.superseded or not is_expected or not attempts.begins_later(run, logged.training):
         return False
     if not run.curves:
         # The checkpoint was saved before the first entry was logged.
@@ -66,7 +73,7 @@ def _continues(builder: RunBuilder, logged: LoggedRun) -> bool:
     if run.curves.keys().isdisjoint(logged.training.curves) or _counts_from_zero(logged.training):
         return False
     _, fork = compare(run, logged.training)
-    return fork is None or resume_merge.saved_before(run, fork)
+    return fork is None or attempts.saved_before(run, fork)
 
 
 def _counts_from_zero(training: Training) -> bool:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
+from runlake.pipelines.reconcile.evidence import attempts
 from runlake.pipelines.model.rows import SourceKey
 from runlake.pipelines.model.training import first_step
 from runlake.pipelines.normalize.logged_run import SAME_MOMENT_S, LoggedRun, oldest_first
 from runlake.pipelines.reconcile import loggers, moves, resume_merge
 from runlake.pipelines.reconcile.coverage import Coverage
-from runlake.pipelines.reconcile.evidence import priority
+from runlake.pipelines.reconcile.evidence.twins import priority
 from runlake.pipelines.reconcile.forgotten import Forgotten
 from runlake.pipelines.reconcile.history import StoredRun
 from runlake.pipelines.reconcile.run_builder import RunBuilder
@@ -98,15 +99,15 @@ class _Matcher:
         if not builders:
             return None
         if logged.cumulative:
-            same = [each for each in reversed(builders) if resume_merge.same_history(each.main, logged.training)]
+            same = [each for each in reversed(builders) if attempts.same_history(each.main, logged.training)]
             # Prefer a run that this history extends to one that it branches from.
-            return min(same, key=lambda each: not resume_merge.overlap(each.main, logged.training).agrees, default=None)
+            return min(same, key=lambda each: not attempts.overlap(each.main, logged.training).agrees, default=None)
         alike = self.index.starting_like(logged) if len(builders) > 1 else []
         if logged is self._by_source[logged.source_key][-1]:
             alike = alike[::-1]  # Reruns begin alike. The last logged run most likely matches the last of them.
         candidates = (each for each in chain(alike, builders[-MAX_TRIED:]) if each.source_key == logged.source_key)
         free = islice((each for each in candidates if not _is_told_apart(each, logged)), 2 * MAX_TRIED)
-        return next((each for each in free if resume_merge.repeats(each.main, logged.training)), None)
+        return next((each for each in free if attempts.repeats(each.main, logged.training)), None)
 
     def _same_bytes(self, logged: LoggedRun) -> RunBuilder | None:
         """A run that came from the same bytes but has other points: a setting changed, or its last line was cut."""
@@ -182,13 +183,13 @@ def _resumes(builder: RunBuilder, logged: LoggedRun) -> bool:
         return False
     if _is_told_apart(builder, logged) and not (builder.stored and builder.kept().curves):
         return False
-    return resume_merge.resumes(builder.main, logged.training)
+    return attempts.resumes(builder.main, logged.training)
 
 
 def _was_overwritten(builder: RunBuilder, logged: LoggedRun) -> bool:
     """Whether a log that began as the run did has grown into another training, as a rerun with the same seed does."""
     from_the_start = first_step(logged.training.curves) <= first_step(builder.main.curves)
-    return from_the_start and resume_merge.overlap(builder.kept(), logged.training).conflict is not None
+    return from_the_start and attempts.overlap(builder.kept(), logged.training).conflict is not None
 
 
 def _was_copied_in(builder: RunBuilder, current: RunBuilder) -> bool:

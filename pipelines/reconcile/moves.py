@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
+from runlake.pipelines.reconcile.evidence import attempts
 from runlake.pipelines.discover.sources import exists, list_local
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.read import read_files
@@ -49,7 +50,7 @@ def goes_on_in(run: Training, logged_runs: Iterable[LoggedRun]) -> bool:
     """Whether the run is still among the logged runs at its old path. If so, a matching log elsewhere is a copy."""
     return any(
         _shares_points(run, logged)
-        or (bool(logged.training.curves) and not logged.cumulative and resume_merge.resumes(run, logged.training))
+        or (bool(logged.training.curves) and not logged.cumulative and attempts.resumes(run, logged.training))
         for logged in logged_runs
     )
 
@@ -62,7 +63,7 @@ def move_rank(row: RunRow, logged: LoggedRun) -> tuple[bool, bool, int]:
 
 
 def _shares_points(run: Training, logged: LoggedRun) -> bool:
-    return (resume_merge.same_history if logged.cumulative else resume_merge.repeats)(run, logged.training)
+    return (attempts.same_history if logged.cumulative else attempts.repeats)(run, logged.training)
 
 
 def _has_same_bytes(row: RunRow, logged: LoggedRun) -> bool:

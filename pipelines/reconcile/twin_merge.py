@@ -7,10 +7,13 @@ import msgspec
 import numpy as np
 
 from runlake.pipelines.model.training import Curve, Curves, Name, Training, last_step
-from runlake.pipelines.reconcile import agreement, points
-from runlake.pipelines.reconcile.agreement import Values
-from runlake.pipelines.reconcile.alignment import placed
-from runlake.pipelines.reconcile.evidence import Record, agreeing_curves, priority
+from runlake.pipelines.reconcile.evidence import agreement
+from runlake.pipelines.reconcile import points
+from runlake.pipelines.reconcile.evidence.agreement import Values
+from runlake.pipelines.reconcile.evidence.alignment import placed
+from runlake.pipelines.reconcile.evidence.twins import Record
+from runlake.pipelines.reconcile.evidence.twins import agreeing_curves
+from runlake.pipelines.reconcile.evidence.twins import priority
 
 
 def merge_twin(run: Record, twin: Record, is_forced: bool = False) -> Training | None:

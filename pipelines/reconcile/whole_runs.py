@@ -13,10 +13,13 @@ from typing import Any
 
 from runlake.pipelines.model.links import Link, LinkKind
 from runlake.pipelines.model.training import Training, first_step
-from runlake.pipelines.reconcile import evidence, points
-from runlake.pipelines.reconcile.continuations import Continuation, continuation
-from runlake.pipelines.reconcile.evidence import Record, Same
-from runlake.pipelines.reconcile.param_differences import differing_params
+from runlake.pipelines.reconcile.evidence import twins
+from runlake.pipelines.reconcile import points
+from runlake.pipelines.reconcile.evidence.continuations import Continuation
+from runlake.pipelines.reconcile.evidence.continuations import continuation
+from runlake.pipelines.reconcile.evidence.twins import Record
+from runlake.pipelines.reconcile.evidence.twins import Same
+from runlake.pipelines.reconcile.evidence.param_differences import differing_params
 from runlake.pipelines.reconcile.resume_merge import merge_resume
 from runlake.pipelines.reconcile.twin_merge import merge_twin
 
@@ -51,7 +54,7 @@ def whole_runs(
     """`pairs` are worth comparing. Of two equal runs, that with the lower `seniority` is the original."""
     same = {}
     for pair in pairs:
-        if found := evidence.same_training(*pair, was_copy=pair in were_copies or pair[::-1] in were_copies):
+        if found := twins.same_training(*pair, was_copy=pair in were_copies or pair[::-1] in were_copies):
             same[pair] = found
     reasons: defaultdict[Record, dict[Record, Same]] = defaultdict(dict)
     for (first, second), found in same.items():
@@ -72,13 +75,13 @@ def _twin_groups(
 
     @cache
     def are_rivals(first: Record, second: Record) -> bool:
-        if evidence.is_forced(first, second):
+        if twins.is_forced(first, second):
             return False
         # Two attempts of one training differ in their ids and last steps, and one logger may have recorded both.
         is_attempt = first.row.late_start != second.row.late_start and first.row.source_key != second.row.source_key
-        if is_attempt and not evidence.are_set_apart(first.setting, second.setting):
+        if is_attempt and not twins.are_set_apart(first.setting, second.setting):
             return bool(differing_params(first.params, second.params, resuming=True))
-        return evidence.are_told_apart(first, second)
+        return twins.are_told_apart(first, second)
 
     def begins_a_sweep(short: Record, long: Record) -> bool:
         if short.row.format != long.row.format or short.row.points >= long.row.points:
@@ -113,9 +116,9 @@ def _merge_twins(
     def rank(record: Record) -> tuple[Any, ...]:
         row = record.row
         return (
-            evidence.is_excerpt(row.files[0], record.training),
+            twins.is_excerpt(row.files[0], record.training),
             row.step_unit == "row",
-            evidence.priority(row.format),
+            twins.priority(row.format),
             record in stale,
             row.late_start or 0,
             -row.points,
@@ -144,14 +147,14 @@ def _merge_into(
     while waiting:
         twin, known = next((each, other) for each in waiting for other in reasons[each] if other in done)
         waiting.remove(twin)
-        reason, is_forced = reasons[twin][known].reason, evidence.is_forced(twin, known)
+        reason, is_forced = reasons[twin][known].reason, twins.is_forced(twin, known)
         is_copy = not is_forced and (twin in stale or any(_holds_all(each, twin) for each in done))
         merged = None
-        if is_forced and twin.row.late_start and not evidence.agreeing_curves(whole.record, twin):
+        if is_forced and twin.row.late_start and not twins.agreeing_curves(whole.record, twin):
             merged = merge_resume(whole.record.training, twin.training, whole_histories=False)
             whole.link("resume", twin, known, reason, twin.row.late_start)
         elif not is_copy:
-            is_same_axis = is_forced or evidence.tracker_id(twin.row) == (evidence.tracker_id(lead.row) or "")
+            is_same_axis = is_forced or twins.tracker_id(twin.row) == (twins.tracker_id(lead.row) or "")
             merged = merge_twin(whole.record, twin, is_same_axis)
             unplaced += merged is None
             whole.link("twin" if merged else "copy", twin, known, reason)
@@ -177,7 +180,7 @@ def _holds_all(original: Record, copy: Record) -> bool:
 def _note_params_without_effect(pair: Pair, whole_of: dict[Record, WholeRun]) -> None:
     for run, other in (pair, pair[::-1]):
         whole = whole_of[run]
-        if not any(link.kind == "no_effect" for link in whole.links) and (keys := evidence.without_effect(run, other)):
+        if not any(link.kind == "no_effect" for link in whole.links) and (keys := twins.without_effect(run, other)):
             differences = [
                 f"{key} is {_brief(run.params[key])} here and {_brief(other.params[key])} there" for key in keys[:3]
             ]

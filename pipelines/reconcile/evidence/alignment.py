@@ -9,8 +9,8 @@ import numpy as np
 from runlake.pipelines.model.arrays import Floats, Ints
 from runlake.pipelines.model.training import Curve, Curves, Name, Training, last_step
 from runlake.pipelines.reconcile import points
-from runlake.pipelines.reconcile.evidence import comparison_metrics
-from runlake.pipelines.reconcile.resume_merge import saved_before
+from runlake.pipelines.reconcile.evidence.twins import comparison_metrics
+from runlake.pipelines.reconcile.evidence.attempts import saved_before
 
 _MIN_SHIFTED_MATCH = 3
 _MAX_SHIFTS_TRIED = 16

@@ -1,7 +1,4 @@
-"""What shows two runs to be one training, or two. Folders and formats only say where to look.
-
-In doubt they stay two: a wrong split hides nothing, and a wrong merge hides points. Resumes are in `continuations`.
-"""
+"""What shows two runs to hold the same steps of one training. Folders and formats only say where to look."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,10 +12,13 @@ from runlake.pipelines.model import layout, part_names
 from runlake.pipelines.model.rows import RunRow
 from runlake.pipelines.model.training import LOSS, Curves, Name, Param, Training
 from runlake.pipelines.model.vocabulary import is_loss, is_schedule_or_progress
-from runlake.pipelines.reconcile import agreement, points
-from runlake.pipelines.reconcile.agreement import Match, Values
-from runlake.pipelines.reconcile.param_differences import differing_params
-from runlake.pipelines.reconcile.samples import is_measured, telling
+from runlake.pipelines.reconcile.evidence import agreement
+from runlake.pipelines.reconcile import points
+from runlake.pipelines.reconcile.evidence.agreement import Match
+from runlake.pipelines.reconcile.evidence.agreement import Values
+from runlake.pipelines.reconcile.evidence.param_differences import differing_params
+from runlake.pipelines.reconcile.evidence.samples import is_measured
+from runlake.pipelines.reconcile.evidence.samples import telling
 from runlake.pipelines.settings import FileSettings, Settings
 
 _PROOF_DIGITS = 6.0
