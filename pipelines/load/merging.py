@@ -13,8 +13,7 @@ from runlake.pipelines.model.links import decode_links, encode_links
 from runlake.pipelines.model.rows import RunRow
 from runlake.pipelines.normalize.path_params import params_of_path
 from runlake.pipelines.reconcile.candidates import Candidates, Pair
-from runlake.pipelines.reconcile.evidence.twins import Record
-from runlake.pipelines.reconcile.evidence.twins import run_setting
+from runlake.pipelines.reconcile.evidence.twins import Record, run_setting
 from runlake.pipelines.reconcile.folder import Run
 from runlake.pipelines.reconcile.history import read_history
 from runlake.pipelines.reconcile.job_outputs import error_of_parts

@@ -23,10 +23,8 @@ from runlake.pipelines.model import point_table
 from runlake.pipelines.model.rows import FileRow, Row, RunRow, from_rows, microseconds, to_rows
 from runlake.pipelines.model.training import Curves, Training, fingerprint, is_known
 from runlake.pipelines.normalize.path_params import params_of_path
+from runlake.pipelines.reconcile.evidence.samples import keys_hash, late_start, samples
 from runlake.pipelines.reconcile.folder import Run
-from runlake.pipelines.reconcile.evidence.samples import keys_hash
-from runlake.pipelines.reconcile.evidence.samples import late_start
-from runlake.pipelines.reconcile.evidence.samples import samples
 from runlake.redaction import redact, redact_raw
 from runlake.schemas.stored import (
     BENCHMARKS,

@@ -11,10 +11,8 @@ import numpy as np
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.arrays import Floats, Ints, Mask
 from runlake.pipelines.model.rows import RunRow
-from runlake.pipelines.reconcile.evidence.twins import run_setting
-from runlake.pipelines.reconcile.evidence.twins import tracker_folder
-from runlake.pipelines.reconcile.evidence.twins import tracker_id
 from runlake.pipelines.reconcile.evidence.samples import sampled_curves
+from runlake.pipelines.reconcile.evidence.twins import run_setting, tracker_folder, tracker_id
 from runlake.pipelines.settings import Settings
 
 Pair = tuple[str, str]

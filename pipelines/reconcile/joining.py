@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from runlake.pipelines.model.training import Curves, Training
 from runlake.pipelines.reconcile import points
-from runlake.pipelines.reconcile.evidence.agreement import MAX_NAME_PAIRS
-from runlake.pipelines.reconcile.evidence.agreement import is_same_curve
+from runlake.pipelines.reconcile.evidence.agreement import MAX_NAME_PAIRS, is_same_curve
 from runlake.pipelines.reconcile.evidence.alignment import compare
 
 

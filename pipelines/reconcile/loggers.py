@@ -2,23 +2,14 @@
 
 from functools import reduce
 
-from runlake.pipelines.reconcile.evidence import attempts
 from runlake.pipelines.model import layout
-from runlake.pipelines.model.training import Training, first_step
+from runlake.pipelines.model.training import Training
 from runlake.pipelines.normalize.logged_run import LoggedRun
-from runlake.pipelines.reconcile import resume_merge
-from runlake.pipelines.reconcile.evidence.alignment import Aligned
-from runlake.pipelines.reconcile.evidence.alignment import align
-from runlake.pipelines.reconcile.evidence.alignment import compare
-from runlake.pipelines.reconcile.evidence.twins import are_set_apart
-from runlake.pipelines.reconcile.evidence.twins import comparison_metrics
-from runlake.pipelines.reconcile.evidence.twins import is_excerpt
-from runlake.pipelines.reconcile.evidence.twins import priority
+from runlake.pipelines.reconcile.evidence.alignment import Aligned, align, begins_at_last_checkpoint
+from runlake.pipelines.reconcile.evidence.twins import are_set_apart, comparison_metrics, is_excerpt, priority
 from runlake.pipelines.reconcile.joining import join
 from runlake.pipelines.reconcile.run_builder import RunBuilder
 from runlake.pipelines.reconcile.run_index import RunIndex
-from runlake.pipelines.reconcile.evidence.samples import late_start
-from runlake.pipelines.reconcile.evidence.samples import telling
 from runlake.pipelines.settings import NO_FILE_SETTINGS
 
 
@@ -61,23 +52,8 @@ def _axis_for(logged: LoggedRun, builder: RunBuilder) -> Training:
 
 
 def _continues(builder: RunBuilder, logged: LoggedRun) -> bool:
-    """Whether `logged` began at the run's last checkpoint. It is added although it has no step to compare yet."""
-    run = builder.main
     is_expected = builder.came_from(logged) or any(each.cumulative for each in builder.logged_runs)
-    if builder.superseded or not is_expected or not attempts.begins_later(run, logged.training):
-        return False
-    if not run.curves:
-        # The checkpoint was saved before the first entry was logged.
-        return first_step(logged.training.curves) > (run.metadata.last_step or 0)
-    # Another training that logs less often has its first point past the run's last, too.
-    if run.curves.keys().isdisjoint(logged.training.curves) or _counts_from_zero(logged.training):
-        return False
-    _, fork = compare(run, logged.training)
-    return fork is None or attempts.saved_before(run, fork)
-
-
-def _counts_from_zero(training: Training) -> bool:
-    return bool(telling(tuple(training.curves))) and late_start(training.curves) is None
+    return is_expected and not builder.superseded and begins_at_last_checkpoint(builder.main, logged.training)
 
 
 def _join(builder: RunBuilder, logged: LoggedRun, aligned: Aligned, reason: str) -> None:

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-from runlake.pipelines.reconcile.evidence import attempts
 from runlake.pipelines.model.rows import SourceKey
 from runlake.pipelines.model.training import first_step
 from runlake.pipelines.normalize.logged_run import SAME_MOMENT_S, LoggedRun, oldest_first
-from runlake.pipelines.reconcile import loggers, moves, resume_merge
+from runlake.pipelines.reconcile import loggers, moves
 from runlake.pipelines.reconcile.coverage import Coverage
+from runlake.pipelines.reconcile.evidence import attempts
 from runlake.pipelines.reconcile.evidence.twins import priority
 from runlake.pipelines.reconcile.forgotten import Forgotten
 from runlake.pipelines.reconcile.history import StoredRun

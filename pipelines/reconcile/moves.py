@@ -8,7 +8,6 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from runlake.pipelines.reconcile.evidence import attempts
 from runlake.pipelines.discover.sources import exists, list_local
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.read import read_files
@@ -19,7 +18,7 @@ from runlake.pipelines.model.rows import RunRow, to_typed_rows
 from runlake.pipelines.model.training import Training, first_step, last_step
 from runlake.pipelines.normalize.folder import normalize_logs
 from runlake.pipelines.normalize.logged_run import LoggedRun
-from runlake.pipelines.reconcile import resume_merge
+from runlake.pipelines.reconcile.evidence import attempts
 from runlake.pipelines.reconcile.history import StoredRun, read_history, unmerged_runs
 from runlake.pipelines.reconcile.run_builder import RunBuilder
 from runlake.pipelines.reconcile.run_index import MAX_TRIED

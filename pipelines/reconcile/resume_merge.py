@@ -1,15 +1,10 @@
 """The training that an earlier and a later attempt make together."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
-import numpy as np
-
-from runlake.pipelines.reconcile.evidence.attempts import overlap, renamed_like
-from runlake.pipelines.model.arrays import same
-from runlake.pipelines.model.training import LOSS, Curves, Name, RunMetadata, Training, first_step, last_step
-from runlake.pipelines.normalize.resumes import resume_evidence
+from runlake.pipelines.model.training import RunMetadata, Training, first_step, last_step
 from runlake.pipelines.reconcile import points
+from runlake.pipelines.reconcile.evidence.attempts import overlap, renamed_like
 
 
 def merge_resume(earlier: Training, later: Training, whole_histories: bool) -> Training:
@@ -61,5 +56,3 @@ def _metadata(earlier: Training, later: Training, resumed: bool) -> RunMetadata:
             metadata.status, metadata.last_step = later.metadata.status, later.metadata.last_step
     metadata.started_at = min(filter(None, (earlier.metadata.started_at, later.metadata.started_at)), default=None)
     return metadata
-
-

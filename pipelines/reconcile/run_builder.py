@@ -10,12 +10,12 @@ from runlake.pipelines.model.rows import SourceKey
 from runlake.pipelines.model.training import RunMetadata, Training
 from runlake.pipelines.normalize.logged_run import SAME_MOMENT_S, LoggedRun
 from runlake.pipelines.reconcile import points
-from runlake.pipelines.reconcile.evidence.alignment import align
 from runlake.pipelines.reconcile.coverage import Coverage
+from runlake.pipelines.reconcile.evidence.alignment import align
+from runlake.pipelines.reconcile.evidence.attempts import overlap
 from runlake.pipelines.reconcile.history import StoredRun
 from runlake.pipelines.reconcile.joining import join
 from runlake.pipelines.reconcile.resume_merge import merge_resume
-from runlake.pipelines.reconcile.evidence.attempts import overlap
 
 
 @dataclass(eq=False)

@@ -7,13 +7,11 @@ import msgspec
 import numpy as np
 
 from runlake.pipelines.model.training import Curve, Curves, Name, Training, last_step
-from runlake.pipelines.reconcile.evidence import agreement
 from runlake.pipelines.reconcile import points
+from runlake.pipelines.reconcile.evidence import agreement
 from runlake.pipelines.reconcile.evidence.agreement import Values
 from runlake.pipelines.reconcile.evidence.alignment import placed
-from runlake.pipelines.reconcile.evidence.twins import Record
-from runlake.pipelines.reconcile.evidence.twins import agreeing_curves
-from runlake.pipelines.reconcile.evidence.twins import priority
+from runlake.pipelines.reconcile.evidence.twins import Record, agreeing_curves, priority
 
 
 def merge_twin(run: Record, twin: Record, is_forced: bool = False) -> Training | None:

@@ -13,13 +13,11 @@ from typing import Any
 
 from runlake.pipelines.model.links import Link, LinkKind
 from runlake.pipelines.model.training import Training, first_step
-from runlake.pipelines.reconcile.evidence import twins
 from runlake.pipelines.reconcile import points
-from runlake.pipelines.reconcile.evidence.continuations import Continuation
-from runlake.pipelines.reconcile.evidence.continuations import continuation
-from runlake.pipelines.reconcile.evidence.twins import Record
-from runlake.pipelines.reconcile.evidence.twins import Same
+from runlake.pipelines.reconcile.evidence import twins
+from runlake.pipelines.reconcile.evidence.continuations import Continuation, continuation
 from runlake.pipelines.reconcile.evidence.param_differences import differing_params
+from runlake.pipelines.reconcile.evidence.twins import Record, Same
 from runlake.pipelines.reconcile.resume_merge import merge_resume
 from runlake.pipelines.reconcile.twin_merge import merge_twin
 

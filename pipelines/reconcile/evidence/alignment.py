@@ -1,4 +1,7 @@
-"""Whether a second logger recorded the same training, and where its points lie on that training's axis."""
+"""Whether a second logger recorded the same training, and where its points lie on that training's axis.
+
+A run folder holds few trainings, so fewer values rule out chance here than between any two runs of a warehouse.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,10 +10,12 @@ import msgspec
 import numpy as np
 
 from runlake.pipelines.model.arrays import Floats, Ints
-from runlake.pipelines.model.training import Curve, Curves, Name, Training, last_step
+from runlake.pipelines.model.training import Curve, Curves, Name, Training, first_step, last_step
 from runlake.pipelines.reconcile import points
+from runlake.pipelines.reconcile.evidence.attempts import begins_later, saved_before
+from runlake.pipelines.reconcile.evidence.param_differences import differing_params
+from runlake.pipelines.reconcile.evidence.samples import late_start, telling
 from runlake.pipelines.reconcile.evidence.twins import comparison_metrics
-from runlake.pipelines.reconcile.evidence.attempts import saved_before
 
 _MIN_SHIFTED_MATCH = 3
 _MAX_SHIFTS_TRIED = 16
@@ -27,7 +32,7 @@ class Aligned(NamedTuple):
 def align(run: Training, other: Training) -> Aligned | None:
     """`other` on the axis of `run`, or None if their values do not show them to be one training."""
     names = comparison_metrics(run.curves, other.curves)
-    if not names:
+    if not names or differing_params(run.params, other.params, across_loggers=True):
         return None
     if other.step_unit != "row" or run.step_unit == "row":
         agreeing, fork = compare(run, other)
@@ -37,6 +42,21 @@ def align(run: Training, other: Training) -> Aligned | None:
     if aligned is None and other.step_unit == "row":
         return _across_resumes(run, other, names[0])
     return aligned
+
+
+def begins_at_last_checkpoint(run: Training, other: Training) -> bool:
+    """Whether `other` goes on from there. It is the same training although it may have no step to compare yet."""
+    if not begins_later(run, other):
+        return False
+    if not run.curves:
+        # The checkpoint was saved before the first entry was logged.
+        return first_step(other.curves) > (run.metadata.last_step or 0)
+    # Another training that logs less often has its first point past the run's last, too.
+    counts_from_zero = bool(telling(tuple(other.curves))) and late_start(other.curves) is None
+    if run.curves.keys().isdisjoint(other.curves) or counts_from_zero:
+        return False
+    _, fork = compare(run, other)
+    return fork is None or saved_before(run, fork)
 
 
 def _by_sequence(run: Training, other: Training, names: list[Name]) -> Aligned | None:

@@ -1,12 +1,11 @@
 """Two records of one logger, an earlier and a later: are they the same training?"""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from runlake.pipelines.model.arrays import same
-from runlake.pipelines.model.training import LOSS, Curves, Name, RunMetadata, Training, first_step, last_step
+from runlake.pipelines.model.training import LOSS, Curves, Name, Training, first_step, last_step
 from runlake.pipelines.normalize.resumes import resume_evidence
 from runlake.pipelines.reconcile import points
 
@@ -91,7 +90,6 @@ def begins_later(earlier: Training, later: Training) -> bool:
         return first_step(later.curves) > last_step(earlier.curves)
     began = [first_step({name: each.curves[name] for name in shared}) for each in (earlier, later)]
     return began[1] > began[0]
-
 
 
 def renamed_like(curves: Curves, model: Curves) -> Curves:

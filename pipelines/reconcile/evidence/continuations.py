@@ -10,11 +10,9 @@ from runlake.pipelines.model.rows import RunRow
 from runlake.pipelines.model.training import last_step
 from runlake.pipelines.normalize.resumes import comparison_rank, resume_evidence
 from runlake.pipelines.reconcile.evidence import agreement
-from runlake.pipelines.reconcile.evidence.twins import Record
-from runlake.pipelines.reconcile.evidence.twins import are_set_apart
-from runlake.pipelines.reconcile.evidence.twins import tracker_id
 from runlake.pipelines.reconcile.evidence.param_differences import differing_params
 from runlake.pipelines.reconcile.evidence.samples import late_start
+from runlake.pipelines.reconcile.evidence.twins import Record, are_set_apart, tracker_id
 
 _REPEAT_PRECISION = 0.002
 """One value that is logged again is a sign only if it is written this precisely, relatively."""

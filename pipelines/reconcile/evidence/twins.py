@@ -12,13 +12,11 @@ from runlake.pipelines.model import layout, part_names
 from runlake.pipelines.model.rows import RunRow
 from runlake.pipelines.model.training import LOSS, Curves, Name, Param, Training
 from runlake.pipelines.model.vocabulary import is_loss, is_schedule_or_progress
-from runlake.pipelines.reconcile.evidence import agreement
 from runlake.pipelines.reconcile import points
-from runlake.pipelines.reconcile.evidence.agreement import Match
-from runlake.pipelines.reconcile.evidence.agreement import Values
+from runlake.pipelines.reconcile.evidence import agreement
+from runlake.pipelines.reconcile.evidence.agreement import Match, Values
 from runlake.pipelines.reconcile.evidence.param_differences import differing_params
-from runlake.pipelines.reconcile.evidence.samples import is_measured
-from runlake.pipelines.reconcile.evidence.samples import telling
+from runlake.pipelines.reconcile.evidence.samples import is_measured, telling
 from runlake.pipelines.settings import FileSettings, Settings
 
 _PROOF_DIGITS = 6.0
@@ -140,7 +138,7 @@ def are_told_apart(first: Record, second: Record) -> bool:
     # A script may print running means, or count in another unit than it gives its tracker.
     return not _is_capture(first, second) and (
         (a.format == b.format and (tracker_id(a) != tracker_id(b) or layout.are_separate_launches(a.path, b.path)))
-        or bool(differing_params(first.params, second.params))
+        or bool(differing_params(first.params, second.params, across_loggers=a.format != b.format))
         or (a.fingerprint != b.fingerprint and (_curves_part(first, second) or _is_rerun(first, second)))
     )
 

@@ -136,3 +136,12 @@ def test_past_the_last_checkpoint_console_output_takes_its_steps_from_another_lo
     lake = load(tmp_path, files | {"exp/log.jsonl": logged(9.1, 8.2, 7.3, 6.4) + logged(7.5, first=30)})
     assert query(lake, LOSSES) == [(10, 9.1), (20, 8.2), (30, 7.5)]
     assert query(lake, "select value from replaced_points where metric = 'loss' order by step") == [(7.3,), (6.4,)]
+
+
+@pytest.mark.parametrize("folder", ["exp", "elsewhere"])
+@pytest.mark.parametrize(("params", "runs"), [({"num_train_epochs": 3}, 1), ({"train_batch_size": 4}, 2)])
+def test_params_tell_loggers_apart_wherever_they_lie_but_plans_do_not(tmp_path, folder, params, runs):
+    losses = 2.1235, 1.8765, 1.5432, 1.3579
+    files = {"exp/trainer_state.json": trainer(*losses, num_train_epochs=2, train_batch_size=8)}
+    lake = load(tmp_path, files | {f"{folder}/log.jsonl": lines({"lr": 0.1, "epochs": 3, "loss": "mse"} | params) + logged(*losses)})
+    assert query(lake, "select count(*) from runs") == [(runs,)]

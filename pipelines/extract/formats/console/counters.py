@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from runlake.pipelines.extract.formats.console.bars import counts_alike
 from runlake.pipelines.extract.formats.console import words
+from runlake.pipelines.extract.formats.console.bars import counts_alike
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS, Meaning
 from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, below, values_at
 from runlake.pipelines.model.arrays import Mask
