@@ -155,12 +155,20 @@ def test_user_views_appear_everywhere_and_broken_ones_are_reported(tmp_path):
         "with saved as (copy (select 1) to '{data}') select 1",
         "attach '{lake}/runlake.duckdb' as c; drop view c.runs",
         "export database '{lake}'",
+        "set profiling_output = '{lake}/p.json'; set enable_profiling = 'json'; select 1",
+        "pragma profile_output = '{lake}/p.json'; select 1",
+        "set log_query_path = '{lake}/log'; select 1",
+        "from enable_logging(storage_path = '{lake}/log.csv'); select 1",
+        "set secret_directory = '{lake}/secrets'; select 1",
+        "create persistent secret s (type http, bearer_token 'x'); select 1",
+        "create secret s in local_file (type http, bearer_token 'x'); select 1",
         "drop view runs",
         "create table kept as select 1",
         "-- nothing",
     ],
 )
-def test_a_query_cannot_change_the_warehouse(lake, sql):
+def test_a_query_cannot_change_the_warehouse(lake, sql, monkeypatch):
+    monkeypatch.setenv("HOME", str(lake))  # Where DuckDB would store a secret.
     before = contents(lake)
     # DuckDB 1.5 cannot parse a `copy` inside `with`, which `runlake sql` reports as bad usage too.
     with pytest.raises((UsageError, duckdb.ParserException) if sql.startswith("with") else UsageError):
@@ -173,6 +181,7 @@ def test_a_query_cannot_change_the_warehouse(lake, sql):
     [
         "select run from runs join '{csv}' using (run) where team = 'copy'",
         "create temp table t as from runs; set variable n = 1; select run from t limit getvariable('n');",
+        "set threads = 1; set time zone 'CET'; create secret (type http, bearer_token 'x'); select min(run) from runs",
         "pivot metrics on metric using count(*) group by run",
     ],
 )

@@ -19,6 +19,17 @@ _EXPLAIN = re.compile(
     definitions.COMMENTS + r"explain\s*(?:analy[sz]e\b|\((?!\s*(?:select|from|with)\b)[^)]*\))?", re.IGNORECASE
 )
 _NESTED_COPY = re.compile(rf"\b(?:as|materialized)\s*\({definitions.COMMENTS}copy\b", re.IGNORECASE)
+# Before version 2.0 these functions of DuckDB ignore that its settings are locked.
+_TRACING = re.compile(rf'\benable_(?:logging|profiling)"?{definitions.COMMENTS}\(', re.IGNORECASE)
+_LOCK_SETTINGS = """
+set variable harmless = (
+    select list(name) from duckdb_settings()
+    where not regexp_matches(name, '(^|_)(profil|log|secret|allow|lock|extension|autoinstall)')
+);
+set allowed_configs = getvariable('harmless');
+set lock_configuration = true
+"""
+_REFUSED = re.compile("configuration has been locked|Persistent secrets are disabled")
 
 
 def connect(warehouse: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConnection:
@@ -56,7 +67,18 @@ def execute_read_only(
     """
     connection = connect_to(read_snapshot(warehouse), notify, sql)
     _require_query(connection, sql)
-    return connection.execute(sql)
+    if "secret" in sql.lower():
+        # Not for every script, since this also hides the stored secrets with which one may read remote files.
+        connection.execute("set allow_persistent_secrets = false")
+    try:
+        return connection.execute(_LOCK_SETTINGS).execute(sql)
+    except duckdb.InvalidInputException as error:
+        if not _REFUSED.search(str(error)):
+            raise
+        raise UsageError(
+            "Queries are read-only, so they cannot store a secret, or change the settings for profiles, logs and "
+            "extensions. `explain analyze` prints a profile, and a plain `create secret` lasts for the query."
+        ) from None
 
 
 def open_duckdb(snapshot: Snapshot | None = None) -> duckdb.DuckDBPyConnection:
@@ -84,7 +106,7 @@ def _require_query(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
         if kind == "EXPLAIN" and (explain := _EXPLAIN.match(statement.query)):
             # `explain analyze` runs what it explains.
             _require_query(connection, statement.query[explain.end() :])
-        elif _NESTED_COPY.search(statement.query) or not (
+        elif any(writes.search(statement.query) for writes in (_NESTED_COPY, _TRACING)) or not (
             definitions.is_query(statement) or (kind in _PREPARATIONS and statement is not statements[-1])
         ):
             raise UsageError(
