@@ -1,6 +1,7 @@
 """Loads on Prefect. Only this package and `flows.py` import it, and always after the defaults below are set."""
 
 import os
+from urllib.request import getproxies_environment
 
 # Prefect reads its settings when it is imported.
 _DEFAULTS = {
@@ -13,3 +14,8 @@ _DEFAULTS = {
 }
 for _name, _value in _DEFAULTS.items():
     os.environ.setdefault(_name, _value)
+
+# Prefect's clients would send calls for a server on this machine to the proxy, which cannot reach it.
+if (_proxies := getproxies_environment()) and _proxies.get("no") != "*":
+    _direct = dict.fromkeys([*_proxies.get("no", "").split(","), "127.0.0.1", "localhost"])
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(filter(None, _direct))

@@ -1,5 +1,7 @@
 import json
+import select
 import shutil
+import socket
 import subprocess
 import sys
 from dataclasses import asdict
@@ -66,6 +68,18 @@ def test_the_command_needs_no_set_up_and_exits_as_the_direct_driver_does(tmp_pat
     assert (done.returncode, done.stdout) == (75, "")
     assert "Finished in state Failed" in done.stderr and "Traceback" not in done.stderr
     assert done.stderr.splitlines()[-1].startswith("Error: Gave up after 0 s")
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("has_server", [False, True])
+def test_calls_to_loopback_do_not_go_to_the_proxy(api, tmp_path, has_server):
+    env = api.env if has_server else environment(tmp_path / "home")
+    env = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        env["http_proxy"] = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        done = run_command("ingest", EXAMPLES, "--prefect", "--json", cwd=tmp_path, env=env)
+        assert select.select([proxy], [], [], 0)[0] == []
+    assert done.returncode == 0 and json.loads(done.stdout)["total_points"] == 2321, done.stderr
 
 
 @pytest.mark.services
