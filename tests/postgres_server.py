@@ -5,12 +5,58 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+import uuid
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+from exports import contents
+
+from runlake.schemas.published import PUBLISHED
 
 PASSWORD = "hunter2-s3cret"
+
+
+class Database:
+    def __init__(self, url):
+        from adbc_driver_postgresql import dbapi
+
+        self.url, self._connection = url, dbapi.connect(url, autocommit=True)
+        # A reader that an export blocks fails its test, and does not hang.
+        self.execute("set lock_timeout = '2s'")
+
+    def close(self):
+        self._connection.close()
+
+    def execute(self, sql):
+        with self._connection.cursor() as cursor:
+            cursor.executescript(sql)
+
+    def table(self, sql):
+        with self._connection.cursor() as cursor:
+            cursor.execute(sql)
+            return cursor.fetch_arrow_table()
+
+    def column(self, sql):
+        return self.table(sql)[0].to_pylist()
+
+    def rows(self, sql):
+        return [tuple(row.values()) for row in self.table(sql).to_pylist()]
+
+    def contents(self, schema="runlake"):
+        def read(name):
+            return self.table(f"select * from {schema}.{name}").select(PUBLISHED[name].names)
+
+        return contents(read)
+
+
+@contextmanager
+def new_database(server):
+    name = f"test_{uuid.uuid4().hex}"
+    with closing(Database(f"{server}/postgres")) as main:
+        main.execute(f"create database {name}")
+    with closing(Database(f"{server}/{name}")) as database:
+        yield database
 
 
 def free_port():
@@ -44,7 +90,7 @@ def running_server():
             for path in (folder, Path(folder, "password")):
                 shutil.chown(path, user)
         run("initdb", "-U", "admin", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "-N")
-        options = f"-h 127.0.0.1 -p {port} -c unix_socket_directories= -c fsync=off"
+        options = f"-h 127.0.0.1 -p {port} -c unix_socket_directories= -c fsync=off -c wal_level=logical"
         run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
         try:
             yield f"postgresql://admin:{PASSWORD}@127.0.0.1:{port}"

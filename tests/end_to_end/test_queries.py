@@ -7,6 +7,7 @@ import pytest
 from support import ROOT, load, query, state, write
 
 import runlake
+from runlake.warehouse.export import export
 
 PAGE = (ROOT / "docs" / "queries.md").read_text().partition("## Choosing a model")[2]
 QUERIES = dict(re.findall(r"^### ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.MULTILINE | re.DOTALL))
@@ -77,14 +78,23 @@ def test_every_query_on_the_page_has_an_answer():
     assert PAGE.count("```sql") == len(ANSWERS)
 
 
+def check(lake, title, answer):
+    logs, width = f"{lake.parent / 'logs'}/", len(ANSWERS[title][0])
+    rows = [(first.removeprefix(logs) if isinstance(first, str) else first, *rest) for first, *rest in answer]
+    assert [row[:width] for row in rows] == [pytest.approx(row) for row in ANSWERS[title]], title
+
+
 @pytest.mark.parametrize("title", ANSWERS)
 def test_query(lake, title):
-    logs, width = f"{lake.parent / 'logs'}/", len(ANSWERS[title][0])
-    rows = [
-        (first.removeprefix(logs) if isinstance(first, str) else first, *rest)
-        for first, *rest in query(lake, QUERIES[title])
-    ]
-    assert [row[:width] for row in rows] == [pytest.approx(row) for row in ANSWERS[title]]
+    check(lake, title, query(lake, QUERIES[title]))
+
+
+@pytest.mark.services
+def test_every_query_gives_the_same_answer_on_postgresql(lake, database):
+    export(lake, database.url)
+    database.execute("set search_path = runlake")
+    for title, sql in QUERIES.items():
+        check(lake, title, database.rows(sql))
 
 
 def test_a_logged_peak_that_just_misses_the_set_rate_counts_with_it(tmp_path):

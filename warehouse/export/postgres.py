@@ -11,6 +11,7 @@ from msgspec.structs import astuple
 from runlake.warehouse.export import postgres_tables as tables
 from runlake.warehouse.export import statements
 from runlake.warehouse.export.job import Exported, Fingerprint, Job, fingerprint_of
+from runlake.warehouse.export.postgres_functions import create_functions
 from runlake.warehouse.export.postgres_session import Session, open_session
 from runlake.warehouse.export.postgres_tables import EXPORT_INFO, TABLES, VERSIONS
 from runlake.warehouse.export.source import GROUPS, POINTS, ParentRow, SnapshotReader, TableGroup
@@ -28,9 +29,9 @@ def export_postgres(job: Job, url: Url) -> Exported:
             existing = tables.existing_columns(session)
             fingerprint, previous = fingerprint_of(snapshot), _read_fingerprint(session) if existing else None
             is_current = job.is_current(url.shown, previous, fingerprint)
-            if not (additions := list(tables.missing_columns(existing))):
+            if not (changes := [*tables.missing_columns(existing), *tables.missing_identities(session)]):
                 break
-            _add_columns(session, additions)
+            _alter_tables(session, changes)
         new = [table for table in TABLES if table.name not in existing]
         if is_current and not new:
             return Exported(url.shown, changed=False)
@@ -46,14 +47,15 @@ def export_postgres(job: Job, url: Url) -> Exported:
             # Building an index over loaded rows is several times quicker than loading into one.
             session.execute(*(sql for table in new for sql in tables.indexes(table)))
             session.execute(*(";".join([*statements.comments(table), f"analyze {table.name}"]) for table in TABLES))
+            session.execute(*create_functions())
         _write_fingerprint(session, fingerprint)
         session.execute("commit")
     return Exported(url.shown, True, len(written), sum(run.points for run in written), removed)
 
 
-def _add_columns(session: Session, additions: Sequence[str]) -> None:
+def _alter_tables(session: Session, changes: Sequence[str]) -> None:
     """Commit at once: `alter table` blocks readers, also while it is waiting for its lock."""
-    session.execute("set local lock_timeout = '5s'", *additions, f"update {EXPORT_INFO.name} set layout = ''", "commit")
+    session.execute("set local lock_timeout = '5s'", *changes, f"update {EXPORT_INFO.name} set layout = ''", "commit")
 
 
 def _update(session: Session, source: SnapshotReader, group: TableGroup) -> tuple[list[ParentRow], int]:

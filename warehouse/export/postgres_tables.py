@@ -51,6 +51,12 @@ join pg_namespace on pg_namespace.oid = relnamespace
 join pg_attribute on attrelid = pg_class.oid
 where nspname = $1 and attnum > 0 and not attisdropped
 """
+_DEFAULT_IDENTITIES = """
+select relname::text
+from pg_class
+join pg_namespace on pg_namespace.oid = relnamespace
+where nspname = $1 and relreplident = 'd'
+"""
 
 
 def storable(column: Column) -> str:
@@ -88,6 +94,12 @@ def missing_columns(existing: dict[str, set[str]]) -> Iterator[str]:
                 yield f"alter table {table.name} add column {statements.typed(column)}"
 
 
+def missing_identities(session: Session) -> Iterator[str]:
+    """Statements for the keyless tables that an earlier release created with no replica identity."""
+    names = {name for (name,) in session.query(_DEFAULT_IDENTITIES, session.url.schema)}
+    return (_identity(table) for table in TABLES if table.name in names and not table.key)
+
+
 def create_schema(session: Session) -> None:
     # `if not exists` needs the privilege to create schemas even when the schema exists.
     if not session.query("select 1 from pg_namespace where nspname = $1", session.url.schema):
@@ -97,7 +109,14 @@ def create_schema(session: Session) -> None:
 def indexes(table: Table) -> Iterator[str]:
     if table.key:
         yield f"alter table {table.name} add primary key ({', '.join(map(identifier, table.key))})"
-    elif table.name in _PARENT_KEY:
-        yield f"create index on {table.name} ({_PARENT_KEY[table.name]})"
+    else:
+        yield _identity(table)
+        if table.name in _PARENT_KEY:
+            yield f"create index on {table.name} ({_PARENT_KEY[table.name]})"
     if columns := _DASHBOARD_INDEXES.get(table.name):
         yield f"create index on {table.name} ({', '.join(columns)})"
+
+
+def _identity(table: Table) -> str:
+    """Once a table is in a publication, PostgreSQL deletes from it only if a subscriber can tell which row is meant."""
+    return f"alter table {table.name} replica identity full"

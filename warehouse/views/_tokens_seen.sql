@@ -28,11 +28,11 @@ totals as (
 
 -- The same names also serve for amounts of one step. The run's true counter is the one that ends at `runs.tokens`.
 counters as (
-    select run_id, step, seen
+    select run_id, step, seen, abs(max(seen) over (partition by run_id, metric) - tokens) < 1 as is_true
     from totals
-    qualify abs(max(seen) over (partition by run_id, metric) - tokens) < 1
 )
 
 select run_id, step, max(seen) as seen
 from counters
+where is_true
 group by run_id, step

@@ -8,7 +8,7 @@ with points as (
     from stored.metrics as point
     join stored.runs as runs on coalesce(runs.points_revision, runs.revision) = point.revision
     where point.split = 'train' and runs.runtime_s >= seconds and not runs.forgotten
-        and point.metric similar to 'loss|.*(time|elapsed|sec|duration).*'
+        and point.metric ~ '^(loss|.*(time|elapsed|sec|duration).*)$'
     window curve as (partition by runs.revision, point.metric order by point.step)
 ),
 

@@ -2,7 +2,7 @@
 create macro at_tokens(n) as table
 with reached as (
     select run_id, max(step) as step
-    from shared.tokens_seen
+    from shared.tokens_seen as counted
     where seen <= n
     group by run_id
 )

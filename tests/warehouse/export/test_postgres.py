@@ -5,69 +5,22 @@ import random
 import shutil
 import threading
 import traceback
-import uuid
-from contextlib import closing
 
 import pyarrow as pa
 import pytest
-from exports import contents, damage_points, sample_lake, trainer_log, warehouse_contents
-from postgres_server import PASSWORD, free_port, running_server
+from exports import damage_points, rows_of, sample_lake, trainer_log, warehouse_contents
+from postgres_server import PASSWORD, free_port
 from support import load, run_command
 
 import runlake
 from runlake.errors import ExportError
 from runlake.pipelines.ingest import forget
-from runlake.schemas.published import PUBLISHED
+from runlake.schemas.published import MACROS, PUBLISHED
 from runlake.warehouse.export import export, source
 
 pytestmark = pytest.mark.services
 
 GROWN = {"good/trainer_state.json": trainer_log(6)}
-
-
-class Database:
-    def __init__(self, url):
-        from adbc_driver_postgresql import dbapi
-
-        self.url, self._connection = url, dbapi.connect(url, autocommit=True)
-        # A reader that an export blocks fails its test, and does not hang.
-        self.execute("set lock_timeout = '2s'")
-
-    def close(self):
-        self._connection.close()
-
-    def execute(self, sql):
-        with self._connection.cursor() as cursor:
-            cursor.executescript(sql)
-
-    def table(self, sql):
-        with self._connection.cursor() as cursor:
-            cursor.execute(sql)
-            return cursor.fetch_arrow_table()
-
-    def column(self, sql):
-        return self.table(sql)[0].to_pylist()
-
-    def contents(self, schema="runlake"):
-        def read(name):
-            return self.table(f"select * from {schema}.{name}").select(PUBLISHED[name].names)
-
-        return contents(read)
-
-
-@pytest.fixture(scope="module")
-def server():
-    with running_server() as url:
-        yield url
-
-
-@pytest.fixture
-def database(server):
-    name = f"test_{uuid.uuid4().hex}"
-    with closing(Database(f"{server}/postgres")) as main:
-        main.execute(f"create database {name}")
-    with closing(Database(f"{server}/{name}")) as database:
-        yield database
 
 
 @pytest.fixture
@@ -253,8 +206,8 @@ def test_text_that_postgres_cannot_hold_or_index_blocks_nothing(database, tmp_pa
     assert len(set(points["metric"].to_pylist())) == 4
 
 
-def test_the_password_is_never_shown(server, lake, database, tmp_path):
-    place = server.rpartition("@")[2]
+def test_the_password_is_never_shown(postgres, lake, database, tmp_path):
+    place = postgres.rpartition("@")[2]
     for url in (
         f"postgresql://nobody:{PASSWORD}@{place}/postgres",
         f"postgresql://{place}/absent?user=admin&password={PASSWORD}",
@@ -266,7 +219,7 @@ def test_the_password_is_never_shown(server, lake, database, tmp_path):
             export(lake, url)
         assert PASSWORD not in "".join(traceback.format_exception(caught.value))
     done = run_command("export", database.url, "--replace", "-w", lake)
-    failed = run_command("ingest", tmp_path / "logs", "-w", lake, "--json", "--export", f"{server}/absent")
+    failed = run_command("ingest", tmp_path / "logs", "-w", lake, "--json", "--export", f"{postgres}/absent")
     assert (done.returncode, failed.returncode) == (0, 1)
     assert PASSWORD not in done.stdout + done.stderr + failed.stdout + failed.stderr
 
@@ -281,3 +234,36 @@ def test_a_tag_or_a_tie_reaches_the_export_and_no_point_is_sent_again(lake, data
     export(lake, database.url)
     assert database.column("select run from runlake.benchmarks") == [None]
     assert database.contents() == warehouse_contents(lake)
+
+
+@pytest.mark.parametrize("is_from_an_earlier_release", [False, True])
+def test_a_publication_does_not_stop_an_export(database, tmp_path, is_from_an_earlier_release):
+    database.execute("create publication everything for all tables")
+    export(sample_lake(tmp_path), database.url)
+    if is_from_an_earlier_release:
+        for name in ("_export", *PUBLISHED):
+            database.execute(f"alter table runlake.{name} replica identity default")
+    lake = load(tmp_path, GROWN | {"resumed.csv": "step,loss\n1,9\n2,8\n"})
+    for replace in (False, True):
+        assert export(lake, database.url, replace=replace).changed
+        assert database.contents() == warehouse_contents(lake)
+
+
+def test_the_functions_answer_as_the_macros_do(database, tmp_path):
+    from runlake.warehouse.export.postgres_functions import SIGNATURES
+
+    timed = "step,loss,elapsed,num_tokens\n1,4.5,10,100\n2,nan,20,200\n3,2.5,10,100\n4,1.5,20,200\n"
+    seeds = {f"seed-{seed}/config.json": json.dumps({"lr": 0.1, "seed": seed}) for seed in (1, 2)}
+    seeds |= {"seed-1/metrics.csv": timed, "seed-2/metrics.csv": timed.replace(".5", ".25")}
+    sample_lake(tmp_path)
+    export(lake := load(tmp_path, seeds), f"{database.url}?schema=Team%20B")
+    calls = "at_step(2)", "at_step(3.5)", "at_tokens(300)", "at_tokens(2e2)", "at_time(1.5)", "at_time(30)"
+    calls += "mean_curve('seed-1', 'train', 'loss')", "curve('resumed', 'train', 'grad_norm')"
+    calls += ("""curve('it''s "odd" {é,\\}', 'train', 'loss', width := 2)""",)
+    assert {call.partition("(")[0] for call in calls} == SIGNATURES.keys() == MACROS.keys()
+    with runlake.connect(lake) as connection:
+        for call in calls:
+            expected = connection.sql(f"from {call}").to_arrow_table()
+            assert len(expected) and rows_of(database.table(f'select * from "Team B".{call}')) == rows_of(expected), (
+                call
+            )
