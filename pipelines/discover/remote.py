@@ -11,7 +11,7 @@ from runlake.errors import UsageError
 from runlake.pipelines.discover import store
 from runlake.pipelines.discover.store import Info
 from runlake.pipelines.model.layout import last, parent
-from runlake.pipelines.model.listing import Listed
+from runlake.pipelines.model.listing import Listed, is_on_hub
 from runlake.urls import has_login, without_secrets
 
 _BUCKET_STORES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "az", "abfs": "abfs"}
@@ -77,7 +77,7 @@ class RemoteTree:
 
     def _nothing(self) -> Literal["directory", "absent"]:
         """A store has no empty folders, but a bucket can be empty."""
-        return "absent" if "/" in self.root.partition("://")[2] else "directory"
+        return "absent" if "/" in self.root.partition("://")[2] or is_on_hub(self.root) else "directory"
 
     def _add(self, top: str, infos: Iterable[Info]) -> None:
         for info in infos:
@@ -100,6 +100,6 @@ def _root_of(url: str) -> str:
         raise UsageError("Chained URLs (`a::b`) are not read. Give the URL of the folder or of the file itself.")
     if not rest:
         raise UsageError(f"{scheme}:// names no bucket or host. Give a URL such as s3://bucket/runs.")
-    if scheme in _BUCKET_STORES and has_login(url):
+    if (scheme in _BUCKET_STORES or is_on_hub(url)) and has_login(url):
         raise UsageError(f"{root}: this store takes no login in its URL. Put the keys in the environment.")
     return root

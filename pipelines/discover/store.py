@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import fsspec
 
 from runlake.errors import TransientError, UsageError
+from runlake.pipelines.model.listing import is_on_hub
 from runlake.urls import scrub, without_secrets
 
 RETRY_DELAYS_S = (0.2, 1.0, 3.0)
@@ -19,6 +20,7 @@ Info = dict[str, Any]
 _ETAGS = ("ETag", "etag", "md5Hash")
 _TIMES = ("LastModified", "Last-Modified", "last_modified", "mtime", "updated", "modify", "created")
 _TRANSIENT_STATUSES = (408, 429)
+_EXTRAS = {"s3": "s3", "s3a": "s3", "hf": "hf"}
 
 
 def scheme_of(url: str) -> str:
@@ -41,7 +43,7 @@ def request(url: str, action: Callable[[Any, str], T]) -> T:
             is_wrapped = scheme_of(url).startswith("http") and isinstance(error, FileNotFoundError)
             cause = (error.__cause__ or error) if is_wrapped else error
             reason = _reason(cause, url)
-            if isinstance(cause, FileNotFoundError) or getattr(cause, "status", None) in (404, 410):
+            if isinstance(cause, FileNotFoundError) or _status(cause) in (404, 410):
                 raise FileNotFoundError(errno.ENOENT, reason) from None
             if _is_permanent(cause):
                 raise OSError(errno.EIO, reason) from None
@@ -71,16 +73,25 @@ def signature_of(info: Info) -> str | None:
 def _filesystem_class(url: str) -> Any:
     scheme = scheme_of(url)
     try:
+        if is_on_hub(url):
+            from runlake.pipelines.discover.hub import Hub
+
+            return Hub
         return fsspec.get_filesystem_class(scheme)
     except ImportError as error:
-        advice = "Install it with: pip install 'runlake[s3]'" if scheme.startswith("s3") else f"{error}."
+        advice = f"Install it with: pip install 'runlake[{_EXTRAS[scheme]}]'" if scheme in _EXTRAS else f"{error}."
         raise UsageError(f"{without_secrets(url)}: support for {scheme}:// is not installed. {advice}") from None
     except ValueError:
         raise UsageError(f"{without_secrets(url)}: {scheme}:// is no kind of URL that fsspec knows.") from None
 
 
+def _status(error: BaseException) -> int | None:
+    status = getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
+    return status if isinstance(status, int) else None
+
+
 def _is_permanent(error: BaseException) -> bool:
-    if isinstance(status := getattr(error, "status", None), int):
+    if status := _status(error):
         return 400 <= status < 500 and status not in _TRANSIENT_STATUSES
     # The stores' own errors for missing credentials and bad settings share no base class.
     is_misconfigured = any(
@@ -91,6 +102,7 @@ def _is_permanent(error: BaseException) -> bool:
 
 
 def _reason(error: BaseException, url: str) -> str:
-    if isinstance(status := getattr(error, "status", None), int):
-        return f"the server answered with status {status}"
+    if status := _status(error):
+        advice = ": check the name, and the token in HF_TOKEN" if is_on_hub(url) and status in (401, 403) else ""
+        return f"the server answered with status {status}{advice}"
     return scrub(str(getattr(error, "strerror", None) or error) or type(error).__name__, url).rstrip(".")

@@ -40,6 +40,11 @@ def is_url(path: str) -> bool:
     return "://" in path
 
 
+def is_on_hub(path: str) -> bool:
+    """Whether it names an owner or a repository on the Hugging Face Hub. The Hub's buckets are stores like others."""
+    return path.startswith("hf://") and not path.startswith("hf://buckets/")
+
+
 @dataclass(frozen=True)
 class Scope:
     """A folder that was listed to its full depth, or the folder of a file that was named directly."""
@@ -53,6 +58,8 @@ class Scope:
 
     def below_root(self, path: str) -> str:
         """`path` as a run's name: relative to the root, or its last part if it is not below it."""
+        if is_on_hub(path):
+            return path.partition("://")[2]  # Many owners have a model of the same name.
         reached = self.reached_as + path[len(self.folder) :] if is_within(path, self.folder) else path
         return (is_within(reached, self.root) and reached[len(self.root) :].lstrip("/")) or last(reached)
 

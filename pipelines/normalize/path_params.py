@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from runlake.pipelines.model.layout import is_within, parent
+from runlake.pipelines.model.listing import is_on_hub
 from runlake.pipelines.model.rows import RunRow
 from runlake.pipelines.model.training import Param
 from runlake.pipelines.settings import Settings, outer_roots
@@ -26,7 +27,7 @@ def params_of_path(run: RunRow, settings: Settings) -> dict[str, Param]:
     # A run that is the ingested folder itself is named after it.
     base = parent(run.path) if is_within(run.root, run.path) else run.root
     outer = next((root for root in outer_roots(settings) if is_within(base, root)), base)
-    return path_params(run.relative, settings.path_pattern, base[len(outer) :])
+    return path_params(run.relative, settings.path_pattern, "" if is_on_hub(base) else base[len(outer) :])
 
 
 def path_params(path_below_root: str, pattern: str | None, above_root: str = "") -> dict[str, Param]:

@@ -143,5 +143,8 @@ def test_past_the_last_checkpoint_console_output_takes_its_steps_from_another_lo
 def test_params_tell_loggers_apart_wherever_they_lie_but_plans_do_not(tmp_path, folder, params, runs):
     losses = 2.1235, 1.8765, 1.5432, 1.3579
     files = {"exp/trainer_state.json": trainer(*losses, num_train_epochs=2, train_batch_size=8)}
-    lake = load(tmp_path, files | {f"{folder}/log.jsonl": lines({"lr": 0.1, "epochs": 3, "loss": "mse"} | params) + logged(*losses)})
+    lake = load(
+        tmp_path,
+        files | {f"{folder}/log.jsonl": lines({"lr": 0.1, "epochs": 3, "loss": "mse"} | params) + logged(*losses)},
+    )
     assert query(lake, "select count(*) from runs") == [(runs,)]
