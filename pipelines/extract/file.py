@@ -62,6 +62,20 @@ class Reject(NamedTuple):
     times: int
 
 
+def carry_rejects(stored: Sequence[Reject], before: Sequence[Reject], now: Sequence[Reject]) -> list[Reject] | None:
+    """`stored`, with the counts raised as they rose from one excerpt to the next. None if a reject is of a new kind."""
+    if [each._replace(times=0) for each in before] != [each._replace(times=0) for each in now]:
+        return None
+    rejects = list(stored)
+    for was, has in zip(before, now, strict=True):
+        if more := has.times - was.times:
+            alike = [at for at, each in enumerate(rejects) if (each.key, each.reason) == (has.key, has.reason)]
+            if len(alike) != 1:
+                return None
+            rejects[alike[0]] = rejects[alike[0]]._replace(times=rejects[alike[0]].times + more)
+    return rejects
+
+
 class JobOutput(NamedTuple):
     """What the end of a job's output says."""
 

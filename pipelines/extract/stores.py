@@ -7,7 +7,7 @@ the row comes out the same whichever runs were read.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,8 +17,13 @@ import msgspec
 import numpy as np
 import xxhash
 
-from runlake.pipelines.extract.file import REJECT_SAMPLE, File, Reject
+from runlake.pipelines.extract.file import REJECT_SAMPLE, File, Reject, carry_rejects
+from runlake.pipelines.extract.parsers.checksums import Checksums
 from runlake.redaction import redact_raw
+
+EXCERPT_ROWS = 4096
+"""How many metric rows of a long run are read on each side of its middle."""
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Rows(NamedTuple):
@@ -26,6 +31,7 @@ class Rows(NamedTuple):
 
     size: int
     digest: int
+    """A sum of hashes, one for each row."""
     source: int
     """What its points are stored with in place of the file's digest. It stays the same while rows are only added."""
 
@@ -35,6 +41,8 @@ class Reading(msgspec.Struct, omit_defaults=True):
 
     checksum: int
     rows: Rows | None
+    last_row: int = 0
+    """The database's last metric row at the time."""
     is_loaded: bool = True
     rejects: list[Reject] = []
     is_counted: bool = False
@@ -53,6 +61,11 @@ class Store(File):
     """The checksum of each run that it holds now, in the order of reading."""
     shares: dict[str, Store] = field(default_factory=dict)
     """For each run that was read, a copy of this file that takes its status and rejects."""
+    excerpts: dict[str, tuple[Store, Store]] | None = None
+    """For each long run that has only gained rows: its share without the middle, as it was and as it is.
+
+    None if runs are to be read whole."""
+    last_row: int = 0
     is_read: bool = False
     """Whether its reader came to the end of its runs."""
     rows: Rows | None = None
@@ -94,42 +107,79 @@ class Store(File):
         rejects = [
             each._replace(key=_valid(each.key), raw=_valid(redact_raw(each.key, each.raw))) for each in share.rejects
         ]
-        return Reading(
-            checksum, share.rows, share.status == "loaded", rejects, faulty=share.rejected, repairs=share.repairs
+        is_loaded = share.status == "loaded"
+        return Reading(checksum, share.rows, self.last_row, is_loaded, rejects, False, share.rejected, share.repairs)
+
+    def read_on(self, part: str) -> bool:
+        """Add what its excerpts show to the earlier reading of a run. False if they have faults of a new kind."""
+        assert self.excerpts is not None
+        reading, (before, now) = self.earlier[part], (self._reading(each, 0) for each in self.excerpts[part])
+        if reading.is_counted:
+            before, now = _counted(before), _counted(now)
+        rejects = carry_rejects(reading.rejects, before.rejects, now.rejects)
+        if rejects is None or not (reading.rows and before.rows and now.rows and {*now.repairs} <= {*reading.repairs}):
+            return False
+        size, digest = (reading.rows[at] + now.rows[at] - before.rows[at] for at in (0, 1))
+        self.earlier[part] = msgspec.structs.replace(
+            reading,
+            checksum=self.current[part],
+            rows=Rows(size, digest % 2**64, reading.rows.source),
+            last_row=self.last_row,
+            rejects=rejects,
+            faulty=reading.faulty + now.faulty - before.faulty,
         )
+        return True
+
+    def share(self, digest: int, rows: Rows | None = None) -> Store:
+        share = copy(self)
+        share.cache, share.repairs, share.rows, share.digest = {}, [], rows, digest
+        share.set_rejects([], 0)
+        share.release()
+        return share
 
 
-def changed_runs(
-    file: File, parts: Iterable[str], checksums: Callable[[], Mapping[str, int] | None]
-) -> Iterator[tuple[str, File]]:
-    """The runs to read, each with the file to give its log. `checksums` is called before any is read."""
-    if not isinstance(file, Store) or (found := checksums()) is None:
-        yield from ((part, file) for part in parts)
+def changed_runs(file: File, parts: Iterable[str], checksums: Checksums) -> Iterator[tuple[str, File, str]]:
+    """The runs to read, each with the file to give its log, and a condition in SQL on its metric rows."""
+    if not isinstance(file, Store) or (found := checksums.of_runs()) is None:
+        yield from ((part, file, "true") for part in parts)
         return
     _ = file.digest, file.has_only_grown, file.ends_lines  # Taken once, and not by each copy.
-    file.current = {part: found.get(part, 0) for part in parts}
+    file.current, file.last_row = {part: found.get(part, 0) for part in parts}, checksums.last_row
     for part, checksum in file.current.items():
         earlier = file.earlier.get(part)
-        if not (earlier and earlier.checksum == checksum and part in file.may_skip):
-            share = file.shares[part] = copy(file)
-            share.cache, share.repairs, share.rows = {}, [], earlier.rows if earlier else None
-            share.digest = xxhash.xxh3_64_intdigest(ascii((file.digest, part)).encode()) >> 1
-            share.set_rejects([], 0)
-            share.release()
-            yield part, share
+        if earlier and earlier.checksum == checksum and part in file.may_skip:
+            continue
+        if earlier and earlier.rows and file.excerpts is not None and (middle := _middle(file, part, checksums)):
+            file.excerpts[part] = file.share(earlier.rows.source), file.share(earlier.rows.source)
+            for share, last_row in zip(file.excerpts[part], (earlier.last_row, file.last_row), strict=True):
+                yield part, share, f"rowid <= {last_row} and rowid not between {middle[0]} and {middle[1]}"
+        else:
+            digest = xxhash.xxh3_64_intdigest(ascii((file.digest, part)).encode()) >> 1
+            file.shares[part] = file.share(digest, earlier.rows if earlier else None)
+            yield part, file.shares[part], f"rowid <= {file.last_row}"
     file.is_read = True
 
 
+def _middle(store: Store, part: str, checksums: Checksums) -> tuple[int, int] | None:
+    """The rows that need not be read, if the run is long and has only gained rows."""
+    earlier = store.earlier[part]
+    if part not in store.may_skip or not earlier.rows or earlier.rows.size < 6 * EXCERPT_ROWS:
+        return None
+    if (earlier.checksum + checksums.added_since(earlier.last_row, part)) % 2**64 != store.current[part]:
+        return None
+    return checksums.middle(earlier.last_row, part, EXCERPT_ROWS)
+
+
 def note_rows(file: File, *columns: np.ndarray) -> None:
-    """Take all of a run's metric rows in the order of writing, to tell whether they begin with those last read."""
-
-    def digest(size: int) -> int:
-        return xxhash.xxh3_64_intdigest(b"".join(column[:size].tobytes() for column in columns))
-
+    """Take a run's metric rows in the order of writing, to tell whether they begin with those last read."""
     if isinstance(file, Store) and file.current:
-        if (earlier := file.rows) and digest(earlier.size) == earlier.digest:
+        mixed = np.zeros(len(columns[0]), np.uint64)
+        for column in columns:
+            mixed = (mixed ^ column.view(np.uint64)) * _MIXER
+            mixed ^= mixed >> np.uint64(32)
+        if (earlier := file.rows) and int(mixed[: earlier.size].sum()) == earlier.digest:
             file.digest = earlier.source
-        file.rows = Rows(len(columns[0]), digest(len(columns[0])), file.digest)
+        file.rows = Rows(len(mixed), int(mixed.sum()), file.digest)
 
 
 def hashes(values: Iterable[object]) -> np.ndarray:

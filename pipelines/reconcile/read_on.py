@@ -7,6 +7,7 @@ folder is read whole.
 """
 
 from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -17,7 +18,8 @@ import numpy as np
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.discover.plan import read_by
 from runlake.pipelines.extract import excerpts
-from runlake.pipelines.extract.file import File, Reject
+from runlake.pipelines.extract.file import File, Reject, carry_rejects
+from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.open_line import WAITS
 from runlake.pipelines.extract.read import read_files
 from runlake.pipelines.extract.registry import FORMATS
@@ -53,11 +55,10 @@ class Grown(NamedTuple):
     """The digests that its long logs had."""
 
 
-def read_on(folder: RunFolder, batch: Batch) -> Grown | None:
+def read_on(folder: RunFolder, files: list[File], batch: Batch) -> Grown | None:
     """None if the folder must be read whole."""
     if not folder.runs or folder.gone or folder.unseen or not all(run.content for run in folder.runs):
         return None
-    files = [File(each, batch.settings.for_file(each.path), folder.known.get(each.path)) for each in folder.listed]
     if not any(map(excerpts.may_have_gap, files)) or not all(is_read_alike(file, batch) for file in files):
         return None
     try:
@@ -67,20 +68,24 @@ def read_on(folder: RunFolder, batch: Batch) -> Grown | None:
         pairs = [excerpts.excerpts(file, gaps[file]) if file in gaps else (_as_it_was(file), file) for file in files]
     except OSError:
         return None
-    before, now = (_runs(folder, batch, each) for each in zip(*pairs, strict=True))
-    rows = [run for run in folder.runs if run.attached]
-    if any(run.forgotten for run in rows) or not (len(rows) == len(before) == len(now)):
-        return None
+    before, now = (first_runs(folder, batch, each, read_files(each)) for each in zip(*pairs, strict=True))
     for file, (earlier, later) in zip(files, pairs, strict=True):
         if file in gaps and not _carry_over(file, earlier, later, batch.snapshot):
             return None
+    with_gaps = {earlier.digest for file, (earlier, _) in zip(files, pairs, strict=True) if file in gaps}
+    runs = grown_runs([run for run in folder.runs if run.attached], before, now)
+    return None if runs is None else Grown(folder, files, runs, with_gaps)
+
+
+def grown_runs(rows: Sequence[RunRow], before: Sequence[Run], now: Sequence[Run]) -> list[_Readings] | None:
+    """Each stored run with its two readings, or None unless those differ only in further points."""
+    if any(run.forgotten for run in rows) or not (len(rows) == len(before) == len(now)):
+        return None
     by_source = {row.source_key: row for row in rows}
     growths = [growth for old, new in zip(before, now, strict=True) if (growth := _only_growth(old, new))]
     if not (len(growths) == len(by_source) == len(rows)) or any(run.row.source_key not in by_source for run in now):
         return None
-    runs = list(map(_Readings, (by_source[run.row.source_key] for run in now), before, now, growths))
-    with_gaps = {earlier.digest for file, (earlier, _) in zip(files, pairs, strict=True) if file in gaps}
-    return Grown(folder, files, runs, with_gaps)
+    return list(map(_Readings, (by_source[run.row.source_key] for run in now), before, now, growths))
 
 
 def with_stored_points(folders: Sequence[Grown], snapshot: Snapshot) -> Iterator[list[Run] | None]:
@@ -104,6 +109,18 @@ def is_read_alike(file: File, batch: Batch) -> bool:
     )
 
 
+def is_unchanged(file: File, batch: Batch) -> bool:
+    """Whether the file differs from what was loaded in its times at most."""
+    known = file.known
+    if known is None or not is_read_alike(file, batch):
+        return False
+    if known.signature == file.listed.signature:
+        return not (known.has_waiting_line and file.listed.is_abandoned)
+    with suppress(OSError):
+        return known.status == "loaded" and known.size == file.listed.size and known.digest == file.digest
+    return False
+
+
 def _as_it_was(file: File) -> File:
     """A short file before it grew. One that is new or was rewritten is given as it is, and will not match."""
     known = file.known
@@ -112,10 +129,10 @@ def _as_it_was(file: File) -> File:
     return File(file.listed, file.settings)
 
 
-def _runs(folder: RunFolder, batch: Batch, files: Sequence[File]) -> list[Run]:
+def first_runs(folder: RunFolder, batch: Batch, files: Sequence[File], logs: Sequence[Log]) -> list[Run]:
     """The runs that a first load of these files would give."""
     nothing = Snapshot(batch.snapshot.root, msgspec.structs.replace(batch.snapshot.manifest, live=()))
-    logged_runs, sidecars = normalize_logs(read_files(files), batch.settings)
+    logged_runs, sidecars = normalize_logs(logs, batch.settings)
     unknown = replace(folder, known={}, runs=[])
     return reconcile_folder(unknown, files, logged_runs, sidecars, [], MovedRuns(nothing, (), batch.settings))[0]
 
@@ -188,18 +205,12 @@ def _carry_over(file: File, earlier: File, later: File, snapshot: Snapshot) -> b
     repairs = known.repairs.split(", ") if known.repairs else []
     if (later.status, later.format) != ("loaded", file.format) or not set(later.repairs) <= set(repairs):
         return False
-    if [each._replace(times=0) for each in earlier.rejects] != [each._replace(times=0) for each in later.rejects]:
-        return False
     rows = to_rows(parquet.read(snapshot, REJECTS, [known.revision]))
     stored = [Reject._make(row[name] for name in (*Reject._fields[:-1], "count")) for row in rows]
-    stored = [each for each in stored if each.reason != WAITS]
-    for was, now in zip(earlier.rejects, later.rejects, strict=True):
-        if more := now.times - was.times:
-            alike = [at for at, each in enumerate(stored) if (each.key, each.reason) == (now.key, now.reason)]
-            if len(alike) != 1:
-                return False
-            stored[alike[0]] = stored[alike[0]]._replace(times=stored[alike[0]].times + more)
-    file.set_rejects([*file.rejects, *stored], known.rejected + later.rejected - earlier.rejected)
+    rejects = carry_rejects([each for each in stored if each.reason != WAITS], earlier.rejects, later.rejects)
+    if rejects is None:
+        return False
+    file.set_rejects([*file.rejects, *rejects], known.rejected + later.rejected - earlier.rejected)
     file.repairs = repairs
     file.mark_loaded()
     return True

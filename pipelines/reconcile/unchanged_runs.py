@@ -2,17 +2,21 @@
 
 The rest of the folder is then reconciled as usual. That gives the same runs unless something else in it has changed
 that could bear on those left out. In that case all are read.
+
+A long run that has only gained rows is left out too. It is read on from excerpts, as `read_on` does with a long log.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import msgspec
 
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.extract.file import File
+from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.extract.stores import Store
 from runlake.pipelines.model.formats import SQLITE_FILES
@@ -21,15 +25,24 @@ from runlake.pipelines.model.training import RunMetadata
 from runlake.pipelines.normalize.logged_run import LoggedRun, Sidecar
 from runlake.pipelines.reconcile.folder import Run
 from runlake.pipelines.reconcile.history import StoredRun
-from runlake.pipelines.reconcile.read_on import is_read_alike
+from runlake.pipelines.reconcile.read_on import (
+    Grown,
+    first_runs,
+    grown_runs,
+    is_read_alike,
+    is_unchanged,
+    with_stored_points,
+)
+
+Extent = Literal["new rows", "changed runs", "all runs"]
+"""How much of a database is read."""
 
 
 class UnchangedRuns:
-    def __init__(
-        self, folder: RunFolder, batch: Batch, checked_by: str, is_unchanged: Callable[[File], bool] | None
-    ) -> None:
-        """Without `is_unchanged`, which judges the folder's other files, no run is left out."""
-        self._folder, self._checked_by = folder, checked_by
+    def __init__(self, folder: RunFolder, batch: Batch, checked_by: str, extent: Extent) -> None:
+        self._folder, self._batch, self._checked_by = folder, batch, checked_by
+        self.grown: list[Run] = []
+        """The whole runs that were read on."""
         self.files = [
             (Store if re.search(SQLITE_FILES, each.path) else File)(
                 each, batch.settings.for_file(each.path), folder.known.get(each.path)
@@ -39,12 +52,13 @@ class UnchangedRuns:
         self._stores = [file for file in self.files if isinstance(file, Store)]
         self._rows: dict[Store, dict[str, list[RunRow]]] = {}
         others = [file for file in self.files if not isinstance(file, Store)]
-        self._changed = {file for file in others if not (is_unchanged and is_unchanged(file))}
-        if not is_unchanged or folder.gone or folder.unseen:
+        self._changed = {file for file in others if extent == "all runs" or not is_unchanged(file, batch)}
+        if extent == "all runs" or folder.gone or folder.unseen:
             return
         if not any(file.known and file.known.loaded_as for file in self._changed):
             for store in (store for store in self._stores if is_read_alike(store, batch)):
                 self._offer(store, is_alone=not (others or folder.saved))
+                store.excerpts = {} if extent == "new rows" else None
 
     def _offer(self, store: Store, is_alone: bool) -> None:
         """Tell the store which runs it may skip."""
@@ -77,6 +91,28 @@ class UnchangedRuns:
             and msgspec.json.decode(row.metadata, type=RunMetadata).earlier_params is None
         )
 
+    def read_on(self, logs: Sequence[Log]) -> list[Log] | None:
+        """Make `grown` of the excerpts among the logs, and give the others. None if they do not show mere growth."""
+        by_share, grown = {log.file: log for log in logs}, []
+        for store in self._stores:
+            for part, shares in (store.excerpts or {}).items():
+                if not (store.is_read and store.known and all(share in by_share for share in shares)):
+                    return None
+                before, now = (first_runs(self._folder, self._batch, [each], [by_share[each]]) for each in shares)
+                for runs, digest in ((before, store.known.digest or 0), (now, store.digest)):
+                    for run in runs:
+                        run.row.digests = [digest]
+                readings = grown_runs([row for row in self._rows[store][part] if row.attached], before, now)
+                if not readings or not store.read_on(part):
+                    return None
+                grown.append(Grown(self._folder, [], readings, {shares[0].digest}))
+        for whole in with_stored_points(grown, self._batch.snapshot):
+            if whole is None:
+                return None
+            self.grown += whole
+        excerpts = {share for store in self._stores for pair in (store.excerpts or {}).values() for share in pair}
+        return [log for log in logs if log.file not in excerpts]
+
     def gather(self, logged_runs: Sequence[LoggedRun], sidecars: Sequence[Sidecar]) -> bool:
         """Finish each database's file once its runs are normalized. False if the folder must be read whole."""
         whole: dict[File, File] = {share: store for store in self._stores for share in store.shares.values()}
@@ -100,7 +136,9 @@ class UnchangedRuns:
                 if has_gone_before or (part in store.current and part not in store.shares):
                     left_out |= {row.run_id for row in rows}
                     renewed += [_renewed(row, store) for row in rows if row.attached and not row.forgotten]
-        return replace(self._folder, runs=[row for row in self._folder.runs if row.run_id not in left_out]), renewed
+        rest = replace(self._folder, runs=[row for row in self._folder.runs if row.run_id not in left_out])
+        grown = {run.row.run_id for run in self.grown}
+        return rest, [row for row in renewed if row.run_id not in grown]
 
     def as_covered(self, stored: Sequence[StoredRun]) -> list[StoredRun]:
         """The stored runs, with the points whose every row was read again said to come from the file as it is now.

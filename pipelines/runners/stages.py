@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,12 +14,10 @@ import msgspec
 
 from runlake.pipelines.checks.versions import checked_by
 from runlake.pipelines.discover.batches import Batch, RunFolder
-from runlake.pipelines.discover.plan import read_by
 from runlake.pipelines.discover.sources import prefetching
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.read import read_files, recording_failure
-from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.load.outcome import Outcome
 from runlake.pipelines.load.tables import Tables
 from runlake.pipelines.model.formats import SQLITE_FILES
@@ -28,11 +26,11 @@ from runlake.pipelines.normalize.logged_run import LoggedRun, Sidecar
 from runlake.pipelines.reconcile.folder import Run, reconcile_folder
 from runlake.pipelines.reconcile.history import read_history
 from runlake.pipelines.reconcile.moves import MovedRuns
-from runlake.pipelines.reconcile.read_on import read_on, with_stored_points
+from runlake.pipelines.reconcile.read_on import is_unchanged, read_on, with_stored_points
 from runlake.pipelines.settings import Settings
 
 if TYPE_CHECKING:
-    from runlake.pipelines.reconcile.unchanged_runs import UnchangedRuns
+    from runlake.pipelines.reconcile.unchanged_runs import Extent, UnchangedRuns
 
 
 @dataclass
@@ -64,11 +62,11 @@ def extract(work: BatchWork) -> None:
     with prefetching(listed for folder in batch.folders for listed in folder.listed):
         for folder in batch.folders:
             files = _files(folder, batch.settings)
-            if files and not folder.gone and all(_is_unchanged(file, batch.settings) for file in files):
+            if files and not folder.gone and all(is_unchanged(file, batch) for file in files):
                 touched += [
                     msgspec.structs.replace(folder.known[each.path], signature=each.signature) for each in folder.listed
                 ]
-            elif found := read_on(folder, batch):
+            elif found := read_on(folder, _files(folder, batch.settings), batch):
                 grown.append(found)
             else:
                 work.folders.append(_read_whole(folder, files, batch))
@@ -84,7 +82,7 @@ def extract(work: BatchWork) -> None:
 def normalize(work: BatchWork) -> None:
     for at, each in enumerate(work.folders):
         if not _normalize(each, work.batch.settings):
-            each = work.folders[at] = _with_databases(each.folder, work.batch)
+            each = work.folders[at] = _with_databases(each.folder, work.batch, "all runs")
             _normalize(each, work.batch.settings)
         if each.unchanged:
             each.folder, renewed = each.unchanged.rest()
@@ -105,7 +103,7 @@ def reconcile(work: BatchWork) -> None:
             each.folder, each.files, each.logged_runs, each.sidecars, covered, moved_runs
         )
         if each.unchanged:
-            each.runs = each.unchanged.since(stored, each.runs)
+            each.runs = [*each.unchanged.since(stored, each.runs), *each.unchanged.grown]
         work.tables.outcome.absorbed += absorbed
 
 
@@ -146,15 +144,17 @@ def _files(folder: RunFolder, settings: Settings) -> list[File]:
 
 def _read_whole(folder: RunFolder, files: list[File], batch: Batch) -> FolderWork:
     if any(re.search(SQLITE_FILES, file.path) for file in files):
-        return _with_databases(folder, batch, partial(_is_unchanged, settings=batch.settings))
+        return _with_databases(folder, batch, "new rows")
     return FolderWork(folder, files, read_files(files))
 
 
-def _with_databases(folder: RunFolder, batch: Batch, is_unchanged: Callable[[File], bool] | None = None) -> FolderWork:
+def _with_databases(folder: RunFolder, batch: Batch, extent: Extent) -> FolderWork:
     from runlake.pipelines.reconcile.unchanged_runs import UnchangedRuns
 
-    unchanged = UnchangedRuns(folder, batch, checked_by(batch.settings), is_unchanged)
-    return FolderWork(folder, unchanged.files, read_files(unchanged.files), unchanged=unchanged)
+    unchanged = UnchangedRuns(folder, batch, checked_by(batch.settings), extent)
+    if (logs := unchanged.read_on(read_files(unchanged.files))) is None:
+        return _with_databases(folder, batch, "changed runs")
+    return FolderWork(folder, unchanged.files, logs, unchanged=unchanged)
 
 
 def _normalize(work: FolderWork, settings: Settings) -> bool:
@@ -162,19 +162,3 @@ def _normalize(work: FolderWork, settings: Settings) -> bool:
     work.logged_runs, work.sidecars = normalize_logs(work.logs, settings)
     work.logs = []
     return not work.unchanged or work.unchanged.gather(work.logged_runs, work.sidecars)
-
-
-def _is_unchanged(file: File, settings: Settings) -> bool:
-    """Whether the file differs from what was loaded in its times at most."""
-    known = file.known
-    if (
-        known is None
-        or known.read_by
-        != read_by(settings, file.settings, FORMATS.version_for(known.loaded_as, file.path)) + file.listed.checkpoints
-    ):
-        return False
-    if known.signature == file.listed.signature:
-        return not (known.has_waiting_line and file.listed.is_abandoned)
-    with suppress(OSError):
-        return known.status == "loaded" and known.size == file.listed.size and known.digest == file.digest
-    return False

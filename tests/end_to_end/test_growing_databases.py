@@ -16,12 +16,14 @@ from tracker_logs import LOGGERS
 
 import runlake
 from runlake.pipelines.extract import stores
-from runlake.pipelines.extract.parsers import sqlite
+from runlake.pipelines.extract.parsers import checksums
 from runlake.pipelines.runners import stages
 
 
 class Tracker:
     """Writes to a copy of a real database. It stays connected, so that rows stay in the WAL."""
+
+    has_faults = True
 
     def __init__(self, folder, journal="delete", seed=0):
         (folder / "logs").mkdir()
@@ -105,7 +107,7 @@ class Trackio(Tracker):
 
     def log(self, run, step, values):
         values |= {"sample": {"_type": "image"}, "note": "fine"} if step % 4 == 1 else {}
-        written = b"{" if step % 7 == 6 else json.dumps(values).encode()
+        written = b"{" if step % 7 == 6 and self.has_faults else json.dumps(values).encode()
         row = (run, datetime.fromtimestamp(next(self.clock), UTC).isoformat(), step, written)
         self.db.execute("insert into metrics (run_id, timestamp, run_name, step, metrics) values (?, ?, '', ?, ?)", row)
 
@@ -113,7 +115,8 @@ class Trackio(Tracker):
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     skip_catalog(monkeypatch)
-    monkeypatch.setattr(sqlite, "_CHECKSUM_ROWS", 16)
+    monkeypatch.setattr(checksums, "_BLOCK_ROWS", 16)
+    monkeypatch.setattr(stores, "EXCERPT_ROWS", 3)
 
 
 @pytest.fixture
@@ -162,6 +165,28 @@ def test_only_the_live_run_is_read_and_read_back(tmp_path, seen, kind):
         lake = load(tmp_path)
         assert seen == ({live}, {live})
         assert tables(lake) == tables(load(tmp_path, "clean"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [MLflow, Trackio])
+def test_a_long_run_is_read_on_by_row_until_an_earlier_row_is_edited(tmp_path, monkeypatch, seen, kind):
+    monkeypatch.setattr(stores, "EXCERPT_ROWS", 40)
+    with closing(kind(tmp_path, "wal")) as tracker:
+        tracker.has_faults = False
+        runs = [tracker.start(300) for _ in range(2)]
+        load(tmp_path)
+        seen[0].clear()
+        for steps in (1, 20, 3):
+            for run in runs:
+                tracker.append(run, steps)
+            lake = load(tmp_path)
+        assert not seen[0]
+        assert tables(lake) == tables(load(tmp_path, "clean"))
+        seen[0].clear()
+        tracker.change(kind.edits[0].replace("offset 1", "offset 150"), runs[0])
+        tracker.append(runs[0], 1)
+        load(tmp_path)
+        assert seen[0] == {runs[0]}
 
 
 @pytest.mark.slow

@@ -9,14 +9,10 @@ import re
 import shutil
 import sqlite3
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import xxhash
 
 from runlake.pipelines.discover.sources import open_listed
 from runlake.pipelines.extract.file import Busy, File, Unreadable
@@ -29,16 +25,6 @@ _WAL_HEADER_BYTES = 32
 _COPY_ATTEMPTS = 5
 _BUSY_S = 2
 """A training holds its lock for milliseconds at a time."""
-_CHECKSUM_ROWS = 8192
-"""Rows are summed in blocks, which keeps each lock short and each joined text small."""
-
-
-class Summed(NamedTuple):
-    """How to sum up one table for each run, in SQL."""
-
-    table: str
-    run: str
-    aggregates: Sequence[str]
 
 
 def tables(file: File) -> frozenset[str]:
@@ -65,39 +51,6 @@ def _tables(listed: Listed) -> frozenset[str]:
 
 def columns(connection: sqlite3.Connection, table: str) -> set[str]:
     return {name for (name,) in connection.execute("select name from pragma_table_info(?)", (table,))}
-
-
-def checksums(connection: sqlite3.Connection, described: Mapping[Any, Any], *tables: Summed) -> dict[str, int] | None:
-    """For each run, a hash of what describes it and of its rows' aggregates. None if the tables do not allow that."""
-    hashes: defaultdict[str, xxhash.xxh3_64] = defaultdict(xxhash.xxh3_64)
-    for name, description in described.items():
-        hashes[str(name)].update(ascii(description).encode())
-    try:
-        for table, run, aggregates in tables:
-            # The plus keeps SQLite from going through the whole index of runs for each block.
-            query = f"select {run}, count(*), {', '.join(aggregates)} from {table} where rowid between ? and ?"
-            for block in _blocks(connection, table):
-                for name, *values in connection.execute(f"{query} group by +{run}", block).fetchall():
-                    for value in (table, *values):
-                        hashes[str(name)].update(value if isinstance(value, bytes) else f" {value} ".encode())
-    except (sqlite3.OperationalError, sqlite3.DataError):
-        return None
-    return {name: each.intdigest() for name, each in hashes.items()}
-
-
-def joined(expression: str) -> str:
-    """An aggregate that changes with any of its values."""
-    return f"cast(group_concat({expression}) as blob)"
-
-
-def _blocks(connection: sqlite3.Connection, table: str) -> Iterator[tuple[int, int]]:
-    """Ranges of rowids, which stay the same as the table grows."""
-    last = -(2**63)
-    while (
-        first := connection.execute(f"select min(rowid) from {table} where rowid > ?", (last,)).fetchall()[0][0]
-    ) is not None:
-        last = first | (_CHECKSUM_ROWS - 1)
-        yield first, last
 
 
 @contextmanager

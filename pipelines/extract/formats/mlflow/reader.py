@@ -14,6 +14,7 @@ from runlake.pipelines.extract.file import MAX_LINE_BYTES, File, NotALog, Unread
 from runlake.pipelines.extract.formats.mlflow.history import End, by_dataset, end_of, is_system_metric, read_history
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import sqlite, trackers, yaml_text
+from runlake.pipelines.extract.parsers.checksums import Checksums, Summed, joined
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.scalars import Points, check_key_count
 from runlake.pipelines.model.training import RunMetadata
@@ -163,7 +164,7 @@ def _runs(file: File, connection: sqlite3.Connection) -> Iterator[Log]:
     step = "cast(coalesce(step, 0) as integer)" if "step" in columns else "0"
     value = "case when is_nan then null else value end" if "is_nan" in columns else "value"
     # Each statement is short and read to its end, since a reader's lock keeps the training from writing.
-    metrics = f"select key, {step}, timestamp, {value} from metrics where run_uuid = ? order by rowid"
+    metrics = f"select key, {step}, timestamp, {value} from metrics where run_uuid = ?"
     runs = connection.execute(
         """
         select run_uuid, runs.name, experiments.name, status, start_time,
@@ -172,11 +173,11 @@ def _runs(file: File, connection: sqlite3.Connection) -> Iterator[Log]:
         """
     )
     described = {str(run[0]): run for run in runs.fetchall()}
-    for part, share in changed_runs(
-        file, described, lambda: sqlite.checksums(connection, described, *_summed(connection, step, value))
-    ):
+    checksums = Checksums(connection, described, *_summed(connection, step, value))
+    for part, share, rows in changed_runs(file, described, checksums):
         run, name, experiment, status, start_ms, deleted = described[part]
-        log = Log(share, deleted=True) if deleted else _stored_history(share, connection, metrics, run)
+        query = f"{metrics} and {rows} order by rowid"
+        log = Log(share, deleted=True) if deleted else _stored_history(share, connection, query, run)
         log.part, log.label, log.metadata, log.declared = part, name or "", _metadata(status, start_ms), True
         for kind in ("params", "tags"):
             _describe(log, kind, dict(connection.execute(f"select key, value from {kind} where run_uuid = ?", (run,))))
@@ -184,20 +185,18 @@ def _runs(file: File, connection: sqlite3.Connection) -> Iterator[Log]:
         yield log
 
 
-def _summed(connection: sqlite3.Connection, step: str, value: str) -> Iterator[sqlite.Summed]:
+def _summed(connection: sqlite3.Connection, step: str, value: str) -> Iterator[Summed]:
     """All that is read of a run beyond its row in `runs`."""
     # Printing every number would cost as much as reading the rows. A sum of floats would lose a small change beside
     # a large value. So whole remainders are summed, weighted by position, and only values that do not fit are printed.
     remainders = (f"total({each} % 16777213 * (rowid % 251 + 1))" for each in (step, "timestamp", f"{value} * 9e15"))
-    unusual = sqlite.joined("case when abs(value) not between 1e-6 and 1e3 then value end")
-    yield sqlite.Summed("metrics", "run_uuid", [*remainders, unusual, f"count({value})", sqlite.joined("key")])
+    unusual = joined("case when abs(value) not between 1e-6 and 1e3 then value end")
+    yield Summed("metrics", "run_uuid", [*remainders, unusual, f"count({value})", joined("key")])
     for kind in ("params", "tags"):
-        yield sqlite.Summed(kind, "run_uuid", [sqlite.joined("key || quote(value)")])
+        yield Summed(kind, "run_uuid", [joined("key || quote(value)")])
     if "dataset_name" in sqlite.columns(connection, "logged_model_metrics"):
         row = "metric_name || ' ' || metric_step || ' ' || metric_timestamp_ms || ' ' || quote(metric_value)"
-        yield sqlite.Summed(
-            "logged_model_metrics", "run_id", [sqlite.joined(f"{row} || dataset_name || dataset_digest")]
-        )
+        yield Summed("logged_model_metrics", "run_id", [joined(f"{row} || dataset_name || dataset_digest")])
 
 
 def _stored_history(file: File, connection: sqlite3.Connection, query: str, run: str) -> Log:

@@ -15,6 +15,7 @@ from runlake.pipelines.extract.file import File, NotALog
 from runlake.pipelines.extract.formats.trackio import trackio_dir
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text, sqlite, trackers
+from runlake.pipelines.extract.parsers.checksums import Checksums, Summed, joined
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.records import Records
 from runlake.pipelines.extract.stores import Store, changed_runs, hashes, note_rows
@@ -69,15 +70,11 @@ def _read_database(file: File) -> Iterator[Log]:
             for run, name, config in connection.execute(f"select {identifier}, run_name, config from configs"):
                 names[run], configs[run] = name, config
         runs = {str(run): run for run in names}
-
-        def checksums() -> dict[str, int] | None:
-            described = {run: (name, configs.get(run)) for run, name in names.items()}
-            aggregates = [sqlite.joined(column) for column in ("step", "timestamp", "metrics")]
-            return sqlite.checksums(connection, described, sqlite.Summed("metrics", identifier, aggregates))
-
-        for part, share in changed_runs(file, runs, checksums):
-            run = runs[part]
-            query = f"select cast(step as integer), timestamp, metrics from metrics where {identifier} = ? order by id"
+        described = {run: (name, configs.get(run)) for run, name in names.items()}
+        summed = Summed("metrics", identifier, [joined(column) for column in ("step", "timestamp", "metrics")])
+        metrics = f"select cast(step as integer), timestamp, metrics from metrics where {identifier} = ?"
+        for part, share, rows in changed_runs(file, runs, Checksums(connection, described, summed)):
+            run, query = runs[part], f"{metrics} and {rows} order by id"
             log = _history(share, connection.execute(query, (run,)))
             log.log_dir = file.path if has_inbox else None
             yield _described(log, part, str(names[run]), _object(share, configs.get(run, "{}")))

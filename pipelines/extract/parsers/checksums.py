@@ -1,0 +1,92 @@
+"""A checksum of each run in a tracker's SQLite database. SQLite computes it, so no row reaches Python."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import xxhash
+
+_BLOCK_ROWS = 8192
+"""Rows are summed in blocks, which keeps each lock short and each joined text small."""
+_FIRST_ROW, _LAST_ROW = -(2**63), 2**63 - 1
+
+
+class Summed(NamedTuple):
+    """How to sum up one table for each run, in SQL."""
+
+    table: str
+    run: str
+    aggregates: Sequence[str]
+
+
+def joined(expression: str) -> str:
+    """An aggregate that changes with any of its values."""
+    return f"cast(group_concat({expression}) as blob)"
+
+
+class Checksums:
+    """Each is a sum of hashes, one for what describes the run and one for each block of its rows."""
+
+    def __init__(self, connection: sqlite3.Connection, described: Mapping[Any, Any], metrics: Summed, *others: Summed):
+        self._connection, self._described, self._metrics, self._others = connection, described, metrics, others
+        self._added: dict[int, Counter[str]] = {}
+
+    @cached_property
+    def last_row(self) -> int:
+        """Metric rows that the training writes from now on are left for the next load."""
+        return int(self._connection.execute(f"select max(rowid) from {self._metrics.table}").fetchall()[0][0] or 0)
+
+    def of_runs(self) -> dict[str, int] | None:
+        """None if the tables do not allow it."""
+        sums = Counter({str(run): _hash(ascii(description)) for run, description in self._described.items()})
+        try:
+            sums.update(self._sums(self._metrics, _FIRST_ROW, self.last_row))
+            for summed in self._others:
+                sums.update(self._sums(summed, _FIRST_ROW, _LAST_ROW))
+        except (sqlite3.OperationalError, sqlite3.DataError):
+            return None
+        return {run: total % 2**64 for run, total in sums.items()}
+
+    def added_since(self, last_row: int, run: str) -> int:
+        """By how much the metric rows after `last_row` have changed a run's checksum."""
+        if last_row not in self._added:
+            first = last_row & -_BLOCK_ROWS
+            self._added[last_row] = self._sums(self._metrics, first, self.last_row)
+            self._added[last_row].subtract(self._sums(self._metrics, first, last_row))
+        return self._added[last_row][run]
+
+    def middle(self, last_row: int, run: str, margin: int) -> tuple[int, int] | None:
+        """The rowids between a run's first and last `margin` metric rows, up to `last_row`."""
+        query = f"select rowid from {self._metrics.table} where {self._metrics.run} = ? and rowid <= ? order by rowid"
+        first, last = (
+            self._connection.execute(f"{query} {order} limit 1 offset ?", (run, last_row, margin)).fetchall()
+            for order in ("asc", "desc")
+        )
+        return (first[0][0], last[0][0]) if first and last else None
+
+    def _sums(self, summed: Summed, first: int, last: int) -> Counter[str]:
+        table, run, aggregates = summed
+        # The plus keeps SQLite from going through the whole index of runs for each block.
+        query = (
+            f"select {run}, count(*), {', '.join(aggregates)} from {table} where rowid between ? and ? group by +{run}"
+        )
+        sums: Counter[str] = Counter()
+        for block in self._blocks(table, first, last):
+            for name, *values in self._connection.execute(query, block).fetchall():
+                sums[str(name)] += _hash(table, block[0] // _BLOCK_ROWS, *values)
+        return sums
+
+    def _blocks(self, table: str, first: int, last: int) -> Iterator[tuple[int, int]]:
+        """Ranges of rowids, which stay the same as the table grows."""
+        query = f"select min(rowid) from {table} where rowid between ? and ?"
+        while first <= last and (found := self._connection.execute(query, (first, last)).fetchall()[0][0]) is not None:
+            end = min(found | (_BLOCK_ROWS - 1), last)
+            yield found, end
+            first = end + 1
+
+
+def _hash(*values: object) -> int:
+    encoded = (value if isinstance(value, bytes) else f" {value} ".encode() for value in values)
+    return xxhash.xxh3_64_intdigest(b"".join(encoded))
