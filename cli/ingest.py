@@ -14,11 +14,13 @@ import typer
 
 from runlake.cli import options
 from runlake.cli.terminal import counted, print_json, print_table, say, shown_status, warn
+from runlake.escapes import one_line
 
 if TYPE_CHECKING:
     from runlake.pipelines.model.report import Report
 
 _RUNS_SHOWN = 20
+_FINDINGS_SHOWN = 5
 _PROBLEMS_SHOWN = 10
 _FIRST_QUERY = "select run, last_step, final_loss, best_eval_loss from runs order by final_loss"
 _QUERY_WITHOUT_LOSS = "select run, split, metric, best_value from run_metrics where goal is not null order by 2, 3, 4"
@@ -77,7 +79,9 @@ def ingest(
     if as_json:
         print_json(asdict(report))
     else:
-        _print_changes(report, warehouse)
+        _print_changes(report)
+        _print_findings(report)
+        _print_hint(report, warehouse)
     _print_problems(report, said)
     raise typer.Exit(0 if report.ok else 1)
 
@@ -98,10 +102,11 @@ def _progress_bar() -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, description="Run folders", completed=done, total=total, refresh=True)
 
 
-def _print_changes(report: Report, warehouse: str | None) -> None:
+def _print_changes(report: Report) -> None:
     holds = f"{report.warehouse} holds {counted(report.total_runs, 'run')} and {counted(report.total_points, 'point')}."
     if not report.changed:
-        say(f"Nothing changed. {holds}" if report.total_runs else f"No new training logs were found. {holds}")
+        unchanged = "No log changed." if report.findings else "Nothing changed."
+        say(f"{unchanged} {holds}" if report.total_runs else f"No new training logs were found. {holds}")
         return
     if report.runs:
         names = ["run", "change", "status", "last_step", "points", "final_loss"]
@@ -120,7 +125,20 @@ def _print_changes(report: Report, warehouse: str | None) -> None:
         f"Files: {', '.join(f'{count:,} {status}' for status, count in files.items() if count) or 'none changed'}."
     )
     say(holds)
-    if report.runs_added == report.total_runs:
+
+
+def _print_findings(report: Report) -> None:
+    grave = [finding for finding in report.findings if finding.severity != "info"]
+    if grave:
+        say(f"\n{counted(len(grave), 'new finding')}:")
+    for finding in grave[:_FINDINGS_SHOWN]:
+        say(one_line(f"{finding.severity}: {finding.run}: {finding.kind}. {finding.message}"))
+    if len(grave) > _FINDINGS_SHOWN:
+        say(f"and {len(grave) - _FINDINGS_SHOWN:,} more in the `findings` table")
+
+
+def _print_hint(report: Report, warehouse: str | None) -> None:
+    if report.changed and report.runs_added == report.total_runs:
         query = _FIRST_QUERY if report.total_runs else "select path, status, reason from files"
         if any(run.points and run.final_loss is None for run in report.runs):
             query = _QUERY_WITHOUT_LOSS

@@ -13,6 +13,7 @@ from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.discover.listing import Listing
 from runlake.pipelines.discover.walk import discover, require_paths
 from runlake.pipelines.extract.registry import FORMATS
+from runlake.pipelines.load.findings import new_findings
 from runlake.pipelines.load.state import LoadState
 from runlake.pipelines.model.layout import is_within
 from runlake.pipelines.model.report import FileProblem, Report
@@ -22,8 +23,9 @@ from runlake.pipelines.runners.local import cores, import_for_the_commit, import
 from runlake.pipelines.runners.plugins import plugin_warnings
 from runlake.pipelines.runners.retries import Retries, Runner
 from runlake.pipelines.settings import Settings, read_settings
+from runlake.schemas.stored import SQL_FINDINGS
 from runlake.warehouse.catalog import broken_views
-from runlake.warehouse.storage.location import resolve
+from runlake.warehouse.storage.location import USER_CHECKS, resolve
 from runlake.warehouse.storage.manifest import read_snapshot
 from runlake.warehouse.storage.store import Store
 from runlake.warehouse.writer import Writer
@@ -109,7 +111,10 @@ def run_load(
             "plan", lambda: plan.changed_folders(listing, settings, state.files, lambda: state.runs.values())
         )
         retries = Retries(
-            runner, lambda each: Batch(state.snapshot, settings, writer.reserve(), each, frozenset(state.detached))
+            runner,
+            lambda each: Batch(
+                state.snapshot, settings, writer.reserve(), each, frozenset(state.detached), started_at=state.started_at
+            ),
         )
         done, committed = 0, time.monotonic()
         for group in _in_order(folders, state, settings):
@@ -122,7 +127,15 @@ def run_load(
                     run_stage("commit", state.commit)
                     committed = time.monotonic()
         run_stage("commit", state.commit)
-        return state.report(), listing, state
+        report = state.report()
+        if root.scripts(USER_CHECKS) or writer.snapshot.files(SQL_FINDINGS):
+            from runlake.pipelines.load.sql_checks import run_sql_checks
+
+            timeout_s = settings.checks.timeout_s
+            report.warnings += run_stage("sql-checks", lambda: run_sql_checks(writer, timeout_s, state.started_at))
+        if writer.snapshot is not state.snapshot:
+            report.findings = new_findings(state.snapshot, writer.snapshot, state.started_at, lambda: state.published)
+        return report, listing, state
 
     report, listing, state = _open_writer(root, settings, observer.notice).run(load)
     report.warnings += [*plugin_warnings(settings), *broken_views(root)]

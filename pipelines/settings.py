@@ -96,6 +96,7 @@ def _written_out_length(pattern: str) -> int:
 
 class CheckSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     off: tuple[Text, ...] = ()
+    timeout_s: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 10
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -89,7 +89,7 @@ _TABLES = (
             replace(stored.FILES["path"], description="The results file."),
         ),
     ),
-    _of_run(stored.FINDINGS, "kind severity split metric step message"),
+    _of_run(stored.FINDINGS, "kind severity split metric step message first_seen_at"),
     _wide(
         "train_log",
         "run and step at which a training metric was logged",

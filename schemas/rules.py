@@ -80,6 +80,7 @@ _ACROSS_COLUMNS = {
         ),
     ],
     "findings": [_needs("split", "metric")],
+    "sql_findings": [_needs("split", "metric")],
     "files": [_when_status(["loaded"], "format"), _when_status(["skipped", "quarantined"], "reason")],
 }
 

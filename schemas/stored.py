@@ -1,8 +1,8 @@
 """The tables that are kept as Parquet.
 
-A commit adds, replaces or removes rows of `runs`, `run_parts`, `files`, `ingests` and `tags` by their key. Every other
-table only gains rows: they carry the `revision` of their run or file, and count only while that is its current one.
-The points of a run that has only grown keep the revision that they had.
+A commit adds, replaces or removes rows of `runs`, `run_parts`, `files`, `ingests`, `tags` and `sql_findings` by their
+key. Every other table only gains rows: they carry the `revision` of their run or file, and count only while that is
+its current one. The points of a run that has only grown keep the revision that they had.
 """
 
 from dataclasses import replace
@@ -220,6 +220,24 @@ FINDINGS = Table(
         Column("metric", "text", "The metric that shows it.", nullable=True),
         Column("step", "integer", "The step to look at.", nullable=True, minimum=0),
         Column("message", "text", "The numbers, and what to do."),
+        Column(
+            "first_seen_at",
+            "time",
+            "When the load began since which the run has had a finding of this kind, severity and metric. "
+            "NULL if an earlier release found it.",
+            nullable=True,
+        ),
+    ),
+)
+
+SQL_FINDINGS = Table(
+    "sql_findings",
+    grain="row that a query in `checks` returned",
+    key=("finding_id",),
+    columns=(
+        Column("finding_id", "text", "The kind, the run's id and a count."),
+        RUNS["run_id"],
+        *FINDINGS.columns[1:],
     ),
 )
 
@@ -322,7 +340,7 @@ TAGS = Table(
     ),
 )
 
-BY_KEY = (RUNS, RUN_PARTS, FILES, INGESTS, TAGS)
+BY_KEY = (RUNS, RUN_PARTS, FILES, INGESTS, TAGS, SQL_FINDINGS)
 POINTS = (METRICS, REPLACED_POINTS)
 BY_RUN = (*POINTS, PARAMS, CHECKPOINTS, RUN_METRICS, FINDINGS)
 BY_FILE = (REJECTS, BENCHMARKS)

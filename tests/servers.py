@@ -98,8 +98,12 @@ def outcomes(tasks):
 
 def contents(lake):
     """Every published row, as text so that NaN equals NaN."""
+    timeless = "select columns(lambda name: name <> 'first_seen_at')"
     with runlake.connect(lake) as connection:
-        return {table: sorted(map(repr, connection.execute(f"from {table}").fetchall())) for table in COMPARED.split()}
+        return {
+            table: sorted(map(repr, connection.execute(f"{timeless} from {table}").fetchall()))
+            for table in COMPARED.split()
+        }
 
 
 def curve(seed, steps=3):

@@ -9,7 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from runlake.schemas.stored import BY_FILE, BY_RUN, FILES, INGESTS, METRICS, POINTS, RUN_PARTS, RUNS, STORED, TAGS
+from runlake.schemas.stored import (
+    BY_FILE,
+    BY_RUN,
+    FILES,
+    INGESTS,
+    METRICS,
+    POINTS,
+    RUN_PARTS,
+    RUNS,
+    SQL_FINDINGS,
+    STORED,
+    TAGS,
+)
 from runlake.schemas.table import Table
 from runlake.warehouse.catalog import refresh_catalog
 from runlake.warehouse.storage import commit, parquet
@@ -108,6 +120,8 @@ def _cost(root: Store, file: DataFile) -> str:
         return "No commit has a sound list of runs, so that starts empty, and only logs that exist can be loaded again."
     if file.table == TAGS.name:
         return "That drops the tags in it, which no log can restore."
+    if file.table == SQL_FINDINGS.name:
+        return "The next ingest runs the checks again, and takes their findings for new."
     if file.table == INGESTS.name:
         return "That drops the record of earlier loads, and no data of any run."
     return f"That drops its {file.rows:,} rows of {file.table}, and the next ingest restores those whose logs exist."

@@ -30,7 +30,7 @@ T = TypeVar("T")
 # What a folder may hold and still become a warehouse: the user's settings, a creation that was cut short,
 # and what systems put in an empty folder.
 _HARMLESS = {
-    *(location.SETTINGS, location.USER_VIEWS, location.LOCK, location.LOCK_HOLDER),
+    *(location.SETTINGS, location.USER_VIEWS, location.USER_CHECKS, location.LOCK, location.LOCK_HOLDER),
     *("lost+found", ".DS_Store", ".gitkeep", ".gitignore"),
 }
 

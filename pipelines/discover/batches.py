@@ -62,6 +62,8 @@ class Batch:
     """The ids of the runs whose logs this load has found to be gone. They may turn up in a new folder."""
     own_process: bool = False
     """Whether it must run in a worker process however small it is, because it has killed one before."""
+    started_at: int = 0
+    """When the load began, in microseconds."""
 
 
 def work(folder: RunFolder) -> float:

@@ -174,7 +174,8 @@ class Merging:
             joins=[each for part in parts for each in part.joins or ()],
             aliases=sorted(names - {run_id, parts[0].run}),
             evidence=encode_links(whole.links),
-            revision=stored.revision if stored else 0,
+            # A new run's findings are as old as those of its first part.
+            revision=(stored or parts[0]).revision,
             content=stored.content if stored else 0,
             points_revision=stored.points_revision if stored else None,
             appended=stored.appended if stored else None,

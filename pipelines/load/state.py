@@ -50,7 +50,7 @@ _compared = attrgetter("content", "checked_by", "run", "path", "source_key", "su
 
 class LoadState:
     def __init__(self, writer: Writer, settings: Settings) -> None:
-        self._writer, self._started = writer, time.time()
+        self._writer, self.started_at = writer, time.time_ns() // 1000
         self.settings = settings
         self.paths: Sequence[str] = ()
         """What the load was given. Without any, as in `forget`, it gets no row in `ingests`."""
@@ -177,7 +177,8 @@ class LoadState:
 
         manifest = self._writer.snapshot.manifest
         draft = Snapshot(self.snapshot.root, replace(manifest, live=(*manifest.live, *self._written)))
-        merging = Merging(Batch(draft, self.settings, self._writer.reserve(), []), runs, self._merged, committed)
+        batch = Batch(draft, self.settings, self._writer.reserve(), [], started_at=self.started_at)
+        merging = Merging(batch, runs, self._merged, committed)
         merging.update(changed)
         self._written += merging.written
         self._warnings += merging.warnings
@@ -259,7 +260,7 @@ class LoadState:
         earlier = parquet.read(self.snapshot, INGESTS, columns=INGESTS.key)[0]
         return {name: getattr(report, name) for name in _COUNTS} | {
             "ingest_id": (pc.max(earlier).as_py() or 0) + 1,
-            "started_at": microseconds(self._started),
+            "started_at": self.started_at,
             "finished_at": microseconds(time.time()),
             "paths": "\n".join(self.paths),
         }

@@ -18,6 +18,7 @@ from runlake.pipelines.discover.plan import read_by
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.load.appending import appendix_of
+from runlake.pipelines.load.findings import note_first_seen
 from runlake.pipelines.load.outcome import Outcome
 from runlake.pipelines.model import point_table
 from runlake.pipelines.model.rows import FileRow, Row, RunRow, from_rows, microseconds, to_rows
@@ -58,10 +59,12 @@ class Tables:
             FINDINGS: [],
             BENCHMARKS: [],
         }
+        self._successors: dict[int, int] = {}
+        """For the runs with findings, the new revision by the one before it."""
         self._rejects: list[Row] = []
         self._new: list[Checked] = []
         self._appended: list[Checked] = []
-        self._root = batch.snapshot.root
+        self._root, self._snapshot, self._started_at = batch.snapshot.root, batch.snapshot, batch.started_at
         self._checked_by = checked_by(batch.settings)
         self._kinds = enabled_checks(batch.settings)
 
@@ -93,6 +96,8 @@ class Tables:
             self._add_points(row, run)
             for table, added in rows.items():
                 self._rows[table] += [each | {"revision": revision} for each in added]
+            if rows[FINDINGS] and run.row.revision:
+                self._successors[run.row.revision] = revision
         row.checked_by = None if failures else self._checked_by
         self.outcome.runs.append(row)
         self.outcome.warnings += [
@@ -112,6 +117,7 @@ class Tables:
 
     def validate(self) -> None:
         """Check every row against its pandera schema. Rows that fail become rejects of their run's main file."""
+        self._note_first_seen()
         data = {table: point_table.to_table(runs) for table, runs in self._points.items()}
         data |= {table: from_rows(table, rows) for table, rows in self._rows.items()}
         self._new = [validate(table, rows) for table, rows in data.items() if len(rows)]
@@ -129,6 +135,11 @@ class Tables:
             *(file for each in self._new for file in parquet.write(self._root, each)),
             *(file for each in self._appended for file in parquet.write(self._root, each, appended=True)),
         ]
+
+    def _note_first_seen(self) -> None:
+        stored = to_rows(parquet.read(self._snapshot, FINDINGS, self._successors))
+        earlier = (row | {"revision": self._successors[row["revision"]]} for row in stored)
+        note_first_seen(self._rows[FINDINGS], earlier, "revision", self._started_at)
 
     def _add_points(self, row: RunRow, run: Run) -> None:
         """Append to the run's stored points if that can be done, or else store them all under its new revision."""

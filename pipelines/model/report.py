@@ -23,6 +23,18 @@ class FileProblem:
     reason: str
 
 
+@dataclass(frozen=True)
+class NewFinding:
+    run_id: str
+    run: str
+    kind: str
+    severity: str
+    split: str | None
+    metric: str | None
+    step: int | None
+    message: str
+
+
 @dataclass
 class Report:
     warehouse: str
@@ -44,6 +56,8 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """What was asked for and not done. All else was loaded."""
+    findings: list[NewFinding] = field(default_factory=list)
+    """Those that this load was the first to see."""
 
     @property
     def changed(self) -> bool:

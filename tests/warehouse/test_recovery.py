@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from stored_rows import skip_catalog
-from support import load, state
+from support import load, state, write
 
 import runlake
 from runlake.schemas.published import PUBLISHED
@@ -26,12 +26,17 @@ LOGS = {
 def answers(lake):
     with runlake.connect(lake) as connection:
         names = [name for name in PUBLISHED if name != "ingests"]
-        return {name: connection.sql(f"select t::varchar from {name} t order by all").fetchall() for name in names}
+        timeless = "select columns(lambda name: name <> 'first_seen_at')"
+        return {
+            name: connection.sql(f"select t::varchar from ({timeless} from {name}) t order by all").fetchall()
+            for name in names
+        }
 
 
 @pytest.fixture(scope="module")
 def loaded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recovery")
+    write(folder / "lake" / "checks" / "any.sql", "select run_id, 'text' as message from runs")
     return folder, answers(load(folder, LOGS))
 
 

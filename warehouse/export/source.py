@@ -66,7 +66,11 @@ def _by_content(name: str, parent: Table) -> TableGroup:
     return TableGroup(name, parent, _tables(name), ("content",), source=source, reads_all_files=True)
 
 
-_BY_CONTENT = (_by_content("tags", stored.RUNS), _by_content("benchmarks", stored.FILES))
+_BY_CONTENT = (
+    _by_content("tags", stored.RUNS),
+    _by_content("findings", stored.RUNS),
+    _by_content("benchmarks", stored.FILES),
+)
 # A run's row changes more often than its points, as when its log is touched or copied.
 _RUNS = TableGroup(
     "runs",

@@ -71,7 +71,7 @@ def chart_data(connection: DuckDBPyConnection, run_ids: Sequence[str] | None) ->
     summaries = "select run_id, split || '/' || metric, points, coalesce(best_value, last_value) from charted"
     for run_id, name, points, score in connection.execute(summaries).fetchall():
         by_id[run_id]["curves"][name] |= {"points": points, "score": score}
-    findings = f"select * exclude (run) from findings where {chosen} order by {SEVERITY_ORDER}, step"
+    findings = f"select * exclude (run, first_seen_at) from findings where {chosen} order by {SEVERITY_ORDER}, step"
     for finding in records(connection, findings):
         by_id[finding.pop("run_id")]["findings"].append(finding)
     # Only a param that tells runs apart is worth searching for.

@@ -41,7 +41,7 @@ def read_scripts(root: Store, folder: str) -> list[Script]:
         try:
             scripts.append(script._replace(text=root.read(key).decode("utf-8-sig")))
         except (OSError, ValueError) as error:
-            scripts.append(script._replace(fault=_first_line(error)))
+            scripts.append(script._replace(fault=first_line(error)))
     return scripts
 
 
@@ -72,9 +72,13 @@ def stored_rows(snapshot: Snapshot, table: Table) -> str:
     return f"({' union all '.join(selects) or f'select {_or_null(table, ())} where false'})"
 
 
+def as_glob(root: Store) -> str:
+    return re.sub(r"[\[*?]", r"[\g<0>]", str(root).replace(os.sep, "/"))
+
+
 def _scan(root: Store, files: list[DataFile]) -> str:
     # DuckDB takes each path for a glob, and a folder named `step=9` for a column.
-    folder = re.sub(r"[\[*?]", r"[\g<0>]", str(root).replace(os.sep, "/"))
+    folder = as_glob(root)
     arguments = f"[{', '.join(literal(f'{folder}/{file.path}') for file in files)}], hive_partitioning = false"
     deleted = [
         f"ends_with(filename, {literal(file.path.rpartition('/')[2])})"
@@ -111,7 +115,8 @@ def define_published(connection: "DuckDBPyConnection", snapshot: Snapshot, macro
     import duckdb
 
     def sql(name: str) -> str:
-        if name in STORED and not snapshot.files(STORED[name]):
+        sources = (name, "sql_findings") if name == "findings" else (name,)
+        if name in STORED and not any(snapshot.files(STORED[each]) for each in sources):
             # Parsing a view's query is most of what it costs, and every commit and connection pays that.
             return f"select {_or_null(PUBLISHED[name], ())} where false"
         return built_in_sql(name, lambda table: stored_rows(snapshot, STORED[table]))
@@ -122,7 +127,7 @@ def define_published(connection: "DuckDBPyConnection", snapshot: Snapshot, macro
         )
     except duckdb.Error as error:
         raise WarehouseError(
-            f"Cannot read the tables of {snapshot.root}: {_first_line(error)}. Run `runlake verify`."
+            f"Cannot read the tables of {snapshot.root}: {first_line(error)}. Run `runlake verify`."
         ) from error
 
 
@@ -184,7 +189,7 @@ def _apply(connection: "DuckDBPyConnection", script: Script) -> str | None:
             connection.execute(statement)
     except (duckdb.Error, ValueError) as error:
         connection.rollback()
-        return _first_line(error)
+        return first_line(error)
     connection.commit()
     return None
 
@@ -208,5 +213,5 @@ def _opens_with(statement: "Statement", pattern: str) -> re.Match[str] | None:
     return re.match(f"{COMMENTS}(?:{pattern})", statement.query, re.IGNORECASE)
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return str(error).partition("\n")[0].rstrip(".!")

@@ -19,6 +19,7 @@ LOCK = "runlake.lock"
 LOCK_HOLDER = ".holder"
 SETTINGS = "runlake.toml"
 USER_VIEWS = "views"
+USER_CHECKS = "checks"
 SET_ASIDE = "set-aside"
 
 # `Path` turns `s3://bucket` into `s3:/bucket`. One letter is a drive of Windows.

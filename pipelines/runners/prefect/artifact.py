@@ -25,12 +25,14 @@ def summary(report: Report) -> str:
 
 def as_markdown(report: Report) -> str:
     runs = [(run.run, run.change, run.status, run.last_step, run.points, run.final_loss) for run in report.runs]
+    findings = [(each.run, each.severity, each.kind, each.step, each.message) for each in report.findings]
     problems = [(problem.path, problem.status, problem.reason) for problem in report.problems]
     sections = [
         f"## Load into {_cell(report.warehouse)}",
         summary(report),
         _list("Errors", report.errors),
         _list("Warnings", report.warnings),
+        _table("New findings", ["run", "severity", "kind", "step", "message"], findings),
         _table("Runs", ["run", "change", "status", "last step", "points", "final loss"], runs),
         _table("Files with problems", ["path", "status", "reason"], problems),
     ]
