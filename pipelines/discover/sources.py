@@ -1,11 +1,12 @@
 """Open a listed file, on local disk or behind a URL."""
 
+import io
 import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import BinaryIO
 
-from runlake.pipelines.model.listing import Listed, is_url
+from runlake.pipelines.model.listing import Listed, is_postgres, is_url
 
 
 def printable(location: str) -> str:
@@ -21,7 +22,7 @@ def list_local(location: str) -> Listed:
 
 def prefetching(files: Iterable[Listed]) -> AbstractContextManager[None]:
     """Within this block the remote ones of `files` are fetched side by side, and each only once."""
-    if remote := [listed for listed in files if is_url(listed.location)]:
+    if remote := [listed for listed in files if is_url(listed.location) and not is_postgres(listed.location)]:
         from runlake.pipelines.discover.fetch import fetching
 
         return fetching(remote)
@@ -29,6 +30,8 @@ def prefetching(files: Iterable[Listed]) -> AbstractContextManager[None]:
 
 
 def open_listed(listed: Listed) -> BinaryIO:
+    if is_postgres(listed.location):
+        return io.BytesIO(listed.signature.encode())
     if is_url(listed.location):
         from runlake.pipelines.discover.fetch import open_url
 
@@ -37,6 +40,8 @@ def open_listed(listed: Listed) -> BinaryIO:
 
 
 def exists(location: str) -> bool:
+    if is_postgres(location):
+        return True  # A stored path has no login to ask with.
     if is_url(location):
         from runlake.pipelines.discover.fetch import url_exists
 

@@ -14,7 +14,7 @@ from runlake.pipelines.discover.listing import Listing, is_passed_over
 from runlake.pipelines.discover.sources import list_local, printable
 from runlake.pipelines.model.formats import Registry
 from runlake.pipelines.model.layout import HYDRA, WEIGHTS, checkpoint_folder, is_within, parent
-from runlake.pipelines.model.listing import Listed, Scope, is_url
+from runlake.pipelines.model.listing import Listed, Scope, is_postgres, is_url
 from runlake.urls import as_path
 from runlake.warehouse.storage import location
 from runlake.warehouse.storage.folder import Folder
@@ -73,7 +73,7 @@ def require_paths(paths: Sequence[str]) -> None:
 def discover(paths: Sequence[str], formats: Registry, excludes: Sequence[str] = ()) -> Listing:
     walk = _Walk(Listing(formats, tuple(excludes)))
     for path in map(as_path, paths):
-        (walk.add_url if is_url(path) else walk.add_local)(path)
+        (walk.add_database if is_postgres(path) else walk.add_url if is_url(path) else walk.add_local)(path)
     walk.follow_links()
     if walk.unopened:
         from runlake.pipelines.discover.checkpoints import note_checkpoints
@@ -122,6 +122,16 @@ class _Walk:
             self._add_tree(tree, tree.root, Scope.of_root(tree.root))
         except _FAILURES as error:
             self._note_failure(tree.root, error)
+
+    def add_database(self, url: str) -> None:
+        from runlake.pipelines.discover.mlflow_server import describe, path_of
+
+        path = path_of(url)
+        try:
+            self.listing.files[path] = describe(url)
+            self.listing.named[path] = Scope.of_root(parent(path))
+        except _FAILURES as error:
+            self._note_failure(path, error)
 
     def follow_links(self) -> None:
         """Links come last, so that what can also be reached without one keeps its own path."""

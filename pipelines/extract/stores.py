@@ -80,6 +80,10 @@ class Store(File):
     def skipped(self) -> set[str]:
         return self.current.keys() - self.shares.keys() if self.is_read else set()
 
+    def must_read(self, part: str, checksum: int) -> bool:
+        earlier = self.earlier.get(part)
+        return not (earlier and earlier.checksum == checksum and part in self.may_skip)
+
     def gather(self) -> bool:
         """Take the status and rejects of all runs. False if that cannot be done without those that were skipped."""
         if not self.is_read:
@@ -146,9 +150,9 @@ def changed_runs(file: File, parts: Iterable[str], checksums: Checksums) -> Iter
     _ = file.digest, file.has_only_grown, file.ends_lines  # Taken once, and not by each copy.
     file.current, file.last_row = {part: found.get(part, 0) for part in parts}, checksums.last_row
     for part, checksum in file.current.items():
-        earlier = file.earlier.get(part)
-        if earlier and earlier.checksum == checksum and part in file.may_skip:
+        if not file.must_read(part, checksum):
             continue
+        earlier = file.earlier.get(part)
         if earlier and earlier.rows and file.excerpts is not None and (middle := _middle(file, part, checksums)):
             file.excerpts[part] = file.share(earlier.rows.source), file.share(earlier.rows.source)
             for share, last_row in zip(file.excerpts[part], (earlier.last_row, file.last_row), strict=True):

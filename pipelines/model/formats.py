@@ -14,6 +14,7 @@ TEXT_FILES = (
     r"|/(log|stdout|stderr)$|/(?!(?-i:[A-Z_-]+|[A-Z][a-z]+file)$|[\da-f-]{16,}$)[^./]+$"
 )
 SQLITE_FILES = r"\.(db|sqlite3?)$"
+DATABASES = rf"{SQLITE_FILES}|^postgresql://"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A file as a listing describes it, and the ingested folder that it was found under."""
 
+import re
 import time
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -38,6 +39,10 @@ class Listed(NamedTuple):
 
 def is_url(path: str) -> bool:
     return "://" in path
+
+
+def is_postgres(path: str) -> bool:
+    return re.match(r"postgres(?:ql)?(?:\+\w+)?://", path) is not None
 
 
 def is_on_hub(path: str) -> bool:

@@ -9,7 +9,7 @@ from runlake.pipelines.discover.batches import RunFolder
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.model import layout
-from runlake.pipelines.model.formats import SQLITE_FILES
+from runlake.pipelines.model.formats import DATABASES
 from runlake.pipelines.model.listing import Scope
 from runlake.pipelines.model.rows import RunRow, microseconds
 from runlake.pipelines.model.training import Training
@@ -113,6 +113,6 @@ def _locate(row: RunRow, logged: LoggedRun, scope: Scope, is_stored: bool) -> No
     row.path, row.first_entry_hash = logged.path, logged.first_entry_hash
     if not keeps_name:
         name = scope.below_root(logged.path)
-        if logged.path == layout.unarchived(logged.files[0].path) or re.search(SQLITE_FILES, logged.path):
+        if logged.path == layout.unarchived(logged.files[0].path) or re.search(DATABASES, logged.path):
             name = name.removesuffix(layout.last(logged.path)) + layout.stem(logged.path)
         row.root, row.relative = scope.root, "/".join(filter(None, (name, logged.label)))

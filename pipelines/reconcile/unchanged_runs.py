@@ -19,7 +19,7 @@ from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.extract.stores import Store
-from runlake.pipelines.model.formats import SQLITE_FILES
+from runlake.pipelines.model.formats import DATABASES
 from runlake.pipelines.model.rows import RunRow, microseconds
 from runlake.pipelines.model.training import RunMetadata
 from runlake.pipelines.normalize.logged_run import LoggedRun, Sidecar
@@ -44,7 +44,7 @@ class UnchangedRuns:
         self.grown: list[Run] = []
         """The whole runs that were read on."""
         self.files = [
-            (Store if re.search(SQLITE_FILES, each.path) else File)(
+            (Store if re.search(DATABASES, each.path) else File)(
                 each, batch.settings.for_file(each.path), folder.known.get(each.path)
             )
             for each in folder.listed

@@ -20,7 +20,7 @@ from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.read import read_files, recording_failure
 from runlake.pipelines.load.outcome import Outcome
 from runlake.pipelines.load.tables import Tables
-from runlake.pipelines.model.formats import SQLITE_FILES
+from runlake.pipelines.model.formats import DATABASES
 from runlake.pipelines.normalize.folder import normalize_logs
 from runlake.pipelines.normalize.logged_run import LoggedRun, Sidecar
 from runlake.pipelines.reconcile.folder import Run, reconcile_folder
@@ -143,7 +143,7 @@ def _files(folder: RunFolder, settings: Settings) -> list[File]:
 
 
 def _read_whole(folder: RunFolder, files: list[File], batch: Batch) -> FolderWork:
-    if any(re.search(SQLITE_FILES, file.path) for file in files):
+    if any(re.search(DATABASES, file.path) for file in files):
         return _with_databases(folder, batch, "new rows")
     return FolderWork(folder, files, read_files(files))
 

@@ -45,8 +45,8 @@ def export(
 
 def _export(job: Job, destination: str) -> Exported:
     if destination.startswith(("postgresql://", "postgres://")):
+        from runlake.postgres_url import parse_url
         from runlake.warehouse.export.postgres import export_postgres
-        from runlake.warehouse.export.url import parse_url
 
         url = parse_url(destination)
         read_snapshot(job.root)

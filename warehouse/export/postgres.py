@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 from msgspec.structs import astuple
 
+from runlake.postgres_url import Url
 from runlake.warehouse.export import postgres_tables as tables
 from runlake.warehouse.export import statements
 from runlake.warehouse.export.job import Exported, Fingerprint, Job, fingerprint_of
@@ -15,7 +16,6 @@ from runlake.warehouse.export.postgres_functions import create_functions
 from runlake.warehouse.export.postgres_session import Session, open_session
 from runlake.warehouse.export.postgres_tables import EXPORT_INFO, TABLES, VERSIONS
 from runlake.warehouse.export.source import GROUPS, POINTS, ParentRow, SnapshotReader, TableGroup
-from runlake.warehouse.export.url import Url
 from runlake.warehouse.query.definitions import literal
 from runlake.warehouse.storage.manifest import read_snapshot
 

@@ -11,9 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 from runlake.errors import ExportError, UsageError
-from runlake.urls import scrub
+from runlake.postgres_url import Url, reason_of
 from runlake.warehouse.export.job import WAIT_S, Job
-from runlake.warehouse.export.url import Url
 from runlake.warehouse.query.definitions import identifier
 
 try:
@@ -89,17 +88,12 @@ def open_session(url: Url, job: Job) -> Iterator[Session]:
             connection = stack.enter_context(adbc.AdbcConnection(database))
         except adbc.Error as error:
             raise ExportError(
-                f"Cannot connect to {url.shown}: {_reason(error, url)}. Check the URL, the password and the server."
+                f"Cannot connect to {url.shown}: {reason_of(error, url)}. Check the URL, the password and the server."
             ) from None
         try:
             yield Session(connection, url, job)
         except (adbc.Error, OSError, pa.ArrowException) as error:
             raise ExportError(
-                f"The export to {url.shown} failed: {_reason(error, url)}. "
+                f"The export to {url.shown} failed: {reason_of(error, url)}. "
                 "Its tables still hold one whole snapshot. Export again to catch up."
             ) from None
-
-
-def _reason(error: Exception, url: Url) -> str:
-    text = scrub(str(error), url.for_libpq).partition("Query was:")[0].rpartition("[libpq]")[2]
-    return " ".join(text.split()).rstrip(". ")

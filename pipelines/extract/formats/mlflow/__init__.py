@@ -1,8 +1,8 @@
-"""MLflow's file store and SQLite store."""
+"""MLflow's file store, and its database in SQLite or PostgreSQL."""
 
 import re
 
-from runlake.pipelines.model.formats import SQLITE_FILES, Format
+from runlake.pipelines.model.formats import DATABASES, Format
 
 _RUN = re.compile(r".*/[0-9a-f]{32}(?=/(metrics|params|tags)(/|$))")
 
@@ -16,7 +16,7 @@ FORMAT = Format(
     "mlflow",
     version=2,
     reader=f"{__name__}.reader",
-    paths=rf"/[0-9a-f]{{32}}/(meta\.yaml|(metrics|params|tags)/.+)$|{SQLITE_FILES}",
+    paths=rf"/[0-9a-f]{{32}}/(meta\.yaml|(metrics|params|tags)/.+)$|{DATABASES}",
     priority=4,
     is_store=True,
     has_run_ids=True,

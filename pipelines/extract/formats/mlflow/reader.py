@@ -1,4 +1,4 @@
-"""MLflow's two stores: a SQLite database, and `mlruns/<experiment>/<run>/` with a file for each key."""
+"""MLflow's two stores: a database, and `mlruns/<experiment>/<run>/` with a file for each key."""
 
 import re
 import sqlite3
@@ -17,6 +17,7 @@ from runlake.pipelines.extract.parsers import sqlite, trackers, yaml_text
 from runlake.pipelines.extract.parsers.checksums import Checksums, Summed, joined
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.scalars import Points, check_key_count
+from runlake.pipelines.model.listing import is_postgres
 from runlake.pipelines.model.training import RunMetadata
 
 _RUN_FILE = re.compile(r"(?P<place>.*)/(?P<run>[0-9a-f]{32})/(?:meta\.yaml|(?P<kind>metrics|params|tags)/(?P<key>.+))")
@@ -42,7 +43,7 @@ _ARTIFACT_TAGS = ("mlflow.log-model.history", "mlflow.loggedArtifacts", "mlflow.
 
 def claims(file: File) -> bool:
     if not (path := _RUN_FILE.fullmatch(file.path)):
-        return sqlite.tables(file) >= {"experiments", "runs", "metrics", "params", "tags"}
+        return is_postgres(file.path) or sqlite.tables(file) >= {"experiments", "runs", "metrics", "params", "tags"}
     if not path["kind"]:
         # Datasets, inputs and traces are also folders named by 32 hex digits, with a meta.yaml.
         return _RUN_ID.search(file.head) is not None
@@ -53,6 +54,12 @@ def claims(file: File) -> bool:
 
 def read(file: File) -> Iterator[Log]:
     path = _RUN_FILE.fullmatch(file.path)
+    if is_postgres(file.path):
+        from runlake.pipelines.extract.formats.mlflow.server import copied
+
+        with copied(file) as (connection, checksums):
+            yield from _runs(file, connection, checksums)
+        return
     if path is None:
         with sqlite.connect(file) as connection:
             yield from _runs(file, connection)
@@ -155,7 +162,7 @@ def _metric_lines(file: File, lines: pa.Array, lines_before: int) -> tuple[Point
     return Points(np.zeros(len(step), np.int64), step, seconds, value.cast(pa.float64()).to_numpy()), dataset
 
 
-def _runs(file: File, connection: sqlite3.Connection) -> Iterator[Log]:
+def _runs(file: File, connection: sqlite3.Connection, checksums: Checksums | None = None) -> Iterator[Log]:
     from runlake.pipelines.extract.stores import changed_runs
 
     if "run_uuid" not in (columns := sqlite.columns(connection, "metrics")):
@@ -173,7 +180,7 @@ def _runs(file: File, connection: sqlite3.Connection) -> Iterator[Log]:
         """
     )
     described = {str(run[0]): run for run in runs.fetchall()}
-    checksums = Checksums(connection, described, *_summed(connection, step, value))
+    checksums = checksums or Checksums(connection, described, *_summed(connection, step, value))
     for part, share, rows in changed_runs(file, described, checksums):
         run, name, experiment, status, start_ms, deleted = described[part]
         query = f"{metrics} and {rows} order by rowid"

@@ -1,8 +1,8 @@
 import pytest
 
 from runlake.errors import UsageError
+from runlake.postgres_url import parse_url
 from runlake.urls import scrub
-from runlake.warehouse.export.url import parse_url
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from urllib.parse import quote, unquote
 
 from runlake.errors import UsageError
+from runlake.urls import scrub
 
 _HOST = r"(?:\[[^\]@/]*\]|[^:@/?,\[\]]*)(?::[0-9]*)?"
 # Stricter than libpq, which takes the rest of a password with a bare @ or / for a host, and quotes it in its error.
 _URL = re.compile(
-    rf"postgres(?:ql)?://(?:(?P<user>[^:@/?]*)(?::[^@/]*)?@)?"
+    rf"postgres(?:ql)?(?:\+\w+)?://(?P<login>(?:(?P<user>[^:@/?]*)(?::[^@/]*)?@)?)"
     rf"(?P<place>{_HOST}(?:,{_HOST})*(?:/[^@?]*)?)(?:\?(?P<query>(?:\w+=[^@&=]*(?:&|$))*))?"
 )
 _BAD_CHARACTER = re.compile(r"%(?![0-9a-fA-F]{2})|%00|[\s\x00\ud800-\udfff]")
@@ -22,12 +23,14 @@ _MAX_NAME_BYTES = 63
 @dataclass(frozen=True)
 class Url:
     shown: str
+    place: str
+    """The host, the port and the database."""
     schema: str
     for_libpq: str = field(repr=False)
 
 
-def parse_url(text: str) -> Url:
-    """libpq's URL, with one more parameter: `schema`."""
+def parse_url(text: str, default_schema: str = "runlake") -> Url:
+    """libpq's URL, with one more parameter: `schema`. A driver's name, as in `postgresql+psycopg2://`, is ignored."""
     match = None if _BAD_CHARACTER.search(text) else _URL.fullmatch(text)
     if not match:
         raise UsageError(
@@ -36,7 +39,7 @@ def parse_url(text: str) -> Url:
             "or give the password in PGPASSWORD."
         )
     parameters = dict(pair.split("=") for pair in (match["query"] or "").split("&") if pair)
-    schema = unquote(parameters.pop("schema", "runlake"))
+    schema = unquote(parameters.pop("schema", default_schema))
     if not 0 < len(schema.encode()) <= _MAX_NAME_BYTES:
         raise UsageError(f"The `schema` in the PostgreSQL URL must have 1 to {_MAX_NAME_BYTES} bytes.")
     defaults = {name: value for name, (variable, value) in _DEFAULTS.items() if variable not in os.environ}
@@ -44,6 +47,13 @@ def parse_url(text: str) -> Url:
     user = f"{match['user']}@" if match["user"] else ""
     return Url(
         shown=f"postgresql://{user}{match['place']}?schema={quote(schema)}",
+        place=match["place"],
         schema=schema,
-        for_libpq=f"{text[: match.end('place')]}?{query}",
+        for_libpq=f"postgresql://{match['login']}{match['place']}?{query}",
     )
+
+
+def reason_of(error: Exception, url: Url) -> str:
+    """The driver's message on one line, without the query and the password."""
+    text = scrub(str(error), url.for_libpq).partition("Query was:")[0].rpartition("[libpq]")[2]
+    return " ".join(text.split()).rstrip(". ")

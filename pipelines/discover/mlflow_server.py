@@ -1,0 +1,86 @@
+"""The PostgreSQL database of an MLflow server, listed as one file and read in read-only transactions."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import pyarrow as pa
+import xxhash
+
+from runlake.errors import TransientError, UsageError
+from runlake.pipelines.model.listing import Listed
+from runlake.postgres_url import parse_url, reason_of
+
+Query = Callable[[str], pa.RecordBatchReader]
+
+# Runs have no time of their last change, so the server hashes all that is read of each.
+_HASHED = {
+    "runs": """run_uuid, coalesce(end_time, start_time), hashtextextended(row(
+            runs.name, experiments.name, status, start_time, runs.lifecycle_stage, experiments.lifecycle_stage
+        )::text, 0) from runs left join experiments using (experiment_id)""",
+    "metrics": """run_uuid, timestamp, hashfloat8extended(value, step # timestamp # hashtext(key) # is_nan::int)
+        from metrics""",
+    "params": "run_uuid, null, hashtextextended(row(key, value)::text, 1) from params",
+    "tags": "run_uuid, null, hashtextextended(row(key, value)::text, 2) from tags",
+    "logged_model_metrics": "run_id, null, hashtextextended(logged::text, 3) from logged_model_metrics as logged",
+}
+_REQUIRED = {"experiments", "runs", "metrics", "params", "tags"}
+
+
+class Contents(NamedTuple):
+    checksums: dict[str, int]
+    """By run id."""
+    written: float
+    """The latest time that any run has logged."""
+    tables: set[str]
+
+
+def path_of(location: str) -> str:
+    """The URL as it is stored and shown."""
+    url = parse_url(location, default_schema="public")
+    return f"postgresql://{url.place.rstrip('/')}" + ("" if url.schema == "public" else f"/{url.schema}")
+
+
+def describe(location: str) -> Listed:
+    """The database as a file that holds only a hash of its contents, and so changes when they do."""
+    with reading(location) as query:
+        found = contents(query)
+    signature = xxhash.xxh3_64_hexdigest(ascii(sorted(found.checksums.items())).encode())
+    return Listed(path_of(location), location, len(signature), min(found.written, time.time()), signature)
+
+
+def contents(query: Query) -> Contents:
+    tables = set(query("select relname::text from pg_class where pg_table_is_visible(oid)").read_all()[0].to_pylist())
+    if lacking := _REQUIRED - tables:
+        raise OSError(f"it lacks MLflow's table `{min(lacking)}`: check the database's name, and `?schema=`")
+    hashed = " union all ".join(f"select {rows}" for table, rows in _HASHED.items() if table in tables)
+    rows = query(
+        "select run, hashtextextended(count(*) || ' ' || sum(hash), 0) as checksum, max(time) as written"
+        f" from ({hashed}) as hashed (run, time, hash) group by run"
+    )
+    runs, checksums, times = rows.read_all().to_pydict().values()
+    return Contents(dict(zip(runs, checksums, strict=True)), max(filter(None, times), default=0) / 1000, tables)
+
+
+@contextmanager
+def reading(location: str) -> Iterator[Query]:
+    """Queries that all see one moment of the database. Read each result before asking for the next."""
+    try:
+        from adbc_driver_postgresql import dbapi
+    except ImportError:
+        raise UsageError("Reading PostgreSQL needs its driver. Install runlake with the `postgres` extra.") from None
+
+    def query(sql: str) -> pa.RecordBatchReader:
+        return cursor.execute(sql).fetch_record_batch()
+
+    url = parse_url(location, default_schema="public")
+    try:
+        with dbapi.connect(url.for_libpq, autocommit=True) as connection, connection.cursor() as cursor:
+            schema = url.schema.replace('"', '""')
+            cursor.executescript(f'begin isolation level repeatable read read only; set local search_path = "{schema}"')
+            yield query
+    except (dbapi.Error, OSError, pa.ArrowException) as error:
+        raise TransientError(
+            f"{path_of(location)}: {reason_of(error, url)}. Check the URL, the password and the server."
+        ) from None

@@ -1,0 +1,75 @@
+"""An MLflow server's PostgreSQL database, read through a private SQLite copy of the runs that have changed."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import pyarrow as pa
+
+from runlake.pipelines.discover import mlflow_server
+from runlake.pipelines.extract.file import File
+from runlake.pipelines.extract.parsers.checksums import Checksums, Summed
+from runlake.pipelines.extract.stores import Store
+
+_RUNS_AT_ONCE = 200
+_WHOLE = {
+    "experiments": "experiment_id, name, lifecycle_stage",
+    "runs": "run_uuid, experiment_id, name, status, start_time, lifecycle_stage",
+}
+_BY_RUN = {
+    "metrics": "run_uuid, key, step, timestamp, value, is_nan",
+    "params": "run_uuid, key, value",
+    "tags": "run_uuid, key, value",
+    "logged_model_metrics": "run_id, metric_name, metric_step, metric_timestamp_ms, metric_value, "
+    "dataset_name, dataset_digest",
+}
+# PostgreSQL has no rowid. Rows were written in the order of their transactions, and within one as they lie.
+_AS_WRITTEN = "order by xmin::text::bigint, ctid"
+
+
+class _ServersChecksums(Checksums):
+    """The copy's rowids differ from one load to the next, so a run that has changed is read whole."""
+
+    def __init__(self, copy: sqlite3.Connection, found: dict[str, int]) -> None:
+        super().__init__(copy, {}, Summed("metrics", "run_uuid", ()))
+        self._found = found
+
+    def of_runs(self) -> dict[str, int]:
+        return self._found
+
+    def added_since(self, last_row: int, run: str) -> int:
+        return 0
+
+
+@contextmanager
+def copied(file: File) -> Iterator[tuple[sqlite3.Connection, Checksums]]:
+    """The copy describes every run, and has the rows of those that must be read."""
+    # A database without a name lies in a temporary file, which SQLite removes.
+    with closing(sqlite3.connect("")) as copy:
+        with mlflow_server.reading(file.listed.location) as query:
+            found = mlflow_server.contents(query)
+            wanted = list(found.checksums)
+            if isinstance(file, Store):
+                wanted = [run for run in wanted if file.must_read(run, found.checksums[run])]
+            for table, columns in _WHOLE.items():
+                copy.execute(f"create table {table} ({columns})")
+                _insert(copy, table, query(f"select {columns} from {table}"))
+            for table, columns in _BY_RUN.items():
+                run = columns.partition(",")[0]
+                copy.execute(f"create table {table} ({columns})")
+                for at in range(0, len(wanted) if table in found.tables else 0, _RUNS_AT_ONCE):
+                    chosen = f"{run} in ({', '.join(map(_literal, wanted[at : at + _RUNS_AT_ONCE]))})"
+                    _insert(copy, table, query(f"select {columns} from {table} where {chosen} {_AS_WRITTEN}"))
+                copy.execute(f"create index {table}_by_run on {table} ({run})")
+        yield copy, _ServersChecksums(copy, found.checksums)
+
+
+def _literal(text: str) -> str:
+    """In this form a backslash means the same under every setting of the server."""
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def _insert(copy: sqlite3.Connection, table: str, rows: pa.RecordBatchReader) -> None:
+    statement = f"insert into {table} values ({', '.join('?' * len(rows.schema))})"
+    for batch in rows:
+        copy.executemany(statement, zip(*batch.to_pydict().values(), strict=True))
