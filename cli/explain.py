@@ -34,6 +34,7 @@ def explain(
     from runlake.pipelines.extract.file import File
     from runlake.pipelines.extract.registry import FORMATS
     from runlake.pipelines.settings import read_settings
+    from runlake.urls import without_secrets
     from runlake.warehouse.storage.location import resolve
 
     # A run's name is often its folder's path too. Then both are explained.
@@ -45,12 +46,12 @@ def explain(
     for unlisted, reason in listing.unlisted.items():
         _say(f"{unlisted}: it could not be listed ({reason}).")
     if not listing.files and not listing.unlisted:
-        _say(f"{path} has no file that may be a log.")
+        _say(f"{without_secrets(path)} has no file that may be a log.")
     files = (File(listed, settings.for_file(listed.path)) for listed in listing.files.values())
     for _, together in groupby(sorted(files, key=lambda file: (file.folder, file.name)), lambda file: file.folder):
         for file, trainings in _read(list(together), settings).items():
             names = (scope.below_root(file.path) for scope in listing.scopes.values())
-            _summarize(file, trainings, next(names, path))
+            _summarize(file, trainings, next(names, without_secrets(path)))
             if listing.named:
                 _detail(file, trainings)
 

@@ -24,7 +24,7 @@ _BY_RUN = {
     "dataset_name, dataset_digest",
 }
 # PostgreSQL has no rowid. Rows were written in the order of their transactions, and within one as they lie.
-_AS_WRITTEN = "order by xmin::text::bigint, ctid"
+_AS_WRITTEN = "xmin::text::bigint, ctid"
 
 
 class _ServersChecksums(Checksums):
@@ -59,7 +59,8 @@ def copied(file: File) -> Iterator[tuple[sqlite3.Connection, Checksums]]:
                 copy.execute(f"create table {table} ({columns})")
                 for at in range(0, len(wanted) if table in found.tables else 0, _RUNS_AT_ONCE):
                     chosen = f"{run} in ({', '.join(map(_literal, wanted[at : at + _RUNS_AT_ONCE]))})"
-                    _insert(copy, table, query(f"select {columns} from {table} where {chosen} {_AS_WRITTEN}"))
+                    order = f'{run} collate "C", {_AS_WRITTEN}'
+                    _insert(copy, table, query(f"select {columns} from {table} where {chosen} order by {order}"))
                 copy.execute(f"create index {table}_by_run on {table} ({run})")
         yield copy, _ServersChecksums(copy, found.checksums)
 
@@ -72,4 +73,9 @@ def _literal(text: str) -> str:
 def _insert(copy: sqlite3.Connection, table: str, rows: pa.RecordBatchReader) -> None:
     statement = f"insert into {table} values ({', '.join('?' * len(rows.schema))})"
     for batch in rows:
-        copy.executemany(statement, zip(*batch.to_pydict().values(), strict=True))
+        copy.executemany(statement, zip(*map(_values, batch.columns), strict=True))
+
+
+def _values(column: pa.Array) -> list[object]:
+    # NumPy converts several times faster, but has no nulls.
+    return list(column.to_pylist() if column.null_count else column.to_numpy(zero_copy_only=False).tolist())
