@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from runlake.cli import explain, export, ingest, maintenance, plugins, runs, schedule, sql, team
+from runlake.cli import explain, export, ingest, maintenance, plugins, runs, schedule, serve, sql, team
 from runlake.cli.terminal import warn
 from runlake.errors import RunlakeError
 
@@ -31,6 +31,7 @@ for command in (
     team.sweep,
     team.checkpoints,
     team.tag,
+    serve.serve,
     runs.report,
     export.export,
     maintenance.forget,

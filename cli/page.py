@@ -1,29 +1,39 @@
-"""The HTML report as one file: its data, styles, script and chart library are all inside."""
+"""The page as one file, with its styles, modules and chart library inside. A report also holds its data."""
 
-import json
 import re
-from datetime import UTC, datetime
+import secrets
+from base64 import b64encode
 from importlib.resources import files
 
-from runlake.cli.terminal import plain
+import msgspec
+
 from runlake.warehouse.query.overview import Record
+from runlake.warehouse.query.page import templates
 
 
-def render(data: Record) -> str:
+def render(data: Record | None = None) -> str:
+    """Without `data`, the page asks the server that it came from."""
     assets = files("runlake.cli") / "assets"
-    runs = [run | {"curves": {name: _curve(curve) for name, curve in run["curves"].items()}} for run in data["runs"]]
-    for run in runs:
-        run |= {name: plain(run[name]) for name in ("final_loss", "best_eval_loss")}
-    written = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
-    parts = {
-        "style": (assets / "report.css").read_text("utf-8"),
-        # Without a `<`, no name or param can end the script element.
-        "data": json.dumps(data | {"runs": runs, "written": written}, separators=(",", ":")).replace("<", "\\u003c"),
-        "plotly": (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
-        "script": (assets / "report.js").read_text("utf-8"),
+    # An import map lets the modules import each other from within one file, so nothing has to be bundled.
+    modules = {
+        f"#{path.name.removesuffix('.js')}": f"data:text/javascript;base64,{b64encode(path.read_bytes()).decode()}"
+        for path in assets.iterdir()
+        if path.name.endswith(".js")
     }
-    return re.sub(r"/\* (\w+) \*/", lambda match: parts[match[1]], (assets / "report.html").read_text("utf-8"))
+    parts = {
+        "nonce": secrets.token_urlsafe(),
+        "connect": "'self'" if data is None else "'none'",
+        "data": _json(data),
+        "templates": _json(templates()),
+        "modules": _json({"imports": modules}),
+    }
+
+    def part(match: re.Match[str]) -> str:
+        return parts.get(match[1]) or assets.joinpath(*match[1].split("/")).read_text("utf-8")
+
+    return re.sub(r"\{\{([\w./]+)\}\}", part, (assets / "page.html").read_text("utf-8"))
 
 
-def _curve(curve: Record) -> Record:
-    return curve | {"score": plain(curve["score"])}
+def _json(value: object) -> str:
+    # Without a `<`, no name or param can end the script element.
+    return msgspec.json.encode(value).decode().replace("<", "\\u003c")

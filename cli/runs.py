@@ -116,14 +116,14 @@ def report(
 ) -> None:
     """Write one HTML page with runs, curves and findings. It works offline."""
     from runlake.cli import page, results
-    from runlake.warehouse.query import charts
+    from runlake.warehouse.query import page as queries
 
     results.require_outside_warehouse(output, warehouse)
     connection, run_ids = open_runs(warehouse, runs or [])
-    data = charts.chart_data(connection, run_ids or None)
+    data = queries.everything(connection, run_ids or None)
     with results.destination(output) as stream:
         stream.write(page.render(data).encode())
-    say(f"Wrote {counted(len(data['runs']), 'run')} to {output}")
+    say(f"Wrote {counted(data['count'], 'run')} to {output}")
 
 
 def open_runs(warehouse: str | None, names: list[str]) -> tuple["DuckDBPyConnection", list[str]]:

@@ -11,7 +11,6 @@ PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 DISTRIBUTIONS = {"dateutil": "python-dateutil", "google": "protobuf", "yaml": "pyyaml"}
 """Those that are not named after their module."""
 USED_WITHOUT_IMPORT = {
-    "plotly",  # The report embeds its JavaScript file.
     "s3fs",  # fsspec loads it for an s3:// URL.
 }
 NOT_LIBRARIES = {*sys.stdlib_module_names, "_typeshed", "runlake"}

@@ -24,9 +24,9 @@ from prefect.types.entrypoint import EntrypointType
 from runlake.errors import RunlakeError, UsageError
 from runlake.pipelines.discover.walk import require_paths
 from runlake.pipelines.model.listing import is_url
+from runlake.pipelines.runners.interval import read_interval
 from runlake.pipelines.runners.prefect.api import prefect_api
 from runlake.pipelines.runners.prefect.dask import require_dask
-from runlake.pipelines.runners.prefect.interval import read_interval
 from runlake.pipelines.runners.prefect.parameters import pass_to_subprocesses, redacted
 from runlake.pipelines.settings import read_settings
 from runlake.warehouse.storage.location import resolve

@@ -14,7 +14,7 @@ from servers import QUIET, Api, curve, environment, eventually, free_port, runni
 from support import ROOT, query, run_command, write
 
 from runlake.errors import UsageError
-from runlake.pipelines.runners.prefect.interval import read_interval
+from runlake.pipelines.runners.interval import read_interval
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("30s", 30), ("10m", 600), ("1h30m", 5400), ("1.5 Hours", 5400)])

@@ -1,0 +1,147 @@
+// The runs with their params, and the columns that can be made of them.
+import { duration, local } from "#format";
+import { ask } from "#source";
+
+export const NATURAL = new Intl.Collator("en", { numeric: true }).compare;
+export const HYPERPARAMETERS = [
+  "learning_rate",
+  "effective_batch_size",
+  "optimizer",
+  "weight_decay",
+  "seed",
+  "devices",
+];
+
+/** @param {Run} run */
+export const hasError = (run) => run.state === "failed" || run.findings.some(([severity]) => severity === "error");
+
+/** @param {Run} run */
+export const tagsOf = (run) => run.tags.map(([key, value]) => (value === null ? key : `${key}=${value}`));
+
+/** The number that a param or a filter spells, or else the value itself. @param {Value} value */
+export function typed(value) {
+  const isNumber = typeof value === "string" && /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?$/i.test(value);
+  return isNumber && !/\d{16}/.test(value.split(".")[0]) ? Number(value) : value;
+}
+
+/** @param {string} id @param {string} title @param {{falling?: boolean, format?: (value: never) => string}} more @returns {[string, Column]} */
+function field(id, title, { falling, format } = {}) {
+  /** @param {Run} run */
+  const value = (run) => /** @type {Row} */ (/** @type {unknown} */ (run))[id];
+  /** @param {Run} run */
+  const text = (run) => (value(run) == null ? "" : (format?.(/** @type {never} */ (value(run))) ?? ""));
+  return [id, { id, title, value, falling, text: format && text }];
+}
+
+/** The columns of `runs` and `hyperparameters`. */
+export const FIELDS = new Map([
+  field("run", "Run"),
+  field("state", "State"),
+  field("final_loss", "Final loss"),
+  field("best_eval_loss", "Best eval loss"),
+  field("last_step", "Last step", { falling: true }),
+  field("max_steps", "Planned steps", { falling: true }),
+  field("learning_rate", "Learning rate"),
+  field("effective_batch_size", "Batch size"),
+  field("optimizer", "Optimizer"),
+  field("weight_decay", "Weight decay"),
+  field("seed", "Seed", { format: String }),
+  field("devices", "Devices"),
+  field("config_id", "Config"),
+  field("model", "Model"),
+  field("tokens", "Tokens", { falling: true }),
+  field("runtime_s", "Runtime", { format: duration }),
+  field("started_at", "Started", { falling: true, format: local }),
+  field("last_seen_at", "Last logged", { falling: true, format: local }),
+  field("eta", "ETA", { format: local }),
+  field("points", "Points", { falling: true }),
+  field("format", "Format"),
+  field("run_id", "Id"),
+]);
+
+/** @param {Run} run */
+const urgency = (run) =>
+  hasError(run) ? 0 : run.state === "running" ? 1 : run.state === "stalled" ? 2 : run.points ? 3 : 4;
+
+/** Live runs go by their start, or they would swap places with each load. @param {Run} run */
+const recency = (run) => (run.state === "running" ? run.started_at : run.last_seen_at)?.slice(0, 16) ?? "";
+
+export class Catalog {
+  /** @param {Index} index */
+  constructor(index) {
+    this.index = index;
+    this.byId = new Map(index.runs.map((run) => [run.run_id, run]));
+    this.goals = new Map(index.metrics.map(({ name, goal }) => [name, goal]));
+    /** The values of each param. */
+    this.params = Map.groupBy(index.params, (param) => param.key);
+    /** The keys of the params that tell runs apart. */
+    this.varying = [...this.params]
+      .filter(([, values]) => values.length > 1 || values[0].runs.length < index.runs.length)
+      .map(([key]) => key);
+    /** @type {Map<string, Map<Run, string>>} */
+    this.paramColumns = new Map();
+    /** @type {Map<string, Map<string, Logged>>} */
+    this.scores = new Map();
+    /** What needs attention first: errors, then live runs, then the most recent. */
+    this.runs = index.runs
+      .map((run) => ({ run, rank: urgency(run), time: recency(run) }))
+      .sort((a, b) => a.rank - b.rank || +(a.time < b.time) - +(a.time > b.time) || NATURAL(a.run.run, b.run.run))
+      .map(({ run }) => run);
+  }
+
+  /** Each run's value of a param. @param {string} key */
+  param(key) {
+    let column = this.paramColumns.get(key);
+    if (!column) {
+      column = new Map();
+      for (const { value, runs } of this.params.get(key) ?? []) {
+        for (const at of runs) column.set(this.index.runs[at], value);
+      }
+      this.paramColumns.set(key, column);
+    }
+    return column;
+  }
+
+  /** The params that any of these runs has, each with a value or a gap for every run. @param {Run[]} runs */
+  paramsOf(runs) {
+    const places = new Map(runs.map((run, at) => [this.index.runs.indexOf(run), at]));
+    /** @type {Map<string, (string | undefined)[]>} */
+    const found = new Map();
+    for (const param of this.index.params) {
+      for (const position of param.runs) {
+        const at = places.get(position);
+        if (at === undefined) continue;
+        const values = found.get(param.key) ?? runs.map(() => /** @type {string | undefined} */ (undefined));
+        values[at] = param.value;
+        found.set(param.key, values);
+      }
+    }
+    return found;
+  }
+
+  /** Fetch the values of those of these columns that are metrics. @param {string[]} ids */
+  async fetchScores(ids) {
+    for (const name of ids.filter((id) => this.goals.has(id) && !this.scores.has(id))) {
+      const rows = await ask("summaries", splitAndMetric(name));
+      this.scores.set(name, new Map(rows.map((row) => [row.run_id, row.score])));
+    }
+  }
+
+  /** A field, a metric as `eval/loss`, or `param:KEY`. @param {string} id @returns {Column | undefined} */
+  column(id) {
+    if (id.startsWith("param:")) {
+      const values = this.param(id.slice(6));
+      return { id, title: id.slice(6), value: (run) => typed(values.get(run)), text: (run) => values.get(run) ?? "" };
+    }
+    if (!this.goals.has(id)) return FIELDS.get(id);
+    const goal = this.goals.get(id);
+    const title = `${goal && !id.startsWith("train/") ? "Best" : "Last"} ${id}`;
+    return { id, title, value: (run) => this.scores.get(id)?.get(run.run_id), falling: goal !== "min" };
+  }
+}
+
+/** @param {string} name */
+export function splitAndMetric(name) {
+  const [split, ...metric] = name.split("/");
+  return { split, metric: metric.join("/") };
+}

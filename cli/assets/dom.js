@@ -1,0 +1,55 @@
+// Names, params and messages come from logs. They reach the page only through these functions, as text nodes.
+
+/** @param {Child[]} children */
+const present = (children) => children.filter((child) => child !== false && child != null && child !== "");
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<Omit<HTMLElementTagNameMap[Tag], "style">> & {style?: string}} properties
+ * @param {Child[]} children
+ */
+export function el(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(.../** @type {(Node | string)[]} */ (present(children)));
+  return /** @type {HTMLElementTagNameMap[Tag]} */ (node);
+}
+
+/** An element of page.html. Most of those that scripts touch are inputs. @param {string} id */
+export const $ = (id) => /** @type {HTMLInputElement} */ (document.getElementById(id));
+
+/** Replace the children. The focus passes to the new element of the same id. @param {Element} parent @param {Child[]} children */
+export function fill(parent, ...children) {
+  const focused = parent.contains(document.activeElement) && document.activeElement?.id;
+  parent.replaceChildren(.../** @type {(Node | string)[]} */ (present(children)));
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+}
+
+/** @param {string} id @param {Child} label @param {() => void} onclick @param {Partial<Omit<HTMLButtonElement, "style">> & {style?: string}} more */
+export const button = (id, label, onclick, more = {}) => el("button", { id, type: "button", onclick, ...more }, label);
+
+/** @param {string} kind @param {string} text */
+export const badge = (kind, text = kind) => el("span", { className: `badge ${kind}` }, text);
+
+/** @param {Child[]} children */
+export const note = (...children) => el("p", { className: "note" }, ...children);
+
+/** @param {string} colour */
+export const swatch = (colour) => el("i", { className: "swatch", style: `--colour: ${colour}` });
+
+/** Text that loses its start if it is too long, since names differ at their ends. @param {string} text */
+export const tail = (text, className = "") =>
+  el("span", { className: `tail ${className}`, title: text }, el("bdi", {}, text));
+
+/** @param {{name: string, colour: string}} series */
+export const named = ({ name, colour }) => el("span", { className: "name" }, swatch(colour), tail(name));
+
+/** A name that can wrap after each folder. @param {string} path */
+export const breakable = (path) => path.split(/(?<=\/)/).flatMap((part) => [part, el("wbr")]);
+
+/** @param {Child[]} headings @param {Child[][]} rows */
+export function table(headings, rows) {
+  const head = el("tr", {}, ...headings.map((heading) => el("th", {}, heading)));
+  const body = rows.map((cells) => el("tr", {}, ...cells.map((cell) => el("td", {}, cell))));
+  return el("table", {}, el("thead", {}, head), el("tbody", {}, ...body));
+}

@@ -1,0 +1,174 @@
+// From curves to what a chart draws: smoothed lines, the means of groups, marks, and a note on all that is left out.
+import { counted } from "#format";
+import { report } from "#source";
+import { AXES } from "#state";
+
+/** Smoothing a handful of evaluations would only make them lag. */
+const FEWEST_SMOOTHED_EVALUATIONS = 100;
+const MOST_POINTS_OF_A_GROUP = 4000;
+
+/** @param {Curve} curve @param {string} axis @returns {Point[]} */
+function pointsOf(curve, axis) {
+  const xs = axis === "step" ? curve.step : curve[`at_${axis}`];
+  const points = curve.step.map((step, at) => {
+    const value = Number(curve.value[at]);
+    const own = Number.isFinite(value) ? value : Number.NaN;
+    const mean = Number(curve.mean?.[at] ?? own);
+    const [low, high] = [curve.low?.[at] ?? own, curve.high?.[at] ?? own];
+    const [count, finite] = [curve.points?.[at] ?? 1, curve.finite?.[at] ?? +Number.isFinite(value)];
+    return { x: Number(xs?.[at] ?? Number.NaN), step, value, mean, y: mean, low, high, count, finite };
+  });
+  return points.sort((a, b) => a.step - b.step);
+}
+
+/** An exponential moving average without a bias to the start. A bucket weighs as much as its points. @param {Point[]} points @param {number} weight */
+function smooth(points, weight) {
+  let [sum, total] = [0, 0];
+  for (const point of points.filter((each) => each.finite)) {
+    const decay = weight ** point.finite;
+    sum = sum * decay + point.mean * (1 - decay);
+    total = total * decay + (1 - decay);
+    point.y = sum / total;
+  }
+}
+
+/** The mean and range of several runs, each taken as a straight line between its points. @param {Point[][]} runs @param {number} from @param {number} to @returns {Point[]} */
+function averaged(runs, from, to) {
+  const all = [...new Set(runs.flatMap((points) => points.map((point) => point.x)))].sort((a, b) => a - b);
+  const inside = all.slice(
+    Math.max(
+      all.findLastIndex((x) => x <= from),
+      0,
+    ),
+    all.findIndex((x) => x >= to) + 1 || undefined,
+  );
+  const every = Math.ceil(inside.length / MOST_POINTS_OF_A_GROUP);
+  const group = inside
+    .filter((_, at) => at % every === 0 || at === inside.length - 1)
+    .map((x) => ({
+      x,
+      step: Number.NaN,
+      value: 0,
+      mean: 0,
+      y: 0,
+      low: Infinity,
+      high: -Infinity,
+      count: 0,
+      finite: 0,
+    }));
+  for (const points of runs.map((each) => each.toSorted((a, b) => a.x - b.x))) {
+    let at = 0;
+    for (const place of group) {
+      while (points[at + 1]?.x <= place.x) at++;
+      const left = points[at];
+      const right = left.x === place.x ? left : points[at + 1];
+      if (left.x > place.x || !right) continue;
+      const share = left === right ? 0 : (place.x - left.x) / (right.x - left.x);
+      const y = left.y + share * (right.y - left.y);
+      place.count++;
+      if (Number.isNaN(y)) continue;
+      place.finite++;
+      place.y += y;
+      place.mean += left.mean + share * (right.mean - left.mean);
+      [place.low, place.high] = [Math.min(place.low, y), Math.max(place.high, y)];
+    }
+  }
+  return group.map((sum) => ({
+    ...sum,
+    y: sum.y / sum.finite,
+    mean: sum.mean / sum.finite,
+    value: sum.mean / sum.finite,
+  }));
+}
+
+/** @param {Point[]} points @param {(point: Point) => number} distance */
+export const nearest = (points, distance) =>
+  points.reduce((best, point) => (distance(point) < distance(best) ? point : best), points[0]);
+
+/** @param {Wanted} wanted @param {Curve[]} curves @returns {Picture} */
+export function picture({ metric, state, series, summaries, findings }, curves) {
+  const isLog = state.log.includes(metric);
+  const [from = -Infinity, to = Infinity] = state.zoom.map(Number);
+  const axis = AXES[/** @type {keyof typeof AXES} */ (state.x)];
+  const [curvesOf, summariesOf] = [
+    Map.groupBy(curves, (row) => row.run_id),
+    Map.groupBy(summaries, (row) => row.run_id),
+  ];
+  /** @type {Picture} */
+  const drawn = { lines: [], marks: [], notes: new Map(), axis: state.x, isLog, from, to };
+  const units = new Set();
+  let widest = 1;
+
+  for (const each of series) {
+    /** @type {Line[]} */
+    const lines = [];
+    /** @param {string} text @param {string} name */
+    const remark = (text, name) => drawn.notes.set(text, (drawn.notes.get(text) ?? new Map()).set(name, each.colour));
+    for (const run of each.runs) {
+      const name = each.isGroup ? run.run : each.name;
+      if (!summariesOf.has(run.run_id)) remark("Not logged by", name);
+      for (const { split, points: logged, non_finite } of summariesOf.get(run.run_id) ?? []) {
+        const curve = curvesOf.get(run.run_id)?.find((row) => row.split === split);
+        if (!curve) {
+          if (report) remark("To stay small, this report leaves out the curves that runlake serve has for", name);
+          continue;
+        }
+        if (non_finite === logged) remark(`Every ${split} value is NaN or infinite (×) in`, name);
+        else if (non_finite) remark(`Some ${split} values are NaN or infinite (×) in`, name);
+        const all = pointsOf(curve, state.x);
+        const isSmoothed = state.smooth > 0 && (split === "train" || logged >= FEWEST_SMOOTHED_EVALUATIONS);
+        if (isSmoothed) smooth(all, state.smooth);
+        const points = all.filter((point) => Number.isFinite(point.x));
+        if (points.length < all.length)
+          remark(`No ${axis} is known for${points.length ? " some points of" : ""}`, name);
+        if (!points.length) continue;
+        const inside = points.filter((point) => point.x >= from && point.x <= to);
+        if (points.every((point) => point.x < from) || points.every((point) => point.x > to))
+          remark(`The zoom leaves out the ${split} curve of`, name);
+        if (isLog && inside.some((point) => point.low <= 0))
+          remark("A log scale leaves out the values of 0 and below in", name);
+        for (const point of inside) widest = Math.max(widest, point.count);
+        units.add(run.step_unit);
+        lines.push({ series: each, split, points, isSmoothed });
+        for (const finding of findings) {
+          const { step } = finding;
+          if (finding.run_id !== run.run_id || finding.split !== split || step === null) continue;
+          const finite = points.filter((point) => point.finite);
+          const { x } = nearest(points, (point) => Math.abs(point.step - step));
+          const y = nearest(finite, (point) => Math.abs(point.step - step))?.y;
+          drawn.marks.push({ finding, name, x: state.x === "step" ? step : x, y });
+        }
+      }
+    }
+    if (!each.isGroup) drawn.lines.push(...lines);
+    else {
+      for (const members of Map.groupBy(lines, (line) => line.split).values()) {
+        const points = averaged(
+          members.map((line) => line.points),
+          from,
+          to,
+        );
+        if (points.some((point) => point.finite < members.length))
+          drawn.notes.set("Where a run has no value, its group's mean is over the others.", new Map());
+        drawn.lines.push({ ...members[0], points });
+      }
+    }
+  }
+
+  /** @param {string} text */
+  const say = (text) => drawn.notes.set(text, new Map());
+  if (state.x === "step" && units.size > 1) say(`These runs count in different units: ${[...units].join(", ")}.`);
+  if (widest > 1) {
+    const means = series.some((each) => each.isGroup) ? "Means" : "Means and ranges";
+    say(
+      `${means} of up to ${counted(widest, "point")}. ${report ? "With runlake serve, zooming gives" : "Zoom in for"} every point.`,
+    );
+  }
+  if (!state.zoom.length) {
+    const xs = drawn.lines.flatMap((line) => line.points.map((point) => point.x));
+    drawn.from = xs.reduce((a, b) => Math.min(a, b), Infinity);
+    drawn.to = xs.reduce((a, b) => Math.max(a, b), -Infinity);
+    if (drawn.from === drawn.to) [drawn.from, drawn.to] = [drawn.from - 1, drawn.to + 1];
+  }
+  return drawn;
+}

@@ -1,0 +1,111 @@
+// The page's data: inside the file for a report, or else from the server. Both answer the same questions.
+import { $, button, el, fill, note } from "#dom";
+
+/** @type {Embedded | null} */
+export const report = JSON.parse($("data").textContent);
+/** @type {Record<string, string>} */
+const TEMPLATES = JSON.parse($("templates").textContent);
+const ANSWERS_KEPT = 100;
+const POLL_MS = 2000;
+const POLL_WHILE_LOADING_MS = 200;
+
+/** @type {Map<string, Promise<unknown>>} */
+const answers = new Map();
+
+/** What the server said last. `version` changes with each commit, and when a run's state does. */
+export const server = { version: "", loading: false, problem: "" };
+
+/** @param {string} path */
+async function get(path) {
+  const response = await fetch(`api/${path}`).catch(() => {
+    throw new Error("The server does not answer. The page goes on when it is back.");
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
+}
+
+/**
+ * @template {keyof Answers} Name
+ * @param {Name} name
+ * @param {Question} question
+ * @returns {Promise<Answers[Name]>}
+ */
+export function ask(name, question = {}) {
+  const path = `${name}?q=${encodeURIComponent(JSON.stringify(question))}`;
+  const answer = answers.get(path) ?? (report ? Promise.resolve(lookUp(report, name, question)) : get(path));
+  answers.delete(path);
+  answers.set(path, answer);
+  if (answers.size > ANSWERS_KEPT) answers.delete([...answers.keys()][0]);
+  return answer;
+}
+
+/** @param {Embedded} data @param {keyof Answers} name @param {Question} question */
+function lookUp(data, name, { runs, split, metric }) {
+  if (name === "index") return data;
+  const ids = new Set(runs);
+  return /** @type {Named[]} */ (data[name]).filter(
+    (row) => (!runs || ids.has(row.run_id)) && (!split || row.split === split) && (!metric || row.metric === metric),
+  );
+}
+
+/** Call `changed` now, and whenever the server has news. @param {() => Promise<void>} changed */
+export async function follow(changed) {
+  if (report) return changed();
+  for (let isFirst = true; ; isFirst = false) {
+    if (isFirst || !document.hidden) {
+      const news = await get("version").catch((error) => ({ ...server, loading: false, problem: error.message }));
+      if (JSON.stringify(news) !== JSON.stringify(server)) {
+        if (news.version !== server.version || news.problem !== server.problem) answers.clear();
+        Object.assign(server, news);
+        await changed();
+      }
+    }
+    await new Promise((wake) => setTimeout(wake, server.loading ? POLL_WHILE_LOADING_MS : POLL_MS));
+  }
+}
+
+/** A template, filled in as the server does it. @param {string} name @param {Question} question */
+export function sql(name, { runs, split, metric, low, high, buckets, points } = {}) {
+  /** @param {string} text */
+  const literal = (text) => `'${text.replaceAll("'", "''")}'`;
+  const names = [split && `split = ${literal(split)}`, metric && `metric = ${literal(metric)}`];
+  /** @type {Record<string, Value>} */
+  const values = {
+    runs: runs ? `run_id in (${runs.map(literal).join(", ") || "null"})` : "true",
+    metrics: names.filter(Boolean).join(" and ") || "true",
+    files: "true",
+    low: low?.toExponential(),
+    high: high?.toExponential(),
+    buckets,
+    points,
+  };
+  return TEMPLATES[name].replace(/\$(\w+)/g, (_, key) => String(values[key] ?? null));
+}
+
+/** A button that shows these queries. @param {string} of @param {() => string[]} queries */
+export function sqlButton(of, queries) {
+  const dialog = /** @type {HTMLDialogElement} */ (document.getElementById("sql"));
+  /** @param {string} query @param {number} at */
+  function block(query, at) {
+    const text = el("pre", { tabIndex: 0 }, query);
+    const copy = button(`copy-${at}`, "Copy", async () => {
+      // A page that came over plain HTTP from another machine has no clipboard.
+      getSelection()?.selectAllChildren(text);
+      copy.textContent = navigator.clipboard ? "Copied" : "Selected";
+      await navigator.clipboard?.writeText(query);
+    });
+    return el("div", {}, copy, text);
+  }
+  function show() {
+    const close = button("close", "Close", () => dialog.close());
+    const advice = note("Run it with ", el("code", {}, "runlake sql -f FILE"), ", or in any client of the warehouse.");
+    fill(
+      dialog,
+      el("div", { className: "title" }, el("h2", {}, `SQL of ${of}`), close),
+      advice,
+      ...queries().map(block),
+    );
+    dialog.showModal();
+  }
+  return button(`sql-${of}`, "SQL", show, { className: "quiet", ariaLabel: `SQL of ${of}` });
+}

@@ -1,0 +1,87 @@
+// The URL is the page's only state, so reloading, going back and sending a link all show the same view.
+
+/** @type {State} */
+const DEFAULTS = {
+  view: "charts",
+  run: "",
+  q: "",
+  sort: "",
+  reverse: false,
+  rows: 100,
+  copies: false,
+  columns: [],
+  group: "",
+  metrics: "",
+  x: "step",
+  smooth: 0,
+  log: [],
+  wide: [],
+  zoom: [],
+  hidden: [],
+  picked: false,
+  runs: [],
+};
+
+export const VIEWS = { charts: "Charts", table: "Table", compare: "Compare", problems: "Not loaded" };
+export const AXES = { step: "step", epoch: "epoch", tokens: "tokens", elapsed: "elapsed time", clock: "clock time" };
+export const MOST_CHOSEN = 500;
+
+/** The control that made the last change. Its next one replaces that entry of the history. */
+let editing = "";
+addEventListener("popstate", () => {
+  editing = "";
+});
+
+export function read() {
+  const url = new URLSearchParams(location.hash.slice(1));
+  const entries = Object.entries(DEFAULTS).map(([key, usual]) => {
+    if (!url.has(key)) return [key, usual];
+    if (Array.isArray(usual)) return [key, url.getAll(key)];
+    if (typeof usual === "boolean") return [key, url.get(key) === "true"];
+    return [key, typeof usual === "number" ? Math.max(Number(url.get(key)), 0) || usual : url.get(key)];
+  });
+  const state = /** @type {State} */ (Object.fromEntries(entries));
+  const [from, to] = state.zoom.map(Number);
+  return {
+    ...state,
+    view: Object.hasOwn(VIEWS, state.view) ? state.view : DEFAULTS.view,
+    x: Object.hasOwn(AXES, state.x) ? state.x : DEFAULTS.x,
+    smooth: Math.min(state.smooth, 0.999),
+    zoom: from < to && Number.isFinite(to - from) ? state.zoom : [],
+    runs: state.runs.slice(0, MOST_CHOSEN).map((id, at, all) => (all.indexOf(id) === at ? id : "")),
+  };
+}
+
+/** The link to `state` after a change, without what that change makes stale. @param {State} state @param {Partial<State>} change */
+export function link(state, change) {
+  const next = { ...state, ...change };
+  /** @param {(keyof State)[]} keys */
+  const changed = (...keys) => keys.some((key) => next[key] !== state[key]);
+  if (!next.picked && changed("q", "sort", "reverse", "group", "copies")) next.runs = [];
+  if (changed("q")) next.rows = DEFAULTS.rows;
+  const dropped = changed("runs") ? state.runs.filter((id) => id && !next.runs.includes(id)) : [];
+  if (dropped.length || changed("x", "run")) next.zoom = change.zoom ?? [];
+  next.hidden = changed("group") ? [] : next.hidden.filter((key) => !dropped.includes(key));
+  const url = new URLSearchParams();
+  for (const [key, value] of Object.entries(next)) {
+    if (value === DEFAULTS[/** @type {keyof State} */ (key)]) continue;
+    for (const each of [value].flat()) url.append(key, String(each));
+  }
+  return `#${url}`;
+}
+
+/** @param {Partial<State>} change @param {string} control One that changes many times in a row, as by typing. */
+export function update(change, control = "") {
+  history[control && control === editing ? "replaceState" : "pushState"](null, "", link(read(), change));
+  editing = control;
+  dispatchEvent(new Event("hashchange"));
+}
+
+/** @param {string[]} list @param {string} item */
+export const toggled = (list, item) => (list.includes(item) ? list.filter((each) => each !== item) : [...list, item]);
+
+/** The runs with these added in the first empty places, so that the others keep their colours. @param {string[]} runs @param {string[]} ids */
+export function withRuns(runs, ids) {
+  const waiting = ids.filter((id) => !runs.includes(id));
+  return [...runs.map((id) => id || waiting.shift() || ""), ...waiting].slice(0, MOST_CHOSEN);
+}

@@ -1,0 +1,178 @@
+// This import also declares the global `uPlot`.
+type Plot = import("uplot");
+
+/** A number of the warehouse. One that is not finite comes as text. */
+type Logged = number | "NaN" | "Infinity" | "-Infinity";
+type Value = string | number | boolean | null | undefined;
+type Row = Record<string, Value>;
+type Child = Node | string | false | null | undefined;
+
+/** All that decides what the page shows. It is kept in the URL. */
+interface State {
+  view: string;
+  /** The run whose own page is open. */
+  run: string;
+  q: string;
+  sort: string;
+  reverse: boolean;
+  rows: number;
+  copies: boolean;
+  columns: string[];
+  /** The chosen runs. A place gives a colour, so a run that is dropped leaves its place empty. */
+  runs: string[];
+  /** Whether a person chose them. If not, they follow the search. */
+  picked: boolean;
+  hidden: string[];
+  group: string;
+  metrics: string;
+  x: string;
+  smooth: number;
+  log: string[];
+  wide: string[];
+  zoom: string[];
+}
+
+/** Mirrors `Question` in warehouse/query/page.py. */
+interface Question {
+  runs?: string[];
+  split?: string;
+  metric?: string;
+  axis?: string;
+  low?: number;
+  high?: number;
+  buckets?: number;
+  points?: number;
+}
+
+interface Param {
+  key: string;
+  value: string;
+  /** Positions in `Index.runs`. */
+  runs: number[];
+}
+
+interface Run {
+  run_id: string;
+  run: string;
+  path: string;
+  state: string;
+  error: string | null;
+  duplicate_of: string | null;
+  step_unit: string;
+  points: number;
+  last_step: number | null;
+  max_steps: number | null;
+  started_at: string | null;
+  last_seen_at: string | null;
+  tags: [key: string, value: string | null][];
+  findings: [severity: string, kind: string][];
+}
+
+interface Index {
+  runs: Run[];
+  params: Param[];
+  metrics: { name: string; goal: string | null }[];
+  /** How many files are quarantined or have rows set aside. */
+  faulty: number;
+}
+
+interface Named {
+  run_id: string;
+  split: string;
+  metric: string;
+}
+
+type Summary = Named &
+  Row & { points: number; non_finite: number; goal: string | null; score: Logged; best_step: number | null };
+
+type Finding = Named & { kind: string; severity: string; step: number | null; message: string };
+
+/** One list for each column of the buckets, in any order. A curve that has every point needs only `value`. */
+type Curve = Named & { step: number[]; value: Logged[] } & {
+  [column in "points" | "finite" | "mean" | "low" | "high" | `at_${string}`]?: (number | null)[] | null;
+};
+
+interface Answers {
+  index: Index;
+  summaries: Summary[];
+  findings: Finding[];
+  curves: Curve[];
+  checkpoints: Row[];
+  benchmarks: Row[];
+  files: Row[];
+  problems: Row[];
+  rejects: Row[];
+}
+
+type Embedded = Omit<Answers, "index"> &
+  Index & { written: string; buckets: number; count: number; total: number; isPartial: boolean };
+
+/** A column of the table of runs, which can also be searched, sorted and grouped by. */
+interface Column {
+  id: string;
+  title: string;
+  value: (run: Run) => Value;
+  text?: (run: Run) => string;
+  /** Whether the best, or the most telling, value is the highest. */
+  falling?: boolean;
+}
+
+/** What has a colour and an entry in the legend: a run, or a group of runs. */
+interface Series {
+  key: string;
+  name: string;
+  colour: string;
+  runs: Run[];
+  isGroup: boolean;
+}
+
+/** A point, a bucket of points, or a group's runs at one place. What is not known or not finite is NaN. */
+interface Point {
+  x: number;
+  step: number;
+  /** As logged at `step`, or a group's mean. */
+  value: number;
+  mean: number;
+  /** What is drawn: the mean, smoothed. */
+  y: number;
+  low: number;
+  high: number;
+  /** How many points, or runs, it stands for, and how many of them are finite. */
+  count: number;
+  finite: number;
+}
+
+interface Line {
+  series: Series;
+  split: string;
+  points: Point[];
+  isSmoothed: boolean;
+}
+
+interface Mark {
+  finding: Finding;
+  name: string;
+  x: number;
+  y: number;
+}
+
+/** What one chart is asked to show. */
+interface Wanted {
+  metric: string;
+  state: State;
+  series: Series[];
+  summaries: Summary[];
+  findings: Finding[];
+}
+
+/** What one chart draws. */
+interface Picture {
+  lines: Line[];
+  marks: Mark[];
+  /** Each remark, with the names and colours of the runs that it is about. */
+  notes: Map<string, Map<string, string>>;
+  axis: string;
+  isLog: boolean;
+  from: number;
+  to: number;
+}

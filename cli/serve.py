@@ -1,0 +1,89 @@
+"""`runlake serve`."""
+
+import os
+import re
+import signal
+import socket
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from runlake.cli import options
+from runlake.cli.terminal import warn
+from runlake.errors import UsageError
+
+
+def serve(
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="PATH", help="Folders, files or URLs to keep loading.")
+    ] = None,
+    warehouse: options.Warehouse = None,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 6116,
+    every: Annotated[str, typer.Option(metavar="TIME", help="The pause between loads.")] = "10s",
+    exclude: options.Exclude = None,
+    workers: options.Workers = None,
+) -> None:
+    """Serve a live page of runs and curves until stopped.
+
+    The token is $RUNLAKE_TOKEN, or else a random one if the address needs it.
+    """
+    from runlake.cli.loader import Loader
+    from runlake.pipelines.runners.interval import read_interval
+
+    arguments = []
+    if paths:
+        from runlake.pipelines.discover.walk import require_paths
+
+        require_paths(paths)
+        flags = [("warehouse", warehouse), ("workers", workers), *(("exclude", glob) for glob in exclude or ())]
+        arguments = [*(f"--{name}={value}" for name, value in flags if value), "--", *paths]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    pause_s = read_interval(every).total_seconds()
+    with suppress(KeyboardInterrupt), _listen(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        token = token_for(address)
+        with Loader(arguments, pause_s) as loader:
+            # These imports overlap with the first load.
+            import uvicorn
+
+            from runlake.cli.server import application
+            from runlake.warehouse.query.newest import Newest
+
+            newest = Newest(warehouse)
+            if not paths:
+                newest.refresh()
+            name = _name_in_urls(address)
+            print(f"Serving at http://{name}:{port}/{f'?token={token}' if token else ''}", flush=True)
+            warn("Press Ctrl-C to stop.")
+            app = application(newest, loader, name, token)
+            config = uvicorn.Config(
+                app, log_config=None, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=3
+            )
+            uvicorn.Server(config).run([listener])
+
+
+def token_for(address: str) -> str | None:
+    import secrets
+    from ipaddress import ip_address
+
+    if token := os.environ.get("RUNLAKE_TOKEN"):
+        if not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
+            raise UsageError("RUNLAKE_TOKEN must be 16 or more letters, digits and `-._~`. Change it, or unset it.")
+        return token
+    return None if ip_address(address).is_loopback else secrets.token_urlsafe(24)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        reason = str(error.strerror).partition(" (")[0]
+        raise UsageError(f"Cannot listen on {host}, port {port}: {reason}. Give another --port or --host.") from None
+
+
+def _name_in_urls(address: str) -> str:
+    if address in ("0.0.0.0", "::"):
+        return socket.gethostname()
+    return f"[{address}]" if ":" in address else address

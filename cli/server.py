@@ -1,0 +1,90 @@
+"""The web server of `runlake serve`. It only reads, and only by the queries of `warehouse/query/page.py`."""
+
+import secrets
+from collections.abc import Callable
+
+import duckdb
+import msgspec
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from runlake.cli import page
+from runlake.cli.loader import Loader
+from runlake.errors import RunlakeError, UsageError, WarehouseError
+from runlake.warehouse.query.newest import Newest
+from runlake.warehouse.query.page import Question, answer
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def application(newest: Newest, loader: Loader, host: str, token: str | None) -> Starlette:
+    """`host` is the address as a URL has it."""
+
+    def home(request: Request) -> Response:
+        return HTMLResponse(page.render(), headers=_HEADERS)
+
+    def version(request: Request) -> Response:
+        news = {"version": "", "loading": loader.is_first, "problem": loader.problem}
+        try:
+            news["version"] = newest.refresh()
+        except WarehouseError:
+            # The first load may not have made the warehouse yet.
+            if not news["loading"]:
+                raise
+        return _json(news)
+
+    def ask(request: Request) -> Response:
+        question = msgspec.json.decode(request.query_params.get("q", "{}"), type=Question)
+        with newest.cursor() as cursor:
+            return _json(answer(cursor, request.path_params["name"], question))
+
+    # Another site can point its own name at this address. Its requests then have that `Host`, and not the token.
+    hosts = [host, "localhost", "127.0.0.1", "[::1]"]
+    return Starlette(
+        routes=[Route("/", home), Route("/api/version", version), Route("/api/{name}", ask)],
+        middleware=[Middleware(_RequireToken, token) if token else Middleware(TrustedHostMiddleware, hosts)],
+        exception_handlers={
+            **dict.fromkeys((UsageError, msgspec.DecodeError), _refusal(400)),
+            **dict.fromkeys((RunlakeError, duckdb.Error, OSError), _refusal(503)),
+        },
+    )
+
+
+class _RequireToken:
+    """The token comes once in the URL, and is then kept in a cookie so that links to views do not hold it."""
+
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._handler(Request(scope))(scope, receive, send)
+
+    def _handler(self, request: Request) -> ASGIApp:
+        # Browsers share a host's cookies among its ports.
+        cookie = f"runlake-{request.scope['server'][1]}"
+        given = request.query_params.get("token", request.cookies.get(cookie, ""))
+        if not secrets.compare_digest(given.encode(), self._token.encode()):
+            return PlainTextResponse("Open the address that `runlake serve` printed, with its token.", 401, _HEADERS)
+        if "token" not in request.query_params:
+            return self._app
+        response = RedirectResponse("./", 303, _HEADERS)
+        response.set_cookie(cookie, self._token, httponly=True, samesite="lax")
+        return response
+
+
+def _json(value: object) -> Response:
+    return Response(msgspec.json.encode(value), headers=_HEADERS, media_type="application/json")
+
+
+def _refusal(status: int) -> Callable[[Request, Exception], Response]:
+    return lambda request, error: PlainTextResponse(str(error), status, _HEADERS)

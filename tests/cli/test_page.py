@@ -1,0 +1,385 @@
+"""The page in Chromium, as a report and from the server."""
+
+import json
+import time
+
+import numpy as np
+import pytest
+from browser import Tab, chromium, serving
+from support import EXAMPLES, load, query, run_command
+
+import runlake
+from runlake.cli import page
+from runlake.warehouse.query import page as queries
+
+pytestmark = pytest.mark.services
+
+HOSTILE = "<img src=x onerror=alert(1)><a href='x'>$runs"
+SCRIPT = "</script><script>alert(2)</script>{{data}}"
+LONG = "a-project-with-a-very-long-name/and-a-long-experiment-in-it/"
+NOTES = "a value that is far longer than the sixty characters to which one might cut it, and differs at its end: "
+SKEWED = np.random.default_rng(0).exponential(0.9, 100_000).round(5)
+
+
+def csv(**columns):
+    return "".join(",".join(map(str, row)) + "\n" for row in [columns, *zip(*columns.values(), strict=True)])
+
+
+def trial(lr, seed, began):
+    steps = range(1, 41)
+    rows = [
+        {
+            "step": 10 * n,
+            "epoch": n / 8,
+            "timestamp": began + 30 * n,
+            "num_tokens": 5000 * n,
+            "loss": round(3 / n**0.5 + lr * 20 + seed / 7, 4),
+        }
+        | ({"eval_loss": round(4 / n**0.5 + lr * 30 + seed / 9, 4)} if n % 10 == 0 else {})
+        for n in steps
+    ]
+    params = {"lr": lr, "seed": seed, "batch": 8, "comment": f"{NOTES}{lr}"} | ({"clip": 1} if lr == 0.015 else {})
+    folder = f"{LONG}trial-{lr}-{seed}"
+    return {
+        f"{folder}/metrics.jsonl": "".join(json.dumps(row) + "\n" for row in rows),
+        f"{folder}/config.json": json.dumps(params),
+    }
+
+
+@pytest.fixture(scope="module")
+def lake(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("page")
+    files = {
+        "skewed.csv": csv(step=range(100_000), noise=SKEWED, loss=SKEWED),
+        "calm.csv": csv(step=range(0, 100_000, 1000), loss=[1 + n % 2 / 1000 for n in range(100)]),
+        "odd/nan.csv": csv(step=[1, 2, 3], loss=["nan"] * 3),
+        "odd/signed.csv": csv(step=[1, 2, 3, 4], loss=[100, 10, -1, 1], reward=[1, 1e40, 1e300, 3]),
+        "crashed/metrics.csv": csv(step=[1, 2], loss=[7.3, 6.1]),
+        "crashed/train.err": 'Traceback (most recent call last):\n  File "t.py", line 1, in <module>\nKeyError: 1\n',
+        f"{HOSTILE}/metrics.csv": csv(step=[1, 2], loss=[0.002, 0.001]),
+        f"{HOSTILE}/args.json": json.dumps({"seed": SCRIPT, HOSTILE: 1}),
+        "cut/trainer_state.json": '{"global_step": 3, "log_history": [{"lo',
+        f"{LONG}trial-0.01-1/checkpoint-400/model.safetensors": "weights",
+    }
+    for at, (lr, seed) in enumerate([(0.01, 1), (0.01, 2), (0.015, 1), (0.0001, 1)]):
+        files |= trial(lr, seed, 1.7e9 + 5000 * at)
+    files |= trial(0.0001, 2, int(time.time()) - 1200)
+    scores = {
+        "results": {"arc": {"acc,none": 0.25}},
+        "config": {"model_args": f"pretrained={folder}/logs/{LONG}trial-0.01-1/checkpoint-400"},
+        "n-shot": {"arc": 0},
+    }
+    lake = load(folder, files | {"results_2026-01-01T00-00-00.json": json.dumps(scores)})
+    runlake.ingest(EXAMPLES / "wav2vec2-asr.txt", lake)
+    runlake.tag([f"{LONG}trial-0.01-2"], lake, set={"owner": HOSTILE})
+    return lake
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def report(lake):
+    assert run_command("report", "-w", lake, "-o", lake.parent / "report.html").returncode == 0
+    return (lake.parent / "report.html").as_uri()
+
+
+@pytest.fixture(scope="module")
+def server(lake):
+    with serving(lake.parent, "-w", lake) as url:
+        yield url
+
+
+@pytest.fixture(params=["report", "server"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens tabs. None may have an error, or ask anything of another address."""
+    tabs = []
+
+    def open_tab(url, view="", **options):
+        tabs.append((url.partition("#")[0], Tab(browser, url + view, offline=url.startswith("file"), **options)))
+        return tabs[-1][1]
+
+    yield open_tab
+    for url, tab in tabs:
+        tab.page.context.close()
+        assert (tab.faults, [each for each in tab.requests if not each.startswith(url)]) == ([], [])
+
+
+def stored(lake, run, x="step", split="train"):
+    chosen = f"run like '%{run}' and split = '{split}' and metric = 'loss'"
+    sql = f"select {x}, value from metrics where {chosen} order by step"
+    return list(map(list, zip(*query(lake, sql), strict=True)))
+
+
+def near(pair):
+    return tuple(pytest.approx(each, rel=1e-9, abs=1e-6) for each in pair)
+
+
+def smoothed(values, weight):
+    total, norm, result = 0, 0, []
+    for value in values:
+        total, norm = total * weight + value, norm * weight + 1
+        result.append(total / norm)
+    return result
+
+
+def test_each_axis_draws_the_warehouses_values(visit, either, lake):
+    tab = visit(either, "#q=trial")
+    axes = {
+        "step": "step",
+        "epoch": "epoch",
+        "tokens": "step * 500",
+        "elapsed": "(step - 10) * 3",
+        "clock": "epoch(wall_time)",
+    }
+    for axis, x in axes.items():
+        tab.do("select_option", "#x", axis)
+        assert tab.line("loss", "0.01-2") == near(stored(lake, "0.01-2", x))
+        assert tab.line("loss", "0.015-1", dashed=True) == near(stored(lake, "0.015-1", x, "eval"))
+        (sql,) = tab.sql("#sql-loss")
+        chosen = "run like '%0.01-2' and split = 'train'"
+        rows = f"select at_{axis}, value from ({sql}) join runs using (run_id) where {chosen} order by step"
+        assert tab.line("loss", "0.01-2") == near(map(list, zip(*query(lake, rows), strict=True)))
+
+    tab.do("select_option", "#x", "step")
+    tab.do("fill", "#smooth", "4")
+    steps, values = stored(lake, "0.01-2")
+    assert tab.line("loss", "0.01-2") == near((steps, smoothed(values, 0.9)))
+    tab.point_at("loss", 202)
+    assert len(tab.rows("#tooltip")) == 10
+    assert ["0.01-2", "train", "200", str(values[19]), f"{smoothed(values, 0.9)[19]:.6g}"] in tab.rows("#tooltip")
+
+
+def test_a_long_skewed_curve_is_drawn_at_its_mean(visit, either, lake):
+    tab = visit(either, "#metrics=loss&smooth=0.999")
+    tab.do("click", "#none")
+    for name in "skewed", "calm":
+        tab.do("check", f"[aria-label='Chart {name}']")
+    steps, drawn = tab.line("loss", "skewed")
+    exact = np.array(smoothed(SKEWED, 0.999))[np.rint(steps).astype(int)]
+    assert len(steps) < 3000 and drawn[100:] == pytest.approx(exact[100:], abs=0.005)
+    assert max(drawn[100:]) < min(tab.line("loss", "calm")[1])
+    _, band = tab.line("loss", "skewed", how="fill")
+    assert (min(band), max(band)) == near((SKEWED.min(), SKEWED.max()))
+    assert any(note.startswith("Means and ranges of up to 64 points") for note in tab.notes("loss"))
+    tab.point_at("loss", 51_234)
+    (row,) = [row for row in tab.rows("#tooltip") if row[0] == "skewed"]
+    assert float(row[2]) == SKEWED[int(row[1].replace(",", ""))]
+
+
+def test_zooming_fetches_every_point_in_all_charts(visit, server):
+    tab = visit(server, "#q=skewed")
+    tab.drag("loss", 40_000, 55_000)
+    for metric in "loss", "noise":
+        steps, values = tab.line(metric, "skewed")
+        first, last = round(steps[0]), round(steps[-1])
+        assert abs(first - 40_000) < 300 and abs(last - 55_000) < 300
+        assert (steps, values) == near((list(range(first, last + 1)), list(SKEWED[first : last + 1])))
+        assert tab.notes(metric) == []
+
+
+def test_what_is_left_out_is_said(visit, either):
+    tab = visit(either, "#q=odd/")
+    assert tab.notes("loss") == ["Every train value is NaN or infinite (\u00d7) in odd/nan"]
+    assert tab.painted("loss")["crosses"] == 3
+    assert tab.notes("reward") == ["Not logged by odd/nan"]
+    assert len(tab.chart("reward").evaluate("chart => chart.querySelector('canvas').paths[0].path")) == 4
+    tab.do("click", "#log-loss")
+    assert "A log scale leaves out the values of 0 and below in odd/signed" in tab.notes("loss")
+    assert tab.line("loss", "odd/signed") == near(([1, 2, 4], [100, 10, 1]))
+    tab.do("select_option", "#x", "tokens")
+    assert any(note.startswith("No tokens") and "odd/signed" in note for note in tab.notes("loss"))
+    tab.do("click", "#tab-problems")
+    row = tab.rows("[aria-label='Files that did not load']")[0]
+    assert tab.texts("#tab-problems .badge") == ["1"]
+    assert row[0] == "quarantined" and row[1].endswith("cut/trainer_state.json") and row[2]
+
+
+def test_a_curve_that_a_report_cuts_is_not_called_unlogged(visit, lake, tmp_path, monkeypatch):
+    monkeypatch.setattr(queries, "_REPORT_CURVES", 1)
+    monkeypatch.setattr(queries, "_CURVES_OF_A_RUN", 1)
+    with runlake.connect(lake) as connection:
+        data = queries.everything(connection, None)
+    (tmp_path / "cut.html").write_text(page.render(data), "utf-8")
+    tab = visit((tmp_path / "cut.html").as_uri(), "#q=skewed")
+    assert tab.notes("noise") == ["To stay small, this report leaves out the curves that runlake serve has for skewed"]
+
+
+def test_the_url_is_the_whole_state(visit, report):
+    tab = visit(report, "#q=trial")
+
+    def seen(tab):
+        controls = [tab.page.input_value(f"#{name}") for name in ("q", "x", "smooth", "sort", "metrics")]
+        return controls, tab.colours(), tab.texts("#legend [aria-pressed=false]"), tab.painted("loss")["paths"]
+
+    history = [seen(tab)]
+    for action in (
+        ("click", "#legend button:has-text('0.015-1')"),
+        ("uncheck", "[aria-label$='0.0001-2']"),
+        ("select_option", "#x", "epoch"),
+        ("fill", "#smooth", "3"),
+        ("click", "#log-loss"),
+    ):
+        tab.do(*action)
+        history.append(seen(tab))
+    # Dropping a run neither hides another nor changes a colour.
+    assert history[2][2] == ["0.015-1"] and history[2][1].items() < history[0][1].items()
+    tab.drag("loss", 2, 3)
+    zoomed = seen(tab)
+    assert zoomed != history[-1] and seen(visit(tab.page.url)) == zoomed
+    tab.do("reload")
+    assert seen(tab) == zoomed
+    for earlier in reversed(history):
+        tab.do("go_back")
+        assert seen(tab) == earlier
+
+    tab.drag("loss", 200, 300)
+    tab.do("fill", "#q", "crashed")
+    assert tab.line("loss", "crashed") == near(([1, 2], [7.3, 6.1]))
+    tab.do("fill", "#q", "")
+    tab.do("click", "#all")
+    assert len(set(tab.colours().values())) == 12
+
+
+def test_search_sort_and_the_table(visit, either, lake):
+    tab = visit(either, "#view=table")
+
+    def names():
+        titles = tab.page.locator("#list tbody a").evaluate_all("links => links.map((link) => link.title)")
+        return [title.removeprefix(f"{LONG}trial-") for title in titles]
+
+    errors = {"crashed", "odd/nan", "wav2vec2-asr"}
+    assert set(names()[:3]) == errors and names()[3] == "0.0001-2"
+    for text, expected in {
+        "lr=0.01": {"0.01-1", "0.01-2"},
+        "LR < 1e-3": {"0.0001-1", "0.0001-2"},
+        "seed=2 lr>=0.01": {"0.01-2"},
+        "lr!=0.01 trial": {"0.015-1", "0.0001-1", "0.0001-2"},
+        "state=failed": {"crashed"},
+        "error": errors,
+        "015 experiment": {"0.015-1"},
+        "tag=owner": {"0.01-2"},
+        "eval/wer<0.2": {"wav2vec2-asr"},
+        "nothing=1": set(),
+    }.items():
+        tab.do("fill", "#q", text)
+        assert set(names()) == expected, text
+
+    tab.do("fill", "#q", "trial")
+    tab.do("click", "#sort-best_eval_loss")
+    best = query(lake, "select run from runs where run like '%trial%' order by best_eval_loss")
+    assert [f"{LONG}trial-{name}" for name in names()] == [run for (run,) in best]
+    tab.do("select_option", "#column", "param:clip")
+    rows = {
+        row[0]: dict(zip(tab.texts("#list th button:first-child"), [*row[:2], *row[4:]], strict=True))
+        for row in tab.rows("#list")
+    }
+    assert {"clip": "1", "Learning rate": "0.015", "Seed": "1", "State": "stopped"}.items() <= rows["0.015-1"].items()
+    assert tab.texts("#list .tag") == [f"owner={HOSTILE}"]
+    assert len(query(lake, tab.sql("#sql-runs")[0])) == 5
+    tab.do("fill", "#q", "")
+    for _ in range(2):
+        tab.do("click", "#sort-final_loss")
+        assert names()[-1] == "odd/nan"
+
+
+def test_groups_are_a_mean_with_a_band(visit, report, lake):
+    tab = visit(report, "#q=trial")
+    (steps, first), (_, second) = stored(lake, "0.01-1"), stored(lake, "0.01-2")
+    means = [mean for (mean,) in query(lake, f"select mean from mean_curve('{LONG}trial-0.01-1', 'train', 'loss')")]
+    for group in "config_id", "param:lr":
+        tab.do("select_option", "#group", group)
+        assert set(tab.colours()) == {"lr=0.01 (2)", "lr=0.015 (1)", "lr=0.0001 (2)"}
+        assert tab.line("loss", "lr=0.01 (2)") == near((steps, means))
+        bands = [each["y"] for each in tab.painted("loss")["paths"] if each["how"] == "fill"]
+        assert pytest.approx(second + first[::-1]) in bands
+
+
+def test_the_comparison_has_just_what_differs(visit, either, lake):
+    tab = visit(either, "#view=compare&q=seed=1 lr>=0.01&sort=run")
+    assert tab.rows("[aria-label='Params that differ']") == [
+        ["comment", f"{NOTES}0.01", f"{NOTES}0.015"],
+        ["lr", "0.01", "0.015"],
+        ["clip", "—", "1"],
+    ]
+    (sql,) = tab.sql("[aria-label='SQL of params that differ']")
+    assert [key for key, *_ in query(lake, sql)] == ["clip", "comment", "comment", "lr", "lr"]
+
+
+def test_the_page_of_a_run(visit, either, lake):
+    tab = visit(either)
+    tab.do("click", "#list a[title=wav2vec2-asr]")
+    tab.do("click", "#finding-0")
+    assert tab.texts("metric-chart h3") == ["wer"]
+    tab.point_at("wer", 15_000)
+    assert tab.texts("#tooltip .badge") == ["best_mismatch"]
+    tab.do("click", "#tab-charts")
+    tab.do("click", "#list a[title$='0.01-1']")
+    assert ["lr", "0.01"] in tab.rows("[aria-label=Params]")
+    assert tab.rows("[aria-label=Checkpoints]")[0][0] == "400"
+    assert tab.rows("[aria-label=Benchmarks]")[0][:4] == ["400", "arc", "acc", "0.25"]
+    for title in "Metrics", "Params", "Checkpoints", "Benchmarks", "Files":
+        (sql,) = tab.sql(f"[aria-label={title}] .title button")
+        assert len(query(lake, sql)) == len(tab.rows(f"[aria-label={title}]")) > 0
+
+
+def test_users_text_stays_text(visit, either):
+    tab = visit(either, "#q=onerror")
+    tab.point_at("loss", 2)
+    assert HOSTILE in tab.colours() and HOSTILE in [row[0] for row in tab.rows("#tooltip")]
+    for link in "#tab-table", "#tab-compare", "#list a[title^='<img']":
+        tab.do("click", link)
+        assert tab.page.locator("img, a[href=x]").count() == 0
+    assert {HOSTILE: "1", "seed": SCRIPT}.items() <= dict(tab.rows("[aria-label=Params]")).items()
+
+
+def test_narrow_dark_and_by_keyboard(visit, report):
+    tab = visit(report, width=400, color_scheme="dark")
+    assert tab.page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(15, 19, 26)"
+    for view in "table", "compare", "problems", "charts":
+        tab.page.focus(f"#tab-{view}")
+        tab.do("keyboard.press", "Enter")
+        assert tab.page.evaluate("[document.body.dataset.view, document.documentElement.scrollWidth]") == [view, 400]
+    tab.do("keyboard.type", "/lr=0.01")
+    assert set(tab.colours()) == {"1", "2"}
+    assert tab.chart("loss").locator(".u-over").bounding_box()["width"] > 280
+    tab.page.focus("[aria-label$='0.01-1']")
+    for count in 1, 2:
+        tab.do("keyboard.press", "Space")
+        assert len(tab.colours()) == count
+    tab.chart("loss").locator(".plot").focus()
+    for key in "Home", "ArrowRight", "+":
+        tab.do("keyboard.press", key)
+    assert tab.texts("#tooltip th")[0] == "step 20" and round(tab.line("loss", "1")[0][-1]) == 220
+    tab.do("keyboard.press", "0")
+    assert len(tab.line("loss", "1")[0]) == 40
+
+
+def test_the_page_follows_growing_logs_and_keeps_its_view(visit, tmp_path):
+    (tmp_path / "logs").mkdir()
+    with serving(tmp_path, tmp_path / "logs", "-w", tmp_path / "lake", "--every", "1s") as url:
+        tab = visit(url)
+        (tmp_path / "logs" / "a.csv").write_text(csv(step=[1, 2, 3], loss=[9.1, 8.2, 7.3]))
+        tab.do("wait_for_selector", "canvas")
+        tab.do("fill", "#smooth", "2")
+        tab.do("click", "#log-loss")
+        tab.page.focus("#metrics")
+        colour = tab.colours()["a"]
+        with (tmp_path / "logs" / "a.csv").open("a") as log:
+            log.write("4,6.4\n")
+        (tmp_path / "logs" / "0.csv").write_text(csv(step=[1, 2], loss=[5.5, 4.4]))
+        tab.do("wait_for_selector", "#list td:text-is('6.4')")
+        tab.do("wait_for_selector", "#list td:text-is('4.4')")
+        assert tab.line("loss", "a") == near(([1, 2, 3, 4], smoothed([9.1, 8.2, 7.3, 6.4], 0.6)))
+        assert tab.colours()["a"] == colour != tab.colours()["0"]
+        assert tab.page.evaluate("document.activeElement.id") == "metrics"
+        assert tab.page.get_attribute("#log-loss", "aria-pressed") == "true"
+    tab.page.wait_for_selector("#alert:has-text('does not answer')")

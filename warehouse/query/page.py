@@ -1,0 +1,187 @@
+"""What the page asks of the warehouse, answered in JSON. The page shows these same templates as its SQL."""
+
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from string import Template
+from typing import Annotated
+
+import msgspec
+from duckdb import DuckDBPyConnection
+
+from runlake.errors import UsageError
+from runlake.warehouse.query.charts import AXES, buckets_sql, curves_sql
+from runlake.warehouse.query.definitions import literal
+from runlake.warehouse.query.overview import SEVERITY_ORDER, SPLIT_ORDER, Record, among
+
+_RUNS = """\
+select run_id, runs.run, path, format, state, error, duplicate_of, model, step_unit, last_step, max_steps, points,
+    final_loss, best_eval_loss, tokens, runtime_s, started_at, coalesce(last_seen_at, modified_at) as last_seen_at, eta,
+    learning_rate, effective_batch_size, seed, optimizer, weight_decay, devices, config_id,
+    coalesce(tags, []) as tags, coalesce(findings, []) as findings
+from runs
+left join hyperparameters using (run_id)
+left join (select run_id, list([key, value] order by key) as tags from tags group by run_id) as tagged using (run_id)
+left join (
+    select run_id, list_sort(list(distinct [severity, kind])) as findings from findings group by run_id
+) as found using (run_id)
+where $runs
+order by run_id"""
+
+_SUMMARIES = f"""\
+select run_id, split, metric, points, non_finite, last_value, min_value, max_value, goal, best_value, best_step,
+    -- The best training value is one lucky batch, so the last stands for the run.
+    if(split = 'train', last_value, coalesce(best_value, last_value)) as score
+from run_metrics
+where $runs and $metrics
+order by {SPLIT_ORDER}, metric, run_id"""
+
+_DIFFERENCES = """\
+select key, run, value
+from params
+where $runs
+qualify count(distinct value) over (partition by key) > 1
+    or count(*) over (partition by key) < (select count(*) from runs where $runs)
+order by key, run"""
+
+_PROBLEMS = """\
+select path, if(status = 'loaded', 'partly loaded', status) as status, format, reason, rejected,
+    count(*) over () as total
+from files
+where (status <> 'loaded' or rejected > 0) and $files
+order by list_position(['quarantined', 'loaded', 'missing', 'skipped'], files.status), path
+limit 2000"""
+
+_REJECTS = """\
+select path, line, byte_offset, key, raw, reason, count, count(*) over () as total
+from rejects
+where $files
+order by path, line, byte_offset
+limit 1000"""
+
+TABLES = {
+    "summaries": _SUMMARIES,
+    "findings": f"select * exclude (run) from findings where $runs order by {SEVERITY_ORDER}, run, step, kind",
+    "checkpoints": "select * exclude (run) from checkpoints where $runs order by step, path",
+    "benchmarks": "select * exclude (run) from benchmarks where $runs order by step, task, metric, filter",
+    "files": "select run_id, files.* from run_files join files using (path) where $runs order by path",
+    "problems": _PROBLEMS,
+    "rejects": _REJECTS,
+}
+
+# A sweep repeats most values, so each is sent once, with the positions of the runs that have it.
+_PARAMS = """
+    select key, value, list(position) as runs
+    from params join (select run_id, row_number() over (order by run_id) - 1 as position from runs where $runs)
+        using (run_id)
+    group by key, value
+    order by key, value"""
+
+_METRICS = f"""
+    select split || '/' || metric as name, mode(goal) as goal from run_metrics where $runs
+    group by split, metric order by mode(goal) is null, count(*) desc, {SPLIT_ORDER}, metric"""
+
+# A report has room for this many curves, or else for this many of each run, and for about this many buckets.
+_REPORT_CURVES, _CURVES_OF_A_RUN, _REPORT_BUCKETS = 5000, 24, 300_000
+_FEWEST_BUCKETS, _MOST_BUCKETS = 16, 2048
+
+_IN_REPORT = """
+    create or replace temporary table in_report as
+    select run_id, split, metric, points
+    from (select *, count(*) over (partition by split, metric) as runs from run_metrics where {runs})
+    where split <> 'summary'
+    qualify row_number() over (
+        partition by run_id
+        order by metric <> 'loss',
+            (run_id, split, metric) not in (select (run_id, split, metric) from findings where metric is not null),
+            goal is null, metric not in ('learning_rate', 'grad_norm'), runs desc, metric, split
+    ) <= {each}"""
+
+
+class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """All that a browser can put into a template. What it leaves out is not restricted."""
+
+    runs: list[str] | None = None
+    split: str | None = None
+    metric: str | None = None
+    axis: str = "step"
+    low: float | None = None
+    high: float | None = None
+    buckets: Annotated[int, msgspec.Meta(ge=1, le=_MOST_BUCKETS)] = _MOST_BUCKETS
+    points: Annotated[int, msgspec.Meta(ge=1, le=200_000)] = _MOST_BUCKETS
+    """The most points between `low` and `high` that a curve gives one by one."""
+
+    def values(self) -> dict[str, object]:
+        names = {"split": self.split, "metric": self.metric}
+        return {
+            "runs": "true" if self.runs is None else among(self.runs),
+            "metrics": " and ".join(f"{key} = {literal(name)}" for key, name in names.items() if name) or "true",
+            "files": "true",
+            "low": "null" if self.low is None else f"{self.low:.17e}",
+            "high": "null" if self.high is None else f"{self.high:.17e}",
+            "buckets": self.buckets,
+            "points": self.points,
+        }
+
+
+def templates() -> dict[str, str]:
+    return {
+        **TABLES,
+        "runs": _RUNS,
+        "params": "select run, key, value from params where $runs order by run, key",
+        "differences": _DIFFERENCES,
+        **{f"curves by {axis}": f"{buckets_sql([axis])}\norder by run_id, split, metric, step" for axis in AXES},
+    }
+
+
+def answer(connection: DuckDBPyConnection, name: str, question: Question) -> object:
+    if name == "index":
+        return _index(connection, question.values())
+    if name in TABLES:
+        return _rows(connection, TABLES[name], question.values())
+    if name == "curves" and question.axis in AXES and question.runs and question.metric:
+        return _rows(connection, curves_sql([question.axis]), question.values())
+    raise UsageError(
+        f"Ask for index, {', '.join(TABLES)}, or the curves of some runs and a metric by {', '.join(AXES)}."
+    )
+
+
+def everything(connection: DuckDBPyConnection, run_ids: Sequence[str] | None) -> Record:
+    """Every answer that a report needs, for the given runs, or for all that are not copies."""
+    values = Question().values() | {"runs": "run_id in (select run_id from runs where duplicate_of is null)"}
+    if run_ids is not None:
+        values |= {"runs": among(run_ids), "files": f"path in (select path from run_files where {among(run_ids)})"}
+    ((count, total),) = connection.execute(f"select count(*) filter ({values['runs']}), count(*) from runs").fetchall()
+    data = _index(connection, values) | {name: _rows(connection, sql, values) for name, sql in TABLES.items()}
+    each = max(_CURVES_OF_A_RUN, _REPORT_CURVES // max(count, 1))
+    connection.execute(_IN_REPORT.format(runs=values["runs"], each=each))
+    sizes = [points for (points,) in connection.execute("select points from in_report").fetchall()]
+    buckets = _MOST_BUCKETS
+    while buckets > _FEWEST_BUCKETS and sum(min(size, buckets) for size in sizes) > _REPORT_BUCKETS:
+        buckets //= 2
+    kept = "(run_id, split, metric) in (select (run_id, split, metric) from in_report)"
+    curves = _rows(
+        connection, curves_sql(list(AXES)), values | {"metrics": kept, "buckets": buckets, "points": buckets}
+    )
+    about = {"count": count, "total": total, "isPartial": bool(run_ids), "written": datetime.now(UTC)}
+    return data | about | {"curves": curves, "buckets": buckets}
+
+
+def _index(connection: DuckDBPyConnection, values: dict[str, object]) -> Record:
+    queries = {"runs": _RUNS, "params": _PARAMS, "metrics": _METRICS}
+    faulty = f"select count(*) from files where (status = 'quarantined' or rejected > 0) and {values['files']}"
+    return {
+        **{name: _rows(connection, sql, values) for name, sql in queries.items()},
+        "faulty": connection.execute(faulty).fetchall()[0][0],
+    }
+
+
+def _rows(connection: DuckDBPyConnection, template: str, values: dict[str, object]) -> msgspec.Raw:
+    """DuckDB writes the JSON, since a Python object for each number would take longer than the query."""
+    rows = connection.execute(f"select to_json(result) from ({Template(template).substitute(values)}) as result")
+    return msgspec.Raw(f"[{','.join(_strict(row) for (row,) in rows.fetchall())}]".encode())
+
+
+def _strict(row: str) -> str:
+    """JSON has no NaN or infinity, so they become text, as in all that runlake prints."""
+    return json.dumps(json.loads(row, parse_constant=str)) if "NaN" in row or "Infinity" in row else row
