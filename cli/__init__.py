@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from runlake.cli import explain, export, ingest, maintenance, plugins, runs, schedule, serve, sql, team
+from runlake.cli import explain, export, ingest, maintenance, notify, plugins, runs, schedule, serve, sql, team
 from runlake.cli.terminal import warn
 from runlake.errors import RunlakeError
 
@@ -24,6 +24,7 @@ for command in (
     ingest.ingest,
     explain.explain,
     schedule.schedule,
+    notify.notify,
     sql.sql,
     runs.runs,
     runs.show,

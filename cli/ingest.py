@@ -36,8 +36,11 @@ def ingest(
     prefect: Annotated[bool, typer.Option("--prefect", help="Run the load as a Prefect flow.")] = False,
     dask: options.Dask = None,
     export: options.Export = None,
+    notify: options.Notify = None,
+    fail_on: options.FailOn = None,
 ) -> None:
     """Load training logs, and print what changed."""
+    from runlake.pipelines.alerts.watch import Watch, prefect_api_is_set
     from runlake.pipelines.discover.walk import require_paths
     from runlake.pipelines.settings import read_settings
     from runlake.warehouse.storage.location import resolve
@@ -48,34 +51,45 @@ def ingest(
         said.append(message)
         warn(message)
 
-    if prefect or dask or read_settings(resolve(warehouse)).prefect:
-        require_paths(paths)  # Before Prefect's slow import.
-        from runlake.pipelines.flows import ingest_once
+    watch = Watch(paths, warehouse, notify or (), fail_on, prefect_api_is_set())
+    with watch.failures(warn):
+        if prefect or dask or read_settings(resolve(warehouse)).prefect:
+            require_paths(paths)  # Before Prefect's slow import.
+            from runlake.pipelines.flows import ingest_once
 
-        report = ingest_once(
-            paths, warehouse, exclude=exclude or [], workers=workers, strict=strict, dask=dask, export=export or []
-        )
-    else:
-        from runlake.pipelines.runners.early_listing import EarlyListing
-
-        early = EarlyListing.start(paths, exclude or ())
-        from runlake.pipelines.ingest import Observer, export_all, run_load
-        from runlake.pipelines.runners.local import run_locally
-
-        with _progress_bar() as progress:
-            # This process can fork cheaply, and then even a crash in native code costs only one file.
-            runner, observer = partial(run_locally, always_in_workers=True), Observer(notice, progress)
-            report = run_load(
+            report = ingest_once(
                 paths,
                 warehouse,
-                exclude=exclude or (),
+                exclude=exclude or [],
                 workers=workers,
                 strict=strict,
-                runner=runner,
-                observer=observer,
-                early=early,
+                dask=dask,
+                export=export or [],
+                notify=notify or [],
+                fail_on=fail_on,
             )
-        export_all(report, export or (), warn)
+        else:
+            from runlake.pipelines.runners.early_listing import EarlyListing
+
+            early = EarlyListing.start(paths, exclude or ())
+            from runlake.pipelines.ingest import Observer, export_all, run_load
+            from runlake.pipelines.runners.local import run_locally
+
+            with _progress_bar() as progress:
+                # This process can fork cheaply, and then even a crash in native code costs only one file.
+                runner, observer = partial(run_locally, always_in_workers=True), Observer(notice, progress)
+                report = run_load(
+                    paths,
+                    warehouse,
+                    exclude=exclude or (),
+                    workers=workers,
+                    strict=strict,
+                    runner=runner,
+                    observer=observer,
+                    early=early,
+                )
+            export_all(report, export or (), warn)
+            watch.finish(report)
     if as_json:
         print_json(asdict(report))
     else:

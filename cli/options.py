@@ -16,6 +16,13 @@ Exclude = Annotated[
 Workers = Annotated[int | None, typer.Option(metavar="N", min=1, help="Worker processes. Default: one a core.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail if any file is quarantined or has rejected rows.")]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Read and write on this Dask cluster's workers.")]
+Notify = Annotated[
+    list[str] | None,
+    typer.Option(metavar="URL", help="Send alerts to this apprise URL, and to $RUNLAKE_NOTIFY. Can be repeated."),
+]
+FailOn = Annotated[
+    str | None, typer.Option(metavar="SEVERITY", help="`error` or `warning`: fail if a run has a finding that grave.")
+]
 Export = Annotated[
     list[str] | None, typer.Option(metavar="DEST", help="Export after the load, as `export` does. Can be repeated.")
 ]

@@ -18,11 +18,16 @@ def schedule(
     strict: options.Strict = False,
     dask: options.Dask = None,
     export: options.Export = None,
+    notify: options.Notify = None,
+    fail_on: options.FailOn = None,
 ) -> None:
     """Load now, and then on a Prefect schedule until stopped.
 
     Uses the Prefect API in $PREFECT_API_URL, or else starts a Prefect server on this machine.
     """
+    from runlake.pipelines.alerts.watch import Watch
+
+    Watch(paths, warehouse, notify or (), fail_on)  # Refuses a mistyped URL.
     from runlake.pipelines.flows import ingest_flow
     from runlake.pipelines.runners.prefect.schedule import schedule
 
@@ -38,4 +43,6 @@ def schedule(
         strict=strict,
         dask=dask,
         export=export,
+        notify=notify,
+        fail_on=fail_on,
     )

@@ -15,6 +15,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from runlake.errors import RunlakeError
 from runlake.escapes import one_line
+from runlake.pipelines.alerts.watch import Watch
 from runlake.pipelines.ingest import Observer, as_list, export_all, run_load
 from runlake.pipelines.model.report import Report
 from runlake.pipelines.runners.prefect import artifact, tasks
@@ -45,6 +46,8 @@ def ingest_flow(
     strict: bool = False,
     export: str | Path | list[str | Path] | None = None,
     dask: str | None = None,
+    notify: str | list[str] | None = None,
+    fail_on: str | None = None,
 ) -> Report:
     """Load training logs into a runlake warehouse, and report what changed.
 
@@ -58,22 +61,28 @@ def ingest_flow(
         strict: Fail if any file is quarantined or has rejected rows.
         export: Where to export to after the load.
         dask: The address of a Dask scheduler, whose workers then read and write.
+        notify: apprise URLs for alerts. In a deployment, write `${VARIABLE}` in place of a secret.
+        fail_on: `error` or `warning`: fail if a run under the paths has a finding that grave.
     """
     logger = get_run_logger()
     observer = Observer(notice=lambda message: logger.warning(one_line(message)))
-    with _workers(dask) as (runner, threads):
-        report = run_load(
-            restored("paths", as_list(paths)),
-            warehouse,
-            exclude=exclude or (),
-            workers=threads if workers is None else workers,
-            strict=strict,
-            runner=runner,
-            run_stage=tasks.run_as_task,
-            observer=observer,
-        )
-    for destination in restored("export", as_list(export or ())):
-        _export(tasks.Opaque(report), destination, return_state=True)
+    given = restored("paths", as_list(paths))
+    watch = Watch(given, warehouse, restored("notify", as_list(notify or ())), fail_on, bool(PREFECT_API_URL.value()))
+    with watch.failures(observer.notice):
+        with _workers(dask) as (runner, threads):
+            report = run_load(
+                given,
+                warehouse,
+                exclude=exclude or (),
+                workers=threads if workers is None else workers,
+                strict=strict,
+                runner=runner,
+                run_stage=tasks.run_as_task,
+                observer=observer,
+            )
+        for destination in restored("export", as_list(export or ())):
+            _export(tasks.Opaque(report), destination, return_state=True)
+    watch.finish(report)
     logger.info(artifact.summary(report))
     for warning in report.warnings:
         observer.notice(warning)

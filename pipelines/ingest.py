@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from msgspec.structs import replace
+
 from runlake.errors import RunlakeError, UsageError
+from runlake.pipelines.alerts.watch import Watch, prefect_api_is_set
 from runlake.pipelines.checks.versions import checked_by
 from runlake.pipelines.discover import plan
 from runlake.pipelines.discover.batches import Batch, RunFolder
@@ -22,7 +25,7 @@ from runlake.pipelines.runners.early_listing import EarlyListing
 from runlake.pipelines.runners.local import cores, import_for_the_commit, import_for_workers, run_locally
 from runlake.pipelines.runners.plugins import plugin_warnings
 from runlake.pipelines.runners.retries import Retries, Runner
-from runlake.pipelines.settings import Settings, read_settings
+from runlake.pipelines.settings import NotifySettings, Settings, read_settings
 from runlake.schemas.stored import SQL_FINDINGS
 from runlake.warehouse.catalog import broken_views
 from runlake.warehouse.storage.location import USER_CHECKS, resolve
@@ -58,15 +61,22 @@ def ingest(
     workers: int | None = None,
     strict: bool = False,
     export: AnyPath | Iterable[AnyPath] = (),
+    notify: str | Iterable[str] = (),
+    fail_on: str | None = None,
 ) -> Report:
     """Load the training logs in folders, files or URLs into a warehouse, and report what changed.
 
     A file that cannot be read is quarantined and stops nothing. `Report.errors` lists what was asked for and not
     done: a folder that could not be listed, a named file that did not load, a failed export,
-    or with `strict` any file that is quarantined or has rejected rows.
+    with `strict` any file that is quarantined or has rejected rows, and with `fail_on` any finding that grave.
+    `notify` has apprise URLs, which are told of new errors and of runs that fail or stall.
     """
-    report = run_load(paths, warehouse, exclude=exclude, workers=workers, strict=strict)
-    export_all(report, as_list(export))
+    given = as_list(paths)
+    watch = Watch(given, warehouse, as_list(notify or ()), fail_on, prefect_api_is_set())
+    with watch.failures():
+        report = run_load(given, warehouse, exclude=exclude, workers=workers, strict=strict)
+        export_all(report, as_list(export))
+    watch.finish(report)
     return report
 
 
@@ -92,7 +102,8 @@ def run_load(
     if workers is not None and workers < 1:
         raise UsageError(f"workers is {workers}. Give 1 or more, or leave it out to use every core.")
     root = resolve(warehouse)
-    settings = read_settings(root)
+    # Workers get the settings, and have no use for the secrets in them.
+    settings = replace(read_settings(root), notify=NotifySettings())
 
     def load(writer: Writer) -> tuple[Report, Listing, LoadState]:
         nonlocal settings, early

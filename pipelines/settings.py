@@ -99,6 +99,31 @@ class CheckSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timeout_s: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 10
 
 
+Event = Literal["error", "warning", "failed", "stalled", "finished", "quarantined", "load_failed"]
+
+
+class Route(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Which events of which runs go to some receivers."""
+
+    urls: tuple[Text, ...] = ()
+    on: tuple[Event, ...] = ("error", "failed", "stalled", "load_failed")
+    runs: Text | tuple[Text, ...] = ()
+
+    @property
+    def globs(self) -> tuple[str, ...]:
+        return (self.runs,) if isinstance(self.runs, str) else self.runs
+
+    def __post_init__(self) -> None:
+        try:
+            glob_matcher(self.globs)
+        except UsageError:
+            raise ValueError("`runs` is not a valid glob") from None
+
+
+class NotifySettings(Route, frozen=True):
+    routes: tuple[Route, ...] = ()
+
+
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     prefect: bool = False
     lock_timeout_s: NotNegative = 600
@@ -108,6 +133,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     goals: dict[str, Literal["min", "max", "none"]] = {}
     files: tuple[FileSettings, ...] = ()
     checks: CheckSettings = CheckSettings()
+    notify: NotifySettings = msgspec.field(default_factory=NotifySettings)
 
     def __post_init__(self) -> None:
         if self.path_pattern and not re.fullmatch(r"([^{}]|\{[^{}/]+\})+", self.path_pattern):

@@ -39,7 +39,7 @@ class RemoteTree:
 
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
-        self.root = _root_of(self._url)
+        self.root = root_of(self._url)
         self._is_bucket = store.scheme_of(url) in _BUCKET_STORES
         self._files: dict[str, Info] = {}
         self._entries: defaultdict[str, set[_Entry]] = defaultdict(set)
@@ -92,7 +92,7 @@ class RemoteTree:
                 path, kind = parent(path), "directory"
 
 
-def _root_of(url: str) -> str:
+def root_of(url: str) -> str:
     """The URL as it is stored and shown."""
     scheme, _, rest = without_secrets(url).partition("://")
     root = f"{_BUCKET_STORES.get(scheme, scheme)}://{rest}".rstrip("/")

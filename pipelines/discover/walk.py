@@ -15,7 +15,7 @@ from runlake.pipelines.discover.sources import list_local, printable
 from runlake.pipelines.model.formats import Registry
 from runlake.pipelines.model.layout import HYDRA, WEIGHTS, checkpoint_folder, is_within, parent
 from runlake.pipelines.model.listing import Listed, Scope, is_postgres, is_url
-from runlake.urls import as_path
+from runlake.urls import as_path, without_secrets
 from runlake.warehouse.storage import location
 from runlake.warehouse.storage.folder import Folder
 from runlake.warehouse.storage.manifest import is_warehouse
@@ -70,6 +70,24 @@ def require_paths(paths: Sequence[str]) -> None:
             continue  # It may well exist: listing it reports the cause.
 
 
+def stored_path(path: str) -> str:
+    """A path that was given to a load, as the tables have it: resolved, and without a URL's secrets."""
+    if is_url(path := as_path(path)):
+        from runlake.pipelines.discover.remote import root_of
+
+        with suppress(UsageError):
+            return root_of(path)
+        return without_secrets(path)
+    return printable(_resolved(path))
+
+
+def _resolved(path: str) -> str:
+    """A file that is a link keeps its own name."""
+    if not os.path.isfile(path):
+        return os.path.realpath(path)
+    return os.path.join(os.path.realpath(os.path.dirname(os.path.abspath(path))), os.path.basename(path))
+
+
 def discover(paths: Sequence[str], formats: Registry, excludes: Sequence[str] = ()) -> Listing:
     walk = _Walk(Listing(formats, tuple(excludes)))
     for path in map(as_path, paths):
@@ -103,8 +121,7 @@ class _Walk:
 
     def add_local(self, path: str) -> None:
         if os.path.isfile(path):
-            folder = os.path.realpath(os.path.dirname(os.path.abspath(path)))
-            self._add_named(_DISK, os.path.join(folder, os.path.basename(path)))
+            self._add_named(_DISK, _resolved(path))
         else:
             folder = os.path.realpath(path)
             self._add_tree(_DISK, folder, Scope.of_root(printable(folder).rstrip("/")))

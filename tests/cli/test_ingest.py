@@ -4,6 +4,7 @@ import shlex
 import sys
 
 import pytest
+from receivers import SECRET, smtp, webhook
 from support import COMMAND, EXAMPLES, load, run_command, write
 
 
@@ -103,3 +104,21 @@ def test_runs_without_a_loss_get_another_hint_and_a_broken_view_is_one_warning(c
     assert done.err.count("bad.sql") == 1
     (warning,) = json.loads(command("ingest", tmp_path / "logs", "-w", tmp_path / "lake", "--json").out)["warnings"]
     assert "bad.sql was left out" in warning
+
+
+def test_new_findings_are_printed_and_can_fail_the_command(command, tmp_path):
+    log = write(tmp_path / "a.csv", "step,loss\n1,3\n2,nan\n3,nan\n")
+    done = command("ingest", log, "-w", tmp_path / "lake", "--fail-on", "error")
+    assert done.code == 1 and "1 new finding:\nerror: a: non_finite. train/loss went from 3 to nan" in done.out
+    assert "Error: --fail-on error: a (non_finite)" in done.err
+
+
+def test_a_sample_alert_is_sent_on_request(command, tmp_path):
+    with webhook() as hook, smtp() as mail:
+        arguments = "notify", "-w", tmp_path, "--notify", hook.url, "--notify", mail.url
+        listed = command(*arguments)
+        assert "URL 2 of --notify (E-Mail)" in listed.out and not hook.messages
+        hook.is_down = True
+        done = command(*arguments, "--test")
+    assert done.code == 1 and "HTTP 503" in done.err and "This is only a test" in mail.take()[0]
+    assert SECRET not in repr([listed, done]) and command("notify", "-w", tmp_path, "--test").code == 2

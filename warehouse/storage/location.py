@@ -20,6 +20,8 @@ LOCK_HOLDER = ".holder"
 SETTINGS = "runlake.toml"
 USER_VIEWS = "views"
 USER_CHECKS = "checks"
+ALERTS = "alerts.json"
+ALERTS_LOCK = "alerts.lock"
 SET_ASIDE = "set-aside"
 
 # `Path` turns `s3://bucket` into `s3:/bucket`. One letter is a drive of Windows.

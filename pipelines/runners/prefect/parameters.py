@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -13,7 +14,6 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _URLS_VARIABLE = "RUNLAKE_SCHEDULED_URLS"
-_WITH_URLS = ("paths", "export")
 
 
 class RedactingFlow(Flow[P, R]):
@@ -32,7 +32,7 @@ def redacting_flow(function: Callable[P, R]) -> Flow[P, R]:
 
 
 def redacted(parameters: dict[str, Any]) -> dict[str, Any]:
-    return {name: _without_secrets(value) if name in _WITH_URLS else value for name, value in parameters.items()}
+    return {name: _without_secrets(name, value) for name, value in parameters.items()}
 
 
 def pass_to_subprocesses(parameters: dict[str, Any]) -> None:
@@ -44,10 +44,13 @@ def pass_to_subprocesses(parameters: dict[str, Any]) -> None:
 def restored(name: str, urls: list[str]) -> list[str]:
     """`urls` with their secrets put back. If they were edited in Prefect they get none, as the host may differ."""
     originals: list[str] = json.loads(os.environ.get(_URLS_VARIABLE, "{}")).get(name, [])
-    return originals if _without_secrets(originals) == urls else urls
+    return originals if _without_secrets(name, originals) == urls else urls
 
 
-def _without_secrets(value: object) -> object:
-    if isinstance(value, list):
-        return [_without_secrets(each) for each in value]
-    return without_secrets(value) if isinstance(value, str) else value
+def _without_secrets(name: str, value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_without_secrets(name, each) for each in value]
+    if name == "notify" and value:
+        # Any part of such a URL can be its token.
+        return value if re.fullmatch(r"\$\{\w+\}", str(value)) else "***"
+    return without_secrets(value) if name in ("paths", "export") and isinstance(value, str) else value

@@ -4,12 +4,14 @@ import shutil
 import signal
 import subprocess
 import sys
-from datetime import timedelta
+import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import filelock
 import httpx
 import pytest
+from receivers import DIVERGING, FALLING, SECRET, smtp, timed_log, webhook
 from servers import QUIET, Api, curve, environment, eventually, free_port, running
 from support import ROOT, query, run_command, write
 
@@ -135,3 +137,69 @@ def test_the_example_deployment_runs_on_a_work_pool(api, tmp_path):
     api.send("POST", f"{path}/create_flow_run", {"parameters": parameters, "state": {"type": "SCHEDULED"}})
     prefect("worker", "start", "--pool", "runlake", "--run-once")
     assert states(api, lake) == ["COMPLETED"] and query(lake, "select count(*) from metrics") == [(3,)]
+
+
+AUTOMATED = """
+from prefect.client.orchestration import get_client
+with get_client(sync_client=True) as client:
+    deployment_id = client.create_deployment(client.create_flow_from_name("cancel-job"), "cancel-job")
+"""
+
+
+@pytest.mark.services
+def test_a_divergence_and_a_stall_each_arrive_once_across_an_outage_and_a_kill(api, tmp_path):
+    logs, lake = tmp_path / "logs", tmp_path / "lake"
+    documented = re.search(r"```python\n(.*?)```", (ROOT / "docs/alerts.md").read_text(), re.DOTALL)[1]
+    subprocess.run([sys.executable, "-c", AUTOMATED + documented], env=api.env | QUIET, check=True, timeout=300)
+
+    def log(name, losses, silent_s=0):
+        (tmp_path / name).write_text(timed_log(losses, time.time() - silent_s))
+        (tmp_path / name).rename(logs / name)
+
+    def wait_for_a_whole_load():
+        now = datetime.now(UTC)
+
+        def ended(run):
+            return run["state_type"] == "COMPLETED" and datetime.fromisoformat(run["start_time"]) > now
+
+        eventually(lambda: any(map(ended, api.runs_into(lake))))
+
+    def events():
+        wanted = {"event": {"prefix": ["runlake."]}, "order": "ASC"}
+        found = api.find("events", filter=wanted)["events"]
+        return [
+            (each["event"], each["payload"]["subject"]) for each in found if each["payload"]["warehouse"] == str(lake)
+        ]
+
+    logs.mkdir()
+    log("healthy.csv", [loss + 0.1 for loss in FALLING])
+    log("wild.csv", FALLING)
+    with webhook() as hook, smtp() as mail:
+        arguments = "runlake", "schedule", "logs", "--every", "3s", "--notify", hook.url
+        options = {"env": api.env | {"RUNLAKE_NOTIFY": mail.url}, "cwd": tmp_path, "start_new_session": True}
+        with running(*arguments, log=tmp_path / "first.log", **options) as process:
+            wait_for_a_whole_load()
+            assert not hook.messages and not mail.messages
+            hook.is_down = True
+            log("wild.csv", DIVERGING)
+            eventually(lambda: "HTTP 503" in (tmp_path / "first.log").read_text())
+            os.killpg(process.pid, signal.SIGKILL)
+        assert len(mail.messages) == 1 and not hook.messages
+        hook.is_down, mail.is_down = False, True
+        with running(*arguments, log=tmp_path / "second.log", **options):
+            eventually(lambda: hook.messages)
+            # It has 15 minutes of patience, of which these leave 10 s. No file changes after this.
+            log("silent.csv", [2 * loss for loss in FALLING], silent_s=890)
+            written = time.time()
+            eventually(lambda: mail.refused)
+            assert time.time() > written + 9
+            mail.is_down = False
+            eventually(lambda: len(mail.messages) == 2)
+            wait_for_a_whole_load()
+    expected = ["runlake: wild: diverged at step 31", "runlake: silent: stalled at step 30"]
+    for receiver in hook, mail:
+        assert [text.partition("\n")[0] for text in receiver.take()] == expected
+    assert events() == [("runlake.error", "wild"), ("runlake.stalled", "silent")]
+    assert eventually(lambda: [run for run in api.find("flow_runs") if run["parameters"] == {"run": "wild"}])
+    kept = [api.find("deployments"), api.runs_into(lake), [api.of_run("logs", run) for run in api.runs_into(lake)]]
+    assert SECRET not in repr(kept) + "".join(path.read_text() for path in tmp_path.glob("*.log"))

@@ -1,0 +1,1 @@
+"""Tells people what went wrong, after a load. See docs/alerts.md."""

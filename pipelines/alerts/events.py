@@ -1,0 +1,138 @@
+"""What is the matter in a warehouse now. Whatever a receiver has not yet been told of is an event for it."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import msgspec
+import xxhash
+
+from runlake.pipelines.model.layout import is_within
+from runlake.pipelines.model.rows import Row
+from runlake.warehouse.query.connection import open_duckdb
+from runlake.warehouse.query.definitions import literal, over
+from runlake.warehouse.query.overview import records
+from runlake.warehouse.storage.manifest import Snapshot
+
+MAX_CHARACTERS = 400
+
+_RUNS = """
+select runs.run_id, runs.run, runs.root, runs.state, runs.step_unit, runs.last_step, runs.max_steps, runs.final_loss,
+    runs.error, own.files, own.modified_at, epoch(own.stalls_at) as stalls_at,
+    own.attached and not own.superseded as is_live, strftime(runs.last_seen_at, '%Y-%m-%d %H:%M UTC') as last_seen
+from published.runs as runs join stored.runs as own using (run_id)
+where runs.duplicate_of is null
+"""
+_STATES = f"""
+select * exclude (modified_at) from ({_RUNS})
+where state in ('running', 'stalled', {{chosen}}) or run_id in ({{watched}})
+order by modified_at desc, run
+"""
+_FINDINGS = f"""
+select runs.run_id, runs.run, root, files, step_unit, kind, severity, split, metric, step, message
+from published.findings as findings join ({_RUNS}) as runs using (run_id)
+where severity in ({{chosen}})
+order by severity, modified_at desc, runs.run, kind, step
+"""
+_QUARANTINED = "select path, reason from published.files where status = 'quarantined' order by modified_at desc, path"
+
+
+class Event(msgspec.Struct, frozen=True, omit_defaults=True):
+    id: str
+    """Equal for as long as it is the same matter."""
+    event: str
+    """One of `settings.Event`."""
+    kind: str
+    """The kind of a finding, or else `event`."""
+    subject: str
+    """A run's name or a file's path. Empty for a load."""
+    headline: str
+    message: str
+    run_id: str | None = None
+    step: int | None = None
+    paths: tuple[str, ...] = ()
+    """Those of a load."""
+
+
+class Survey(NamedTuple):
+    events: list[Event]
+    elsewhere: set[str]
+    """The ids of those that are about runs outside the load's paths."""
+    watched: list[str]
+    """The ids of the runs that are running or stalled."""
+    next_stall: float
+
+
+def id_of(*parts: object) -> str:
+    return xxhash.xxh3_64_hexdigest(ascii(parts).encode())
+
+
+def survey(
+    snapshot: Snapshot, chosen: Collection[str], roots: Sequence[str], started: float, watched: Collection[str] = ()
+) -> Survey:
+    """The `chosen` events after a load of `roots` that began at `started`. The last survey gave `watched`."""
+    lists = {"chosen": _listed(chosen), "watched": _listed(watched)}
+    with open_duckdb(snapshot) as connection:
+        runs, findings = (records(connection, over(snapshot, sql.format(**lists))) for sql in (_STATES, _FINDINGS))
+        files = records(connection, over(snapshot, _QUARANTINED)) if "quarantined" in chosen else []
+    found = [(_of_finding(row), row) for row in findings]
+    next_stall = math.inf
+    for run in runs:
+        # A run is judged as of the listing: a long load has not seen what it wrote since. One that was being
+        # watched has stalled even if no load ran during the day for which that is its state.
+        if run["state"] in ("finished", "failed"):
+            found.append((_of_state(run, run["state"]), run))
+        elif run["is_live"] and run["stalls_at"] and run["stalls_at"] < started:
+            found.append((_of_state(run, "stalled"), run))
+        elif run["is_live"] and run["stalls_at"]:
+            next_stall = min(next_stall, run["stalls_at"])
+    events = [event for event, _ in found if event.event in chosen] + list(map(_of_file, files))
+    elsewhere = {event.id for event, run in found if not _lies_in(run, roots)}
+    return Survey(
+        events, elsewhere, [run["run_id"] for run in runs if run["state"] in ("running", "stalled")], next_stall
+    )
+
+
+def cut(text: str, length: int = MAX_CHARACTERS) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def _of_finding(row: Row) -> Event:
+    event_id = id_of(*(row[name] for name in ("run_id", "kind", "severity", "split", "metric")))
+    headline = row["kind"] + _at(row["step_unit"], row["step"])
+    about = row["severity"], row["kind"], row["run"], headline, cut(row["message"])
+    return Event(event_id, *about, row["run_id"], row["step"])
+
+
+def _of_state(run: Row, state: str) -> Event:
+    step = run["last_step"]
+    said = {
+        "failed": run["error"] or "Its tracker says that it failed.",
+        "stalled": f"It has logged nothing since {run['last_seen']}.",
+        "finished": "",
+    }[state]
+    loss = "" if run["final_loss"] is None else f"The last training loss is {run['final_loss']:.4g}."
+    plan = f" of {run['max_steps']:,}" if run["max_steps"] and step is not None else ""
+    # A run that went on and stalled again between two loads has another last step.
+    event_id = id_of(run["run_id"], state, step if state == "stalled" else None)
+    message = cut(f"{loss} {said}".strip())
+    return Event(
+        event_id, state, state, run["run"], state + _at(run["step_unit"], step) + plan, message, run["run_id"], step
+    )
+
+
+def _of_file(row: Row) -> Event:
+    reason = cut(row["reason"][:1].upper() + row["reason"][1:])
+    return Event(id_of(row["path"]), "quarantined", "quarantined", row["path"], "quarantined", reason)
+
+
+def _at(unit: str, step: int | None) -> str:
+    return "" if step is None else f" at {unit} {step:,}"
+
+
+def _lies_in(run: Row, roots: Sequence[str]) -> bool:
+    return any(is_within(path, root) for path in (run["root"], *run["files"]) for root in roots)
+
+
+def _listed(texts: Collection[str]) -> str:
+    return ", ".join(map(literal, texts)) or "null"

@@ -1,0 +1,129 @@
+"""The record of what each receiver has been told, and of what it is still owed.
+
+An event is recorded before it is sent and struck off after, so a kill or an outage delays it and never loses it.
+This is a file of its own and no table, because a load that cannot commit must be recorded too.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import msgspec
+
+from runlake.errors import RunlakeError
+from runlake.pipelines.alerts.events import Event, cut, id_of, survey
+from runlake.pipelines.alerts.messages import as_text, message
+from runlake.pipelines.alerts.receivers import Receiver
+from runlake.redaction import redact_raw
+from runlake.warehouse.storage.location import ALERTS, ALERTS_LOCK
+from runlake.warehouse.storage.lock import acquire
+from runlake.warehouse.storage.manifest import is_warehouse, read_snapshot
+from runlake.warehouse.storage.store import Store
+
+_LOCK_WAIT_S = 120
+
+
+class _Account(msgspec.Struct, omit_defaults=True):
+    known: set[str] = set()
+    """The ids of the events that it has been or will be told of, for as long as they hold."""
+    failing: set[str] = set()
+    """The same for loads, which are known by their paths."""
+    owed: list[Event] = []
+
+
+class _Record(msgspec.Struct, omit_defaults=True):
+    receivers: dict[str, _Account] = {}
+    watched: list[str] = []
+    surveyed: str = ""
+    """A hash of all that the last survey depended on, apart from the time."""
+    next_stall: float = 0
+
+
+class Outbox:
+    def __init__(self, root: Store, receivers: Sequence[Receiver]) -> None:
+        self.warnings: list[str] = []
+        self._root, self._receivers = root, receivers
+        self._record, self._saved, self._can_save = _Record(), b"", False
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Where there is no record to be had, events go out unrecorded: twice is better than never."""
+        lock = None
+        try:
+            if is_warehouse(self._root):
+                if (lock := self._root.prepare(ALERTS_LOCK)) and not acquire(lock, _LOCK_WAIT_S):
+                    raise RunlakeError("another load has been sending them for minutes")
+                with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+                    self._saved = self._root.read(ALERTS)
+                    self._record = msgspec.json.decode(self._saved, type=_Record)
+                self._can_save = True
+        except OSError as error:
+            self._note_unrecorded(error)
+        try:
+            yield
+        finally:
+            if lock:
+                lock.release()
+
+    def note_load(self, roots: Sequence[str], errors: Sequence[str]) -> None:
+        load_id, said = id_of(roots), cut(redact_raw(None, " ".join(errors)) or "")
+        for receiver, account in self._accounts():
+            if not errors:
+                account.failing.discard(load_id)
+            elif load_id not in account.failing and receiver.wants("load_failed", ""):
+                account.failing.add(load_id)
+                about = "load_failed", "load_failed", "", "The load failed", said
+                account.owed.append(Event(load_id, *about, paths=tuple(roots)))
+
+    def note_events(self, roots: Sequence[str], started: float) -> None:
+        record, snapshot = self._record, read_snapshot(self._root)
+        routes = [(each.id, route.on, route.runs) for each in self._receivers for route in each.routes]
+        basis = id_of(snapshot.number, snapshot.manifest.committed_at, roots, routes)
+        if basis == record.surveyed and started <= record.next_stall:
+            return
+        found = survey(snapshot, {event for _, on, _ in routes for event in on}, roots, started, record.watched)
+        record.surveyed, record.watched, record.next_stall = basis, found.watched, min(found.next_stall, 1e18)
+        for receiver, account in self._accounts():
+            earlier, account.known = account.known, set()
+            for event in found.events:
+                # Only a load that has looked at a run's logs can tell that it is silent.
+                is_unsure = event.event == "stalled" and event.id in found.elsewhere and event.id not in earlier
+                if receiver.wants(event.event, event.subject) and not is_unsure and event.id not in account.known:
+                    account.known.add(event.id)
+                    account.owed += [] if event.id in earlier else [event]
+
+    def deliver(self) -> None:
+        self._save()
+        for receiver, account in self._accounts():
+            if not account.owed:
+                continue
+            if problem := self._send(receiver, account.owed):
+                self.warnings.append(
+                    f"Alerts were not delivered to {receiver.name}: {problem}. The next load sends them again."
+                )
+            else:
+                account.owed = []
+                self._save()
+
+    def _send(self, receiver: Receiver, events: Sequence[Event]) -> str | None:
+        if receiver.service:
+            return receiver.send(*message(events, str(self._root)))
+        from runlake.pipelines.runners.prefect.events import emit
+
+        own = {"warehouse": str(self._root)}
+        return emit([msgspec.structs.asdict(each) | own | {"text": as_text(each, str(self._root))} for each in events])
+
+    def _accounts(self) -> list[tuple[Receiver, _Account]]:
+        return [(each, self._record.receivers.setdefault(each.id, _Account())) for each in self._receivers]
+
+    def _save(self) -> None:
+        content = msgspec.json.encode(self._record, order="deterministic")
+        if self._can_save and content != self._saved:
+            try:
+                self._root.replace(ALERTS, content)
+                self._saved = content
+            except OSError as error:
+                self._can_save = False
+                self._note_unrecorded(error)
+
+    def _note_unrecorded(self, error: OSError) -> None:
+        self.warnings.append(f"{self._root.path(ALERTS)} cannot be kept ({error.strerror}), so alerts may repeat.")

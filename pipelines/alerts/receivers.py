@@ -1,0 +1,104 @@
+"""Who is told of what. A receiver's URL is a secret, so messages name it by where it was given."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from runlake.errors import UsageError
+from runlake.pipelines.settings import NotifySettings, Route, glob_matcher
+
+VARIABLE = "RUNLAKE_NOTIFY"
+
+
+@dataclass
+class Receiver:
+    id: str
+    """What the record of sent alerts knows it by."""
+    name: str
+    routes: list[Route]
+    service: Any = field(default=None, repr=False)
+    """apprise's. Prefect has none."""
+
+    def wants(self, event: str, subject: str) -> bool:
+        """`subject` is a run's name or a file's path. A load has none, and passes every glob."""
+        routes = (route for route in self.routes if event in route.on)
+        return any(not (subject and route.runs) or glob_matcher(route.globs)(subject) for route in routes)
+
+    def send(self, title: str, body: str, kind: str = "info") -> str | None:
+        """None if it was delivered, or else why not."""
+        import apprise
+
+        with _quiet():
+            result = apprise.Apprise(self.service).notify(body, title, kind, body_format="text")
+        if result:
+            return None
+        # apprise's own words can quote the URL.
+        status = re.search(r"error=(\d{3})\b", " ".join(entry.message for entry in result.logs()))
+        return f"it answered with HTTP {status[1]}" if status else "it could not be reached, or refused the message"
+
+
+def receivers_of(given: Sequence[str], settings: NotifySettings) -> list[Receiver]:
+    """One for each URL, however many routes name it. A mistyped one is refused."""
+    sources = [
+        ("--notify", given, settings),
+        (VARIABLE, os.environ.get(VARIABLE, "").split(), settings),
+        ("notify.urls", settings.urls, settings),
+        *((f"notify.routes[{at}].urls", route.urls, route) for at, route in enumerate(settings.routes)),
+    ]
+    found: dict[str, Receiver] = {}
+    for source, urls, route in sources:
+        for number, written in enumerate(urls, 1):
+            name = f"URL {number} of {source}"
+            if (url := _expanded(written, name)) not in found:
+                found[url] = _receiver(url, name)
+            found[url].routes.append(route)
+    return list(found.values())
+
+
+def service_at(url: str) -> Any:
+    """None if apprise knows no such URL."""
+    import apprise
+
+    with _quiet():
+        try:
+            return apprise.Apprise.instantiate(url, apprise.AppriseAsset(async_mode=False))
+        except Exception:
+            return None
+
+
+def _receiver(url: str, name: str) -> Receiver:
+    if (service := service_at(url)) is None:
+        raise UsageError(
+            f"{name} is not a URL that alerts can go to. It is not shown, as it may hold a secret. Give one such as "
+            "slack://A/B/C, mailtos://user:password@example.com or jsons://host/path for a webhook: see docs/alerts.md."
+        )
+    import hashlib
+
+    # A slow hash, so that the record is of no use for guessing a password.
+    digest = hashlib.scrypt(url.encode(errors="replace"), salt=b"runlake", n=1 << 14, r=8, p=1, dklen=8)
+    return Receiver(digest.hex(), f"{name} ({service.service_name})", [], service)
+
+
+def _expanded(url: str, name: str) -> str:
+    def value(variable: re.Match[str]) -> str:
+        if not os.environ.get(variable[1]):
+            raise UsageError(f"{name} needs the environment variable {variable[1]}, which is not set.")
+        return os.environ[variable[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, url).strip()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """apprise logs parts of URLs, which Prefect's handlers would print and store."""
+    import logging
+
+    logger = logging.getLogger("apprise")
+    before, logger.propagate = logger.propagate, False
+    try:
+        yield
+    finally:
+        logger.propagate = before

@@ -1,0 +1,32 @@
+"""Alerts as Prefect events, for its automations."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import httpx
+from prefect.client.orchestration import get_client
+from prefect.events import Event
+
+_AT_ONCE = 500
+
+
+def emit(payloads: Sequence[dict[str, Any]]) -> str | None:
+    """None if Prefect's API took them, or else why not. `emit_event` would drop them silently."""
+    events = [_event(payload).model_dump(mode="json") for payload in payloads]
+    try:
+        with get_client(sync_client=True) as client:
+            for start in range(0, len(events), _AT_ONCE):
+                client.request("POST", "/events", json=events[start : start + _AT_ONCE]).raise_for_status()
+    except (httpx.HTTPError, RuntimeError) as error:
+        return f"its API failed ({type(error).__name__})"
+    return None
+
+
+def _event(payload: dict[str, Any]) -> Event:
+    resource = {
+        "prefect.resource.id": f"runlake.run.{payload['run_id']}" if payload["run_id"] else "runlake.warehouse",
+        "prefect.resource.name": (payload["subject"] or payload["warehouse"])[:200],
+        "runlake.kind": payload["kind"],
+    }
+    shown = {name: payload[name] for name in ("kind", "subject", "run_id", "step", "message", "warehouse", "text")}
+    return Event(event=f"runlake.{payload['event']}", resource=resource, payload=shown)  # type: ignore[arg-type]
