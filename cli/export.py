@@ -13,7 +13,8 @@ def export(
         str,
         typer.Argument(
             metavar="DEST",
-            help="A file that ends in .duckdb, a folder for Parquet, or postgresql://USER@HOST/DATABASE?schema=NAME.",
+            help="A file that ends in .duckdb, a folder or s3://BUCKET/PREFIX for Parquet, "
+            "or postgresql://USER@HOST/DATABASE?schema=NAME.",
         ),
     ],
     warehouse: options.Warehouse = None,

@@ -53,7 +53,7 @@ def ingest(
 
     watch = Watch(paths, warehouse, notify or (), fail_on, prefect_api_is_set())
     with watch.failures(warn):
-        if prefect or dask or read_settings(resolve(warehouse)).prefect:
+        if read_settings(resolve(warehouse)).prefect or prefect or dask:
             require_paths(paths)  # Before Prefect's slow import.
             from runlake.pipelines.flows import ingest_once
 

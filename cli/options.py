@@ -6,7 +6,12 @@ import typer
 
 Warehouse = Annotated[
     str | None,
-    typer.Option("--warehouse", "-w", metavar="DIR", help="The warehouse. Default: $RUNLAKE_WAREHOUSE, or `lake`."),
+    typer.Option(
+        "--warehouse",
+        "-w",
+        metavar="DIR",
+        help="The warehouse: a folder or s3://BUCKET/PREFIX. Default: $RUNLAKE_WAREHOUSE, or `lake`.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Paths = Annotated[list[str], typer.Argument(metavar="PATH", help="Folders, files or URLs with training logs.")]

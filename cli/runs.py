@@ -43,8 +43,10 @@ def runs(
     """List runs, best first."""
     from runlake.cli import screens
     from runlake.warehouse.query import overview
+    from runlake.warehouse.query.connection import connect_to
+    from runlake.warehouse.storage.manifest import read_snapshot
 
-    connection, _ = open_runs(warehouse, [])
+    connection = connect_to(snapshot := read_snapshot(warehouse), script="")
     board = overview.leaderboard(connection, sort, matching, copies, reverse, state or (), tag or ())
     if as_json:
         print_json(board[:limit])
@@ -58,7 +60,12 @@ def runs(
         shown = board[: limit or _SHOWN_BY_DEFAULT]
         split, _, metric = board[0]["sorted_by"].partition("/")
         name = (split, metric) if metric else ("train", "loss")
-        curves = overview.outlines(connection, [run["run_id"] for run in shown], screens.NARROW_CURVE, name)
+        ids = [run["run_id"] for run in shown]
+        curves = (
+            overview.outlines(connection, ids, screens.NARROW_CURVE, name)
+            if overview.has_cheap_curves(snapshot)
+            else {}
+        )
         screens.print_leaderboard(shown, {run_id: curve for (run_id, *_), curve in curves.items()})
         if len(board) > len(shown):
             say(f"and {len(board) - len(shown):,} more: see --limit")

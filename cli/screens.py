@@ -41,13 +41,14 @@ def print_leaderboard(board: Sequence[Record], curves: Mapping[str, Sequence[flo
     if sorted_by not in shown:
         table.add_column(Text(_clipped(cell(sorted_by), 16)), justify="right", max_width=20, overflow="fold")
         shown.append("value")
-    table.add_column("curve" if "/" in sorted_by else "train/loss", no_wrap=True)
+    if curves:
+        table.add_column("curve" if "/" in sorted_by else "train/loss", no_wrap=True)
     table.add_column("findings", justify="right", no_wrap=True)
     for run in board:
         cells = run | {"status": shown_status(_status(run), run["points"])}
         table.add_row(
             *(_text(cells[name]) for name in shown),
-            Text(sparkline(curves.get(run["run_id"], ())), "cyan"),
+            *([Text(sparkline(curves.get(run["run_id"], ())), "cyan")] if curves else []),
             _text(run["findings"] or None, "yellow"),
         )
     console.print(table)

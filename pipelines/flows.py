@@ -55,7 +55,7 @@ def ingest_flow(
 
     Args:
         paths: Folders, files or URLs with training logs.
-        warehouse: The warehouse's folder. Default: $RUNLAKE_WAREHOUSE, or `lake`.
+        warehouse: The warehouse's folder or s3:// URL. Default: $RUNLAKE_WAREHOUSE, or `lake`.
         exclude: Globs for the files and folders to leave out.
         workers: How many batches run at once. Default: one a core, or one a thread of the Dask cluster.
         strict: Fail if any file is quarantined or has rejected rows.

@@ -128,13 +128,15 @@ def run_load(
             ),
         )
         done, committed = 0, time.monotonic()
+        # Beside a writer that commits often, a long load only gets on in short steps.
+        commit_every_s = COMMIT_EVERY_S / 4 ** min(writer.races_lost, 2)
         for group in _in_order(folders, state, settings):
             total = max(len(folders), done + len(group))
             observer.progress(done, total)
             for outcome in retries.process(group, workers or cores()):
                 state.apply(outcome)
                 observer.progress(done := done + outcome.folders, total)
-                if time.monotonic() - committed > COMMIT_EVERY_S:
+                if time.monotonic() - committed > commit_every_s:
                     run_stage("commit", state.commit)
                     committed = time.monotonic()
         run_stage("commit", state.commit)

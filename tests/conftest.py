@@ -9,6 +9,40 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session")
+def s3_server():
+    pytest.importorskip("s3fs")
+    from proxy import proxied_s3
+
+    with proxied_s3() as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def proxy(s3_server, monkeypatch):
+    """All of the test's S3 requests pass through it."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in s3_server.environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(s3_server, "fault", lambda request: None)
+    monkeypatch.setattr("runlake.warehouse.storage.bucket.RETRY_DELAYS_S", (0, 0, 0))
+    return s3_server
+
+
+@pytest.fixture
+def bucket(proxy):
+    from buckets import new_bucket
+
+    return new_bucket()
+
+
+@pytest.fixture(params=["tmp_path", pytest.param("bucket", marks=pytest.mark.services)], ids=["folder", "bucket"])
+def place(request):
+    """An empty folder, and then an empty bucket."""
+    return request.getfixturevalue(request.param)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """CI installs every service, so a test that finds one missing there has failed."""

@@ -51,25 +51,28 @@ class Writer:
         self.root = location.resolve(root)
         self._timeout_s, self._grace_s, self._notify = timeout_s, grace_s, notify
         self._said: set[str] = set()
-        self._is_refreshed = False
-        self._stored: set[str] = set()
-        """What was in the store just before this writer's last commit."""
+        self.races_lost = 0
 
     def run(self, action: Callable[[Self], T]) -> T:
         """Call `action` within a `with` block, and again on the newer snapshot if another writer commits first."""
-        deadline = None
+        deadline = math.inf
         while True:
             try:
                 with self:
                     return action(self)
             except ConflictError:
-                deadline = deadline or time.monotonic() + self._timeout_s
+                # A writer that still gets commits in is not kept waiting.
+                if deadline == math.inf or self._has_committed:
+                    deadline = time.monotonic() + self._timeout_s
                 if time.monotonic() >= deadline:
                     raise
+                self.races_lost += 1
                 self._say(f"Another writer committed to {self.root} first. Trying again for {self._timeout_s:g} s.")
 
     def __enter__(self) -> Self:
-        self._is_refreshed, self._stored = False, set()
+        self._is_refreshed = self._has_committed = False
+        self._stored: set[str] = set()
+        """What was in the store just before this writer's last commit."""
         with ExitStack() as stack, writing(self.root):
             # Before the lock too, whose file must not appear in a foreign folder or a newer warehouse.
             found = _find(self.root)
@@ -145,7 +148,7 @@ class Writer:
         self._stored = set()  # A commit that reports failure may have landed, and list any of them.
         manifest = commit.next_manifest(parent, live, self._next_revision, self._grace_s)
         self.snapshot = commit.publish(self.root, manifest)
-        self._stored = stored
+        self._stored, self._has_committed = stored, True
 
     def _clean_up(self, grace_s: float) -> None:
         """Remove expired files, and what crashed, failed or retried writers left behind.

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import BinaryIO
 
 from runlake.pipelines.model.listing import Listed, is_postgres, is_url
@@ -12,6 +12,19 @@ from runlake.pipelines.model.listing import Listed, is_postgres, is_url
 def printable(location: str) -> str:
     text = location if location.isascii() else os.fsencode(location).decode("utf-8", "backslashreplace")
     return text if os.sep == "/" else text.replace(os.sep, "/")
+
+
+def as_named_on_disk(path: str) -> str:
+    """An absolute path in its files' own case. On Windows and macOS, `LOGS` and `logs` are one folder."""
+    folder, name = os.path.split(path)
+    if not name:
+        return path
+    folder = as_named_on_disk(folder)
+    if name != name.swapcase() and os.path.lexists(os.path.join(folder, name.swapcase())):
+        with suppress(OSError):
+            if name not in (names := os.listdir(folder)):
+                name = next((each for each in names if each.casefold() == name.casefold()), name)
+    return os.path.join(folder, name)
 
 
 def list_local(location: str) -> Listed:

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from runlake.errors import TransientError, UsageError
 from runlake.pipelines.discover.listing import Listing, is_passed_over
-from runlake.pipelines.discover.sources import list_local, printable
+from runlake.pipelines.discover.sources import as_named_on_disk, list_local, printable
 from runlake.pipelines.model.formats import Registry
 from runlake.pipelines.model.layout import HYDRA, WEIGHTS, checkpoint_folder, is_within, parent
 from runlake.pipelines.model.listing import Listed, Scope, is_postgres, is_url
@@ -84,8 +84,9 @@ def stored_path(path: str) -> str:
 def _resolved(path: str) -> str:
     """A file that is a link keeps its own name."""
     if not os.path.isfile(path):
-        return os.path.realpath(path)
-    return os.path.join(os.path.realpath(os.path.dirname(os.path.abspath(path))), os.path.basename(path))
+        return as_named_on_disk(os.path.realpath(path))
+    folder = os.path.realpath(os.path.dirname(os.path.abspath(path)))
+    return as_named_on_disk(os.path.join(folder, os.path.basename(path)))
 
 
 def discover(paths: Sequence[str], formats: Registry, excludes: Sequence[str] = ()) -> Listing:
@@ -123,7 +124,7 @@ class _Walk:
         if os.path.isfile(path):
             self._add_named(_DISK, _resolved(path))
         else:
-            folder = os.path.realpath(path)
+            folder = _resolved(path)
             self._add_tree(_DISK, folder, Scope.of_root(printable(folder).rstrip("/")))
 
     def add_url(self, url: str) -> None:
@@ -154,7 +155,7 @@ class _Walk:
         """Links come last, so that what can also be reached without one keeps its own path."""
         while self._links:
             link, scope = self._links.popleft()
-            target = os.path.realpath(link)
+            target = as_named_on_disk(os.path.realpath(link))
             # Caches and data versioning put links in the place of a checkpoint's files.
             if checkpoint_folder(parent(printable(link))) and link.endswith(WEIGHTS) and os.path.isfile(target):
                 self._add_unopened(_DISK, link)

@@ -3,16 +3,16 @@
 import itertools
 import os
 import random
-import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
-import duckdb
 import psutil
 import pytest
+from buckets import copy, open_catalog
 from support import COMMAND, FIXTURES, load, query, run_command, write
 
 import runlake
@@ -35,6 +35,7 @@ import runlake, runlake.pipelines.runners.stages
 from runlake.pipelines import ingest
 from runlake.pipelines.discover import batches
 from runlake.pipelines.runners import local
+from runlake.warehouse.storage.location import resolve
 
 def dying(call, steps, fatal):
     def wrapped(*arguments, **options):
@@ -48,8 +49,11 @@ for line in sys.stdin:
     if not (child := os.fork()):
         if how == "step":
             steps = itertools.count()
-            for name in ("fsync", "link", "replace", "rename", "unlink"):
-                setattr(os, name, dying(getattr(os, name), steps, int(when)))
+            owner, calls = os, ("fsync", "link", "replace", "rename", "unlink")
+            if lake.startswith("s3://"):
+                owner, calls = type(resolve(lake)), ("write", "create", "delete")
+            for name in calls:
+                setattr(owner, name, dying(getattr(owner, name), steps, int(when)))
         else:
             local.MIN_PARALLEL_WORK, batches.BATCH_WORK, ingest.COMMIT_EVERY_S = 0, 50_000, 0
         runlake.ingest(sys.argv[1], lake, workers=1 if how == "step" else 2)
@@ -66,7 +70,7 @@ def rows(count, offset=0):
 
 
 @pytest.fixture
-def killer(tmp_path):
+def killer(tmp_path, place):
     command = [sys.executable, "-c", KILLER, str(tmp_path / "logs")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=tmp_path) as process:
 
@@ -80,26 +84,29 @@ def killer(tmp_path):
 def require_recovery(logs, lake, clean):
     runlake.ingest(logs, lake)
     assert query(lake, POINTS) == clean
+    with open_catalog(lake) as catalog:
+        assert catalog.execute(POINTS).fetchall() == clean
+    if not isinstance(lake, Path):
+        # Without a lock, what a killed load left is removed after the next commit.
+        Writer(lake).run(lambda writer: writer.commit([], []))
     manifest = read_snapshot(lake).manifest
-    stored = {path.relative_to(lake).as_posix() for path in (lake / "data").glob("*/*")}
+    stored = {path.relative_to(lake).as_posix() for path in (lake / "data").rglob("*.parquet*")}
     assert stored <= {file.path for file in (*manifest.live, *manifest.retired)}
     assert not list(lake.rglob(".draft*"))
     assert verify(lake) == []
-    with duckdb.connect(lake / "runlake.duckdb", read_only=True) as catalog:
-        assert catalog.execute(POINTS).fetchall() == clean
 
 
 @pytest.mark.slow
-def test_a_kill_at_every_step_of_the_commit_leaves_a_whole_snapshot(tmp_path, killer):
+def test_a_kill_at_every_step_of_the_commit_leaves_a_whole_snapshot(tmp_path, place, killer):
     base = load(tmp_path, {"a.csv": rows(2), "b.csv": rows(3, 10)})
     before = query(base, POINTS)
     write(tmp_path / "logs" / "a.csv", rows(4))
     write(tmp_path / "logs" / "c.csv", rows(1, 20))
     seen = set()
-    runlake.ingest(tmp_path / "logs", shutil.copytree(base, tmp_path / "clean"))
+    runlake.ingest(tmp_path / "logs", copy(base, tmp_path / "clean"))
     after = query(tmp_path / "clean", POINTS)
     for step in itertools.count():
-        lake = shutil.copytree(base, tmp_path / f"lake{step}")
+        lake = copy(base, place / f"lake{step}")
         if killer(lake, "step", step) == 0:
             break
         seen.add([before, after].index(query(lake, POINTS)))
@@ -108,13 +115,13 @@ def test_a_kill_at_every_step_of_the_commit_leaves_a_whole_snapshot(tmp_path, ki
 
 
 @pytest.mark.slow
-def test_a_kill_at_every_step_of_a_migration_leaves_one_whole_format(tmp_path, killer):
+def test_a_kill_at_every_step_of_a_migration_leaves_one_whole_format(tmp_path, place, killer):
     (tmp_path / "logs").mkdir()
     old = FIXTURES / "format-1" / "lake"
     clean, seen = query(old, POINTS), set()
     released = {file.path: (old / file.path).read_bytes() for file in read_snapshot(old).manifest.live}
     for step in itertools.count():
-        lake = shutil.copytree(old, tmp_path / f"lake{step}")
+        lake = copy(old, place / f"lake{step}")
         if killer(lake, "step", step) == 0:
             break
         snapshot = read_snapshot(lake)
@@ -129,20 +136,20 @@ def test_a_kill_at_every_step_of_a_migration_leaves_one_whole_format(tmp_path, k
 
 
 @pytest.mark.slow
-def test_a_first_load_that_is_killed_at_random_moments_goes_on_from_there(tmp_path, killer):
+def test_a_first_load_that_is_killed_at_random_moments_goes_on_from_there(tmp_path, place, killer):
     clean = query(load(tmp_path, {f"{n}/metrics.csv": rows(50, n) for n in range(16)}), POINTS)
     delays = random.Random(0)
     for number in range(4):
-        lake = tmp_path / f"lake{number}"
+        lake = place / f"lake{number}"
         for _ in range(2):
             assert killer(lake, "delay", delays.uniform(0, 0.6)) in (0, -signal.SIGKILL)
-            if list(lake.glob("manifests/*.json")):
+            if (lake / "manifests" / "0.json").exists() or (lake / "manifest.bak").exists():
                 assert set(query(lake, POINTS)) <= set(clean)
         require_recovery(tmp_path / "logs", lake, clean)
 
 
 @pytest.mark.slow
-def test_a_killed_worker_costs_nothing(tmp_path, monkeypatch):
+def test_a_killed_worker_costs_nothing(tmp_path, place, monkeypatch):
     clean = query(load(tmp_path, {f"{n}/metrics.csv": rows(50, n) for n in range(8)}), POINTS)
     monkeypatch.setattr(local, "MIN_PARALLEL_WORK", 0)
     killed = []
@@ -159,10 +166,10 @@ def test_a_killed_worker_costs_nothing(tmp_path, monkeypatch):
 
     thread = threading.Thread(target=kill_first_worker)
     thread.start()
-    runlake.ingest(tmp_path / "logs", tmp_path / "other", workers=2)
+    runlake.ingest(tmp_path / "logs", place / "other", workers=2)
     thread.join()
     assert killed
-    require_recovery(tmp_path / "logs", tmp_path / "other", clean)
+    require_recovery(tmp_path / "logs", place / "other", clean)
 
 
 def test_a_full_disk_leaves_the_earlier_snapshot(tmp_path):
@@ -179,11 +186,11 @@ def test_a_full_disk_leaves_the_earlier_snapshot(tmp_path):
 
 
 @pytest.mark.slow
-def test_two_writers_take_turns_while_readers_see_only_whole_loads(tmp_path):
-    lake = load(tmp_path, {"first.csv": rows(10)})
+def test_two_writers_take_turns_while_readers_see_only_whole_loads(tmp_path, place):
+    runlake.ingest(write(tmp_path / "logs" / "first.csv", rows(10)).parent, lake := place / "lake")
     for n in range(1, 7):
         write(tmp_path / f"logs{n % 2}" / f"{n}.csv", rows(10, n))
-    held = duckdb.connect(lake / "runlake.duckdb", read_only=True)
+    held = open_catalog(lake)
     paths = [[tmp_path / "logs0"], [tmp_path / "logs1"], [tmp_path / "logs0", tmp_path / "logs1"]]
     writers = [subprocess.Popen([COMMAND, "ingest", *each, "-w", lake], stdout=subprocess.DEVNULL) for each in paths]
     counts = "select count(*), (select sum(points) from runs) from metrics"

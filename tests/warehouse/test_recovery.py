@@ -1,8 +1,7 @@
 """The advice of `verify` is real: a repair and an ingest bring back all that the logs still hold."""
 
-import shutil
-
 import pytest
+from buckets import copy
 from stored_rows import skip_catalog
 from support import load, state, write
 
@@ -43,10 +42,10 @@ def loaded(tmp_path_factory):
 @pytest.mark.parametrize(
     "table", [table for table in STORED.values() if table is not TAGS], ids=lambda table: table.name
 )
-def test_any_table_comes_back(loaded, tmp_path, monkeypatch, table):
+def test_any_table_comes_back(loaded, place, monkeypatch, table):
     skip_catalog(monkeypatch)
     folder, before = loaded
-    lake = shutil.copytree(folder / "lake", tmp_path / "lake")
+    lake = copy(folder / "lake", place / "lake")
     file = read_snapshot(lake).files(table)[-1]
     (lake / file.path).write_bytes(b"junk")
     assert [problem.path for problem in verify(lake, repair=True)] == [str(lake / file.path)]
@@ -55,9 +54,9 @@ def test_any_table_comes_back(loaded, tmp_path, monkeypatch, table):
     assert answers(lake) == before
 
 
-def test_damaged_tags_are_said_to_be_lost_and_take_nothing_with_them(loaded, tmp_path):
+def test_damaged_tags_are_said_to_be_lost_and_take_nothing_with_them(loaded, place):
     folder, before = loaded
-    lake = shutil.copytree(folder / "lake", tmp_path / "lake")
+    lake = copy(folder / "lake", place / "lake")
     runlake.tag("resumed", lake, set="keep")
     (lake / read_snapshot(lake).files(TAGS)[0].path).write_bytes(b"junk")
     (problem,) = verify(lake, repair=True)

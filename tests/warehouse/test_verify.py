@@ -1,13 +1,14 @@
-import shutil
+from pathlib import Path
 
-import duckdb
 import pytest
+from buckets import copy, open_catalog
 from msgspec.structs import replace
 from stored_rows import checked, contents, load, losses, skip_catalog, stored_losses
 
 from runlake import connect
 from runlake.errors import WarehouseError
 from runlake.schemas.stored import FILES, METRICS, PARAMS, RUNS
+from runlake.warehouse.catalog import _build
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.location import resolve
 from runlake.warehouse.storage.manifest import read_snapshot
@@ -20,7 +21,7 @@ BOTH = {"a": [1], "b": [2]}
 def flip(path):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
-    path.write_bytes(content)
+    path.write_bytes(bytes(content))
 
 
 def cut(path):
@@ -40,9 +41,9 @@ def sound(tmp_path_factory):
 
 
 @pytest.fixture
-def lake(sound, tmp_path, monkeypatch):
+def lake(sound, place, monkeypatch):
     skip_catalog(monkeypatch)
-    return shutil.copytree(sound, tmp_path / "lake")
+    return copy(sound, place / "lake")
 
 
 def data_files(root):
@@ -50,8 +51,8 @@ def data_files(root):
 
 
 def after_a_clean_up(root):
-    with Writer(root, grace_s=0):
-        pass
+    with Writer(root, grace_s=0) as writer:
+        writer.commit([], [])
     assert verify(root) == []
     return stored_losses(root)
 
@@ -64,7 +65,7 @@ def test_a_long_list_of_runs_has_a_spare_that_goes_with_it(lake):
     assert after_a_clean_up(lake) == BOTH | many
     load(lake, **many)
     after_a_clean_up(lake)
-    assert len(list(lake.glob("data/runs/*.bak"))) == 1
+    assert len(list((lake / "data").rglob("*.bak"))) == 1
 
 
 def test_a_sound_warehouse_needs_no_repair(lake):
@@ -87,12 +88,15 @@ def test_a_damaged_manifest_stops_writers_and_comes_back_from_its_spare(lake, ha
 
 
 def test_all_manifests_can_be_lost(lake, monkeypatch):
-    monkeypatch.undo()
-    shutil.rmtree(lake / "manifests")
+    monkeypatch.setattr("runlake.warehouse.catalog._build", _build)
+    for path in list((lake / "manifests").rglob("*")):
+        path.unlink()
+    if isinstance(lake, Path):
+        (lake / "manifests").rmdir()
     with pytest.raises(WarehouseError, match="runlake verify"):
         load(lake, c=[3])
     verify(lake, repair=True)
-    assert losses(duckdb.connect(lake / "runlake.duckdb", read_only=True)) == after_a_clean_up(lake) == BOTH
+    assert losses(open_catalog(lake)) == after_a_clean_up(lake) == BOTH
 
 
 def test_without_a_spare_a_repair_goes_back_and_deletes_nothing(lake):
@@ -136,7 +140,7 @@ def test_a_damaged_list_of_runs_goes_back_one_commit(lake):
 def test_a_damaged_list_of_files_costs_no_points(lake):
     cut(lake / read_snapshot(lake).files(FILES)[0].path)
     with pytest.raises(WarehouseError, match="runlake verify"):
-        connect(lake)
+        connect(lake) if isinstance(lake, Path) else parquet.read(read_snapshot(lake), FILES)
     verify(lake, repair=True)
     assert after_a_clean_up(lake) == BOTH
 

@@ -5,10 +5,9 @@ import os
 import shutil
 import time
 
-import duckdb
 import pytest
+from buckets import open_catalog, save
 from stored_rows import checked, contents, curve, load, losses, put, run, skip_catalog, stored_losses
-from support import write
 
 from runlake import connect
 from runlake.errors import ConflictError, LockTimeoutError, WarehouseError
@@ -35,7 +34,7 @@ def catalog_only_where_it_is_read(request, monkeypatch):
 
 @pytest.fixture
 def catalog():
-    return lambda root: duckdb.connect(root / "runlake.duckdb", read_only=True)
+    return open_catalog
 
 
 def stray_files(root):
@@ -44,57 +43,61 @@ def stray_files(root):
     return [name for name in contents(root) if ".draft" in name or (name.startswith("data/") and name not in known)]
 
 
-def test_a_new_warehouse_can_be_queried(tmp_path, catalog):
-    with Writer(tmp_path / "a" / "lake") as writer:
+def test_a_new_warehouse_can_be_queried(place, catalog):
+    with Writer(place / "a" / "lake") as writer:
         assert writer.snapshot.number == 0
-    assert losses(connect(tmp_path / "a" / "lake")) == losses(catalog(tmp_path / "a" / "lake")) == {}
+    assert losses(connect(place / "a" / "lake")) == losses(catalog(place / "a" / "lake")) == {}
 
 
 @pytest.mark.parametrize("name", ["runlake.toml", "views/mine.sql", "manifests/.draft-1", "runlake.lock"])
-def test_a_folder_with_only_settings_or_an_unfinished_start_becomes_a_warehouse(tmp_path, name):
-    write(tmp_path / name, "")
-    assert stored_losses(load(tmp_path, a=[1])) == {"a": [1]}
-    assert is_warehouse(resolve(tmp_path))
+def test_a_folder_with_only_settings_or_an_unfinished_start_becomes_a_warehouse(place, name):
+    save(place / name, "")
+    assert stored_losses(load(place, a=[1])) == {"a": [1]}
+    assert is_warehouse(resolve(place))
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "data/x.parquet", "manifests/train.json", "manifests/1.json"])
-def test_any_other_folder_is_refused_untouched(tmp_path, name):
-    write(tmp_path / name, "{}")
-    for attempt in (lambda: load(tmp_path), lambda: connect(tmp_path), lambda: load(tmp_path / name)):
+def test_any_other_folder_is_refused_untouched(place, name):
+    save(place / name, "{}")
+    for attempt in (
+        lambda: load(place),
+        lambda: connect(place),
+        *[lambda: load(place / name)] * (not resolve(place).is_remote),
+    ):
         with pytest.raises(WarehouseError, match="is not a runlake warehouse"):
             attempt()
-    assert list(contents(tmp_path)) == [name]
-    assert not is_warehouse(resolve(tmp_path))
+    assert list(contents(place)) == [name]
+    assert not is_warehouse(resolve(place))
 
 
-def test_reading_a_missing_warehouse_creates_nothing(tmp_path):
+def test_reading_a_missing_warehouse_creates_nothing(place):
     with pytest.raises(WarehouseError, match=r"no warehouse at .*`runlake ingest PATH`"):
-        connect(tmp_path / "lake")
-    assert not (tmp_path / "lake").exists()
+        connect(place / "lake")
+    assert not (place / "lake").exists()
 
 
-def test_a_changed_run_writes_only_its_own_points_and_other_tables_stay(tmp_path, catalog):
-    [first] = read_snapshot(load(tmp_path, a=[1, 2], b=[3, 4, 5])).files(METRICS)
-    with Writer(tmp_path) as writer:
+def test_a_changed_run_writes_only_its_own_points_and_other_tables_stay(place, catalog):
+    [first] = read_snapshot(load(place, a=[1, 2], b=[3, 4, 5])).files(METRICS)
+    with Writer(place) as writer:
         put(writer, a=[1, 2, 9])
         writer.commit([], [])
     assert [file.rows if file != first else "kept" for file in writer.snapshot.files(METRICS)] == ["kept", 3]
-    assert losses(connect(tmp_path)) == losses(catalog(tmp_path)) == {"a": [1, 2, 9], "b": [3, 4, 5]}
+    assert losses(connect(place)) == losses(catalog(place)) == {"a": [1, 2, 9], "b": [3, 4, 5]}
 
 
-def test_revisions_are_never_given_out_again(tmp_path):
-    with Writer(tmp_path) as writer:
+def test_revisions_are_never_given_out_again(place):
+    with Writer(place) as writer:
         blocks = [writer.reserve(), writer.reserve()]
         writer.commit([], [])
-    with Writer(tmp_path) as writer:
+    with Writer(place) as writer:
         assert [*blocks, writer.reserve()] == [2**24, 2 * 2**24, 3 * 2**24]
 
 
-def test_a_load_without_a_commit_changes_nothing(tmp_path):
-    before = contents(load(tmp_path, a=[1]))
-    with Writer(tmp_path):
+def test_a_load_without_a_commit_changes_nothing(place):
+    before = contents(load(place, a=[1]))
+    with Writer(place):
         pass
-    assert contents(tmp_path) == before
+    assert contents(place) == before
 
 
 def stop_at(monkeypatch, step, error):
@@ -141,13 +144,13 @@ def test_a_failure_at_any_step_leaves_a_whole_snapshot_and_the_next_load_recover
     assert seen == [old] * landed + [new] * (len(seen) - landed)
 
 
-def test_a_commit_that_landed_before_its_catalog_is_published_by_the_next_load(tmp_path, catalog, monkeypatch):
-    load(tmp_path, a=[1])
-    with Writer(tmp_path) as writer, monkeypatch.context() as patch:
+def test_a_commit_that_landed_before_its_catalog_is_published_by_the_next_load(place, catalog, monkeypatch):
+    load(place, a=[1])
+    with Writer(place) as writer, monkeypatch.context() as patch:
         patch.setattr(writer_module, "refresh_catalog", lambda *_: False)
         put(writer, b=[2])
-        assert losses(catalog(tmp_path)) == {"a": [1]}
-    assert losses(catalog(tmp_path)) == {"a": [1], "b": [2]}
+        assert losses(catalog(place)) == {"a": [1]}
+    assert losses(catalog(place)) == {"a": [1], "b": [2]}
 
 
 def test_a_full_disk_says_what_to_do(tmp_path, monkeypatch):
@@ -172,11 +175,11 @@ def test_expired_files_and_those_of_a_killed_load_go_before_anything_is_written(
         assert [(tmp_path / file.path).exists() for file in (*expired, *left)] == [False, False]
 
 
-def test_files_that_the_committer_cannot_see_are_not_committed(tmp_path):
-    with Writer(tmp_path / "lake") as writer, pytest.raises(WarehouseError, match="shared storage"):
-        added = parquet.write(resolve(tmp_path / "elsewhere"), checked(METRICS, *curve(1, [1])))
+def test_files_that_the_committer_cannot_see_are_not_committed(place):
+    with Writer(place / "lake") as writer, pytest.raises(WarehouseError, match="shared storage"):
+        added = parquet.write(resolve(place / "elsewhere"), checked(METRICS, *curve(1, [1])))
         writer.commit(added, [Upsert(checked(RUNS, run("a", 1)))])
-    assert read_snapshot(tmp_path / "lake").manifest.live == ()
+    assert read_snapshot(place / "lake").manifest.live == ()
 
 
 def test_a_second_writer_says_for_whom_it_waits_and_gives_up(tmp_path):
@@ -199,16 +202,16 @@ def test_a_waiting_writer_builds_on_what_the_first_committed(tmp_path):
 
 
 @pytest.mark.parametrize("later_commits", [1, 3])
-def test_a_stale_writer_neither_commits_nor_cleans_up_where_locks_do_not_work(tmp_path, monkeypatch, later_commits):
+def test_a_stale_writer_neither_commits_nor_cleans_up_where_locks_do_not_work(place, monkeypatch, later_commits):
     monkeypatch.setattr(writer_module, "locked", lambda *_: contextlib.nullcontext())
     monkeypatch.setattr(commit, "KEPT_MANIFESTS", 1)
-    with Writer(load(tmp_path, a=[1])) as stale:
+    with Writer(load(place, a=[1])) as stale:
         for _ in range(later_commits):
-            load(tmp_path, b=[2])
+            load(place, b=[2])
         with pytest.raises(ConflictError, match="Another writer committed"):
             put(stale, c=[3])
-    assert stored_losses(tmp_path) == {"a": [1], "b": [2]}
-    assert commit.read_spare(resolve(tmp_path)) == read_snapshot(tmp_path).manifest
+    assert stored_losses(place) == {"a": [1], "b": [2]}
+    assert commit.read_spare(resolve(place)) == read_snapshot(place).manifest
 
 
 @pytest.mark.parametrize("hard_links", [True, False])
@@ -242,12 +245,12 @@ def test_a_connection_keeps_its_snapshot_for_the_grace_period(tmp_path, monkeypa
     assert stored_losses(tmp_path) == {"a": [1, 2]}
 
 
-def test_clean_up_takes_old_manifests_and_leaves_files_that_are_not_ours(tmp_path):
-    notes = write(load(tmp_path, a=[1]) / "data" / "metrics" / "mine.parquet", "mine")
-    with Writer(tmp_path) as writer:
+def test_clean_up_takes_old_manifests_and_leaves_files_that_are_not_ours(place):
+    notes = save(load(place, a=[1]) / "data" / "metrics" / "mine.parquet", "mine")
+    with Writer(place) as writer:
         for _ in range(14):
             writer.commit([], [])
-    assert manifest_numbers(resolve(tmp_path)) == list(range(6, 16))
+    assert manifest_numbers(resolve(place)) == list(range(6, 16))
     assert notes.exists()
 
 

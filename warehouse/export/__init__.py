@@ -1,4 +1,4 @@
-"""Copy one snapshot of the published tables to a `.duckdb` file, a Parquet folder or PostgreSQL."""
+"""Copy one snapshot of the published tables to a `.duckdb` file, Parquet in a folder or a bucket, or PostgreSQL."""
 
 import os
 import re
@@ -13,9 +13,12 @@ from runlake.warehouse.storage.store import Store
 
 __all__ = ["Exported", "export"]
 
-_CHOICES = "Give a file that ends in .duckdb, a local folder for Parquet, or postgresql://USER@HOST/DATABASE."
+_CHOICES = (
+    "Give a file that ends in .duckdb, a folder or s3://BUCKET/PREFIX for Parquet, or postgresql://USER@HOST/DATABASE."
+)
 # Taken for a path, a mistyped URL or connection string would become a folder with a password in its name.
 _ADDRESS = re.compile(r"^\W*(?:[a-z][\w+:-]+:/|postgres(?:ql)?\b[^/]*:)|://|:[^/\\]*@|\b(?:password|dbname)\s*=", re.I)
+_RESERVED = (location.DATA, location.MANIFESTS, location.CATALOG, location.USER_VIEWS)
 _OTHER_FORMATS = {".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".db", ".sqlite", ".sqlite3", ".sql", ".zip"}
 
 
@@ -52,6 +55,18 @@ def _export(job: Job, destination: str) -> Exported:
         read_snapshot(job.root)
         return export_postgres(job, url)
 
+    if location.is_bucket(destination):
+        bucket = location.bucket_at(destination)
+        from runlake.warehouse.export.bucket import export_bucket
+
+        if Path(destination).suffix.lower() in (*_OTHER_FORMATS, ".duckdb"):
+            raise UsageError(
+                f"Cannot export to {bucket}. A bucket takes Parquet: give a prefix such as s3://BUCKET/bi."
+            )
+        if any(bucket.path("").startswith(job.root.path(f"{name}/")) for name in _RESERVED):
+            raise UsageError(f"An export to {bucket} would lie among the warehouse's own files. Export elsewhere.")
+        return export_bucket(job, bucket)
+
     from runlake.warehouse.export import database, folder, local
 
     path = _local_path(destination, job.root)
@@ -68,7 +83,6 @@ def _local_path(destination: str, root: Store) -> Path:
     if Path(destination).suffix.lower() in _OTHER_FORMATS:
         raise UsageError(f"Cannot export to {destination}. {_CHOICES} For one table, use `runlake sql -o FILE`.")
     path = Path(os.path.realpath(os.path.expanduser(destination)))
-    reserved = (location.DATA, location.MANIFESTS, location.CATALOG, location.USER_VIEWS)
-    if Path(str(root)).is_relative_to(path) or any(path.is_relative_to(root.path(name)) for name in reserved):
+    if Path(str(root)).is_relative_to(path) or any(path.is_relative_to(root.path(name)) for name in _RESERVED):
         raise UsageError(f"An export to {path} would overwrite the warehouse's own files. Export elsewhere.")
     return path

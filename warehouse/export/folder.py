@@ -37,7 +37,7 @@ def export_folder(job: Job, path: Path, draft: Path) -> Exported:
     local.copy_permissions(path, draft)
     with SnapshotReader(snapshot) as source:
         runs, points = source.totals()
-        _write_tables(source, draft)
+        write_tables(source, draft)
     disk.write_new(draft / MARKER, msgspec.json.encode(_Marker(fingerprint, _sizes(draft))))
     disk.sync_folder(draft)
     # Checked again, since someone may have saved a file there while the tables were written.
@@ -70,7 +70,7 @@ def _sizes(folder: Path) -> dict[str, int]:
     return {name: size for name, size in sizes.items() if name != MARKER}
 
 
-def _write_tables(source: SnapshotReader, folder: Path) -> None:
+def write_tables(source: SnapshotReader, folder: Path) -> None:
     with ExitStack() as stack:
         writers = {table.name: _open_writer(stack, table, folder / table.name) for table in PUBLISHED.values()}
         for table, rows in source.all_rows():

@@ -3,13 +3,14 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
 
 from runlake.errors import ExportError
 from runlake.warehouse.export.job import WAIT_S, Job
+from runlake.warehouse.storage.lock import acquire
 
 
 @contextmanager
@@ -17,10 +18,10 @@ def drafting(path: Path, job: Job) -> Iterator[Path]:
     """Lock `path` against other exports, and yield a temporary path on the same file system to build the export at."""
     if os.path.ismount(path):
         raise ExportError(f"{path} is a mount point, which cannot be replaced in one step. Export to a path inside it.")
-    staging = path.with_name(f".{path.name}.draft")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with _acquire_lock(path, job):
+        with _locked(path, job) as has_lock:
+            staging = path.with_name(f".{path.name}.draft{'' if has_lock else os.urandom(8).hex()}")
             # An export that was killed leaves its draft.
             shutil.rmtree(staging, ignore_errors=True)
             staging.mkdir()
@@ -46,11 +47,15 @@ def copy_permissions(path: Path, draft: Path) -> None:
         draft.chmod(previous.st_mode)
 
 
-def _acquire_lock(path: Path, job: Job) -> AbstractContextManager[object]:
-    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"))
-    with suppress(filelock.Timeout):
-        return lock.acquire(0)
-    job.notify(f"Waiting up to {WAIT_S} s for another export to {path}.")
-    with suppress(filelock.Timeout):
-        return lock.acquire(WAIT_S)
-    raise ExportError(f"Gave up after {WAIT_S} s: another export is writing to {path}. Try again later.")
+@contextmanager
+def _locked(path: Path, job: Job) -> Iterator[bool]:
+    """False on a file system without locks."""
+    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), preserve_lock_file=True)
+    if not acquire(lock, 0):
+        job.notify(f"Waiting up to {WAIT_S} s for another export to {path}.")
+        if not acquire(lock, WAIT_S):
+            raise ExportError(f"Gave up after {WAIT_S} s: another export is writing to {path}. Try again later.")
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()

@@ -49,10 +49,10 @@ def connect_to(
     One that is only for `script` starts sooner, without the macros that it does not name.
     """
     connection, views = open_duckdb(snapshot), definitions.read_scripts(snapshot.root, USER_VIEWS)
-    needs_all = script is None or "duckdb_functions" in script.lower() or views
-    definitions.define_published(
-        connection, snapshot, [name for name in MACROS if needs_all or name in str(script).lower()]
-    )
+    named = "\n".join([script or "", *(view.text for view in views)]).lower()
+    macros = [name for name in MACROS if script is None or "duckdb_functions" in named or name in named]
+    # Binding a view reads a file of each of its tables. DuckDB 1.5 cannot put that off until the view is used.
+    definitions.define_published(connection, snapshot, macros, snapshot.root.is_remote and duckdb.__version__ >= "2")
     for message in definitions.define_user_views(connection, views):
         notify(message)
     return connection
@@ -90,8 +90,12 @@ def open_duckdb(snapshot: Snapshot | None = None) -> duckdb.DuckDBPyConnection:
             "temp_directory": os.path.join(tempfile.gettempdir(), f"runlake-{os.urandom(8).hex()}"),
         }
     )
-    if snapshot:
-        snapshot.root.serve(connection, {file.path: file.size for file in snapshot.manifest.live})
+    if snapshot and snapshot.root.is_remote:
+        from runlake.warehouse.query.remote_files import RemoteFiles
+
+        connection.register_filesystem(RemoteFiles(snapshot))
+        # A thread waits for each of its requests.
+        connection.execute("set threads = greatest(current_setting('threads'), 16)")
     # Data files never change, so their footers need to be read only once.
     return connection.execute("set global TimeZone = 'UTC'; set global parquet_metadata_cache = true")
 

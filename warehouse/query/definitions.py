@@ -107,7 +107,9 @@ def published_rows(table: str) -> str:
     return f"(select *, run_id as revision, run_id as points_revision, false as forgotten from {table})"
 
 
-def define_published(connection: "DuckDBPyConnection", snapshot: Snapshot, macros: Iterable[str] = MACROS) -> None:
+def define_published(
+    connection: "DuckDBPyConnection", snapshot: Snapshot, macros: Iterable[str] = MACROS, lazily: bool = False
+) -> None:
     """Create the views, and these macros.
 
     A macro must name no view: DuckDB would look for it in the caller's database, not in an attached catalog.
@@ -121,9 +123,10 @@ def define_published(connection: "DuckDBPyConnection", snapshot: Snapshot, macro
             return f"select {_or_null(PUBLISHED[name], ())} where false"
         return built_in_sql(name, lambda table: stored_rows(snapshot, STORED[table]))
 
+    options = " with (defer_binding)" if lazily else ""
     try:
         connection.execute(
-            ";\n".join([*(f"create view {name} as\n{sql(name)}" for name in PUBLISHED), *map(sql, macros)])
+            ";\n".join([*(f"create view {name}{options} as\n{sql(name)}" for name in PUBLISHED), *map(sql, macros)])
         )
     except duckdb.Error as error:
         raise WarehouseError(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from runlake.errors import UsageError
 from runlake.schemas.published import PUBLISHED
-from runlake.schemas.stored import RUNS, STATES
+from runlake.schemas.stored import METRICS, RUNS, STATES
 from runlake.warehouse.query.definitions import identifier, literal, stored_rows
 
 if TYPE_CHECKING:
@@ -114,6 +114,11 @@ def _has_tag(tag: str) -> str:
 def count_copies(connection: DuckDBPyConnection, matching: str) -> int:
     where = f"duplicate_of is not null and contains(lower(run), lower({literal(matching)}))"
     return int(connection.execute(f"select count(*) from runs where {where}").fetchall()[0][0])
+
+
+def has_cheap_curves(snapshot: Snapshot) -> bool:
+    """In a bucket each file of points costs requests, and a leaderboard must not slow with the number of runs."""
+    return not snapshot.root.is_remote or len(snapshot.files(METRICS)) <= 3
 
 
 def outlines(

@@ -12,7 +12,6 @@ from runlake.warehouse.storage import disk
 from runlake.warehouse.storage.store import Store, unreadable
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
     from filelock import BaseFileLock
 
 
@@ -26,8 +25,10 @@ class Folder(Store):
     def path(self, key: str) -> str:
         return str(self.top / key)
 
-    def read(self, key: str) -> bytes:
-        return (self.top / key).read_bytes()
+    def read(self, key: str, part: range | None = None) -> bytes:
+        with (self.top / key).open("rb") as file:
+            file.seek(part.start if part else 0)
+            return file.read(len(part) if part else -1)
 
     def entries(self, folder: str = "") -> dict[str, str]:
         try:
@@ -75,9 +76,6 @@ class Folder(Store):
             (self.top / lock).touch(exist_ok=False)
             self._share(self.top / lock, 0o060)
         return filelock.FileLock(self.top / lock, thread_local=False, preserve_lock_file=True)
-
-    def serve(self, connection: "DuckDBPyConnection", sizes: dict[str, int]) -> None:
-        """DuckDB reads local files by itself."""
 
     def _write(self, path: Path, content: bytes | memoryview) -> None:
         self._make_folder(path.parent)

@@ -1,13 +1,18 @@
 """Where a warehouse is, and where things are in it."""
 
+import importlib.util
 import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from runlake.errors import UsageError
-from runlake.urls import as_path, without_secrets
+from runlake.urls import as_path, has_login, without_secrets
 from runlake.warehouse.storage.folder import Folder
 from runlake.warehouse.storage.store import Store
+
+if TYPE_CHECKING:
+    from runlake.warehouse.storage.bucket import Bucket
 
 MANIFESTS = "manifests"
 SPARE = ".bak"
@@ -35,6 +40,31 @@ def resolve(warehouse: Warehouse = None) -> Store:
     if isinstance(warehouse, Store):
         return warehouse
     given = as_path(os.fspath(warehouse or os.environ.get("RUNLAKE_WAREHOUSE") or "lake"))
+    if is_bucket(given):
+        return bucket_at(given)
     if re.match(_URL, given):
-        raise UsageError(f"A warehouse cannot be at {without_secrets(given)}. Give a folder.")
+        advice = "Give a folder, or s3://BUCKET/PREFIX." + ("" if "://" in given else " A URL is text, and not a Path.")
+        raise UsageError(f"A warehouse cannot be at {_shown(given)}. {advice}")
     return Folder(Path(os.path.realpath(os.path.expanduser(given))))
+
+
+def is_bucket(given: str) -> bool:
+    return given.lower().startswith(("s3://", "s3a://"))
+
+
+def bucket_at(url: str) -> "Bucket":
+    name, *folders = url.partition("://")[2].rstrip("/").split("/")
+    if has_login(url) or "?" in url:
+        raise UsageError(f"{_shown(url)}: give it without a login or a query. Put the keys in the environment.")
+    # Clients and copies to a folder would each read these in their own way.
+    if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or {"", ".", ".."} & set(folders) or re.search(r"[\[*\\]", url):
+        raise UsageError(f"{url} is not of the form s3://BUCKET/PREFIX, without `//`, `..`, `*`, `[` or a backslash.")
+    if importlib.util.find_spec("botocore") is None:
+        raise UsageError(f"{url}: support for s3:// is not installed. Install it with: pip install 'runlake[s3]'")
+    from runlake.warehouse.storage.bucket import Bucket
+
+    return Bucket(name, "".join(f"{folder}/" for folder in folders))
+
+
+def _shown(url: str) -> str:
+    return without_secrets(re.sub(":/(?!/)", "://", url, count=1))

@@ -5,6 +5,7 @@ work stays within a small multiple of what was loaded. Only neighbours merge, wh
 Files of appended points merge only with each other.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from runlake.schemas.arrow import sort_rows
-from runlake.schemas.stored import METRICS
+from runlake.schemas.stored import METRICS, SUMMARIES
 from runlake.schemas.table import Table
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.manifest import DamageError, DataFile
@@ -64,9 +65,11 @@ def compact(
     """The files that take the place of `files`, which are in a snapshot's order."""
     live_rows = {file: rows for file in files if (rows := owners.live_rows(file))}
     kept = list(live_rows)
+    # In a bucket each file of these costs a leaderboard one request, so their merges do not wait.
+    now = math.inf if root.is_remote and table in SUMMARIES else commit
     for appended in False, True:
         alike = [file for file in live_rows if bool(file.appended_to) == appended]
-        for group in plan(alike, [live_rows[file] for file in alike], commit):
+        for group in plan(alike, [live_rows[file] for file in alike], now):
             revisions = {int(revision) for file in group for revision in owners.revisions[owners.within(file)]}
             try:
                 rows = sort_rows(table, parquet.read_files(root, table, group, revisions))
@@ -79,7 +82,7 @@ def compact(
     return kept
 
 
-def plan(files: Sequence[DataFile], live_rows: Sequence[int], commit: int) -> Iterator[Sequence[DataFile]]:
+def plan(files: Sequence[DataFile], live_rows: Sequence[int], commit: float) -> Iterator[Sequence[DataFile]]:
     """The groups of neighbours to write again, each as one file."""
     start, budget = 0, MERGE_ROWS
     while start < len(files) and budget > 0:
@@ -92,7 +95,7 @@ def plan(files: Sequence[DataFile], live_rows: Sequence[int], commit: int) -> It
         start += count or 1
 
 
-def _mergeable(files: Sequence[DataFile], live_rows: Sequence[int], commit: int) -> int:
+def _mergeable(files: Sequence[DataFile], live_rows: Sequence[int], commit: float) -> int:
     """How many of the leading files to merge."""
     best = total = weight = heaviest = newest = 0
     for count, (file, rows) in enumerate(zip(files, live_rows, strict=True), 1):

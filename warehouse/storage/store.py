@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from runlake.errors import TransientWarehouseError, WarehouseError
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
     from filelock import BaseFileLock
 
 
@@ -23,13 +22,16 @@ class Store(ABC):
     `str` gives its absolute path or its URL. It can be pickled, and holds no credentials.
     """
 
+    is_remote = False
+    """Whether each call is a request over the network."""
+
     @abstractmethod
     def path(self, key: str) -> str:
         """The file's absolute path or URL."""
 
     @abstractmethod
-    def read(self, key: str) -> bytes:
-        """Raises FileNotFoundError if there is no such file."""
+    def read(self, key: str, part: range | None = None) -> bytes:
+        """All of a file, or these bytes of it. Raises FileNotFoundError if there is no such file."""
 
     @abstractmethod
     def entries(self, folder: str = "") -> dict[str, str]:
@@ -62,10 +64,6 @@ class Store(ABC):
     @abstractmethod
     def prepare(self, lock: str) -> "BaseFileLock | None":
         """Get ready to be written to, and give the lock of this name if the store has locks."""
-
-    @abstractmethod
-    def serve(self, connection: "DuckDBPyConnection", sizes: dict[str, int]) -> None:
-        """Let DuckDB read the files with these keys and sizes by their `path`."""
 
     def scripts(self, folder: str) -> dict[str, str]:
         """The keys of the user's `*.sql` in `folder`, in order, each with its text from `entries`."""

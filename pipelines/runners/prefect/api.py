@@ -1,7 +1,6 @@
 """The Prefect API that a command talks to: the configured one, or else a server of its own on loopback."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -17,8 +16,8 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 
 from runlake.errors import RunlakeError
 from runlake.urls import without_secrets
+from runlake.warehouse.storage.lock import acquire
 
-_HOST = "127.0.0.1"
 _START_S = 180
 _STOP_S = 15
 
@@ -59,37 +58,33 @@ def _server(temporary: bool) -> Iterator[str]:
     settings.home.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         # Two servers that build a new database at once both fail.
-        with filelock.FileLock(settings.home / "runlake-server.lock"):
-            with _listen(0 if temporary else settings.server.api.port) as listener:
-                address = f"http://{_HOST}:{listener.getsockname()[1]}"
-                server = _start(listener, address, temporary)
-                stack.callback(_stop, server)
+        lock = filelock.FileLock(settings.home / "runlake-server.lock", preserve_lock_file=True)
+        with ExitStack() as starting:
+            acquire(lock, -1)
+            starting.callback(lock.release)
+            server = _start(0 if temporary else settings.server.api.port, temporary)
+            stack.callback(_stop, server)
+            assert server.stdout
+            address = server.stdout.readline().decode().strip()
             _wait_until_healthy(server, address)
         yield address
 
 
-def _listen(port: int) -> socket.socket:
-    with suppress(OSError):
-        return socket.create_server((_HOST, port))
-    return socket.create_server((_HOST, 0))
-
-
-def _start(listener: socket.socket, address: str, temporary: bool) -> subprocess.Popen[bytes]:
+def _start(port: int, temporary: bool) -> subprocess.Popen[bytes]:
     home = get_current_settings().home
     defaults = {
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         # By default the UI is unpacked into Prefect's own package, which may be read-only.
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
     }
-    overrides = {"PREFECT_SERVER_UI_API_URL": "/api", "PREFECT_SERVER_API_PORT": address.rpartition(":")[2]}
+    overrides = {"PREFECT_SERVER_UI_API_URL": "/api"}
     overrides |= {"PREFECT_SERVER_UI_ENABLED": "false"} if temporary else {}
     module = "runlake.pipelines.runners.prefect.server"
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", module, str(listener.fileno()), "temporary" if temporary else "persistent"],
+        [sys.executable, "-P", "-m", module, str(port), "temporary" if temporary else "persistent"],
         env=defaults | os.environ | overrides,
         stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        pass_fds=[listener.fileno()],
+        stdout=subprocess.PIPE,
         # Ctrl-C must not reach the server, which still has to record how the run ended.
         start_new_session=True,
     )
@@ -97,7 +92,7 @@ def _start(listener: socket.socket, address: str, temporary: bool) -> subprocess
 
 def _wait_until_healthy(server: subprocess.Popen[bytes], address: str) -> None:
     deadline = time.monotonic() + _START_S
-    while server.poll() is None and time.monotonic() < deadline:
+    while address and server.poll() is None and time.monotonic() < deadline:
         with suppress(httpx.TransportError):
             if httpx.get(f"{address}/api/health", timeout=_START_S, trust_env=False).is_success:
                 return

@@ -1,4 +1,4 @@
-"""Run a flow's batches on a Dask cluster, whose workers see the logs and the warehouse at the same paths."""
+"""Run a flow's batches on a Dask cluster, whose workers see the logs and the warehouse at the same paths or URLs."""
 
 from __future__ import annotations
 
@@ -165,5 +165,6 @@ def _require_shared_storage(batch: Batch) -> None:
     if unseen:
         raise RunlakeError(
             f"The Dask worker on {platform.node()} does not see {unseen[0]}. "
-            "Mount the logs and the warehouse at the same paths on every worker."
+            "Mount the logs and the warehouse at the same paths on every worker, "
+            "or for a bucket give each the same AWS settings."
         )

@@ -14,6 +14,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _URLS_VARIABLE = "RUNLAKE_SCHEDULED_URLS"
+_WITH_URLS = ("paths", "warehouse", "export")
 
 
 class RedactingFlow(Flow[P, R]):
@@ -53,4 +54,4 @@ def _without_secrets(name: str, value: object) -> object:
     if name == "notify" and value:
         # Any part of such a URL can be its token.
         return value if re.fullmatch(r"\$\{\w+\}", str(value)) else "***"
-    return without_secrets(value) if name in ("paths", "export") and isinstance(value, str) else value
+    return without_secrets(value) if name in _WITH_URLS and isinstance(value, str) else value

@@ -9,15 +9,31 @@ import signal
 import socket
 import sys
 import threading
+from contextlib import suppress
+
+_HOST = "127.0.0.1"
 
 
-def serve(descriptor: int, temporary: bool) -> None:
+def serve(port: int, temporary: bool) -> None:
+    """Print the server's address as soon as it has one: at `port`, or at a free one if that is taken."""
+    listener = _listen(port)
+    os.environ["PREFECT_SERVER_API_PORT"] = str(port := listener.getsockname()[1])
+    print(f"http://{_HOST}:{port}", flush=True)
+    # Nobody reads on, so further output would fill the pipe.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
     import uvicorn
     from prefect.server.api.server import create_app
 
     app = create_app(final=True, ephemeral=temporary)
     config = uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=3)
-    uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
+    uvicorn.Server(config).run([listener])
+
+
+def _listen(port: int) -> socket.socket:
+    with suppress(OSError):
+        return socket.create_server((_HOST, port))
+    return socket.create_server((_HOST, 0))
 
 
 def _exit_with_parent() -> None:

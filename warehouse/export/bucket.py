@@ -1,0 +1,66 @@
+"""Export to a bucket: the files of a Parquet folder, written locally and then uploaded one by one."""
+
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from runlake.errors import ExportError, WarehouseError
+from runlake.schemas.published import PUBLISHED
+from runlake.warehouse.export.folder import MARKER, write_tables
+from runlake.warehouse.export.job import Exported, Fingerprint, Job, fingerprint_of
+from runlake.warehouse.export.source import SnapshotReader
+from runlake.warehouse.storage.bucket import Bucket
+from runlake.warehouse.storage.manifest import read_snapshot
+
+
+class _Marker(msgspec.Struct):
+    """A folder's marker with one more field, so that an export can be copied either way."""
+
+    fingerprint: Fingerprint = msgspec.field(name="stamp")
+    sizes: dict[str, int]
+    etags: dict[str, str] | None = None
+    """None until all files are uploaded."""
+
+
+def export_bucket(job: Job, bucket: Bucket) -> Exported:
+    snapshot = read_snapshot(job.root)
+    fingerprint = fingerprint_of(snapshot)
+    try:
+        found = _etags(bucket)
+        previous = _previous_export(bucket, found)
+        if previous and job.is_current(str(bucket), previous.fingerprint, fingerprint) and previous.etags == found:
+            return Exported(str(bucket), changed=False)
+        with tempfile.TemporaryDirectory(prefix="runlake-") as folder, SnapshotReader(snapshot) as source:
+            runs, points = source.totals()
+            write_tables(source, Path(folder))
+            files = {key: Path(folder, key) for key in (f"{name}/{name}.parquet" for name in PUBLISHED)}
+            marker = _Marker(fingerprint, {key: file.stat().st_size for key, file in files.items()})
+            bucket.delete(found.keys() - files.keys())
+            # First, so that the next export knows the files of one that was cut short for its own.
+            bucket.replace(MARKER, msgspec.json.encode(marker))
+            marker.etags = {key: bucket.upload(key, file) for key, file in files.items()}
+        bucket.replace(MARKER, msgspec.json.encode(marker))
+        if _etags(bucket) != marker.etags:
+            raise ExportError(f"Something else wrote to {bucket} during this export, so it may be a mix. Export again.")
+    except (OSError, WarehouseError) as error:
+        raise ExportError(f"The export to {bucket} did not finish. {error}") from error
+    return Exported(str(bucket), True, runs, points)
+
+
+def _etags(bucket: Bucket) -> dict[str, str]:
+    return {key: etag for key, etag in bucket.etags().items() if key != MARKER}
+
+
+def _previous_export(bucket: Bucket, found: dict[str, str]) -> _Marker | None:
+    """The marker of the export there, or None if nothing is there. Raises if it holds anything else."""
+    try:
+        marker = msgspec.json.decode(bucket.read(MARKER), type=_Marker)
+    except (FileNotFoundError, ValueError, msgspec.DecodeError):
+        marker = None
+    if unexpected := sorted(found.keys() - (marker.sizes if marker else ())):
+        raise ExportError(
+            f"{bucket.path(unexpected[0])} is not part of an earlier export, so {bucket} was left as it is. "
+            "Name a new or empty prefix."
+        )
+    return marker

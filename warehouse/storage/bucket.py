@@ -1,0 +1,166 @@
+"""A warehouse's files under a prefix of an S3 bucket.
+
+It calls botocore itself. s3fs hides which error a conditional put met, and its thread would keep a load from forking.
+"""
+
+import errno
+import os
+import random
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import botocore.session
+from botocore import exceptions
+from botocore.config import Config
+
+from runlake.errors import TransientWarehouseError, WarehouseError
+from runlake.warehouse.storage.store import Store
+
+RETRY_DELAYS_S = (0.2, 0.5, 1.0, 3.0, 6.0)
+TIMEOUT_S = 30
+"""How long the store may be silent during a request."""
+PART_BYTES = 64 << 20
+
+_KEYS_A_REQUEST = 1000
+# S3 answers 409 while another conditional put of the same key is under way.
+_TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504)
+_NETWORK_ERRORS = exceptions.HTTPClientError, exceptions.ConnectionError, exceptions.IncompleteReadError
+
+
+@dataclass(frozen=True)
+class Bucket(Store):
+    name: str
+    prefix: str
+    """Empty, or else it ends in `/`."""
+
+    is_remote = True
+
+    def __str__(self) -> str:
+        return self.path("").rstrip("/")
+
+    def path(self, key: str) -> str:
+        return f"s3://{self.name}/{self.prefix}{key}"
+
+    def read(self, key: str, part: range | None = None) -> bytes:
+        options = {"Range": f"bytes={part.start}-{part.stop - 1}"} if part else {}
+        return bytes(self._request("get_object", key, **options)["Body"])
+
+    def entries(self, folder: str = "") -> dict[str, str]:
+        return dict(self._list(f"{folder}/".lstrip("/"), Delimiter="/"))
+
+    def walk(self, folder: str) -> list[str]:
+        return [f"{folder}/{name}" for name, _ in self._list(f"{folder}/")]
+
+    def etags(self) -> dict[str, str]:
+        """Of all files, by their keys."""
+        return dict(self._list(""))
+
+    def write(self, key: str, content: bytes | memoryview) -> None:
+        self._request("put_object", key, Body=bytes(content))
+
+    def sync(self, keys: Collection[str]) -> None:
+        """A put is durable once it is answered."""
+
+    def replace(self, key: str, content: bytes) -> None:
+        self.write(key, content)
+
+    def create(self, key: str, content: bytes) -> None:
+        self._request("put_object", key, Body=content, IfNoneMatch="*")
+
+    def upload(self, key: str, file: Path) -> str:
+        """Replace an object with a local file of any size, and give its ETag."""
+        if file.stat().st_size <= PART_BYTES:
+            return str(self._request("put_object", key, Body=file.read_bytes())["ETag"])
+        upload, parts = self._request("create_multipart_upload", key)["UploadId"], []
+        try:
+            with file.open("rb") as stream:
+                for number, part in enumerate(iter(lambda: stream.read(PART_BYTES), b""), 1):
+                    sent = self._request("upload_part", key, UploadId=upload, PartNumber=number, Body=part)
+                    parts.append({"PartNumber": number, "ETag": sent["ETag"]})
+            done = self._request("complete_multipart_upload", key, UploadId=upload, MultipartUpload={"Parts": parts})
+        except BaseException:
+            self._request("abort_multipart_upload", key, UploadId=upload)
+            raise
+        return str(done["ETag"])
+
+    def delete(self, keys: Collection[str]) -> None:
+        objects = [{"Key": self.prefix + key} for key in keys]
+        for at in range(0, len(objects), _KEYS_A_REQUEST):
+            self._request("delete_objects", Delete={"Objects": objects[at : at + _KEYS_A_REQUEST], "Quiet": True})
+
+    def prepare(self, lock: str) -> None:
+        """A bucket has no locks. The lock's file serves to see that the store refuses to create a file twice."""
+        try:
+            self.create(lock, b"")
+            self.create(lock, b"")
+        except FileExistsError:
+            return
+        self.delete([lock])
+        raise self._without_conditions()
+
+    def _without_conditions(self) -> WarehouseError:
+        return WarehouseError(
+            f"The store of {self} does not honour conditional puts (If-None-Match), so two writers could lose "
+            "each other's commits. Nothing was written. Upgrade the store, or keep the warehouse in a folder."
+        )
+
+    def _list(self, start: str, **options: str) -> Iterator[tuple[str, str]]:
+        """The rest of each key that begins with `start`, and its ETag."""
+        prefix = self.prefix + start
+        while True:
+            page = self._request("list_objects_v2", Prefix=prefix, **options)
+            # Consoles show an empty folder by an object whose key ends in a slash.
+            files = (each for each in page.get("Contents", ()) if not each["Key"].endswith("/"))
+            yield from ((each["Key"][len(prefix) :], each["ETag"]) for each in files)
+            yield from ((each["Prefix"][len(prefix) : -1], "") for each in page.get("CommonPrefixes", ()))
+            if not page["IsTruncated"]:
+                return
+            options["ContinuationToken"] = page["NextContinuationToken"]
+
+    def _request(self, operation: str, key: str = "", **options: object) -> Any:
+        """The answer, with its body read. A failure that may pass is tried again."""
+        options |= {"Bucket": self.name} | ({"Key": self.prefix + key} if key else {})
+        path, delays = self.path(key).rstrip("/"), iter(RETRY_DELAYS_S)
+        while True:
+            try:
+                answer = getattr(_client(), operation)(**options)
+                return answer | {"Body": answer["Body"].read()} if "Body" in answer else answer
+            except exceptions.ClientError as error:
+                status, code = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"].get("Code")
+                if code == "NoSuchKey":
+                    raise FileNotFoundError(errno.ENOENT, "No such object", path) from None
+                if status == 412:
+                    raise FileExistsError(errno.EEXIST, "The object exists", path) from None
+                if status == 501 and "IfNoneMatch" in options:
+                    raise self._without_conditions() from None
+                reason = f"{error.response['Error'].get('Message') or status} ({code})"
+                may_pass = status in _TRANSIENT_STATUSES or code == "RequestTimeout"
+            except (exceptions.BotoCoreError, ValueError) as error:
+                reason, may_pass = " ".join(str(error).split()), isinstance(error, _NETWORK_ERRORS)
+            if not may_pass:
+                raise WarehouseError(
+                    f"{path}: {reason}. Check the bucket's name, your keys and their rights, and the endpoint."
+                )
+            if (delay := next(delays, None)) is None:
+                raise TransientWarehouseError(
+                    f"{path}: {reason}. What was committed is safe. Check the store and the network, then try again."
+                )
+            time.sleep(delay * random.uniform(0.5, 1.5))
+
+
+def _client() -> Any:
+    return _client_for(os.getpid(), frozenset(each for each in os.environ.items() if each[0].startswith("AWS_")))
+
+
+@cache
+def _client_for(process: int, settings: object) -> Any:
+    """A forked worker must not use its parent's connections."""
+    # botocore's own retries would leave out an answer whose body is cut short.
+    config = Config(
+        connect_timeout=TIMEOUT_S, read_timeout=TIMEOUT_S, retries={"total_max_attempts": 1}, max_pool_connections=32
+    )
+    return botocore.session.get_session().create_client("s3", config=config)
