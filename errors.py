@@ -1,5 +1,7 @@
 """The errors that runlake raises. Each message says what failed, where, and what to do."""
 
+import re
+
 
 class RunlakeError(Exception):
     """The base of every error that runlake raises on purpose."""
@@ -37,3 +39,9 @@ class TransientError(RunlakeError):
 
 class TransientWarehouseError(WarehouseError, TransientError):
     """The warehouse's storage failed in a way that may pass, as a network file system does."""
+
+
+def raise_if_from_bucket(error: Exception) -> None:
+    """DuckDB reads a bucket through runlake's code, and turns its errors into the text of a traceback."""
+    if found := re.search(r"\b(Damage|Warehouse|TransientWarehouse)Error: (s3://.*)", str(error)):
+        raise (TransientWarehouseError if found[1] == "TransientWarehouse" else WarehouseError)(found[2]) from None

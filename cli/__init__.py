@@ -10,7 +10,7 @@ import typer
 
 from runlake.cli import explain, export, ingest, maintenance, notify, plugins, runs, schedule, serve, sql, team
 from runlake.cli.terminal import warn
-from runlake.errors import RunlakeError
+from runlake.errors import RunlakeError, raise_if_from_bucket
 
 app = typer.Typer(
     help="Load ML training logs into Parquet and DuckDB, and query every run with SQL.",
@@ -72,12 +72,22 @@ def run() -> None:
     main()
 
 
+def _run_command() -> None:
+    try:
+        app()
+    except RunlakeError:
+        raise
+    except Exception as error:
+        raise_if_from_bucket(error)
+        raise
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app()
+        _run_command()
     except RunlakeError as error:
         warn(f"Error: {error}")
         sys.exit(error.exit_code)

@@ -9,7 +9,7 @@ import typer
 
 from runlake.cli import options
 from runlake.cli.terminal import warn
-from runlake.errors import RunlakeError, UsageError
+from runlake.errors import RunlakeError, UsageError, raise_if_from_bucket
 
 
 class Format(StrEnum):
@@ -56,6 +56,7 @@ def sql(
     except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
         raise UsageError(f"{error}\nCorrect the query. `show tables` and `describe runs` list the names.") from None
     except duckdb.Error as error:
+        raise_if_from_bucket(error)
         advice = "\nIf that is a file of the warehouse, run `runlake verify`." if ".parquet" in str(error) else ""
         raise RunlakeError(f"The query failed. {error}{advice}") from None
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from runlake.errors import ExportError, UsageError
+from runlake.errors import ExportError, UsageError, raise_if_from_bucket
 from runlake.warehouse.export.job import Exported, Job
 from runlake.warehouse.storage import location
 from runlake.warehouse.storage.manifest import read_snapshot
@@ -39,6 +39,7 @@ def export(
     try:
         return _export(job, destination)
     except duckdb.Error as error:
+        raise_if_from_bucket(error)
         reason = str(error).partition("\n")[0].rstrip(".!")
         raise ExportError(
             f"The export of {job.root} failed, and its destination is as it was: {reason}. "

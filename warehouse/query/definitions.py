@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from runlake.errors import WarehouseError
+from runlake.errors import WarehouseError, raise_if_from_bucket
 from runlake.schemas.published import MACROS, PUBLISHED, SQL_TYPES
 from runlake.schemas.stored import STORED, TOKEN_COUNTERS
 from runlake.schemas.table import Table
@@ -129,6 +129,7 @@ def define_published(
             ";\n".join([*(f"create view {name}{options} as\n{sql(name)}" for name in PUBLISHED), *map(sql, macros)])
         )
     except duckdb.Error as error:
+        raise_if_from_bucket(error)
         raise WarehouseError(
             f"Cannot read the tables of {snapshot.root}: {first_line(error)}. Run `runlake verify`."
         ) from error
@@ -192,6 +193,7 @@ def _apply(connection: "DuckDBPyConnection", script: Script) -> str | None:
             connection.execute(statement)
     except (duckdb.Error, ValueError) as error:
         connection.rollback()
+        raise_if_from_bucket(error)
         return first_line(error)
     connection.commit()
     return None

@@ -16,6 +16,7 @@ from typing import Any
 import botocore.session
 from botocore import exceptions
 from botocore.config import Config
+from botocore.parsers import ResponseParserError
 
 from runlake.errors import TransientWarehouseError, WarehouseError
 from runlake.warehouse.storage.store import Store
@@ -28,7 +29,12 @@ PART_BYTES = 64 << 20
 _KEYS_A_REQUEST = 1000
 # S3 answers 409 while another conditional put of the same key is under way.
 _TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504)
-_NETWORK_ERRORS = exceptions.HTTPClientError, exceptions.ConnectionError, exceptions.IncompleteReadError
+_NETWORK_ERRORS = (
+    exceptions.HTTPClientError,
+    exceptions.ConnectionError,
+    exceptions.IncompleteReadError,
+    ResponseParserError,
+)
 
 
 @dataclass(frozen=True)
@@ -133,13 +139,16 @@ class Bucket(Store):
                 status, code = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"].get("Code")
                 if code == "NoSuchKey":
                     raise FileNotFoundError(errno.ENOENT, "No such object", path) from None
+                if status == 416:
+                    return {"Body": b""}  # As when a file is read past its end.
                 if status == 412:
                     raise FileExistsError(errno.EEXIST, "The object exists", path) from None
                 if status == 501 and "IfNoneMatch" in options:
                     raise self._without_conditions() from None
-                reason = f"{error.response['Error'].get('Message') or status} ({code})"
-                may_pass = status in _TRANSIENT_STATUSES or code == "RequestTimeout"
-            except (exceptions.BotoCoreError, ValueError) as error:
+                reason = f"{error.response['Error'].get('Message', '').rstrip('.')} ({code})"
+                # An answer that was cut short has only its status for a code.
+                may_pass = status in _TRANSIENT_STATUSES or code in ("RequestTimeout", str(status))
+            except (exceptions.BotoCoreError, ResponseParserError, ValueError) as error:
                 reason, may_pass = " ".join(str(error).split()), isinstance(error, _NETWORK_ERRORS)
             if not may_pass:
                 raise WarehouseError(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runlake.warehouse.storage import disk
-from runlake.warehouse.storage.store import Store, unreadable
+from runlake.warehouse.storage.store import Store
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -35,8 +35,6 @@ class Folder(Store):
             return {name: _signature(self.top / folder / name) for name in os.listdir(self.top / folder)}
         except (FileNotFoundError, NotADirectoryError):
             return {}
-        except OSError as error:
-            raise unreadable(self.path(folder), error) from error
 
     def walk(self, folder: str) -> list[str]:
         keys = []

@@ -169,7 +169,10 @@ def manifest_key(number: int) -> str:
 
 def manifest_numbers(root: Store) -> list[int]:
     """The numbers of the manifests that are there, oldest first."""
-    return sorted(int(match[1]) for name in root.entries(MANIFESTS) if (match := _NAME.fullmatch(name)))
+    try:
+        return sorted(int(match[1]) for name in root.entries(MANIFESTS) if (match := _NAME.fullmatch(name)))
+    except OSError as error:
+        raise unreadable(root.path(MANIFESTS), error) from error
 
 
 def read_snapshot(warehouse: Warehouse, *, to_write: bool = False) -> Snapshot:
@@ -194,17 +197,22 @@ def read_snapshot(warehouse: Warehouse, *, to_write: bool = False) -> Snapshot:
 
 def is_warehouse(root: Store) -> bool:
     """Whether there is a warehouse, sound or not."""
-    with suppress(OSError, WarehouseError):
+    with suppress(OSError):
         names = root.entries()
         if SPARE_MANIFEST in names or {MANIFESTS, LOCK} <= names.keys():
             return True
         # Speech datasets have a `manifests` folder too, so its name alone proves nothing.
-        return any(root.read(manifest_key(number)).startswith(_OPENING) for number in manifest_numbers(root)[:3])
+        numbered = [name for name in root.entries(MANIFESTS) if _NAME.fullmatch(name)][:3]
+        return any(root.read(f"{MANIFESTS}/{name}", range(len(_OPENING))) == _OPENING for name in numbered)
     return False
 
 
 def _no_warehouse(root: Store) -> WarehouseError:
-    if SPARE_MANIFEST in (names := root.entries()):
+    try:
+        names = root.entries()
+    except OSError as error:
+        return unreadable(str(root), error)
+    if SPARE_MANIFEST in names:
         return DamageError(root.path(MANIFESTS), "has lost its manifests")
     advice = "Create one with `runlake ingest PATH`, or name another with -w or RUNLAKE_WAREHOUSE."
     if names or os.path.exists(str(root)):

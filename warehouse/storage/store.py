@@ -67,7 +67,10 @@ class Store(ABC):
 
     def scripts(self, folder: str) -> dict[str, str]:
         """The keys of the user's `*.sql` in `folder`, in order, each with its text from `entries`."""
-        found = sorted(self.entries(folder).items())
+        try:
+            found = sorted(self.entries(folder).items())
+        except PermissionError:
+            return {}
         return {f"{folder}/{name}": mark for name, mark in found if name.endswith(".sql") and not name.startswith(".")}
 
 

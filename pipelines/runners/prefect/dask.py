@@ -24,7 +24,7 @@ from runlake.pipelines.model.listing import is_url
 from runlake.pipelines.runners.prefect.tasks import UNCACHED, Opaque, run_stages
 from runlake.pipelines.runners.retries import Result, Runner
 from runlake.pipelines.runners.stages import process_batch
-from runlake.warehouse.storage.location import MANIFESTS
+from runlake.warehouse.storage.manifest import manifest_numbers
 
 CONNECT_S = 10
 NO_WORKERS_S = 60
@@ -157,7 +157,7 @@ def _run_unobserved(batch: Opaque[Batch]) -> Opaque[Outcome]:
 
 def _require_shared_storage(batch: Batch) -> None:
     """To a worker that lacks a mount, every log would seem to have been deleted."""
-    unseen = [] if batch.snapshot.root.entries(MANIFESTS) else [str(batch.snapshot.root)]
+    unseen = [] if manifest_numbers(batch.snapshot.root) else [str(batch.snapshot.root)]
     for root in {folder.scope.root for folder in batch.folders if not is_url(folder.scope.root)}:
         files = [each.location for folder in batch.folders if folder.scope.root == root for each in folder.listed]
         if files and not any(map(os.path.exists, files)):

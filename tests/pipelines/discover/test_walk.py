@@ -4,7 +4,7 @@ import pytest
 from support import load, query, state, write
 
 import runlake
-from runlake.pipelines.discover import walk
+from runlake.pipelines.discover import sources, walk
 from runlake.pipelines.extract.file import Unreadable
 from runlake.pipelines.extract.formats.csv import reader as csv
 
@@ -128,3 +128,11 @@ def test_a_large_dataset_costs_one_look_at_its_head(tmp_path):
     with open("/proc/self/io") as after:
         assert int(after.readline().split()[1]) - start < 64 << 20
     assert query(lake, "select status from files") == [("skipped",)]
+
+
+def test_a_path_in_another_case_is_the_same_path_only_where_the_file_system_says_so(tmp_path, monkeypatch):
+    real = str(write(tmp_path / "Logs" / "Run.csv", ""))
+    typed = str(tmp_path / "LOGS" / "run.CSV")
+    assert sources.as_named_on_disk(typed) == typed
+    monkeypatch.setattr(os.path, "lexists", lambda path: real.casefold().startswith(path.casefold()))
+    assert sources.as_named_on_disk(typed) == real

@@ -4,9 +4,10 @@ import sys
 from contextlib import ExitStack
 
 import pytest
+from buckets import copy, new_bucket
 from installing import EXAMPLE, install_example
 from servers import QUIET, contents, curve, environment, eventually, free_port, outcomes, running, write_many_runs
-from support import COMMAND, query, run_command, write
+from support import COMMAND, EXAMPLES, query, run_command, write
 
 import runlake
 
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.services
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def cluster(tmp_path_factory, s3_server):
     """A scheduler's address, a client of it, and the processes of its two workers."""
     pytest.importorskip("prefect_dask")
     import distributed
@@ -22,7 +23,7 @@ def cluster(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("dask"), free_port()
     address = f"tcp://127.0.0.1:{port}"
     common = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-    options = {"env": environment(folder / "home") | QUIET, "cwd": folder}
+    options = {"env": environment(folder / "home") | QUIET | s3_server.environment, "cwd": folder}
     with ExitStack() as stack:
         stack.enter_context(running("dask", "scheduler", "--port", port, *common, log=folder / "scheduler", **options))
         workers = {
@@ -61,6 +62,19 @@ def test_the_cluster_loads_what_one_machine_does(api, cluster, logs, tmp_path):
         *["batch", "extract", "normalize", "reconcile", "check", "validate", "load"] * 2,
     ]
     assert outcomes(api.ended_tasks(run, 17)) == sorted((name, "COMPLETED") for name in names)
+
+
+def test_workers_read_one_bucket_and_write_to_another(api, cluster, bucket, proxy, tmp_path):
+    logs = copy(EXAMPLES, new_bucket())
+    done = run_command(
+        "ingest", logs, "-w", bucket, "--dask", cluster[0], env=api.env | proxy.environment, cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+    assert list(tmp_path.iterdir()) == []
+    (run,) = api.runs_into(bucket)
+    assert ("batch", "COMPLETED") in outcomes(api.ended_tasks(run, 10))
+    runlake.ingest(logs, tmp_path / "lake")
+    assert contents(bucket) == contents(tmp_path / "lake") and len(contents(bucket)["runs"]) == 4
 
 
 def test_workers_on_other_hosts_need_no_way_to_a_loopback_api_but_must_see_the_logs(api, cluster, tmp_path):
