@@ -1,6 +1,6 @@
 """Run the benchmarks on a quiet machine, and print each figure beside its target.
 
-    uv run benchmarks/run.py [NAME...]
+    uv run --all-extras --all-groups benchmarks/run.py [NAME...]
 
 LIVE_RUNS and KILLS in the environment make `week` and `soak` smaller.
 Exits with 1 if a target is missed. The logs take 13 GB in the temporary folder, and are kept for the next time.
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import growing
 import loading
+import object_storage
 import querying
 import soak
 
@@ -26,6 +27,8 @@ BENCHMARKS = {
     "runs": loading.cost_of_a_run,
     "queries": querying.sixty_million_points,
     "upkeep": querying.many_small_loads,
+    "bucket": object_storage.requests_and_bytes,
+    "dask": object_storage.loads_on_dask,
     "week": growing.a_week_of_live_runs,
     "soak": soak.killed_loads_of_live_logs,
 }

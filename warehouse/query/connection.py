@@ -94,8 +94,9 @@ def open_duckdb(snapshot: Snapshot | None = None) -> duckdb.DuckDBPyConnection:
         from runlake.warehouse.query.remote_files import RemoteFiles
 
         connection.register_filesystem(RemoteFiles(snapshot))
-        # A thread waits for each of its requests.
+        # A thread waits for each of its requests, and DuckDB's cache would round each up to 2 MB.
         connection.execute("set threads = greatest(current_setting('threads'), 16)")
+        connection.execute("set enable_external_file_cache = false")
     # Data files never change, so their footers need to be read only once.
     return connection.execute("set global TimeZone = 'UTC'; set global parquet_metadata_cache = true")
 
