@@ -1,5 +1,7 @@
 """From the logs of one run folder to its logged runs and sidecars."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from runlake.pipelines.extract.file import NotALog
@@ -16,7 +18,7 @@ from runlake.pipelines.normalize.trainings import normalize
 from runlake.pipelines.settings import Settings
 
 
-def normalize_logs(logs: list[Log], settings: Settings) -> tuple[list[LoggedRun], list[Sidecar]]:
+def normalize_logs(logs: Sequence[Log], settings: Settings) -> tuple[list[LoggedRun], list[Sidecar]]:
     """Also marks the files that gave a logged run as loaded, and those that failed with the reason."""
     groups: dict[object, list[Log]] = {}
     sidecars = []

@@ -312,7 +312,7 @@ def test_any_numbers_give_rows_that_fit_the_table(curves, save_steps, every):
     rows = findings(curves, every=every, save_steps=save_steps, best_metric=1.0, best_checkpoint="checkpoint-2")
     assert len({(row["kind"], row["split"], row["metric"]) for row in rows}) == len(rows)
     for row in rows:
-        assert list(row) == [column.name for column in FINDINGS.columns[1:]]
+        assert ["run_id", *row, "first_seen_at"] == [column.name for column in FINDINGS.columns]
         assert row["severity"] in SEVERITIES
         assert row["step"] is None or type(row["step"]) is int
 
