@@ -1,12 +1,14 @@
 """Seeded training logs. They are written once and kept, as the largest set takes minutes to write."""
 
 import json
+import struct
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import google_crc32c
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -28,6 +30,16 @@ def short_states(runs: int) -> Path:
 
 def tables(files: int, rows: int) -> Path:
     return written(f"tables-{files}-{rows}", files, partial(_write_table, rows=rows))
+
+
+def event_files(runs: int) -> Path:
+    """TensorBoard runs of 3,040 scalars. A curve has at most 1,000, which is all that TensorBoard keeps."""
+    return written(f"events-{runs}", runs, _write_events)
+
+
+def sweep(runs: int) -> Path:
+    """Runs with a config of 30 params, and a CSV log of 1,000 losses."""
+    return written(f"sweep-{runs}", runs, _write_trial)
 
 
 def write_states(folder: Path, run: int, checkpoints: Sequence[int] = CHECKPOINTS, nan_every: int = 0) -> None:
@@ -86,6 +98,42 @@ def _write_table(folder: Path, number: int, rows: int) -> None:
     pyarrow.csv.write_csv(
         pa.table(columns), folder / f"run{number}.csv", pyarrow.csv.WriteOptions(quoting_header="none")
     )
+
+
+def _write_events(folder: Path, run: int) -> None:
+    def record(payload: bytes) -> bytes:
+        parts = struct.pack("<Q", len(payload)), payload
+        sums = ((crc >> 15 | crc << 17) + 0xA282EAD8 for crc in map(google_crc32c.value, parts))
+        return b"".join(part + struct.pack("<I", crc % 2**32) for part, crc in zip(parts, sums, strict=True))
+
+    def field(key: int, content: bytes) -> bytes:
+        return bytes([key, len(content)]) + content
+
+    began = 1_700_000_000 + 3600 * run
+    records = [record(b"\x09" + struct.pack("<d", began) + field(0x1A, b"brain.Event:2"))]
+    for count, (noise, norm, gap) in enumerate(np.random.default_rng(run).random((1000, 3)).tolist(), 1):
+        step, loss = 10 * count, 1 + 5 / count**0.5 + noise / 10
+        scalars = {"train/loss": loss, "train/grad_norm": norm, "train/lr": 1e-4 * (1 - step / 10001)}
+        if count % 50 == 0:
+            scalars |= {"eval/loss": loss + gap / 10, "eval/accuracy": 1 / loss}
+        varint = bytes([step] if step < 128 else [step % 128 + 128, step // 128])
+        for tag, value in scalars.items():
+            summary = field(0x0A, field(0x0A, tag.encode()) + b"\x15" + struct.pack("<f", value))
+            records.append(record(b"\x09" + struct.pack("<d", began + count) + b"\x10" + varint + field(0x2A, summary)))
+    (folder / f"run{run}").mkdir(exist_ok=True)
+    (folder / f"run{run}" / f"events.out.tfevents.{began}.host").write_bytes(b"".join(records))
+
+
+def _write_trial(folder: Path, run: int) -> None:
+    random, step = np.random.default_rng(run), np.arange(1, 1001)
+    config = {"learning_rate": 10 ** random.uniform(-5, -2), "batch_size": 2 ** (3 + run % 4), "seed": run % 5}
+    config |= {"optimizer": ["adamw", "lion", "sgd"][run % 3], "output_dir": f"/runs/trial-{run}"}
+    trial = folder / f"trial-{run}"
+    trial.mkdir(exist_ok=True)
+    (trial / "config.json").write_text(json.dumps(config | {f"setting_{number}": number for number in range(25)}))
+    loss = np.round(1 + random.random() + 5 / np.sqrt(step) + random.random(1000) / 10, 4)
+    options = pyarrow.csv.WriteOptions(quoting_header="none")
+    pyarrow.csv.write_csv(pa.table({"step": step, "loss": loss}), trial / "metrics.csv", options)
 
 
 def written(name: str, count: int, write: Callable[[Path, int], None]) -> Path:
