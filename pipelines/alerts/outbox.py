@@ -5,7 +5,7 @@ This is a file of its own and no table, because a load that cannot commit must b
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import msgspec
 
@@ -14,8 +14,8 @@ from runlake.pipelines.alerts.events import Event, cut, id_of, survey
 from runlake.pipelines.alerts.messages import as_text, message
 from runlake.pipelines.alerts.receivers import Receiver
 from runlake.redaction import redact_raw
-from runlake.warehouse.storage.location import ALERTS, ALERTS_LOCK
-from runlake.warehouse.storage.lock import acquire
+from runlake.warehouse.storage.location import ALERTS, ALERTS_LEASE, ALERTS_LOCK
+from runlake.warehouse.storage.lock import acquire, leased
 from runlake.warehouse.storage.manifest import is_warehouse, read_snapshot
 from runlake.warehouse.storage.store import Store
 
@@ -47,22 +47,17 @@ class Outbox:
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Where there is no record to be had, events go out unrecorded: twice is better than never."""
-        lock = None
-        try:
-            if is_warehouse(self._root):
-                if (lock := self._root.prepare(ALERTS_LOCK)) and not acquire(lock, _LOCK_WAIT_S):
-                    raise RunlakeError("another load has been sending them for minutes")
-                with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
-                    self._saved = self._root.read(ALERTS)
-                    self._record = msgspec.json.decode(self._saved, type=_Record)
-                self._can_save = True
-        except OSError as error:
-            self._note_unrecorded(error)
-        try:
+        with ExitStack() as held:
+            try:
+                if is_warehouse(self._root):
+                    held.enter_context(_turn(self._root))
+                    with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+                        self._saved = self._root.read(ALERTS)
+                        self._record = msgspec.json.decode(self._saved, type=_Record)
+                    self._can_save = True
+            except OSError as error:
+                self._note_unrecorded(error)
             yield
-        finally:
-            if lock:
-                lock.release()
 
     def note_load(self, roots: Sequence[str], errors: Sequence[str]) -> None:
         load_id, said = id_of(roots), cut(redact_raw(None, " ".join(errors)) or "")
@@ -127,3 +122,17 @@ class Outbox:
 
     def _note_unrecorded(self, error: OSError) -> None:
         self.warnings.append(f"{self._root.path(ALERTS)} cannot be kept ({error.strerror}), so alerts may repeat.")
+
+
+@contextmanager
+def _turn(root: Store) -> Iterator[None]:
+    """Two loads that end together must not both send what is owed."""
+    lock = root.prepare(ALERTS_LOCK)
+    if lock and not acquire(lock, _LOCK_WAIT_S):
+        raise RunlakeError("another load has been sending them for minutes")
+    with ExitStack() as held:
+        if lock and lock.is_locked:
+            held.callback(lock.release)
+        else:
+            held.enter_context(leased(root, ALERTS_LEASE, _LOCK_WAIT_S))
+        yield

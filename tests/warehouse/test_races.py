@@ -2,14 +2,18 @@
 
 import errno
 import os
+import threading
 
 import pytest
 from buckets import open_catalog, save
+from receivers import webhook
 from stored_rows import checked, contents, curve, load, losses, put, run, skip_catalog, stored_losses
 from support import query, write
 
 import runlake
 from runlake.errors import ConflictError
+from runlake.pipelines.alerts import outbox
+from runlake.pipelines.alerts.receivers import Receiver
 from runlake.schemas.stored import METRICS, RUNS
 from runlake.warehouse import writer as writer_module
 from runlake.warehouse.storage import commit, parquet
@@ -166,3 +170,22 @@ def test_a_repair_that_loses_removes_nothing(lake, monkeypatch):
         verify(lake, repair=True)
     verify(lake, repair=True)
     assert stored_losses(lake) == {"late": [9]}
+
+
+@pytest.mark.slow
+def test_two_loads_that_end_together_send_an_alert_once_and_a_killed_one_only_delays_it(place, tmp_path, monkeypatch):
+    without_flock(monkeypatch)
+    lake = place / "lake"
+
+    def ingest(name):
+        return runlake.ingest(write(tmp_path / name, f"step,loss\n1,{len(name)}\n2,nan\n"), lake, notify=hook.url)
+
+    with webhook() as hook:
+        other = threading.Thread(target=runlake.ingest, args=[tmp_path / "b.csv", lake], kwargs={"notify": hook.url})
+        before(monkeypatch, Receiver, "send", lambda: (other.start(), other.join(0.7)))
+        ingest("b.csv")
+        other.join()
+        assert len(hook.take()) == 1
+        save(lake / "alerts.lease", "of a load that was killed")
+        monkeypatch.setattr(outbox, "_LOCK_WAIT_S", 0.1)
+        assert not ingest("cc.csv").warnings and len(hook.take()) == 1 and not (lake / "alerts.lease").exists()

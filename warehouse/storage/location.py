@@ -27,6 +27,7 @@ USER_VIEWS = "views"
 USER_CHECKS = "checks"
 ALERTS = "alerts.json"
 ALERTS_LOCK = "alerts.lock"
+ALERTS_LEASE = "alerts.lease"
 SET_ASIDE = "set-aside"
 
 # `Path` turns `s3://bucket` into `s3:/bucket`. One letter is a drive of Windows.

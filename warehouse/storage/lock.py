@@ -50,6 +50,25 @@ def locked(root: Store, timeout_s: float, notify: Callable[[str], None]) -> Iter
             lock.release()
 
 
+@contextmanager
+def leased(root: Store, key: str, seconds: float) -> Iterator[None]:
+    """Take turns without a lock, by creating a file. One that stays for `seconds` is taken for a dead holder's."""
+    token, deadline = os.urandom(16).hex().encode(), time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(FileExistsError):
+            root.create(key, token)
+            break
+        # A put that was sent twice finds its own file.
+        with suppress(FileNotFoundError):
+            if root.read(key) == token:
+                break
+        time.sleep(0.2)
+    try:
+        yield
+    finally:
+        root.delete([key])
+
+
 def acquire(lock: filelock.BaseFileLock, timeout_s: float) -> bool:
     """Whether to go on: the lock is now held, or its file system has no locks."""
     try:
