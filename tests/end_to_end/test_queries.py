@@ -2,6 +2,9 @@
 
 import re
 import shutil
+from bisect import bisect_right
+from itertools import accumulate
+from random import Random
 
 import pytest
 from support import ROOT, load, query, state, write
@@ -103,3 +106,22 @@ def test_a_logged_peak_that_just_misses_the_set_rate_counts_with_it(tmp_path):
         "b.csv": table(0.0098, range(5, 9), range(5, 9), 1),
     }
     assert query(load(tmp_path, files), QUERIES["Which learning rate wins"]) == [(0.01, 2, 0)]
+
+
+def test_a_runs_tokens_and_at_tokens_count_restarts_alike(tmp_path):
+    """The total is found in Python and the curve in SQL, which also serves warehouses that store no such curve."""
+    random, seen = Random(0), {}
+    for run in map(str, range(8)):
+        amounts = [random.randint(90, 110) for _ in range(40)]
+        restarts, counted, rows = random.sample(range(5, 40, 5), int(run) % 4), 0, ["step,loss,num_tokens"]
+        for index, amount in enumerate(amounts):
+            counted = amount if index in restarts else counted + amount
+            rows.append(f"{index + 1},{random.random()},{counted}")
+        write(tmp_path / "logs" / run / "metrics.csv", "\n".join([*rows, ""]))
+        seen[run] = list(accumulate(amounts))
+    runlake.ingest(tmp_path / "logs", tmp_path / "lake")
+    with runlake.connect(tmp_path / "lake") as connection:
+        totals = dict(connection.execute("select run, tokens from runs").fetchall())
+        steps = dict(connection.execute("select run, step from at_tokens(3333)").fetchall())
+    assert totals == {run: running[-1] for run, running in seen.items()}
+    assert steps == {run: bisect_right(running, 3333) for run, running in seen.items()}

@@ -192,6 +192,22 @@ def test_precision_or_recall_alone_does_not_excuse_overfitting(score, severity):
     assert found(curves) == [("overfitting", severity, 1)]
 
 
+def test_a_steady_climb_is_overfitting_once_its_last_evaluation_is_high():
+    def run(*evaluated):
+        return found({"loss": np.linspace(2, 0.5, len(evaluated)), "eval/loss": evaluated})
+
+    assert run(2, 2.05, 2.1, 2.14, 2.18, 2.24) == [("overfitting", "warning", 1)]
+    assert run(2, 2.05, 2.1, 2.08, 2.18, 2.24) == [], "it is not steady"
+    assert run(2, 2.01, 2.02, 2.03, 2.04, 2.9) == [], "one bad evaluation"
+
+
+def test_the_score_of_one_class_does_not_speak_for_the_model():
+    curves = {"loss": [4, 3, 2, 1], "eval/loss": [2, 3, 4, 5], "eval/misc_f1": [0.1, 0.2, 0.3, 0.4]}
+    assert found(curves | {"eval/overall_f1": [0.8, 0.7, 0.6, 0.5]}) == [("overfitting", "warning", 1)]
+    [row] = findings(curves | {"eval/overall_f1": [0.5, 0.6, 0.8, 0.7]})
+    assert "eval/overall_f1 was best later, at step 3" in row["message"]
+
+
 def test_a_small_steady_rise_is_overfitting_if_it_undoes_the_gain():
     def run(first):
         return {"loss": np.linspace(3, 2, 40), "eval/loss": np.interp(range(40), [0, 9, 39], [first, 2.9, 3])}
@@ -312,7 +328,7 @@ def test_any_numbers_give_rows_that_fit_the_table(curves, save_steps, every):
     rows = findings(curves, every=every, save_steps=save_steps, best_metric=1.0, best_checkpoint="checkpoint-2")
     assert len({(row["kind"], row["split"], row["metric"]) for row in rows}) == len(rows)
     for row in rows:
-        assert ["run_id", *row, "first_seen_at"] == [column.name for column in FINDINGS.columns]
+        assert ["revision", *row, "first_seen_at"] == [column.name for column in FINDINGS.columns]
         assert row["severity"] in SEVERITIES
         assert row["step"] is None or type(row["step"]) is int
 
