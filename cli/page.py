@@ -1,14 +1,20 @@
 """The page as one file, with its styles, modules and chart library inside. A report also holds its data."""
 
+import gzip
 import re
 import secrets
 from base64 import b64encode
 from importlib.resources import files
+from string import punctuation
+from urllib.parse import quote
 
 import msgspec
 
 from runlake.warehouse.query.overview import Record
 from runlake.warehouse.query.page import templates
+
+# Escaping only what a data URL must is a fifth shorter than base64.
+_AS_THEY_ARE = " " + punctuation.replace("%", "").replace("#", "")
 
 
 def render(data: Record | None = None) -> str:
@@ -16,14 +22,14 @@ def render(data: Record | None = None) -> str:
     assets = files("runlake.cli") / "assets"
     # An import map lets the modules import each other from within one file, so nothing has to be bundled.
     modules = {
-        f"#{path.name.removesuffix('.js')}": f"data:text/javascript;base64,{b64encode(path.read_bytes()).decode()}"
+        f"#{path.name.removesuffix('.js')}": f"data:text/javascript,{quote(path.read_bytes(), _AS_THEY_ARE)}"
         for path in assets.iterdir()
         if path.name.endswith(".js")
     }
     parts = {
         "nonce": secrets.token_urlsafe(),
         "connect": "'self'" if data is None else "'none'",
-        "data": _json(data),
+        "data": _json(data and data | {"curves": _packed(data["curves"])}),
         "templates": _json(templates()),
         "modules": _json({"imports": modules}),
     }
@@ -32,6 +38,11 @@ def render(data: Record | None = None) -> str:
         return parts.get(match[1]) or assets.joinpath(*match[1].split("/")).read_text("utf-8")
 
     return re.sub(r"\{\{([\w./]+)\}\}", part, (assets / "page.html").read_text("utf-8"))
+
+
+def _packed(curves: object) -> str:
+    """Curves are nearly all of a report. The rest stays text, so that one can search it before sending it."""
+    return b64encode(gzip.compress(msgspec.json.encode(curves), 6, mtime=0)).decode()
 
 
 def _json(value: object) -> str:

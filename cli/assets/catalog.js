@@ -2,6 +2,7 @@
 import { duration, local } from "#format";
 import { ask } from "#source";
 
+const LONGEST_SETTING = 32;
 export const NATURAL = new Intl.Collator("en", { numeric: true }).compare;
 export const HYPERPARAMETERS = [
   "learning_rate",
@@ -117,6 +118,24 @@ export class Catalog {
       }
     }
     return found;
+  }
+
+  /** The params that most of these runs have, and set differently. Labels, such as each run's own folder, are left out. @param {Run[]} runs */
+  swept(runs) {
+    const wanted = new Set(runs);
+    const isWanted = this.index.runs.map((run) => wanted.has(run));
+    return this.varying.filter((key) => {
+      const all = this.params.get(key) ?? [];
+      const used = all.filter((param) => param.runs.some((at) => isWanted[at]));
+      const count = used.reduce((sum, param) => sum + param.runs.filter((at) => isWanted[at]).length, 0);
+      const isLabel = all.every((param) => param.runs.length === 1 && typed(param.value) === param.value);
+      return (
+        used.length > 1 &&
+        count > runs.length / 2 &&
+        !isLabel &&
+        used.every(({ value }) => value.length <= LONGEST_SETTING)
+      );
+    });
   }
 
   /** Fetch the values of those of these columns that are metrics. @param {string[]} ids */

@@ -3,6 +3,7 @@ import { button, el, fill, named, note, swatch } from "#dom";
 import { counted } from "#format";
 import { nearest, picture } from "#lines";
 import { draw, splitsOf } from "#plot";
+import { fairShare } from "#series";
 import { ask, report, sql, sqlButton } from "#source";
 import { toggled, update } from "#state";
 import { hideTooltip, showTooltip } from "#tooltip";
@@ -36,15 +37,15 @@ let queue = Promise.resolve();
 /** @param {Wanted} wanted @returns {Question} */
 function questionOf({ metric, state, summaries }) {
   const [low, high] = state.zoom.map(Number);
-  const buckets = report?.buckets ?? Math.min(Math.max(Math.round(BUCKETS / summaries.length), 128), 2048);
-  const points =
-    report || !state.zoom.length ? buckets : Math.max(Math.round(POINTS_WHEN_ZOOMED / summaries.length), buckets);
+  const sizes = summaries.map((row) => row.points);
+  const buckets = report?.buckets ?? Math.min(Math.max(fairShare(sizes, BUCKETS), 128), 2048);
+  const points = report || !state.zoom.length ? buckets : Math.max(fairShare(sizes, POINTS_WHEN_ZOOMED), buckets);
   const runs = [...new Set(summaries.map((row) => row.run_id))];
   return { runs, metric, axis: state.x, buckets, points, ...(report ? {} : { low, high }) };
 }
 
-/** A few runs are named. More are shown by their colours, and named on a click. @param {[string, Map<string, string>]} entry */
-function remark([text, runs]) {
+/** A few runs are named. More are shown by their colours, and named on a click. @param {string} metric @param {[string, Map<string, string>]} entry */
+function remark(metric, [text, runs]) {
   const names = [...runs].flatMap(([name, colour]) => [" ", named({ name, colour })]);
   if (runs.size <= 2) return note(text, ...names);
   const summary = el(
@@ -53,7 +54,7 @@ function remark([text, runs]) {
     `${text} ${counted(runs.size, "run")} `,
     ...[...runs.values()].slice(0, 10).map(swatch),
   );
-  return el("details", { className: "note" }, summary, ...names);
+  return el("details", { id: `note-${metric}-${text}`, className: "note" }, summary, ...names);
 }
 
 export class Chart extends HTMLElement {
@@ -100,10 +101,11 @@ export class Chart extends HTMLElement {
   /** @param {Wanted} wanted */
   writeHeading(wanted) {
     const { metric, state } = wanted;
-    /** @param {"log" | "wide"} key */
-    const toggle = (key) =>
+    /** @param {"log" | "trim" | "wide"} key @param {string} title */
+    const toggle = (key, title) =>
       button(`${key}-${metric}`, key, () => update({ [key]: toggled(state[key], metric) }), {
         className: `quiet ${key}`,
+        title,
         ariaPressed: `${state[key].includes(metric)}`,
         ariaLabel: `${key}: ${metric}`,
       });
@@ -115,8 +117,9 @@ export class Chart extends HTMLElement {
       el(
         "span",
         { className: "actions" },
-        toggle("log"),
-        toggle("wide"),
+        toggle("log", "Log scale"),
+        toggle("trim", "Fit the y axis without outliers"),
+        toggle("wide", "Full width"),
         sqlButton(metric, () => [sql(`curves by ${state.x}`, questionOf(wanted))]),
       ),
     );
@@ -131,7 +134,7 @@ export class Chart extends HTMLElement {
           const curves = await ask("curves", questionOf(wanted));
           if (wanted !== this.wanted) return;
           this.picture = picture(wanted, curves);
-          fill(this.notes, ...[...this.picture.notes].map(remark));
+          fill(this.notes, ...[...this.picture.notes].map((entry) => remark(wanted.metric, entry)));
         } catch (error) {
           this.picture = undefined;
           fill(this.notes, note(/** @type {Error} */ (error).message));

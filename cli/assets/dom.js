@@ -18,10 +18,18 @@ export function el(tag, properties = {}, ...children) {
 /** An element of page.html. Most of those that scripts touch are inputs. @param {string} id */
 export const $ = (id) => /** @type {HTMLInputElement} */ (document.getElementById(id));
 
-/** Replace the children. The focus passes to the new element of the same id. @param {Element} parent @param {Child[]} children */
+/** Replace the children. Focus, scrolling and being open pass to the new element of the same id. @param {Element} parent @param {Child[]} children */
 export function fill(parent, ...children) {
   const focused = parent.contains(document.activeElement) && document.activeElement?.id;
+  const scrolled = [...parent.querySelectorAll(".scroll")].map(({ id, scrollLeft, scrollTop }) => ({
+    id,
+    scrollLeft,
+    scrollTop,
+  }));
+  const opened = [...parent.querySelectorAll("details[open]")].map(({ id }) => id);
   parent.replaceChildren(.../** @type {(Node | string)[]} */ (present(children)));
+  for (const { id, scrollLeft, scrollTop } of scrolled) document.getElementById(id)?.scrollTo(scrollLeft, scrollTop);
+  for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
@@ -37,15 +45,19 @@ export const note = (...children) => el("p", { className: "note" }, ...children)
 /** @param {string} colour */
 export const swatch = (colour) => el("i", { className: "swatch", style: `--colour: ${colour}` });
 
-/** Text that loses its start if it is too long, since names differ at their ends. @param {string} text */
-export const tail = (text, className = "") =>
-  el("span", { className: `tail ${className}`, title: text }, el("bdi", {}, text));
+/** Text that loses its middle if it is too long, since names differ at their starts and ends. @param {string} text */
+export function clipped(text, className = "") {
+  const start = [...text];
+  const end = start.splice(start.length / 2).join("");
+  const halves = [el("span", {}, start.join("")), el("span", {}, el("bdi", {}, end))];
+  return el("span", { className: `clipped ${className}`, title: text }, ...halves);
+}
 
 /** @param {{name: string, colour: string}} series */
-export const named = ({ name, colour }) => el("span", { className: "name" }, swatch(colour), tail(name));
+export const named = ({ name, colour }) => el("span", { className: "name" }, swatch(colour), clipped(name));
 
-/** A name that can wrap after each folder. @param {string} path */
-export const breakable = (path) => path.split(/(?<=\/)/).flatMap((part) => [part, el("wbr")]);
+/** A name that can wrap after each folder and word. @param {string} path */
+export const breakable = (path) => path.split(/(?<=[/_])/).flatMap((part) => [part, el("wbr")]);
 
 /** @param {Child[]} headings @param {Child[][]} rows */
 export function table(headings, rows) {

@@ -1,6 +1,8 @@
 const GROUPED = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const TO_THE_MINUTE = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "short" });
 const SHORT_NAME = 20;
+const LONG_NAME = 36;
+const SHORTEST_DROPPED = 12;
 
 /** @param {Value} value @param {number} digits */
 export function shown(value, digits = 5) {
@@ -44,4 +46,53 @@ export function sharedPrefix(names) {
     while (prefix && !(name.startsWith(prefix) && name.length > prefix.length)) prefix = prefix.slice(0, -1);
   }
   return prefix.match(/^.*[/_ -]/s)?.[0] ?? "";
+}
+
+/** Where these words follow each other, or -1. @param {string[]} stretch @param {string[]} words */
+const placeOf = (stretch, words) =>
+  words.findIndex((_, at) => stretch.every((word, next) => words[at + next] === word));
+
+/** With `…` for each long stretch of words that all names have. @param {string[][]} names */
+function withoutShared(names) {
+  const [first] = names;
+  let kept = names;
+  for (let start = 0, end = 0; start < first.length; start = end = Math.max(end, start + 1)) {
+    while (end < first.length && kept.every((words) => placeOf(first.slice(start, end + 1), words) >= 0)) end++;
+    // The last word may say what the next one is, as in `seed_1`.
+    const stretch = first.slice(start, end < first.length && first[end][0] !== "/" ? Math.max(end - 1, 0) : end);
+    if (stretch.join("").length < SHORTEST_DROPPED) continue;
+    const shorter = kept.map((words) => words.toSpliced(placeOf(stretch, words), stretch.length, "…"));
+    if (new Set(shorter.map((words) => words.join(""))).size === names.length) kept = shorter;
+  }
+  return kept;
+}
+
+/** Names that are still long are then shortened among those that begin with the same word. @param {string[][]} names @param {number} room @returns {string[]} */
+function elided(names, room) {
+  if (names.length < 2 || names.every((words) => words.join("").length <= room))
+    return names.map((words) => words.join(""));
+  const kept = withoutShared(names);
+  /** @type {Map<string[], string>} */
+  const texts = new Map();
+  for (const [word = "", alike] of Map.groupBy(kept, (words) => words[0])) {
+    const rests = word
+      ? elided(
+          alike.map((words) => words.slice(1)),
+          Math.max(room - word.length, 0),
+        )
+      : [];
+    for (const [at, words] of alike.entries()) texts.set(words, word + (rests[at] ?? ""));
+  }
+  return kept.map((words) => `${texts.get(words)}`.replace(/…+/g, "…"));
+}
+
+/** The runs' shared prefix, and their names with little more than what tells them apart. @param {Run[]} runs */
+export function shortened(runs) {
+  const prefix = sharedPrefix(runs.map(({ run }) => run));
+  const names = elided(
+    runs.map(({ run }) => run.slice(prefix.length).split(/(?=[/_ -])/)),
+    LONG_NAME,
+  );
+  const short = new Map(runs.map((run, at) => [run, names[at]]));
+  return { prefix, short: (/** @type {Run} */ run) => short.get(run) ?? run.run };
 }

@@ -1,6 +1,6 @@
 // The grid of charts, with its controls and legend.
 import { Chart } from "#chart";
-import { $, button, el, fill, named, tail } from "#dom";
+import { $, button, clipped, el, fill, named } from "#dom";
 import { counted } from "#format";
 import { AXES, toggled, update } from "#state";
 
@@ -64,7 +64,7 @@ export function showLegend(state, series, prefix) {
       ariaPressed: `${!state.hidden.includes(key)}`,
     });
   });
-  fill($("legend"), prefix && series.some((each) => !each.isGroup) && tail(`${prefix}…`, "note"), ...entries);
+  fill($("legend"), prefix && series.some((each) => !each.isGroup) && clipped(`${prefix}…`, "note"), ...entries);
 }
 
 /** @param {State} state @param {Series[]} series @param {Summary[]} summaries @param {Finding[]} findings */
@@ -73,10 +73,12 @@ export function showGrid(state, series, summaries, findings) {
   const own = summaries.filter((row) => ids.has(row.run_id));
   const curves = own.filter((row) => row.split !== "summary");
   const marked = placed(findings, curves);
-  const words = state.metrics.toLowerCase().split(/\s+/);
+  // A name as it was logged, such as `layers/0/Q.norm`, finds the metric that it became.
+  const plain = (/** @type {string} */ text) => text.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "_");
+  const words = state.metrics.split(/\s+/).map(plain);
   const all = metricsInOrder(curves, findings);
   const matching = all.filter(({ metric, rows }) =>
-    words.every((word) => rows.some((row) => `${row.split}/${metric}`.includes(word))),
+    words.every((word) => rows.some((row) => plain(`${row.split}/${metric}`).includes(word))),
   );
 
   const grid = $("grid");

@@ -85,6 +85,27 @@ function averaged(runs, from, to) {
 export const nearest = (points, distance) =>
   points.reduce((best, point) => (distance(point) < distance(best) ? point : best), points[0]);
 
+/** Keep the y axis within three interquartile ranges of the quartiles, and say whose values lie beyond. @param {Picture} drawn */
+function trim(drawn) {
+  const [warp, unwarp] = drawn.isLog ? [Math.log10, (/** @type {number} */ power) => 10 ** power] : [Number, Number];
+  /** @param {Line} line */
+  const inside = (line) => line.points.filter((point) => point.x >= drawn.from && point.x <= drawn.to);
+  const ys = Float64Array.from(drawn.lines.flatMap(inside), (point) => warp(point.y))
+    .filter(Number.isFinite)
+    .sort();
+  const [lower, upper] = [ys[Math.floor(ys.length / 4)], ys[Math.ceil(ys.length * 0.75) - 1]];
+  if (!ys.length) return;
+  const reach = 3 * (upper - lower || Math.abs(upper) || 1);
+  [drawn.floor, drawn.ceiling] = [unwarp(lower - reach), unwarp(upper + reach)];
+  for (const line of drawn.lines) {
+    if (inside(line).some((point) => point.high > drawn.ceiling || point.low < drawn.floor))
+      addNote(drawn, "Trimming cuts off the outliers of", line.series.name, line.series.colour);
+  }
+}
+
+/** @param {Picture} drawn @param {string} text @param {string} name @param {string} colour */
+const addNote = ({ notes }, text, name, colour) => notes.set(text, (notes.get(text) ?? new Map()).set(name, colour));
+
 /** @param {Wanted} wanted @param {Curve[]} curves @returns {Picture} */
 export function picture({ metric, state, series, summaries, findings }, curves) {
   const isLog = state.log.includes(metric);
@@ -95,7 +116,17 @@ export function picture({ metric, state, series, summaries, findings }, curves) 
     Map.groupBy(summaries, (row) => row.run_id),
   ];
   /** @type {Picture} */
-  const drawn = { lines: [], marks: [], notes: new Map(), axis: state.x, isLog, from, to };
+  const drawn = {
+    lines: [],
+    marks: [],
+    notes: new Map(),
+    axis: state.x,
+    isLog,
+    from,
+    to,
+    floor: -Infinity,
+    ceiling: Infinity,
+  };
   const units = new Set();
   let widest = 1;
 
@@ -103,18 +134,22 @@ export function picture({ metric, state, series, summaries, findings }, curves) 
     /** @type {Line[]} */
     const lines = [];
     /** @param {string} text @param {string} name */
-    const remark = (text, name) => drawn.notes.set(text, (drawn.notes.get(text) ?? new Map()).set(name, each.colour));
+    const remark = (text, name) => addNote(drawn, text, name, each.colour);
     for (const run of each.runs) {
       const name = each.isGroup ? run.run : each.name;
-      if (!summariesOf.has(run.run_id)) remark("Not logged by", name);
-      for (const { split, points: logged, non_finite } of summariesOf.get(run.run_id) ?? []) {
+      const own = summariesOf.get(run.run_id) ?? [];
+      if (!own.length) remark("Not logged by", name);
+      const broken = own.filter((row) => row.non_finite);
+      for (const [isWhole, rows] of Map.groupBy(broken, (row) => row.non_finite === row.points)) {
+        const splits = rows.map((row) => row.split).join(" and ");
+        remark(`${isWhole ? `Every ${splits} value is` : `Some ${splits} values are`} NaN or infinite (×) in`, name);
+      }
+      for (const { split, points: logged } of own) {
         const curve = curvesOf.get(run.run_id)?.find((row) => row.split === split);
         if (!curve) {
           if (report) remark("To stay small, this report leaves out the curves that runlake serve has for", name);
           continue;
         }
-        if (non_finite === logged) remark(`Every ${split} value is NaN or infinite (×) in`, name);
-        else if (non_finite) remark(`Some ${split} values are NaN or infinite (×) in`, name);
         const all = pointsOf(curve, state.x);
         const isSmoothed = state.smooth > 0 && (split === "train" || logged >= FEWEST_SMOOTHED_EVALUATIONS);
         if (isSmoothed) smooth(all, state.smooth);
@@ -170,5 +205,6 @@ export function picture({ metric, state, series, summaries, findings }, curves) 
     drawn.to = xs.reduce((a, b) => Math.max(a, b), -Infinity);
     if (drawn.from === drawn.to) [drawn.from, drawn.to] = [drawn.from - 1, drawn.to + 1];
   }
+  if (state.trim.includes(metric)) trim(drawn);
   return drawn;
 }

@@ -2,22 +2,15 @@
 /** @import { Catalog } from "#catalog" */
 /** @import { search } from "#search" */
 import { FIELDS, HYPERPARAMETERS, hasError, splitAndMetric, tagsOf } from "#catalog";
-import { $, badge, breakable, button, el, fill, note, tail } from "#dom";
-import { counted, sharedPrefix, shown } from "#format";
+import { $, badge, breakable, button, clipped, el, fill, note } from "#dom";
+import { counted, shortened, shown } from "#format";
 import { report, sql, sqlButton } from "#source";
 import { link, MOST_CHOSEN, update, withRuns } from "#state";
 
 const MORE_ROWS = 200;
-const USUAL = [
-  "state",
-  "final_loss",
-  "best_eval_loss",
-  "last_step",
-  ...HYPERPARAMETERS,
-  "model",
-  "runtime_s",
-  "last_seen_at",
-];
+const MOST_SWEPT = 8;
+const USUAL = ["state", "final_loss", "best_eval_loss", "last_step", ...HYPERPARAMETERS];
+const USUAL_AFTER_PARAMS = ["model", "runtime_s", "last_seen_at"];
 
 const SAME_AS = new Map([
   ["final_loss", "train/loss"],
@@ -94,6 +87,28 @@ function heading(state, column) {
   );
 }
 
+/** The table's columns: those asked for, the usual ones that have a value, and the params that the runs set differently. @param {Catalog} catalog @param {State} state @param {Run[]} runs */
+function tableColumns(catalog, state, runs) {
+  /** @param {string} id */
+  const isWorthIt = (id) =>
+    ![state.sort, ...state.columns].includes(SAME_AS.get(id) ?? "-") &&
+    runs.some((run) => FIELDS.get(id)?.value(run) != null);
+  /** Whether a usual column says the same, as `learning_rate` does for `lr`. @param {string} id */
+  function isRepeat(id) {
+    const param = catalog.column(id);
+    return [...HYPERPARAMETERS, "model"].some((field) =>
+      runs.every((run) => param?.value(run) == null || param.value(run) === FIELDS.get(field)?.value(run)),
+    );
+  }
+  const swept = catalog
+    .swept(runs)
+    .map((key) => `param:${key}`)
+    .filter((id) => !isRepeat(id));
+  const usual = [...USUAL.filter(isWorthIt), ...swept.slice(0, MOST_SWEPT), ...USUAL_AFTER_PARAMS.filter(isWorthIt)];
+  const sorted = ["run", ...usual, ...state.columns].includes(state.sort) ? [] : [state.sort];
+  return ["state", ...sorted, ...state.columns, ...usual];
+}
+
 /** @param {Catalog} catalog @param {State} state @param {Awaited<ReturnType<typeof search>>} found @param {Series[]} series */
 export function showList(catalog, state, { runs, copies, notes }, series) {
   if ($("q").value !== state.q) $("q").value = state.q;
@@ -102,22 +117,9 @@ export function showList(catalog, state, { runs, copies, notes }, series) {
 
   const isTable = state.view === "table";
   const rows = runs.slice(0, state.rows);
-  const prefix = sharedPrefix(rows.map((run) => run.run));
+  const { prefix, short } = shortened(rows);
   const colours = new Map(series.flatMap((each) => each.runs.map((run) => [run, each.colour])));
-  const usual = USUAL.filter(
-    (id) =>
-      ![state.sort, ...state.columns].includes(SAME_AS.get(id) ?? "-") &&
-      runs.some((run) => FIELDS.get(id)?.value(run) != null),
-  );
-  const sorted = state.sort === "run" ? [] : [state.sort];
-  const ids = isTable
-    ? [
-        "state",
-        ...sorted.filter((id) => !usual.includes(id) && !state.columns.includes(id)),
-        ...state.columns,
-        ...usual,
-      ]
-    : [state.sort || "final_loss"];
+  const ids = isTable ? tableColumns(catalog, state, runs) : [state.sort || "final_loss"];
   const columns = [...new Set(ids)].flatMap((id) =>
     !isTable && ["run", "state"].includes(id) ? [] : (catalog.column(id) ?? []),
   );
@@ -141,7 +143,7 @@ export function showList(catalog, state, { runs, copies, notes }, series) {
     const name = el(
       "a",
       { id: `open-${id}`, href: link(state, { run: id }), title: run.run },
-      ...breakable(run.run.slice(prefix.length)),
+      ...breakable(short(run)),
     );
     const tags = [
       ...tagsOf(run).map((tag) => badge("tag", tag)),
@@ -173,7 +175,7 @@ export function showList(catalog, state, { runs, copies, notes }, series) {
   const headings = columns.map((column) => heading(state, column));
   const more = isTable ? [el("th", {}, "Tags"), el("th", {}, "Findings")] : [];
   const title = heading(state, /** @type {Column} */ (FIELDS.get("run")));
-  if (prefix) title.append(tail(`${prefix}…`, "note"));
+  if (prefix) title.append(clipped(`${prefix}…`, "note"));
   const head = el("thead", {}, el("tr", {}, title, ...headings.slice(0, 1), ...more, ...headings.slice(1)));
   fill(
     $("list"),
@@ -223,11 +225,10 @@ export function showList(catalog, state, { runs, copies, notes }, series) {
         quiet,
       ),
       button("none", "None", () => update({ picked: true, runs: [] }), quiet),
-      state.picked &&
-        button("auto", "Auto", () => update({ picked: false, runs: [] }), {
-          ...quiet,
-          title: "Chart the first runs that the search finds",
-        }),
+      button("auto", "Auto", () => update({ picked: false, runs: [] }), {
+        ...quiet,
+        title: "Chart the first runs that the search finds",
+      }),
       sqlButton("runs", queries),
     ),
     el(

@@ -85,7 +85,12 @@ async function show(isStale) {
     if (isStale()) return;
     showView("run", above, below);
     showLegend(state, [], "");
-    return showGrid(state, seriesOf(catalog, { ...state, group: "", runs: question.runs }).series, summaries, findings);
+    return showGrid(
+      state,
+      seriesOf(catalog, { ...state, group: "", runs: question.runs }, []).series,
+      summaries,
+      findings,
+    );
   }
 
   const found = await search(catalog, state);
@@ -96,7 +101,7 @@ async function show(isStale) {
     history.replaceState(null, "", link(state, {}));
     showHeader(state);
   }
-  const { series, prefix } = seriesOf(catalog, state);
+  const { series, prefix } = seriesOf(catalog, state, found.runs);
   showList(catalog, state, found, series);
   if (state.view === "table") return showView("table", []);
 
@@ -107,7 +112,7 @@ async function show(isStale) {
   const gone = state.runs.filter(Boolean).length - runs.length;
   const missing = gone > 0 && note(`Chosen, but not here: ${counted(gone, "run")}.`);
   if (state.view === "compare") return showView("compare", [missing, ...comparison(catalog, state, series, summaries)]);
-  showView("charts", [missing, errors(state, runs, findings, prefix)]);
+  showView("charts", [missing, errors(state, runs, findings)]);
   showLegend(state, series, prefix);
   const visible = series.filter((each) => !state.hidden.includes(each.key));
   showGrid(

@@ -1,8 +1,8 @@
 // What stands above and below the charts: a run's own page, the comparison, and what did not load.
 /** @import { Catalog } from "#catalog" */
 import { FIELDS, hasError, tagsOf } from "#catalog";
-import { badge, button, el, named, note, table, tail } from "#dom";
-import { bytes, counted, local, sharedPrefix, shown } from "#format";
+import { badge, button, clipped, el, named, note, table } from "#dom";
+import { bytes, counted, local, sharedPrefix, shortened, shown } from "#format";
 import { cellText, stateBadge } from "#list";
 import { ask, report, sql, sqlButton } from "#source";
 import { link, update } from "#state";
@@ -22,7 +22,7 @@ function section(title, query, ...children) {
     "section",
     { className: "card", ariaLabel: title },
     heading,
-    el("div", { className: "scroll" }, ...children),
+    el("div", { id: `scroll-${title}`, className: "scroll" }, ...children),
   );
 }
 
@@ -44,31 +44,29 @@ function listing(rows, columns, otherwise) {
     keys.map((key) => cell(key, key === "path" ? `${row.path}`.slice(prefix.length) : row[key])),
   );
   const total = Number(rows[0].total ?? 0);
+  const headings = keys.map((key) => key.replaceAll("_", " "));
+  const listed = table(headings, cells);
+  // A narrow window stacks a row's cells, each after its heading.
+  for (const each of listed.querySelectorAll("td")) each.dataset.heading = headings[each.cellIndex];
   return el(
     "div",
     {},
     prefix && note(`In ${prefix}`),
-    table(
-      keys.map((key) => key.replaceAll("_", " ")),
-      cells,
-    ),
+    listed,
     total > rows.length &&
       note(`The first ${shown(rows.length)} of ${shown(total)}. The SQL, without its limit, gives all.`),
   );
 }
 
-/** Why the chosen runs need attention. @param {State} state @param {Run[]} runs @param {Finding[]} findings @param {string} prefix */
-export function errors(state, runs, findings, prefix) {
+/** Why the chosen runs need attention. @param {State} state @param {Run[]} runs @param {Finding[]} findings */
+export function errors(state, runs, findings) {
+  const { short } = shortened(runs);
   const failed = runs.filter(hasError);
   const items = failed.slice(0, ERRORS_SHOWN).map((run) => {
     const finding = findings.find((each) => each.run_id === run.run_id && each.severity === "error");
     const [kind, text] =
       run.state === "failed" ? ["failed", run.error ?? "Its tracker says so."] : [finding?.kind, finding?.message];
-    const name = el(
-      "a",
-      { id: `why-${run.run_id}`, href: link(state, { run: run.run_id }) },
-      tail(run.run.slice(prefix.length)),
-    );
+    const name = el("a", { id: `why-${run.run_id}`, href: link(state, { run: run.run_id }) }, clipped(short(run)));
     return el("li", { title: text }, badge("error", kind), name, " ", text);
   });
   const rest = failed.length - items.length;
@@ -169,13 +167,14 @@ export function comparison(catalog, state, series, summaries) {
   const runs = [...colours.keys()].slice(0, MOST_COMPARED);
   if (runs.length < 2) return [note("Tick two or more runs to compare them.")];
   const question = { runs: runs.map((run) => run.run_id) };
-  const prefix = sharedPrefix(runs.map((run) => run.run));
-  const names = () =>
+  const { prefix, short } = shortened(runs);
+  /** @param {string} where */
+  const names = (where) =>
     runs.map((run) =>
       el(
         "a",
-        { href: link(state, { run: run.run_id }) },
-        named({ name: run.run.slice(prefix.length), colour: `${colours.get(run)}` }),
+        { id: `${where}-${run.run_id}`, href: link(state, { run: run.run_id }) },
+        named({ name: short(run), colour: `${colours.get(run)}` }),
       ),
     );
   const absent = () => el("span", { className: "note", title: "Not logged" }, "—");
@@ -207,7 +206,7 @@ export function comparison(catalog, state, series, summaries) {
     section(
       "Params that differ",
       sql("differences", question),
-      paramRows.length > 0 && table([prefix && tail(`${prefix}…`, "name"), ...names()], paramRows),
+      paramRows.length > 0 && table([prefix && clipped(`${prefix}…`), ...names("params")], paramRows),
       note(
         params.length
           ? `Equal in all, and left out: ${counted(params.length - differing.length, "param")}.`
@@ -217,7 +216,7 @@ export function comparison(catalog, state, series, summaries) {
     section(
       "Results",
       sql("summaries", question),
-      metricRows.length > 0 && table(["", ...names()], metricRows),
+      metricRows.length > 0 && table(["", ...names("results")], metricRows),
       note("The best is marked. Metrics with no better direction are left out."),
     ),
   ];

@@ -43,8 +43,10 @@ function yScale(picture, count) {
     const points = visible(line, picture);
     const inside = points.filter((point) => point.x >= picture.from && point.x <= picture.to);
     for (const point of inside.length > 1 ? inside : points) {
-      for (const value of [point.y, point.mean, point.low, point.high].map(warp)) {
-        if (Number.isFinite(value)) [low, high] = [Math.min(low, value), Math.max(high, value)];
+      for (const value of [point.y, point.mean, point.low, point.high]) {
+        const level =
+          warp(value) > -Infinity ? warp(Math.min(Math.max(value, picture.floor), picture.ceiling)) : Number.NaN;
+        if (Number.isFinite(level)) [low, high] = [Math.min(low, level), Math.max(high, level)];
       }
     }
   }
@@ -65,9 +67,11 @@ function yScale(picture, count) {
 /** As `20k` or `20,125`, whichever is shorter for the whole axis. @param {number[]} ticks */
 function labelsOf(ticks) {
   const plain = ticks.map((tick) => shown(tick, 12));
-  const compact = ticks.map((tick, at) =>
-    Math.abs(tick) >= 1e3 && Math.abs(tick) < 1e15 ? COMPACT.format(tick).replace("K", "k") : plain[at],
-  );
+  if (ticks.some((tick) => Math.abs(tick) >= 1e15))
+    return ticks.map((tick, at) =>
+      Math.abs(tick) < 1e6 ? plain[at] : (+tick.toPrecision(12)).toExponential().replace("+", ""),
+    );
+  const compact = ticks.map((tick, at) => (Math.abs(tick) >= 1e3 ? COMPACT.format(tick).replace("K", "k") : plain[at]));
   return compact.join().length < plain.join().length ? compact : plain;
 }
 

@@ -1,11 +1,10 @@
 // Which runs are charted, in what groups, and under what names and colours.
 /** @import { Catalog } from "#catalog" */
 import { hasError } from "#catalog";
-import { sharedPrefix, shown } from "#format";
-import { withRuns } from "#state";
+import { shortened, shown } from "#format";
+import { MOST_CHOSEN, withRuns } from "#state";
 
 const AT_FIRST = 8;
-const MOST_IN_GROUPS = 100;
 const LONGEST_GROUP_NAME = 80;
 const COLOURS = [
   "#3b7dec",
@@ -22,6 +21,17 @@ const COLOURS = [
 
 /** Past the palette, the golden angle keeps neighbours apart. @param {number} place */
 const colourAt = (place) => COLOURS[place] ?? `hsl(${Math.round(place * 137.508) % 360} 60% ${42 + (place % 3) * 9}%)`;
+
+/** The most that each may have, if the small ones leave the rest of their share to the others. @param {number[]} sizes @param {number} budget */
+export function fairShare(sizes, budget) {
+  let [left, waiting] = [budget, sizes.length];
+  for (const size of sizes.toSorted((a, b) => a - b)) {
+    if (size * waiting > left) return Math.floor(left / waiting);
+    left -= size;
+    waiting--;
+  }
+  return budget;
+}
 
 /** The group of each run, or else the run alone. @param {Catalog} catalog @param {State} state @returns {(run: Run) => string} */
 function grouping(catalog, state) {
@@ -40,11 +50,15 @@ export function suggested(catalog, state, listed) {
     : [candidates.filter(hasError).slice(0, AT_FIRST / 2), candidates.filter((run) => run.state === "running")];
   const groups = new Set(kept.map(groupOf));
   for (const run of [...first.flat(), ...candidates]) if (groups.size < AT_FIRST) groups.add(groupOf(run));
-  const members = Map.groupBy(candidates, groupOf);
-  const ids = [...groups].flatMap((key) => members.get(key) ?? []).map((run) => run.run_id);
+  const byGroup = Map.groupBy(candidates, groupOf);
+  const members = [...groups].map((key) => byGroup.get(key) ?? []);
+  const most = fairShare(
+    members.map((runs) => runs.length),
+    MOST_CHOSEN,
+  );
   return withRuns(
     state.runs.map((id) => (catalog.byId.has(id) ? id : "")),
-    ids.slice(0, MOST_IN_GROUPS),
+    members.flatMap((runs) => runs.slice(0, most)).map((run) => run.run_id),
   );
 }
 
@@ -63,19 +77,26 @@ function configNames(catalog, groups) {
   return names.map((name) => (name.length <= LONGEST_GROUP_NAME ? name.trim() : ""));
 }
 
-/** @param {Catalog} catalog @param {State} state @returns {{series: Series[], prefix: string}} */
-export function seriesOf(catalog, state) {
+/** @param {Catalog} catalog @param {State} state @param {Run[]} listed @returns {{series: Series[], prefix: string}} */
+export function seriesOf(catalog, state, listed) {
   const runs = state.runs.flatMap((id) => catalog.byId.get(id) ?? []);
-  const prefix = sharedPrefix(runs.map((run) => run.run));
+  const { prefix, short } = shortened(runs);
   const column = catalog.column(state.group);
   const groups = Map.groupBy(runs, grouping(catalog, state));
+  const possible = Map.groupBy(
+    column ? new Set([...runs, ...listed.filter((run) => run.points)]) : [],
+    grouping(catalog, state),
+  );
   const names = state.group === "config_id" ? configNames(catalog, [...groups.values()]) : [];
   const series = [...groups].map(([key, members], at) => {
     const [first] = members;
     const isGroup = key !== first.run_id;
     const setting =
       names[at] || `${state.group.replace("param:", "")}=${column?.text?.(first) ?? shown(column?.value(first))}`;
-    const name = isGroup ? `${setting} (${members.length})` : first.run.slice(prefix.length);
+    const total = possible.get(key)?.length ?? 0;
+    const name = isGroup
+      ? `${setting} (${members.length}${total > members.length ? ` of ${shown(total)}` : ""})`
+      : short(first);
     return { key, name, isGroup, runs: members, colour: colourAt(column ? at : state.runs.indexOf(key)) };
   });
   return { series, prefix };

@@ -2,7 +2,7 @@
 import { $, button, el, fill, note } from "#dom";
 
 /** @type {Embedded | null} */
-export const report = JSON.parse($("data").textContent);
+export const report = await unpacked(JSON.parse($("data").textContent));
 /** @type {Record<string, string>} */
 const TEMPLATES = JSON.parse($("templates").textContent);
 const ANSWERS_KEPT = 100;
@@ -14,6 +14,15 @@ const answers = new Map();
 
 /** What the server said last. `version` changes with each commit, and when a run's state does. */
 export const server = { version: "", loading: false, problem: "" };
+
+/** @param {(Omit<Embedded, "curves"> & {curves: string}) | null} data Its curves are in gzip and base64. */
+async function unpacked(data) {
+  if (!data) return null;
+  const text = atob(data.curves);
+  const packed = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return { ...data, curves: await new Response(stream).json() };
+}
 
 /** @param {string} path */
 async function get(path) {
@@ -33,6 +42,8 @@ async function get(path) {
 export function ask(name, question = {}) {
   const path = `${name}?q=${encodeURIComponent(JSON.stringify(question))}`;
   const answer = answers.get(path) ?? (report ? Promise.resolve(lookUp(report, name, question)) : get(path));
+  // A failure may pass, so the same question is asked again the next time.
+  answer.catch(() => answers.get(path) === answer && answers.delete(path));
   answers.delete(path);
   answers.set(path, answer);
   if (answers.size > ANSWERS_KEPT) answers.delete([...answers.keys()][0]);

@@ -15,6 +15,7 @@ const DEFAULTS = {
   x: "step",
   smooth: 0,
   log: [],
+  trim: [],
   wide: [],
   zoom: [],
   hidden: [],

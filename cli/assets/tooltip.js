@@ -63,6 +63,7 @@ export function showTooltip(picture, x, box, distance) {
       el("p", {}, badge(finding.severity, finding.kind), ` ${name}: ${finding.message}`),
     ),
   );
+  tooltip.style.setProperty("--columns", `${columns.length}`);
   tooltip.hidden = false;
 
   // Beside the cursor where there is room, and else under or over the plot.

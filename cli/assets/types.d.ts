@@ -28,6 +28,7 @@ interface State {
   x: string;
   smooth: number;
   log: string[];
+  trim: string[];
   wide: string[];
   zoom: string[];
 }
@@ -175,4 +176,7 @@ interface Picture {
   isLog: boolean;
   from: number;
   to: number;
+  /** The y axis goes no further than these. */
+  floor: number;
+  ceiling: number;
 }

@@ -76,6 +76,21 @@ def lake(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    """Runs whose names differ only in the middle, and one that is not theirs."""
+    files = {"other.csv": csv(step=[1, 2], loss=[3.1, 2.2])}
+    for seed in range(8):
+        steps, folder = np.arange(1, 1501), f"{LONG}seed_{seed}_with_a_long_tail_that_all_of_them_share"
+        loss = (2 + seed / 10 + 1 / steps) * np.where((steps > 1000) & (seed == 7), 1e15, 1)
+        columns = {"step": steps, "loss": loss, "eval_loss": np.where(steps % 500, "", "2.5"), "Layers/0/Q.norm": steps}
+        params = {"lr": seed / 8, "dropout": seed % 2 / 10, "depth": 6, "label": f"try-{seed}"}
+        files |= {f"{folder}/metrics.csv": csv(**columns), f"{folder}/config.json": json.dumps(params)}
+    lake = load(tmp_path_factory.mktemp("sweep"), files)
+    assert run_command("report", "-w", lake, "-o", lake.parent / "report.html").returncode == 0
+    return lake
+
+
+@pytest.fixture(scope="module")
 def browser():
     with chromium() as started:
         yield started
@@ -169,7 +184,7 @@ def test_a_long_skewed_curve_is_drawn_at_its_mean(visit, either, lake):
     assert max(drawn[100:]) < min(tab.line("loss", "calm")[1])
     _, band = tab.line("loss", "skewed", how="fill")
     assert (min(band), max(band)) == near((SKEWED.min(), SKEWED.max()))
-    assert any(note.startswith("Means and ranges of up to 64 points") for note in tab.notes("loss"))
+    assert any(note.startswith("Means and ranges of up to 50 points") for note in tab.notes("loss"))
     tab.point_at("loss", 51_234)
     (row,) = [row for row in tab.rows("#tooltip") if row[0] == "skewed"]
     assert float(row[2]) == SKEWED[int(row[1].replace(",", ""))]
@@ -201,6 +216,41 @@ def test_what_is_left_out_is_said(visit, either):
     row = tab.rows("[aria-label='Files that did not load']")[0]
     assert tab.texts("#tab-problems .badge") == ["1"]
     assert row[0] == "quarantined" and row[1].endswith("cut/trainer_state.json") and row[2]
+
+
+def test_names_keep_what_tells_them_apart(visit, sweep):
+    tab = visit((sweep.parent / "report.html").as_uri(), "#q=seed")
+    assert set(tab.colours()) == {f"{seed}…" for seed in range(8)}
+    tab.do("fill", "#q", "")
+    tab.do("click", "#all")
+    names = {"other", *(f"a…/seed_{seed}…" for seed in range(8))}
+    assert set(tab.colours()) == set(tab.texts("#list tbody a")) == names
+
+
+def test_a_short_curve_leaves_its_share_of_points_to_the_long(visit, sweep):
+    with serving(sweep.parent, "-w", sweep) as url:
+        tab = visit(url, "#q=seed")
+        assert len(tab.line("loss", "0…")[0]) == 1500 and tab.notes("loss") == []
+
+
+def test_trimming_shows_the_rest_beside_a_diverged_run(visit, sweep):
+    tab = visit((sweep.parent / "report.html").as_uri(), "#q=seed")
+    assert [text for text, *_ in tab.painted("loss")["labels"]][:3] == ["0", "5e14", "1e15"]
+    tab.do("click", "#trim-loss")
+    assert all(1.5 < value < 4 for _, value, _ in tab.painted("loss")["labels"])
+    assert tab.notes("loss") == ["Trimming cuts off the outliers of 7…"]
+    assert tab.line("loss", "3…") == near(stored(sweep, "seed_3%"))
+
+
+def test_a_metric_is_found_by_its_logged_name(visit, sweep):
+    tab = visit((sweep.parent / "report.html").as_uri(), "#metrics=Layers/0/Q.norm")
+    assert tab.texts("metric-chart h3") == ["layers_0_q_norm"]
+
+
+def test_the_table_has_the_params_that_were_swept(visit, sweep):
+    tab = visit((sweep.parent / "report.html").as_uri(), "#view=table")
+    headings = set(tab.texts("#list th button"))
+    assert {"Learning rate", "dropout"} <= headings and not {"lr", "depth", "label"} & headings
 
 
 def test_a_curve_that_a_report_cuts_is_not_called_unlogged(visit, lake, tmp_path, monkeypatch):
@@ -303,6 +353,18 @@ def test_groups_are_a_mean_with_a_band(visit, report, lake):
         assert pytest.approx(second + first[::-1]) in bands
 
 
+def test_groups_share_the_places_and_say_whom_they_lack(visit, tmp_path):
+    files = {}
+    for number in range(630):
+        files[f"{number}/metrics.csv"] = csv(step=[1, 2], loss=[number + 0.7, number + 0.2])
+        files[f"{number}/config.json"] = json.dumps({"size": number // 300})
+    lake = load(tmp_path, files)
+    with serving(tmp_path, "-w", lake) as url:
+        tab = visit(url, "#group=param:size")
+        assert set(tab.colours()) == {"size=0 (235 of 300)", "size=1 (235 of 300)", "size=2 (30)"}
+        assert tab.line("loss", "size=2 (30)") == near(([1, 2], [615.2, 614.7]))
+
+
 def test_the_comparison_has_just_what_differs(visit, either, lake):
     tab = visit(either, "#view=compare&q=seed=1 lr>=0.01&sort=run")
     assert tab.rows("[aria-label='Params that differ']") == [
@@ -348,6 +410,9 @@ def test_narrow_dark_and_by_keyboard(visit, report):
         tab.page.focus(f"#tab-{view}")
         tab.do("keyboard.press", "Enter")
         assert tab.page.evaluate("[document.body.dataset.view, document.documentElement.scrollWidth]") == [view, 400]
+        if view == "problems":
+            reason = tab.page.locator("[data-heading=reason]").first.bounding_box()
+            assert reason["x"] + reason["width"] < 400
     tab.do("keyboard.type", "/lr=0.01")
     assert set(tab.colours()) == {"1", "2"}
     assert tab.chart("loss").locator(".u-over").bounding_box()["width"] > 280
@@ -363,9 +428,35 @@ def test_narrow_dark_and_by_keyboard(visit, report):
     assert len(tab.line("loss", "1")[0]) == 40
 
 
-def test_the_page_follows_growing_logs_and_keeps_its_view(visit, tmp_path):
+def test_a_request_that_failed_is_made_again(visit, server):
+    tab = visit(server, "#q=crashed")
+    tab.page.route("**/api/problems*", lambda route: route.fulfill(status=503, body="Slow down."), times=1)
+    tab.do("click", "#tab-problems")
+    assert tab.texts("#alert") == ["Slow down."]
+    for view in "charts", "problems":
+        tab.do("click", f"#tab-{view}")
+    assert tab.texts("#alert") == [""] and tab.rows("[aria-label='Files that did not load']")
+
+
+def test_a_commit_leaves_tables_scrolled_and_notes_open(visit, tmp_path):
+    files = {f"run-{n}/metrics.csv": csv(step=[1, 2], loss=[n + 0.5, n + 0.1]) for n in range(4)}
+    files |= {f"run-{n}/config.json": json.dumps({"comment": f"{NOTES}{n}"}) for n in range(4)}
+    lake = load(tmp_path, files)
+    with serving(tmp_path, "-w", lake) as url:
+        table, chart = visit(url, "#view=compare", width=400), visit(url, "#x=tokens")
+        scrolled = table.page.locator("[aria-label='Params that differ'] .scroll")
+        scrolled.evaluate("box => box.scrollTo(90, 0)")
+        chart.do("click", "summary")
+        runlake.tag(["run-0"], lake, set={"owner": "me"})
+        for tab in table, chart:
+            tab.do("wait_for_selector", ".badge.tag")
+        assert scrolled.evaluate("box => box.scrollLeft") == 90
+        assert chart.page.locator("details[open]").count() == 1
+
+
+def test_the_page_follows_growing_logs_and_keeps_its_view(visit, tmp_path, place):
     (tmp_path / "logs").mkdir()
-    with serving(tmp_path, tmp_path / "logs", "-w", tmp_path / "lake", "--every", "1s") as url:
+    with serving(tmp_path, tmp_path / "logs", "-w", f"{place}/lake", "--every", "1s") as url:
         tab = visit(url)
         (tmp_path / "logs" / "a.csv").write_text(csv(step=[1, 2, 3], loss=[9.1, 8.2, 7.3]))
         tab.do("wait_for_selector", "canvas")

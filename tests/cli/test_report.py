@@ -1,4 +1,6 @@
+import gzip
 import json
+from base64 import b64decode
 
 import pytest
 from support import load
@@ -11,7 +13,8 @@ def embedded(command, tmp_path):
     def write(lake, *runs):
         assert command("report", *runs, "-w", lake, "-o", tmp_path / "r.html").code == 0
         text = (tmp_path / "r.html").read_text("utf-8")
-        return json.loads(text.partition('type="application/json">')[2].partition("</script>")[0])
+        data = json.loads(text.partition('type="application/json">')[2].partition("</script>")[0])
+        return data | {"curves": json.loads(gzip.decompress(b64decode(data["curves"])))}
 
     return write
 
@@ -33,6 +36,7 @@ def test_buckets_keep_means_spikes_gaps_and_ends(embedded, tmp_path, monkeypatch
     resumed, long = curves
     steps = in_order(long, "step")
     assert len(steps) < 70 and (steps[0], steps[-1]) == (0, 2999)
+    assert steps[1:-1] == [*range(50, 3000, 50), 2998]
     assert (sum(long["points"]), sum(long["finite"]), min(long["low"]), max(long["high"])) == (3000, 2999, -90, 90)
     total = sum(mean * count for mean, count in zip(long["mean"], long["finite"], strict=True))
     assert total == pytest.approx(sum(value for value in values if value != "nan"))

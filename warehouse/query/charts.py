@@ -40,8 +40,14 @@ with {tables}points as (
 ),
 parts as (
     select run_id, split, metric, part, min(step) as first_step, max(step) as last_step,
-        if(count(*) <= if(part = 'shown', $points, $buckets), 1,
-            2 ** ceil(log2((max(step) - min(step) + 1.0) / $buckets))) as width
+        (max(step) - min(step) + 1.0) / $buckets as narrowest,
+        10 ** floor(log10(narrowest)) as decade,
+        -- With a round width, buckets end on the round steps at which runs are evaluated.
+        case when count(*) <= if(part = 'shown', $points, $buckets) then 1
+            when narrowest <= decade then decade
+            when narrowest <= 2 * decade then 2 * decade
+            when narrowest <= 5 * decade then 5 * decade
+            else 10 * decade end as width
     from points
     group by run_id, split, metric, part
 )
@@ -52,7 +58,7 @@ select run_id, split, metric, max(step) as step, arg_max(value, step) as value, 
     min(value) filter (isfinite(value)) as low,
     max(value) filter (isfinite(value)) as high
 from points join parts using (run_id, split, metric, part)
-group by run_id, split, metric, part, if(step in (first_step, last_step), -1 - step, floor(step / width))"""
+group by run_id, split, metric, part, if(step in (first_step, last_step), -1 - step, ceil(step / width))"""
 
 
 def buckets_sql(axes: Sequence[str]) -> str:
