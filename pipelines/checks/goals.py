@@ -23,7 +23,7 @@ _LOWER = """
     wer cer ter der eer fpr fnr perplexity ppl bpc bpb bpd fid kid fvd fad lpips hausdorff hd regret cost
 """
 _HIGHER = """
-    accuracy accuracies acc f1 fscore fbeta fmeasure precision prec recall sensitivity specificity auc auroc auprc
+    accuracy accuracies acc f1 fb1 fscore fbeta fmeasure precision prec recall sensitivity specificity auc auroc auprc
     aucpr ap map ar iou miou jaccard dice pq bleu sacrebleu rouge rougel rougelsum meteor cider chrf bertscore em
     psnr ssim snr sdr pesq stoi r2 pearson pearsonr spearman spearmanr correlation corr mcc matthews kappa qwk ndcg
     mrr hits reward rewards rew return returns success winrate fitness top1 top5 macc aacc mdice hellaswag mmlu

@@ -11,7 +11,7 @@ CHECKS = {
     "diverged": 3,
     "loss_spike": 3,
     "plateau": 3,
-    "overfitting": 2,
+    "overfitting": 3,
     "resumed": 1,
     "best_mismatch": 1,
     "best_missing": 1,
@@ -20,9 +20,9 @@ CHECKS = {
     "no_effect": 1,
 }
 """The modules in `findings`. Raise a version when the same points would give other findings."""
-SUMMARIES = 4
+SUMMARIES = 5
 """Raise it when the same points would give other rows of `runs`, `run_metrics` or `params`."""
-EVIDENCE = 2
+EVIDENCE = 3
 """Raise it when the same runs would be judged or sampled differently. Merged runs are then compared again."""
 
 

@@ -3,15 +3,18 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from runlake.pipelines.checks.check import Run
 from runlake.pipelines.checks.finding import Finding, finite_points, label, median, noise_of
-from runlake.pipelines.checks.findings.scores import is_score
+from runlake.pipelines.checks.findings.scores import is_overall, is_score
 from runlake.pipelines.model.arrays import Floats, Ints
 from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Name
 
 _LONG = 20
 _RISE = 0.1
 _LEAST_RISE = 0.02
+_CLIMB = 4
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -26,13 +29,16 @@ def find(run: Run) -> Iterator[Finding]:
     step, value = finite_points(run.curves[name])
     at = int(value.argmin())
     tail = value[at + 1 :][-max(len(value) // 10, 2) :]
+    if len(tail) < 2:
+        return
     # The lowest of many noisy values is luck, so the rise is measured from the level around it.
     level, rise = best, _RISE * best
     if len(value) >= _LONG:
         level = median(value[max(at - 2, 0) : at + 3])
         # Where little can be learned, a small rise undoes most of it.
         rise = min(_RISE * level, max(_LEAST_RISE * level, 0.5 * (value[0] - level), 6 * noise_of(value)))
-    if len(tail) < 2 or min(median(tail), tail[-2:].min()) < level + max(rise, 3 * noise_of(value)):
+    rise = max(rise, 3 * noise_of(value))
+    if min(median(tail), tail[-2:].min()) < level + rise and not _climbs(value, level, rise):
         return
     train_step, train = finite_points(run.curves[LOSS])
     then, now = (_level_at(train_step, train, when) for when in (best_step, int(step[-1])))
@@ -51,6 +57,12 @@ def find(run: Run) -> Iterator[Finding]:
     yield Finding("warning", f"{message} {advice}", name, best_step)
 
 
+def _climbs(value: Floats, level: float, rise: float) -> bool:
+    """Whether each of the last evaluations is worse than the one before. Early stopping ends a run on such a climb."""
+    is_steady = len(value) > _CLIMB and (np.diff(value[-_CLIMB - 1 :]) > 0).all()
+    return bool(is_steady and value[-1] >= level + rise and value[-2] >= level + rise / 2)
+
+
 def _level_at(step: Ints, value: Floats, when: int) -> float:
     at, reach = min(int(step.searchsorted(when)), len(step) - 1), min(len(step) // 40, 500)
     return median(value[max(at - reach, 0) : at + reach + 1]) if len(step) else math.nan
@@ -58,7 +70,11 @@ def _level_at(step: Ints, value: Floats, when: int) -> float:
 
 def _peaks_later(run: Run, split: str, step: int) -> Name | None:
     """An evaluation score, not a loss, whose best comes after `step`."""
-    for name, row in run.metrics.items():
-        if name.split == split and is_score(name.metric) and row["points"] > 2 and (row["best_step"] or 0) > step:
-            return name
-    return None
+    best_steps = {
+        name: row["best_step"]
+        for name, row in run.metrics.items()
+        if name.split == split and is_score(name.metric) and row["points"] > 2 and row["best_step"] is not None
+    }
+    # Among the scores of many classes, one always peaks late.
+    scores = [name for name in best_steps if is_overall(name.metric)] or list(best_steps)
+    return next((name for name in scores if best_steps[name] > step), None)
