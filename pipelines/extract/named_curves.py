@@ -8,9 +8,18 @@ from collections.abc import Mapping, Sequence
 from runlake.pipelines.extract.detect import metric_named_by
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.model import layout
-from runlake.pipelines.model.vocabulary import is_measurement, is_metric, is_progress, names_a_part, singular, snake
+from runlake.pipelines.model.vocabulary import (
+    PRINTED_SCORES,
+    is_measurement,
+    is_metric,
+    is_progress,
+    names_a_part,
+    singular,
+    snake,
+)
 
 _HISTORY = re.compile(r"(?:^|_)(?:train(?:ing)?_(?:history|curves?)|learning_curves?)(?:$|_)")
+_SETTING_AND_VALUE = re.compile(r"([^\W\d][^\d=]*)[_= ]\d[-\d.e]*")
 _COORDINATES = ("x", "y", "z")
 _LEAST_POINTS = 5
 
@@ -24,6 +33,8 @@ def metric_of(file: File) -> str | None:
 
 def runs_of(file: File, curves: Mapping[str, Sequence[float]]) -> dict[str, dict[str, str]]:
     """For each training, by its label, the key for each of its curves. Empty unless these are such curves."""
+    if swept := swept_metric(file, list(curves)):
+        return {name: {name: swept} for name in curves} if _are_curves(curves) else {}
     metric = metric_of(file) or ("value" if _HISTORY.search(snake(layout.stem(file.path))) else None)
     if (
         not metric
@@ -31,11 +42,27 @@ def runs_of(file: File, curves: Mapping[str, Sequence[float]]) -> dict[str, dict
         or any(is_metric(singular(name)) or is_progress(name) or name.lower() in _COORDINATES for name in curves)
     ):
         return {}
-    if not all(len(values) >= _LEAST_POINTS for values in curves.values()) or not any(map(has_trend, curves.values())):
+    if not _are_curves(curves):
         return {}
     if any(map(names_a_part, curves)):
         return {"": {name: f"{name} {metric}" for name in curves}}
     return {name if len(curves) > 1 else "": {name: singular(metric_named_by(file) or metric)} for name in curves}
+
+
+def swept_metric(file: File, names: Sequence[str]) -> str | None:
+    """The metric of a file such as `lr_loss.csv`, if its columns are one setting's values: `lr_0.1`, `lr_0.01`."""
+    settings = {found and snake(found[1]) for found in map(_SETTING_AND_VALUE.fullmatch, names)}
+    if len(names) < 2 or len(settings) > 1 or not (setting := settings.pop()):
+        return None
+    if is_measurement(setting) or names_a_part(setting) or is_progress(setting):
+        return None
+    stem = f"_{snake(layout.stem(file.path))}_"
+    rest = singular(stem.replace(f"_{setting}_", "_").strip("_"))
+    return rest if f"_{setting}_" in stem and (is_measurement(rest) or rest in PRINTED_SCORES) else None
+
+
+def _are_curves(curves: Mapping[str, Sequence[float]]) -> bool:
+    return all(len(values) >= _LEAST_POINTS for values in curves.values()) and any(map(has_trend, curves.values()))
 
 
 def has_trend(values: Sequence[float], least_correlation: float = 0.6) -> bool:

@@ -28,11 +28,11 @@ def separate_trainings(table: LogTable, log: Log) -> list[LogTable]:
     conflicts = any(_conflicts(table.step[series.rows], series) for series in unsorted)
     if not conflicts and not log.purges:
         return [table]
-    lead = _leading_rows(table)
-    steps = table.step[lead]
-    falls = _falls(steps) if conflicts else np.empty(0, np.int64)
     purged_at, purged_from = np.array(log.purges, np.int64).reshape(-1, 2).T
     purged_at = np.searchsorted(table.entry, purged_at)
+    lead = _leading_rows(table, purged_at)
+    steps = table.step[lead]
+    falls = _falls(steps) if conflicts else np.empty(0, np.int64)
     starts = _attempt_starts(table, lead, falls, purged_at)
 
     lowest = np.minimum.accumulate(steps)
@@ -135,7 +135,7 @@ def _conflicts(steps: Ints, series: Series) -> bool:
     return bool(((np.diff(steps[order]) == 0) & ~same(values[1:], values[:-1])).any())
 
 
-def _leading_rows(table: LogTable) -> Ints:
+def _leading_rows(table: LogTable, purged_at: Ints) -> Ints:
     training = {id(series.rows): series.rows for series in table.series if series.split == "train"}
     moves = [(np.count_nonzero(np.diff(table.step[rows])), rows) for rows in training.values()]
     if not any(count for count, _ in moves):
@@ -144,7 +144,7 @@ def _leading_rows(table: LogTable) -> Ints:
     leaders = [moves[0][1]]
     first, last = leaders[0][0], leaders[0][-1]
     # Where the script changed between attempts, another key leads the part of the log that the first is absent from.
-    crossed = _crossed_by_a_fall(table)
+    crossed = _crossed_by_a_fall(table) | marked(purged_at, len(table) + 1)[:-1]
     for count, rows in moves[1:]:
         if count and ((rows[0] > last and crossed[rows[0]]) or (rows[-1] < first and crossed[first])):
             leaders.append(rows)

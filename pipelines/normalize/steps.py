@@ -124,12 +124,12 @@ def _counted_on(table: LogTable, counter: Floats, epoch: Floats) -> Floats:
         return counter
     main = table.main_series().rows
     if _restarts_each_epoch(at(counter, main), at(epoch, main)):
-        return _running_count(counter, epoch)
+        return _running_count(counter, epoch, main[_relaunches(at(counter, main), at(epoch, main))])
     # Evaluation rows may count their own batches beside the training's global step.
     logged, counter, taken = counter, counter.copy(), marked(main, len(table))
     for rows in table.row_sets():
         if not taken[rows].any() and _restarts_each_epoch(logged[rows], epoch[rows]):
-            counter[rows], taken[rows] = _running_count(logged[rows], epoch[rows]), True
+            counter[rows], taken[rows] = _running_count(logged[rows], epoch[rows], rows[:0]), True
     return counter
 
 
@@ -141,10 +141,16 @@ def _restarts_each_epoch(counter: Floats, epoch: Floats) -> bool:
     return bool(2 * restarts > len(turns))
 
 
-def _running_count(counter: Floats, epoch: Floats) -> Floats:
+def _relaunches(counter: Floats, epoch: Floats) -> Ints:
+    """Where a job that died within an epoch begins it again. A count that does so in most epochs is a second pass."""
+    again = np.flatnonzero((epoch[1:] == epoch[:-1]) & (counter[1:] < counter[:-1]) & (counter[1:] <= counter[0])) + 1
+    return again if 2 * len(again) <= np.count_nonzero(epoch[1:] > epoch[:-1]) else again[:0]
+
+
+def _running_count(counter: Floats, epoch: Floats, relaunches: Ints) -> Floats:
     """Each epoch counts on from the last batch logged in the one before, so earlier steps never change."""
     epoch = epoch[np.maximum(latest(~np.isnan(epoch)), np.argmax(~np.isnan(epoch)))]
-    starts = stretch_starts(epoch)
+    starts = np.union1d(stretch_starts(epoch), relaunches)
     sound = np.where((counter >= 0) & (counter <= _LARGEST_STEP) & (counter == np.floor(counter)), counter, np.nan)
     lengths = np.nan_to_num(np.fmax.reduceat(sound, starts)).tolist()
     from_zero = np.logical_or.accumulate(np.fmin.reduceat(sound, starts) == 0).tolist()

@@ -14,7 +14,7 @@ from runlake.pipelines.model.formats import TEXT_FILES, Format
 
 FORMAT = Format(
     "console",
-    version=4,
+    version=5,
     reader=f"{__name__}.reader",
     paths=TEXT_FILES,
     priority=6,

@@ -11,7 +11,7 @@ from runlake.pipelines.extract.formats.console import bars, counters, headings, 
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.rows import Group, Rows
 from runlake.pipelines.extract.formats.console.scan import Found, Scan
-from runlake.pipelines.extract.formats.console.writers import TRAINER, WRITERS
+from runlake.pipelines.extract.formats.console.writers import CATBOOST, TRAINER, WRITERS
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model.arrays import Floats, Ints, at, marked
 from runlake.pipelines.model.vocabulary import role
@@ -105,6 +105,19 @@ def _place(table: Rows) -> None:
     counters.add_epochs(table)
     uncounted.place_uncounted(table)
     steps.count_steps(table)
+    _name_scores(table)
+
+
+def _name_scores(table: Rows) -> None:
+    """CatBoost prints its metric without a name. One that rises on the training set and stays within 1 is no loss."""
+    for group in table.where(lambda meaning: meaning.writer == CATBOOST and "learn loss" in meaning.keys):
+        learned, step = group.values[group.meaning.keys.index("learn loss")], table.axis("step")[group.rows]
+        starts = np.flatnonzero(np.append(True, np.diff(step) <= 0))
+        sizes = np.diff(starts, append=len(step))
+        highest = group.values[list(map(words.is_loss, group.meaning.keys))].max(axis=0)
+        rises = (learned[starts + sizes - 1] > learned[starts]) & (np.maximum.reduceat(highest, starts) <= 1)
+        if rises.any():
+            table.take(group, np.repeat(rises, sizes)).rename(lambda key: key.replace(" loss", " score"))
 
 
 def _log(file: File, table: Rows, entries: Ints, names: Mapping[str, str]) -> Log:

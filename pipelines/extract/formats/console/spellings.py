@@ -59,10 +59,11 @@ _SPELLINGS = tuple(
         (r"(<n>/ *<n>) batches\b", r" | batch \1"),
         (r"\b(epoch|iter)\((\w+)\) *\[(<n>)\]\[(<n>)\]", r"\2 \1 \3 batch \4"),
         (r"\b(epoch|iter)\((\w+)\)", r"\2 \1"),
+        (r"\b(epoch):? *\[ *(<n>)\] ?\[ *(<n>)\]", r"\1 \2 batch \3 |"),
         (r"(?<!epoch)(?<!epoch:)(?<!epoch )(?<!epoch: )(\[ *<n>/ *<n>\]) ?(\[ *<n>/ *<n>\])", r" epoch \1\2"),
         (rf"{_OPENING}\[(<n>), *(<n>)\](?= *[a-z])", r"\g<opening> epoch \2 batch \3 |"),
         (r"^(?!.*\b(?:epoch|step|iter))\s*\[(<n>)\]\s+(?=\S+( \S+)?: ?(?:<n>|nan))", r"step \1 | "),
-        # Pairs, fractions with their result, and COCO's summary
+        # Pairs, fractions with their result, conlleval's line for each class, and COCO's summary
         (r"\b(train\w*)/(val\w*|test|dev)[ _](\w+)[:= ]+(<n>)%? ?/ ?(<n>)", r"\1 \3: \4, \2 \3: \5"),
         (rf"\b(\w+) ?[(\[]?({_SPLIT}) ?[/,] ?({_SPLIT})[)\]]?{_PAIR}", r"\2 \1: \4, \3 \1: \5"),
         (rf"(?<![/\w])(?!{_SPLIT}/)({_SCORE}) ?[/,] ?({_SCORE}){_PAIR}", r"\1: \3, \2: \4"),
@@ -71,6 +72,10 @@ _SPELLINGS = tuple(
             r"\2 \1: \3, \4 \1: ",
         ),
         (r"<n>/<n> ?= ?(<n>)", r"\1"),
+        (
+            r"([\w-]{1,40}): (precision: +<n>%;) (recall: +<n>%;) (FB<n>: +<n>)(?: +<n>)?$",
+            r"\1_\2 \1_\3 \1_\4",
+        ),
         (r"^.*\((A[PR])\) @\[ IoU=(<n>)(?::(<n>))? *\| area= *(\w+) \| maxDets= *(<n>) \]", r"\1_\2_\3_\4_\5"),
     )
 )

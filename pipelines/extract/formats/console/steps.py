@@ -15,12 +15,12 @@ def count_steps(table: Rows) -> None:
     if has_epochs and len(marks) and _epochs_are_finer(table, axis, marks):
         return _count_in_epochs(table, axis)
     # The mean of an epoch is not one more batch.
-    stepped = {key for group in counting for key in group.meaning.keys}
+    stepped = {key.lower() for group in counting for key in group.meaning.keys}
     for group in table.where(lambda meaning: meaning.keys and not {*INNER} & {*meaning.axes}):
         if has_epochs or group.meaning.counters:
-            group.rename(lambda key: f"{key}_epoch" if key in stepped else key)
-        elif stepped.intersection(group.meaning.keys) and not group.meaning.is_held_out:
-            group.rename(lambda key: f"{key}_mean" if key in stepped else key)
+            group.rename(lambda key: f"{key}_epoch" if key.lower() in stepped else key)
+        elif not group.meaning.is_held_out:
+            group.rename(lambda key: f"{key}_mean" if key.lower() in stepped else key)
     if not len(marks):
         return None
     if has_epochs:

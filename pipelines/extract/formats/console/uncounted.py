@@ -6,6 +6,7 @@ from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.counters import INNER, closing_rows
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, below, values_at
+from runlake.pipelines.extract.named_curves import has_trend
 from runlake.pipelines.model.arrays import Ints, Mask, changes
 from runlake.pipelines.model.vocabulary import SPLITS
 
@@ -173,10 +174,22 @@ def _is_of_training(key: str) -> bool:
     return words.is_loss(key) or (SPLITS.get(words.split_word(key) or "") == "train" and len(key.split()) < 3)
 
 
+def _evaluates_in_turn(groups: list[Group]) -> bool:
+    """Whether a validation and a test take turns while a score moves one way. Only a training is watched like that."""
+    scored = [group for group in groups if group.meaning.scores and len(group.rows) >= _LEAST_UNCOUNTED]
+    tests = [group for group in scored if all(map(words.is_test, group.meaning.scores))]
+    return any(
+        changes(above(group.rows, test.rows)).all() and any(has_trend(values.tolist()) for values in group.values)
+        for group in scored
+        if group.meaning.is_held_out and group not in tests
+        for test in tests[:1]
+    )
+
+
 def _keep_in_order(table: Rows, groups: list[Group]) -> None:
     """With no counter at all, the lines of a training can still be numbered."""
     # Evaluations alone show no training, unless a progress bar goes on between them.
-    trains = any(
+    trains = _evaluates_in_turn(groups) or any(
         len(group.rows) >= _LEAST_UNCOUNTED
         and group.varies
         and group.meaning.remark != "aside"

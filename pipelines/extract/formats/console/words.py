@@ -23,7 +23,7 @@ GROUPS = ("fold", "seed", "trial", "client")
 _SETTING = re.compile(r"(^|_)(lr|learning_rate|norm)($|_)")
 _SCORE_WORDS = SCORES | PRINTED_SCORES
 _SCORE_NAME = re.compile(
-    r"[a-z]loss($|_)|^((train|avg|average|mean)_)?cost$|(^|_)ap(_?\d|$)|(^|_)(hr|hits?|prec|top)_?\d+($|_)|(^|_)accur"
+    r"[a-z]loss($|_)|^((train|avg|average|mean)_)?cost$|(^|_)ap(_?\d|$)|(^|_)(hr|hits?|prec|top|fb)_?\d+($|_)|(^|_)accur"
     r"|(^|_)(episodic|episode|average)_return|(?<!lambda_)(?<!reg_)(?<![^_])l[12]$|损失|准确率|正确率"
 )
 _SPLIT_WORDS = SPLITS | {"validating": "eval", "evaluating": "eval", "evaluate": "eval"}

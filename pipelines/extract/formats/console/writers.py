@@ -19,6 +19,7 @@ class Writer(NamedTuple):
 
 
 TRAINER = "Hugging Face Trainer"
+CATBOOST = "CatBoost"
 
 WRITERS = {
     TRAINER: Writer(
@@ -69,7 +70,7 @@ WRITERS = {
         | dict.fromkeys(("val Images", "val Instances", "val Labels", "val Targets"), "")
         | dict.fromkeys(("Instances", "Size", "labels", "targets", "img_size"), ""),
     ),
-    "CatBoost": Writer(
+    CATBOOST: Writer(
         pattern(r"^(?P<step><n>):\s+(?=learn: )"), names={"total": "elapsed", "remaining": "", "best": ""}
     ),
     "Darknet": Writer(
@@ -82,7 +83,7 @@ WRITERS = {
         pattern(r"fit progress: \((?P<round><n>), (?P<val_loss><n>), "), names={"accuracy": "val_accuracy"}
     ),
     "PyTorch's text generation tutorials": Writer(
-        pattern(r"<n>m <n>s (?:\(- <n>m <n>s\) )?\((?P<step><n>) <n>%\) (?P<loss><n>)$")
+        pattern(r"<n>m <n>s (?:\(- <n>m <n>s\) )?\((?P<step><n>) <n>%\) (?:(?P<loss><n>)$|(?=[a-z ]{0,20}loss))")
     ),
     "PyTorch's name classifier tutorial": Writer(pattern(r"^(?P<step><n>) <n>% \(<n>m <n>s\) (?P<loss><n>) .*")),
     "torchtune": Writer(pattern(r"^(?P<epoch><n>)\|(?P<global_step><n>)\|(?=Loss: )")),

@@ -11,7 +11,7 @@ def dvclive_run(folder: str) -> str | None:
 
 FORMAT = Format(
     "csv",
-    version=3,
+    version=4,
     reader=f"{__name__}.reader",
     paths=TEXT_FILES,
     priority=1,

@@ -32,8 +32,9 @@ from runlake.pipelines.extract.formats.csv.unheaded import (
     find_named_curves,
     name_by_file,
 )
-from runlake.pipelines.extract.formats.csv.writers import as_written_by, implied_names, is_writers_header
+from runlake.pipelines.extract.formats.csv.writers import as_written_by, implied_names, is_sweep, is_writers_header
 from runlake.pipelines.extract.log import Log
+from runlake.pipelines.extract.named_curves import swept_metric
 from runlake.pipelines.extract.parsers import web_copy
 from runlake.pipelines.extract.parsers.cells import BLANKS, NUMBER, decimal_mark, matching, parse_number
 from runlake.pipelines.model.vocabulary import singular
@@ -67,6 +68,8 @@ def read(file: File) -> Iterable[Log]:
             rows.add(block[end:], line + count, last=last)
         line += count
     log = columns.as_log()
+    if rows.relaunches and log.lines is not None:
+        log.purges = [(int(entry), 0) for entry in np.searchsorted(log.lines, rows.relaunches)]
     if columns.decimal == ",":
         file.repaired("decimal comma")
     if not log.entries and file.rejected:
@@ -83,7 +86,7 @@ def read(file: File) -> Iterable[Log]:
 
 def _check_is_log(file: File, layout: Layout) -> None:
     names = layout.names
-    if detect.is_declared(file) or is_writers_header(names):
+    if detect.is_declared(file) or is_writers_header(names) or is_sweep(file, names):
         return
     if len(names) > 2 and all(map(str.isdigit, names[1:])) and any(map(is_measure, layout.column(0))):
         raise Unreadable("its steps run across the header, with a row for each metric. Transpose the table.")
@@ -120,7 +123,8 @@ def _find_table(file: File) -> tuple[Layout, Iterator[bytes]]:
             if layout and layout.rows and len(layout.names) >= least and _is_sound(layout):
                 return _repaired(file, names)
     if plain:
-        return plain, text.blocks(file)
+        swept = swept_metric(file, plain.names) and find_named_curves(file, head)
+        return swept or plain, text.blocks(file)
     if unheaded := find_unheaded(head.split("\n")):
         return name_by_file(file, unheaded), text.blocks(file)
     if file.settings.columns:

@@ -40,6 +40,9 @@ _HAS_VALUE = (
 )
 _MAX_HEADERS_TRIED = 1000
 _MAX_QUOTED_LINES = 1000
+_COUNTED_ROW = rf"(?i)^ *[0-9]{{1,15}}(?:{_UNIT} *(?:[-+]?[0-9]*\.?[0-9]+(?:e[-+]?[0-9]+)?|-?nan|-?inf) *)+$"
+_LEAST_RELAUNCHED = 3
+_STALE_HEADER = "a training with other columns begins here. They load as `column 2` and so on, until it has a header"
 
 
 class Rows:
@@ -49,6 +52,10 @@ class Rows:
         """The current header. None within a Markdown table that is not a log."""
         self._headers: dict[tuple[str, ...], Header] = {tuple(layout.names): self.header}
         self._first = self.header
+        self.relaunches: list[int] = []
+        """The lines at which a training with other columns begins, with no header of its own."""
+        self._unheaded: set[int] = set()
+        """How many cells the rows of those trainings have."""
         first = layout.column(0)
         self.has_totals = not (first and re.fullmatch(r"[^\d]+", first[0]))
         """Whether a row that begins like `Total` sums up the others, rather than belonging to a group of that name."""
@@ -84,6 +91,10 @@ class Rows:
                 under[-1] = False
             for keys, fitting in self._fitting(header, under, parted, widths):
                 self._add_rows(keys, cells, lines, np.flatnonzero(fitting), quoted=b'"' in block or b"[" in block)
+                placed |= fitting
+            stray = under & ~placed & (lines != cut)
+            for keys, fitting in self._relaunched(header, stray, parted, widths, lines):
+                self._add_rows(keys, cells, lines, np.flatnonzero(fitting), quoted=False)
                 placed |= fitting
         placed[-1] |= lines[-1] == cut and self._may_be_cut(wordy[-1], widths[-1])
         if last:
@@ -197,6 +208,32 @@ class Rows:
         yield header.keys, fitting
         if len(header.short_keys) < width:
             yield header.short_keys, under & (widths == len(header.short_keys))
+
+    def _relaunched(
+        self, header: Header, stray: Mask, parted: pa.Array, widths: Ints, lines: Ints
+    ) -> Iterator[tuple[list[str | None], Mask]]:
+        """The rows that a later training appended with other columns, as Keras's `CSVLogger` does.
+
+        They count from the start again. The header names only that counter for sure, so the others go by position.
+        """
+        counter = header.keys[0]
+        if not (stray.any() and counter and is_step(counter, self.file.settings)):
+            return
+        counted = matching(parted, _COUNTED_ROW)
+        stray = stray & counted
+        opens = stray & matching(parted, f"^ *[01]{_UNIT}")
+        for at in np.flatnonzero(opens[1:] & counted[:-1] & (np.diff(widths) != 0))[:_MAX_HEADERS_TRIED] + 1:
+            first = slice(at, at + _LEAST_RELAUNCHED)
+            if np.count_nonzero(stray[first] & (widths[first] == widths[at])) < _LEAST_RELAUNCHED:
+                continue
+            before, *counts = (int(row.partition(_UNIT)[0]) for row in parted[at - 1 : first.stop].to_pylist())
+            if counts[0] < before and counts == sorted(set(counts)):
+                self.relaunches.append(int(lines[at]))
+                self._unheaded.add(int(widths[at]))
+                self.file.reject(_STALE_HEADER, line=int(lines[at]))
+        for width in sorted(self._unheaded):
+            fitting = stray & (widths == width) & (lines >= self.relaunches[0])
+            yield [counter, *(f"column {index}" for index in range(2, width + 1))], fitting
 
     def _add_rows(self, keys: list[str | None], cells: pa.Array, lines: Ints, rows: Ints, *, quoted: bool) -> None:
         if len(rows):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from runlake.pipelines.extract.detect import metric_named_by
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
 from runlake.pipelines.extract.formats.csv.layout import SAMPLE_ROWS, Layout, find_unheaded, split
-from runlake.pipelines.extract.named_curves import has_trend, runs_of
+from runlake.pipelines.extract.named_curves import has_trend, runs_of, swept_metric
 from runlake.pipelines.extract.parsers.cells import parse_number
 from runlake.pipelines.model.vocabulary import LOG_FILE_NAME, is_axis, is_measurement, singular
 
@@ -53,7 +53,8 @@ def name_by_file(file: File, layout: Layout) -> Layout:
 def find_named_curves(file: File, head: str) -> Layout | None:
     """A column for each split or training, in a file such as `losses.csv`. A training's is named `RUN - METRIC`."""
     header, *lines = head.split("\n")
-    if not LOG_FILE_NAME.search(file.name) or not (layout := find_unheaded(lines)) or layout.start:
+    is_named = LOG_FILE_NAME.search(file.name) or swept_metric(file, re.split("[,;\t]", header))
+    if not is_named or not (layout := find_unheaded(lines)) or layout.start:
         return None
     names = next(split([header], layout.separator), [])
     if names == ["", "0"] and (key := metric_named_by(file)):

@@ -11,7 +11,7 @@ import numpy as np
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.csv import dvclive_run
 from runlake.pipelines.extract.log import Log, Series
-from runlake.pipelines.extract.named_curves import metric_of
+from runlake.pipelines.extract.named_curves import metric_of, swept_metric
 from runlake.pipelines.model.vocabulary import COUNTER_COLUMNS, SPLITS, split_in
 
 # Stable-Baselines3's Monitor: an episode's return, its length, and the seconds since `t_start`.
@@ -43,6 +43,11 @@ def is_writers_header(names: Sequence[str]) -> bool:
     return list(names[:3]) == list(_MONITOR) or (len(names) > 2 and names[-1].endswith("__MAX"))
 
 
+def is_sweep(file: File, names: Sequence[str]) -> bool:
+    """Whether `find_named_curves` named these columns `RUN - METRIC`, with a run for each value of a setting."""
+    return swept_metric(file, [name.rpartition(" - ")[0] for name in names]) is not None
+
+
 def short_row_names(names: Sequence[str]) -> list[str]:
     """The columns of a row that its writer leaves short: timm omits `eval_*` in an epoch without validation."""
     timm = all(re.fullmatch(r"epoch|lr|(train|eval)_.+", name) for name in names) and names[0] == "epoch"
@@ -71,6 +76,8 @@ def as_written_by(log: Log, names: Sequence[str], titles: Sequence[str]) -> list
             column.key = key if column.key == key.rpartition("/")[2] else column.key
     elif _is_wandb_chart(names):
         return _runs_of_chart(log, names[0])
+    elif is_sweep(log.file, names):
+        return _runs_of_chart(log, "")
     elif counters := COUNTER_COLUMNS.get(tuple(names[:2])):
         for column in log.numbers:
             column.key = dict(zip(names, counters, strict=False)).get(column.key, column.key)

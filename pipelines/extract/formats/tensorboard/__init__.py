@@ -15,7 +15,7 @@ def _parent_run(folder: str) -> str | None:
 
 FORMAT = Format(
     "tensorboard",
-    version=2,
+    version=3,
     reader=f"{__name__}.reader",
     paths=r"tfevents(?![^/]*\.profile-empty$)[^/]*$",
     priority=5,

@@ -20,6 +20,10 @@ def place_in_run(log: Log, by_trainer: bool, has_hparams: bool) -> None:
         folder = _place_hparams(log, event_folders)
     elif has_hparams and _is_results_beside_curves(log):
         _mark_results(log)
+    elif basename(folder) == "test" and f"{dirname(folder)}/learn" in event_folders:
+        # CatBoost's `eval_set`. It may be an earlier training's, so its values decide which run it joins.
+        for column in log.numbers:
+            column.split = "eval"
     elif not by_trainer:
         folder = _place_split(log, event_folders) or _place_series(log, event_folders) or folder
     # PyTorch's default folder has the same shape, and there each attempt is a training of its own.
