@@ -44,6 +44,7 @@ class Candidates:
             groups += _grouped(runs, lambda run: run_setting(run, settings).run).values()
         self._listed = {pair for members in groups if len(members) > 1 for pair in _linking(members)}
         self._listed.update(_captured_outputs(runs), _possible_resumes(runs))
+        self._listed.update(_same_openings(self._distinct, self._curves, self._owner))
 
     def involving(self, run_ids: Set[str]) -> set[Pair]:
         listed = (*self._listed, *_neighbours(self._around(run_ids)))
@@ -106,6 +107,20 @@ def _captured_outputs(runs: Sequence[RunRow]) -> Iterator[Pair]:
     for output in outputs:
         near = by_folder[tracker_folder(output)][:_MAX_NEIGHBOURS]
         yield from ((run.run_id, output.run_id) for run in near if run.format != output.format)
+
+
+def _same_openings(runs: Sequence[RunRow], curves: Floats, owner: Ints) -> Iterator[Pair]:
+    """Each run with a single value, which makes no probe, and those of other loggers that begin with that value."""
+    first = np.flatnonzero(np.diff(owner, prepend=-1))
+    opening = curves[first, 0]
+    single = np.flatnonzero((curves[first] == opening[:, None]).all(axis=1))
+    if not len(single):
+        return
+    order = np.argsort(opening)
+    low, high = (np.searchsorted(opening[order], opening[single], side) for side in ("left", "right"))
+    for at in np.flatnonzero((high - low > 1) & (high - low <= _MAX_MATCHES)):
+        run, others = runs[owner[first[single[at]]]], owner[first[order[low[at] : high[at]]]]
+        yield from ((runs[other].run_id, run.run_id) for other in others if runs[other].format != run.format)
 
 
 def _possible_resumes(runs: Sequence[RunRow]) -> Iterator[Pair]:

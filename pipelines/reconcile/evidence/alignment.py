@@ -20,6 +20,7 @@ from runlake.pipelines.reconcile.evidence.twins import comparison_metrics
 _MIN_SHIFTED_MATCH = 3
 _MAX_SHIFTS_TRIED = 16
 _MAX_RESUMES = 256
+_REPORTED_LOSS = Name("summary", "train_loss")
 
 
 class Aligned(NamedTuple):
@@ -36,10 +37,10 @@ def align(run: Training, other: Training) -> Aligned | None:
         return None
     if other.step_unit != "row" or run.step_unit == "row":
         agreeing, fork = compare(run, other)
-        if agreeing and (fork is None or saved_before(run, fork)):
+        if agreeing and (fork is None or (saved_before(run, fork) and not _end_apart(run, other))):
             return Aligned(other)
     aligned = _by_sequence(run, other, names)
-    if aligned is None and other.step_unit == "row":
+    if aligned is None and other.step_unit == "row" and not _end_apart(run, other):
         return _across_resumes(run, other, names[0])
     return aligned
 
@@ -57,6 +58,12 @@ def begins_at_last_checkpoint(run: Training, other: Training) -> bool:
         return False
     _, fork = compare(run, other)
     return fork is None or saved_before(run, fork)
+
+
+def _end_apart(run: Training, other: Training) -> bool:
+    """Whether each has a closing summary of its own. Neither is then an abandoned attempt: they only share a seed."""
+    ours, theirs = (each.curves.get(_REPORTED_LOSS) for each in (run, other))
+    return ours is not None and theirs is not None and not points.roughly(ours.value[-1:], theirs.value[-1:]).all()
 
 
 def _by_sequence(run: Training, other: Training, names: list[Name]) -> Aligned | None:

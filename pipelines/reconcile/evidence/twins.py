@@ -25,6 +25,7 @@ _MIN_DISTINCT_SCORES = 5
 """A score on a small set takes few values, however many digits they have."""
 _MAX_COMPARED_CURVES = 12
 _NOISE_SAMPLE = 1000
+_SAME_CALL_S = 0.25
 _CLOCK_SKEW_S = 20.0
 _TIME_ZONE_STEP_S = 900.0
 
@@ -189,6 +190,7 @@ def _agreeing_losses(first: Record, second: Record, matched: list[Agreement]) ->
     """A training of an epoch or two logs few losses, so their first values must count too.
 
     They do only between loggers, and where one has the other's whole curve: the runs of a sweep begin alike.
+    Half the digits will do if both loggers wrote that first value at the same moment.
     """
     by_opening: dict[float, Agreement] = {}
     for name, other, match in matched:
@@ -196,6 +198,8 @@ def _agreeing_losses(first: Record, second: Record, matched: list[Agreement]) ->
         is_whole = not match.is_mean and len(match.ours) == min(len(ours), len(theirs))
         if name == other and is_loss(name.metric) and is_whole:
             digits = match.digits + agreement.opening_digits(ours, theirs, match)
+            if abs(ours.wall_time[match.ours[0]] - theirs.wall_time[match.theirs[0]]) <= _SAME_CALL_S:
+                digits *= 2
             by_opening[ours.value[match.ours[0]]] = Agreement(name, name, match._replace(digits=digits))
     if sum(each.match.digits for each in by_opening.values()) < _PROOF_DIGITS:
         return None

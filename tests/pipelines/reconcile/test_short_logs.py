@@ -26,6 +26,31 @@ def trainer_events(steps, epochs, values, key="eval/loss", ends=True):
     return scalars(*logged, *((key, steps[-1], value) for key, value in closing if ends))
 
 
+def trainer_dicts(values, reported):
+    closing = {"train_runtime": 60 * reported, "train_samples_per_second": 4.5, "train_loss": reported, "epoch": 1.0}
+    logged = [{"loss": value, "learning_rate": 0.001, "epoch": n / 8} for n, value in enumerate(values, 1)]
+    return [*logged, closing]
+
+
+def beside_a_state(folder, seeded, ends):
+    """A finished training that saved every 20 steps, and the output of a job whose losses part from it."""
+    printed = trainer_dicts([*seeded[:3], *(round(value + 0.003, 4) for value in seeded[3:])], 1.7321)
+    entries = [entry | {"step": min(10 * n, 60)} for n, entry in enumerate(trainer_dicts(seeded, 1.7312), 1)]
+    return {
+        f"{folder}/trainer_state.json": state(entries, max_steps=60, save_steps=20),
+        f"{folder}/slurm-7.out": "".join(f"{entry}\n" for entry in (printed if ends else printed[:5])),
+    }
+
+
+def begun_twice(folder, values, first_at):
+    """A log with a clock, and far from it an event file that holds only its first loss."""
+    rows = "".join(f"{n}0,{value},{1_700_000_000 + n}\n" for n, value in enumerate(values, 1))
+    return {
+        f"{folder}/a/b/metrics.csv": f"step,loss,timestamp\n{rows}",
+        f"{folder}/c/d/events.out.tfevents.1.box": scalars(("loss", 10, values[0]), time=1_700_000_000 + first_at),
+    }
+
+
 THREE = [(50, 0.6318), (100, 0.5127), (150, 0.4903)]
 FRACTIONS = [1 / 3, 1 / 4, 1 / 5]
 BATCHES = list(losses(random.Random(7), range(1, 31), 3).items())
@@ -49,6 +74,14 @@ FILES = {
     "boost/catboost_training.json": '{\n"meta":{"test_sets":[],"learn_sets":["learn"]},\n"iterations":[]}',
     "boost/learn_error.tsv": "iter\tLogloss\n0\t0.691\n1\t0.672\n2\t0.655\n3\t0.641\n",
     "boost/test_error.tsv": "iter\tLogloss\n0\t0.612\n1\t0.563\n",
+    "watched/learn_error.tsv": "iter\tRMSE\n0\t31.52817\n50\t12.90436\n",
+    "watched/test_error.tsv": "iter\tRMSE\n0\t35.17742\n50\t19.33081\n",
+    "watched/learn/events.out.tfevents": scalars(("RMSE", 0, 31.52817), ("RMSE", 50, 12.90436)),
+    "watched/test/events.out.tfevents": scalars(("RMSE", 0, 35.17742), ("RMSE", 50, 19.33081)),
+    **beside_a_state("seeded", [2.8413, 2.2179, 1.7052, 1.4327, 1.1868, 1.0031], ends=True),
+    **beside_a_state("abandoned", [3.1147, 2.4093, 1.8861, 1.3514, 1.0972, 0.9236], ends=False),
+    **begun_twice("together", [5.4417, 4.2093, 3.3861], first_at=1.01),
+    **begun_twice("later", [6.2219, 4.8127, 3.9054], first_at=9),
     "sample/README.md": "It prints:\n```\nEpoch 1/9 | Loss: 2.3456\nEpoch 2/9 | Loss: 1.2345\n...\n```\n",
     "agent/agent.ipynb": notebook(EPISODES, "".join(f"test episode: {n} reward: {n % 3 + 90.5}\n" for n in range(8))),
     "finer/a/job.out": "".join(
@@ -83,6 +116,11 @@ def lake(tmp_path_factory):
         ("aborted", [60, 500]),
         ("sparse", [20, 300]),
         ("boost", [1, 3]),
+        ("watched", [50]),
+        ("seeded", [7, 60]),
+        ("abandoned", [60]),
+        ("together", [30]),
+        ("later", [10, 30]),
         ("sample", []),
         ("agent", [8]),
         ("finer", [30]),
@@ -91,6 +129,10 @@ def lake(tmp_path_factory):
 def test_each_training_counts_once(lake, folder, last_steps):
     found = query(lake, f"select last_step from runs where run like '{folder}%' and duplicate_of is null order by 1")
     assert [step for (step,) in found] == last_steps
+
+
+def test_a_finished_training_with_the_same_seed_is_no_abandoned_attempt(lake):
+    assert query(lake, "select run from findings where kind = 'resumed'") == [("abandoned",)]
 
 
 def test_a_console_log_that_leads_takes_the_better_loggers_digits(lake):
