@@ -141,7 +141,7 @@ export class Catalog {
   /** Fetch the values of those of these columns that are metrics. @param {string[]} ids */
   async fetchScores(ids) {
     for (const name of ids.filter((id) => this.goals.has(id) && !this.scores.has(id))) {
-      const rows = await ask("summaries", splitAndMetric(name));
+      const rows = await ask("scores", splitAndMetric(name));
       this.scores.set(name, new Map(rows.map((row) => [row.run_id, row.score])));
     }
   }

@@ -136,7 +136,7 @@ export function picture({ metric, state, series, summaries, findings }, curves) 
     /** @param {string} text @param {string} name */
     const remark = (text, name) => addNote(drawn, text, name, each.colour);
     for (const run of each.runs) {
-      const name = each.isGroup ? run.run : each.name;
+      const name = each.nameOf(run);
       const own = summariesOf.get(run.run_id) ?? [];
       if (!own.length) remark("Not logged by", name);
       const broken = own.filter((row) => row.non_finite);

@@ -186,6 +186,10 @@ export function showList(catalog, state, { runs, copies, notes }, series) {
       ),
   );
 
+  const order = JSON.stringify([state.q, state.sort, state.reverse]);
+  if ($("list").dataset.order !== order) $("list").scrollTop = 0;
+  $("list").dataset.order = order;
+
   const listed = () => runs.map((run) => run.run_id);
   const queries = () => {
     const question = runs.length === catalog.runs.length && !report ? {} : { runs: listed() };

@@ -12,6 +12,8 @@ import { link, read, VIEWS } from "#state";
 
 let catalog = new Catalog({ runs: [], params: [], metrics: [], faulty: 0 });
 let newest = 0;
+/** Where each page was left. @type {Map<string | undefined, {top: number, focused: string}>} */
+const places = new Map();
 
 /** @param {State} state */
 function showHeader(state) {
@@ -46,12 +48,31 @@ function showHeader(state) {
 /** @param {string} view @param {Child[]} above @param {Child[]} below */
 function showView(view, above, below = []) {
   const page = `${view} ${read().run}`;
-  if (document.body.dataset.page !== page) scrollTo(0, 0);
+  const left = document.body.dataset.page;
+  if (left !== page) {
+    places.set(left, { top: scrollY, focused: document.activeElement?.id ?? "" });
+    const { top = 0, focused = "" } = places.get(page) ?? {};
+    const losesFocus = [left, page].some((each) => each?.startsWith("run ")) && !$("tabs").matches(":focus-within");
+    // By then the charts are in place.
+    queueMicrotask(() => {
+      scrollTo(0, top);
+      if (left && losesFocus) ($(focused) ?? document.querySelector("main")).focus({ preventScroll: true });
+    });
+  }
   Object.assign(document.body.dataset, { view, page });
   $("runs").hidden = !["charts", "table", "compare"].includes(view);
   $("charts").hidden = !["charts", "run"].includes(view);
   fill($("above"), ...above);
   fill($("below"), ...below);
+}
+
+/** @param {Run[]} runs */
+function detailsOf(runs) {
+  const question = { runs: runs.map((run) => run.run_id) };
+  return Promise.all([
+    ask("summaries", question),
+    runs.some((run) => run.findings.length) ? ask("findings", question) : [],
+  ]);
 }
 
 /** @param {() => boolean} isStale Whether a later change has overtaken this one while it waited. */
@@ -79,15 +100,14 @@ async function show(isStale) {
   if (state.run && !run)
     return showView("empty", [note("This run is not here. It may have been forgotten, or joined with another.")]);
   if (run) {
-    const question = { runs: [run.run_id] };
-    const [summaries, findings] = await Promise.all([ask("summaries", question), ask("findings", question)]);
+    const [summaries, findings] = await detailsOf([run]);
     const { above, below } = await runPage(catalog, state, run, summaries, findings);
     if (isStale()) return;
     showView("run", above, below);
     showLegend(state, [], "");
     return showGrid(
       state,
-      seriesOf(catalog, { ...state, group: "", runs: question.runs }, []).series,
+      seriesOf(catalog, { ...state, group: "", runs: [run.run_id] }, []).series,
       summaries,
       findings,
     );
@@ -102,12 +122,13 @@ async function show(isStale) {
     showHeader(state);
   }
   const { series, prefix } = seriesOf(catalog, state, found.runs);
-  showList(catalog, state, found, series);
-  if (state.view === "table") return showView("table", []);
-
   const runs = series.flatMap((each) => each.runs);
-  const question = { runs: runs.map((each) => each.run_id) };
-  const [summaries, findings] = await Promise.all([ask("summaries", question), ask("findings", question)]);
+  // The server works on these while the list is drawn.
+  const details = state.view !== "table" && detailsOf(runs);
+  showList(catalog, state, found, series);
+  if (!details) return showView("table", []);
+
+  const [summaries, findings] = await details;
   if (isStale()) return;
   const gone = state.runs.filter(Boolean).length - runs.length;
   const missing = gone > 0 && note(`Chosen, but not here: ${counted(gone, "run")}.`);

@@ -14,6 +14,9 @@ const ALIASES = new Map([
 /** @type {WeakMap<Catalog, Map<Run, string>>} */
 const texts = new WeakMap();
 
+/** Most changes, such as a tick or a zoom, leave the search as it was. @type {WeakMap<Catalog, {asked: string, found: ReturnType<typeof find>}>} */
+const latest = new WeakMap();
+
 /** Words, and filters such as `lr<1e-3`. Quotes keep spaces. @param {string} query */
 function terms(query) {
   const found = query.toLowerCase().matchAll(/([^\s"<>=!]+)\s*([<>!=]=|[<>=])\s*("[^"]*"?|\S*)|"[^"]*"?|\S+/g);
@@ -50,7 +53,7 @@ function meanings(catalog, key) {
   /** @param {Run} run */
   const tagged = (run) => run.tags.filter(([name]) => name.toLowerCase() === key).map(([, value]) => value);
   const columns = ids.flatMap((id) => catalog.column(id)?.value ?? []);
-  return catalog.runs.some((run) => tagged(run).length) ? [...columns, tagged] : columns;
+  return catalog.runs.some((run) => run.tags.length && tagged(run).length) ? [...columns, tagged] : columns;
 }
 
 /** @param {Value} value @param {string} operator @param {Value} wanted */
@@ -76,11 +79,10 @@ function test(catalog, { whole, key, operator, value }, notes) {
   }
   const wanted = typed(value);
   const comparison = operator.replace(/[!=]=/, "=");
-  return (run) => {
-    const values = found.flatMap((meaning) => meaning(run));
-    if (!value) return values.some((each) => each != null);
-    return values.some((each) => holds(each, comparison, wanted)) !== (operator === "!=");
-  };
+  /** @param {Value | Value[]} each @returns {boolean} */
+  const passes = (each) =>
+    Array.isArray(each) ? each.some(passes) : value ? holds(each, comparison, wanted) : each != null;
+  return (run) => found.some((meaning) => passes(meaning(run))) !== (!!value && operator === "!=");
 }
 
 /** Best first. What is missing or not finite comes last in either direction. @param {Run[]} runs @param {Column} column @param {boolean} reverse */
@@ -100,11 +102,19 @@ function sorted(runs, column, reverse) {
 
 /** @param {Catalog} catalog @param {State} state */
 export async function search(catalog, state) {
-  const wanted = terms(state.q);
-  await catalog.fetchScores([state.sort, ...state.columns, ...wanted.map((term) => term.key)]);
+  await catalog.fetchScores([state.sort, ...state.columns, ...terms(state.q).map((term) => term.key)]);
+  const asked = JSON.stringify([state.q, state.sort, state.reverse, state.copies]);
+  const before = latest.get(catalog);
+  const found = before?.asked === asked ? before.found : find(catalog, state);
+  latest.set(catalog, { asked, found });
+  return found;
+}
+
+/** @param {Catalog} catalog @param {State} state */
+function find(catalog, state) {
   /** @type {string[]} */
   const notes = [];
-  const tests = wanted.map((term) => test(catalog, term, notes));
+  const tests = terms(state.q).map((term) => test(catalog, term, notes));
   const matching = catalog.runs.filter((run) => tests.every((passes) => passes(run)));
   const originals = matching.filter((run) => !catalog.byId.has(run.duplicate_of ?? ""));
   const runs = state.copies ? matching : originals;

@@ -50,7 +50,10 @@ export function suggested(catalog, state, listed) {
     : [candidates.filter(hasError).slice(0, AT_FIRST / 2), candidates.filter((run) => run.state === "running")];
   const groups = new Set(kept.map(groupOf));
   for (const run of [...first.flat(), ...candidates]) if (groups.size < AT_FIRST) groups.add(groupOf(run));
-  const byGroup = Map.groupBy(candidates, groupOf);
+  const byGroup = Map.groupBy(
+    candidates.filter((run) => groups.has(groupOf(run))),
+    groupOf,
+  );
   const members = [...groups].map((key) => byGroup.get(key) ?? []);
   const most = fairShare(
     members.map((runs) => runs.length),
@@ -97,7 +100,14 @@ export function seriesOf(catalog, state, listed) {
     const name = isGroup
       ? `${setting} (${members.length}${total > members.length ? ` of ${shown(total)}` : ""})`
       : short(first);
-    return { key, name, isGroup, runs: members, colour: colourAt(column ? at : state.runs.indexOf(key)) };
+    return {
+      key,
+      name,
+      isGroup,
+      nameOf: short,
+      runs: members,
+      colour: colourAt(column ? at : state.runs.indexOf(key)),
+    };
   });
   return { series, prefix };
 }

@@ -54,7 +54,7 @@ export function ask(name, question = {}) {
 function lookUp(data, name, { runs, split, metric }) {
   if (name === "index") return data;
   const ids = new Set(runs);
-  return /** @type {Named[]} */ (data[name]).filter(
+  return /** @type {Named[]} */ (data[name === "scores" ? "summaries" : name]).filter(
     (row) => (!runs || ids.has(row.run_id)) && (!split || row.split === split) && (!metric || row.metric === metric),
   );
 }

@@ -96,6 +96,8 @@ type Curve = Named & { step: number[]; value: Logged[] } & {
 interface Answers {
   index: Index;
   summaries: Summary[];
+  /** All of the summaries that a column of the table needs. */
+  scores: Pick<Summary, "run_id" | "score">[];
   findings: Finding[];
   curves: Curve[];
   checkpoints: Row[];
@@ -105,7 +107,7 @@ interface Answers {
   rejects: Row[];
 }
 
-type Embedded = Omit<Answers, "index"> &
+type Embedded = Omit<Answers, "index" | "scores"> &
   Index & { written: string; buckets: number; count: number; total: number; isPartial: boolean };
 
 /** A column of the table of runs, which can also be searched, sorted and grouped by. */
@@ -125,6 +127,8 @@ interface Series {
   colour: string;
   runs: Run[];
   isGroup: boolean;
+  /** The short name of one of its runs. */
+  nameOf: (run: Run) => string;
 }
 
 /** A point, a bucket of points, or a group's runs at one place. What is not known or not finite is NaN. */

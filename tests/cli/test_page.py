@@ -225,6 +225,9 @@ def test_names_keep_what_tells_them_apart(visit, sweep):
     tab.do("click", "#all")
     names = {"other", *(f"a…/seed_{seed}…" for seed in range(8))}
     assert set(tab.colours()) == set(tab.texts("#list tbody a")) == names
+    tab.do("select_option", "#group", "param:dropout")
+    tab.do("select_option", "#x", "tokens")
+    assert set(tab.chart("loss").locator(".note .name").all_text_contents()) == names
 
 
 def test_a_short_curve_leaves_its_share_of_points_to_the_long(visit, sweep):
@@ -391,6 +394,19 @@ def test_the_page_of_a_run(visit, either, lake):
     for title in "Metrics", "Params", "Checkpoints", "Benchmarks", "Files":
         (sql,) = tab.sql(f"[aria-label={title}] .title button")
         assert len(query(lake, sql)) == len(tab.rows(f"[aria-label={title}]")) > 0
+
+
+def test_back_returns_to_the_place_and_a_sort_to_the_top(visit, report):
+    tab = visit(report, width=400)
+    tab.page.focus("#list a[title=calm]")
+    link = tab.page.evaluate("document.activeElement.id")
+    tab.page.evaluate("scrollTo(0, 150)")
+    for action, place in (("keyboard.press", "Enter"), [0, "MAIN"]), (("go_back",), [150, link]):
+        tab.do(*action)
+        assert tab.page.evaluate("[scrollY, document.activeElement.id || document.activeElement.tagName]") == place
+    assert tab.page.evaluate("list.scrollTop") > 0
+    tab.do("select_option", "#sort", "final_loss")
+    assert tab.page.evaluate("list.scrollTop") == 0
 
 
 def test_users_text_stays_text(visit, either):

@@ -137,12 +137,14 @@ def templates() -> dict[str, str]:
 def answer(connection: DuckDBPyConnection, name: str, question: Question) -> object:
     if name == "index":
         return _index(connection, question.values())
+    if name == "scores":
+        return _rows(connection, f"select run_id, score from ({_SUMMARIES})", question.values())
     if name in TABLES:
         return _rows(connection, TABLES[name], question.values())
     if name == "curves" and question.axis in AXES and question.runs and question.metric:
         return _rows(connection, curves_sql([question.axis]), question.values())
     raise UsageError(
-        f"Ask for index, {', '.join(TABLES)}, or the curves of some runs and a metric by {', '.join(AXES)}."
+        f"Ask for index, scores, {', '.join(TABLES)}, or the curves of some runs and a metric by {', '.join(AXES)}."
     )
 
 
