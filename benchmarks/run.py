@@ -14,6 +14,7 @@ from pathlib import Path
 import growing
 import loading
 import object_storage
+import page
 import querying
 import soak
 
@@ -27,6 +28,7 @@ BENCHMARKS = {
     "runs": loading.cost_of_a_run,
     "queries": querying.sixty_million_points,
     "upkeep": querying.many_small_loads,
+    "page": page.everything,
     "bucket": object_storage.requests_and_bytes,
     "dask": object_storage.loads_on_dask,
     "week": growing.a_week_of_live_runs,
