@@ -1,6 +1,7 @@
 """Whole-process times, peak memory over all processes, and results against their targets."""
 
 import os
+import socket
 import statistics
 import subprocess
 import sys
@@ -80,3 +81,13 @@ def require(condition: bool, otherwise: str) -> None:
 
 def bytes_under(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0

@@ -3,7 +3,6 @@
 import math
 import os
 import shutil
-import socket
 import subprocess
 import time
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import logs
-from measure import REPEATS, RUNLAKE, Result, ratio, require, seconds
+from measure import REPEATS, RUNLAKE, Result, free_port, is_listening, ratio, require, seconds
 from proxy import Proxy, proxied_s3
 from querying import CURVE, LEADERBOARD
 
@@ -96,8 +95,7 @@ def loads_on_dask(scratch: Path) -> Iterator[Result]:
 
 @contextmanager
 def _prefect_server(home: Path) -> Iterator[None]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     os.environ.update(
         PREFECT_HOME=str(home), PREFECT_API_URL=f"http://127.0.0.1:{port}/api", PREFECT_LOGGING_LEVEL="ERROR"
     )
@@ -107,12 +105,7 @@ def _prefect_server(home: Path) -> Iterator[None]:
     with ExitStack() as stack:
         server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
         stack.callback(server.terminate)
-        while not _is_listening(port):
+        while not is_listening(port):
             require(server.poll() is None, "Prefect's server did not start")
             time.sleep(0.2)
         yield
-
-
-def _is_listening(port: int) -> bool:
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0

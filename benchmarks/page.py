@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-import socket
 import statistics
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import logs
-from measure import REPEATS, RUNLAKE, Result, ingest, ratio, require, seconds
+from measure import REPEATS, RUNLAKE, Result, free_port, ingest, is_listening, ratio, require, seconds
 
 import runlake
 
@@ -93,7 +92,7 @@ def first_chart(browser: "Browser", scratch: Path) -> Iterator[Result]:
     our_times: dict[str, list[float]] = {"first": [], "second": []}
     their_times: dict[str, list[float]] = {"first": [], "second": []}
     for repeat in range(REPEATS):
-        ports = _free_port(), _free_port()
+        ports = free_port(), free_port()
         with browser.new_context(viewport=WINDOW) as profile:
             for start in our_times:
                 with profile.new_page() as tab:
@@ -113,7 +112,7 @@ def ten_thousand_runs(browser: "Browser", scratch: Path) -> Iterator[Result]:
             rate for (rate,) in connection.sql("select learning_rate from hyperparameters order by all").fetchall()
         ]
     times: dict[str, list[float]] = {}
-    with _serving(_free_port(), RUNLAKE, "serve", "-w", lake) as url:
+    with _serving(free_port(), RUNLAKE, "serve", "-w", lake) as url:
         for repeat in range(REPEATS):
             with browser.new_page(viewport=WINDOW) as tab:
                 start = time.perf_counter()
@@ -157,7 +156,7 @@ def _serving(port: int, *command: object) -> Iterator[str]:
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([*map(str, command), "--port", str(port)], **quiet) as server:
         try:
-            while not _is_listening(port):
+            while not is_listening(port):
                 require(server.poll() is None, f"{command} exited with {server.returncode}")
                 time.sleep(0.02)
             yield f"http://127.0.0.1:{port}/"
@@ -170,13 +169,3 @@ def _get(port: int, path: str) -> bytes:
     connection.request("GET", path)
     with connection.getresponse() as answer:
         return answer.read()
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
-
-
-def _is_listening(port: int) -> bool:
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
