@@ -1,6 +1,7 @@
 """A warehouse in a bucket: its commands, its requests, and a store that fails."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -141,6 +142,8 @@ print(json.dumps([connection.execute(f"select count(*) from lake.{{name}}").fetc
 @services
 @pytest.mark.parametrize("fault", ["drop the condition", 501])
 def test_a_store_without_conditional_puts_is_refused(bucket, proxy, fault):
+    if fault == "drop the condition" and os.environ.get("RUNLAKE_S3_PORT"):
+        pytest.skip("The condition is a signed header, and only moto takes a request that lacks one")
     proxy.fault = lambda request: fault if request.method == "PUT" else None
     with pytest.raises(runlake.WarehouseError, match="does not honour conditional puts"):
         runlake.ingest(EXAMPLES, bucket)
