@@ -25,6 +25,8 @@ def proxy(s3_server, monkeypatch):
         monkeypatch.delenv(name)
     for name, value in s3_server.environment.items():
         monkeypatch.setenv(name, value)
+    # fsspec keeps its clients, and with them the endpoint of an earlier test.
+    pytest.importorskip("s3fs").S3FileSystem.clear_instance_cache()
     monkeypatch.setattr(s3_server, "fault", lambda request: None)
     monkeypatch.setattr("runlake.warehouse.storage.bucket.RETRY_DELAYS_S", (0, 0, 0))
     return s3_server
