@@ -86,8 +86,8 @@ def test_calls_to_loopback_do_not_go_to_the_proxy(api, tmp_path, has_server):
 def test_an_api_that_does_not_answer_gets_a_short_message(tmp_path):
     env = environment(tmp_path, PREFECT_API_URL=f"http://127.0.0.1:{free_port()}/api")
     done = run_command("ingest", EXAMPLES, "--prefect", cwd=tmp_path, env=env)
-    assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
-    assert done.stderr.splitlines()[-1].startswith("Error: The Prefect API at")
+    assert done.returncode == 1 and len(lines := done.stderr.splitlines()) == 2, done.stderr
+    assert lines[0].startswith("Alerts were not delivered") and lines[1].startswith("Error: The Prefect API at")
 
 
 @pytest.mark.services
