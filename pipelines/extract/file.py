@@ -80,7 +80,10 @@ class JobOutput(NamedTuple):
     """What the end of a job's output says."""
 
     error: str | None = None
+    cause: int = 0
+    """How near the error is to the root cause, as a `job_failures.Cause`."""
     is_finished: bool = False
+    is_requeued: bool = False
 
 
 @dataclass(eq=False)

@@ -2,46 +2,58 @@
 
 import re
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from runlake.errors import TransientError
 from runlake.pipelines.extract.file import HEAD_BYTES, File, JobOutput, Unreadable
+from runlake.pipelines.extract.job_failures import Cause, Failure, failure_of_exception, failure_of_line
+from runlake.pipelines.extract.tracebacks import Traceback, TracebackReader, without_rank
 
 _TAIL_BYTES = 256 << 10
 _ERROR_CHARACTERS = 500
 _NAME = re.compile(
     r"(?:\.(?:out|log|err|stdout|stderr|[oe]\d+)|(?:log|out|err)[^/]*\.txt|^(?:log|stdout|stderr))(?:\.gz)?$", re.I
 )
-_HINTS = (b"Traceback", b"emory", b"oom", b"Kill", b"NCCL", b"CANCELLED", b"Segmentation", b"Trainer.fit")
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_RANK = re.compile(r"^(?:\[(?:rank|default)\d+\]:| *\d+:(?= |$)) ?")
-_TRACEBACK = "Traceback (most recent call last):"
-# Python prints these tracebacks and carries on.
-_SURVIVED = re.compile(r"Exception ignored|--- Logging error|Exception in thread")
-_EXCEPTION = re.compile(r"(?:\w+\.)*[A-Z]\w*(?:Error|Exception|Interrupt|Exit|Iteration)\b|(?:\w+\.)*[A-Z]\w*(?::|$)")
-_OUT_OF_MEMORY = re.compile(r"(?i:out.of.memory|oom[-_ ]kill)")
-_FATAL = re.compile(
-    r"(?:CUDA|HIP|MPS backend)(?: error:)? out of memory|(?i:oom[-_ ]kill)|Out [Oo]f [Mm]emory(?:$|: Kill)"
-    r"|(?:^|line \d+: +\d+ )(?:Killed|Segmentation fault)(?:$| {2}| \(core)"
-    r"|NCCL.{0,200}(?:operation timeout|[Tt]imed out)|Watchdog caught collective operation timeout"
-    r"|\*\*\* (?:JOB|STEP) \S+ (?:ON \S+ )?CANCELLED"
+_HINTS = (
+    *(
+        b"Traceback",
+        b"emory",
+        b"oom",
+        b"Kill",
+        b"killed",
+        b"NCCL",
+        b"Watchdog",
+        b"*** JOB",
+        b"*** STEP",
+        b"srun: error",
+    ),
+    *(b"Segmentation", b"Aborted", b"Bus error", b"Illegal instr", b"Floating point", b"Fatal Python", b"what():"),
+    *(b"return code", b"exitcode", b"exited ", b"Requeued", b"Trainer.fit", b"Trainer to stop", b"early"),
 )
-_HANDLED = re.compile(r"(?i)warn|skipping|retry|recover")
-# A launcher's own traceback only says that a worker failed.
-_OF_LAUNCHER = re.compile(r"ChildFailedError|CalledProcessError|SignalException|ProcessExitedException")
+"""Output with none of these says nothing of its end, and is not read line by line."""
+_LINE_END_CHARACTERS = 1000
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _BAR = re.compile(r"\d+%\||\d(?:it/s|s/it)")
-_GLUED_BAR = re.compile(r"^.*\d(?:it/s|s/it)[^\]]*\](?=[^\s,])")
+_GLUED_BAR = re.compile(r"^.*[\d?](?:[a-z]+/s|s/[a-z]+)(?=[\],])[^\]]*\](?=[^\s,])")
 _PROGRESS = re.compile(
     r"(?i)(?<![a-z])(?:loss|acc|accuracy|reward|epoch|step|iter|iteration)[\w/]*['\"]?[ :=\['\"]+\d"
-    r"|^[\d\s.,|e+-]*\d\.\d[\d\s.,|e+-]*$|training (?:is )?(?:complete|finished|done)"
+    r"|^[\d\s.,|e+-]*\d\.\d[\d\s.,|e+-]*$"
 )
-_AFTERWORD = re.compile(r"(?i)^(?:wandb|srun|slurmstepd|comet)\b|error|sav(?:ing|ed)")
-_FINISHED = re.compile(r"`Trainer\.fit` stopped: `max_\w+=\d+` reached")
+_AFTERWORD = re.compile(r"(?i)^(?:wandb|srun|slurmstepd|comet)\b|error|sav(?:ing|ed)|restoring|not in top")
+_EVALUATION = re.compile(r"(?i)^(?!.*(?:epoch|step|iter)\w*\W+\d).*(?<![a-z])(?:test|val|eval|best)")
+"""A score with no counter. With one, it belongs to the next training in the same output."""
+_SAYS_DONE = re.compile(r"(?i)training (?:is )?(?:complete|finished|done)")
+_FINISHED = re.compile(
+    r"`Trainer\.fit` stopped: `max_\w+=\d+` reached|Best score: \S+ Signaling Trainer to stop"  # Lightning
+    r"|Epoch \d+: early stopping$|Training stopped early as no improvement"  # Keras, Ultralytics
+)
+_REQUEUED = re.compile(r"CANCELLED .*DUE TO JOB REQUEUE|Requeued SLURM job")
 _BARS_AT_EXIT = 3
 """Open progress bars are drawn once more as the process ends. More different ones than this mean that it went on."""
 
 
 def job_output(file: File) -> JobOutput | None:
-    """None if the file is not named like a job's output, or cannot be read."""
+    """Read how a job ended. Return None if the file is not named like a job's output, or cannot be read."""
     if not _NAME.search(file.name):
         return None
     with suppress(OSError, Unreadable, TransientError):
@@ -51,34 +63,98 @@ def job_output(file: File) -> JobOutput | None:
 
 
 def ending(text: str) -> JobOutput:
-    """A failure counts if no training follows it."""
-    errors: list[str] = []
-    bars: set[str] = set()
-    is_finished = in_traceback = is_survived = False
-    previous = ""
+    """Find how the output ends. A failure counts if neither training nor a requeue follows it."""
+    end, tracebacks = _Ending(), TracebackReader()
     for whole in re.split(r"[\r\n]+", _TERMINAL_CODE.sub("", text)):
-        line = _RANK.sub("", _GLUED_BAR.sub("", whole[:2000])).rstrip()
-        if line.endswith(_TRACEBACK):
-            in_traceback, is_survived = True, _SURVIVED.search(previous) is not None
-        elif in_traceback and line[:1] in ("", " "):
-            pass
-        elif in_traceback and _EXCEPTION.match(line):
-            errors += [] if is_survived else [line]
-            in_traceback = False
-        elif _FATAL.search(line) and not _HANDLED.search(line):
-            errors.append(line.strip())
+        if len(whole) > 2 * _LINE_END_CHARACTERS:
+            whole = f"{whole[:_LINE_END_CHARACTERS]}…{whole[-_LINE_END_CHARACTERS:]}"
+        whole = _GLUED_BAR.sub("", whole).rstrip()
+        line, bar = without_rank(whole), _BAR.search(whole)
+        if (not bar or "Traceback" in line) and (traceback := tracebacks.read(whole)):
+            end.note_traceback(traceback)
+        elif _REQUEUED.search(line):
+            end = _Ending(is_requeued=True)
+        elif failure := failure_of_line(line):
+            end.note_failure(failure)
         elif _FINISHED.search(line):
-            errors, is_finished, in_traceback = [], True, False
-        elif bar := _BAR.search(line):
-            bars = bars | {line[: bar.end()]} if errors else set()
-            errors = errors if len(bars) <= _BARS_AT_EXIT else []
+            end = _Ending(is_finished=True)
+        elif bar:
+            end.note_bar(whole[: bar.end()])
         elif _PROGRESS.search(line) and not _AFTERWORD.search(line):
-            errors, is_finished, in_traceback = [], False, False
-        previous = line
-    if not errors:
-        return JobOutput(is_finished=is_finished)
-    cause = max(reversed(errors), key=lambda line: (bool(_OUT_OF_MEMORY.search(line)), not _OF_LAUNCHER.search(line)))
-    return JobOutput(cause if len(cause) <= _ERROR_CHARACTERS else cause[:_ERROR_CHARACTERS] + "…")
+            # A script often scores its model once the training has finished.
+            if not (end.is_finished and _EVALUATION.search(line)):
+                end.note_training()
+            tracebacks.abandon()
+        elif _SAYS_DONE.search(line) and not (end.is_certain or end.is_finished or _AFTERWORD.search(line)):
+            # A job's script says this whatever became of the training, so it cannot undo a known exit.
+            end.note_training()
+    return end.verdict()
+
+
+@dataclass
+class _Ending:
+    """What the output has said since the last sign of training."""
+
+    is_finished: bool = False
+    is_requeued: bool = False
+    failures: dict[object, Failure] = field(default_factory=dict)
+    """In order, each under its traceback or else itself."""
+    has_exited: bool = False
+    is_cancelled: bool = False
+    uncaught: Failure | None = None
+    overtaken: Failure | None = None
+    """An exception that ended one rank while the others went on printing, and whose exit is yet to be reported."""
+    bars: set[str] = field(default_factory=set)
+
+    @property
+    def is_certain(self) -> bool:
+        return self.has_exited or self.uncaught is not None
+
+    def note_traceback(self, traceback: Traceback) -> None:
+        if not traceback.exception:
+            return
+        if traceback.is_harmless:
+            for cause in traceback.causes:
+                self.failures.pop(cause, None)
+            return
+        failure = failure_of_exception(traceback.exception)
+        self.note_failure(failure, traceback)
+        if traceback.is_uncaught and failure.cause >= Cause.STATED:
+            self.uncaught = failure
+
+    def note_failure(self, failure: Failure, source: Traceback | None = None) -> None:
+        if self.is_requeued and failure.cause <= Cause.KILLED:
+            return  # A requeue ends the processes with signals.
+        is_aftermath = failure.cause <= Cause.STATED if self.is_cancelled else failure.cause == Cause.KILLED
+        if is_aftermath and self.has_exited:
+            failure = failure._replace(cause=Cause.LAUNCHER)
+        # Slurm also cancels a step because one of its tasks has failed, so only a first report counts as a cause.
+        self.is_cancelled |= failure.cause == Cause.CANCELLED and not self.failures
+        self.is_cancelled |= failure.is_exit and failure.cause == Cause.STATED
+        self.has_exited |= failure.is_exit
+        self.failures[source or failure] = failure
+
+    def note_bar(self, bar: str) -> None:
+        self.bars = self.bars | {bar} if self.failures or self.is_requeued else set()
+        if len(self.bars) > _BARS_AT_EXIT:
+            self.note_training()
+
+    def note_training(self) -> None:
+        self.overtaken = None if self.has_exited else self.uncaught or self.overtaken
+        self.failures, self.bars, self.uncaught = {}, set(), None
+        self.is_finished = self.is_requeued = self.has_exited = self.is_cancelled = False
+
+    def verdict(self) -> JobOutput:
+        if not self.failures:
+            return JobOutput(is_finished=self.is_finished, is_requeued=self.is_requeued)
+        cause = max(failure.cause for failure in self.failures.values())
+        alike = [failure for failure in self.failures.values() if failure.cause == cause]
+        # A program may have handled its earlier exceptions. Among reports of an exit, the first is the nearest.
+        root = alike[-1] if cause >= Cause.STATED else alike[0]
+        if self.overtaken and cause <= Cause.PEER and cause != Cause.CANCELLED:
+            root = self.overtaken
+        error = root.line if len(root.line) <= _ERROR_CHARACTERS else root.line[:_ERROR_CHARACTERS] + "…"
+        return JobOutput(error, root.cause)
 
 
 def _tail(file: File) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from runlake.pipelines.extract.file import File
+from runlake.pipelines.extract.job_failures import Cause
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.rows import RunRow
 from runlake.pipelines.model.training import Training
@@ -87,7 +88,11 @@ def _apply(builder: RunBuilder, run: Training, outputs: Sequence[File]) -> str |
     if any(each.is_finished for each in said.values()):
         run.metadata = msgspec.structs.replace(run.metadata, status="finished")
     main = {_job(file) for logged in builder.logged_runs for file in logged.files}
-    for file, output in said.items():
+    # Slurm reports a requeue on stderr, and a launcher may report the resulting signals on stdout.
+    requeued = {_job(file) for file, output in said.items() if output.is_requeued}
+    for file, output in sorted(said.items(), key=lambda each: -each[1].cause):
+        if _job(file) in requeued and output.cause <= Cause.KILLED:
+            continue
         # Beside a finished run, an error is an earlier attempt's unless it was written afterwards.
         is_last_word = _job(file) in main or file.listed.modified > builder.written + SAME_MOMENT_S
         if output.error and (is_last_word or run.metadata.status != "finished"):
