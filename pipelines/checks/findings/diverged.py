@@ -11,6 +11,8 @@ from runlake.pipelines.checks.losses import LossCurve
 from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.normalize.units import unit_of
 
+_EXPLOSION = 20
+
 
 def find(run: Run) -> Iterator[Finding]:
     for curve in run.loss_curves:
@@ -28,7 +30,7 @@ def find(run: Run) -> Iterator[Finding]:
 def _scores_better(run: Run, since: int) -> bool:
     """Whether an evaluation score ends above its earlier best. A detector's loss rises as it finds objects."""
     for name, row in run.metrics.items():
-        if name.split == "eval" and row["goal"] == "max" and row["best_value"] is not None and is_score(name.metric):
+        if name.split == "eval" and row["goal"] == "max" and row["best_value"] is not None and is_score(name, run):
             step, value = finite_points(run.curves[name])
             before = value[step <= since].max(initial=value[0])
             # Among a few evaluations, large gains are most of the measured noise.
@@ -46,9 +48,11 @@ def diverges_at(curve: LossCurve) -> int | None:
     if max(median(value[-3:]), levels[-1]) <= limit:
         return None
     lowest, width = len(value) - (len(levels) - int(levels.argmin())) * size, max(len(value) // 10, 10)
-    noise = noise_of(value[max(lowest - width, 0) : lowest + width])
-    # In a short curve an explosion is most of the measured noise.
-    exploded = 20 * float(np.abs(value[:2]).max())
+    # In a short curve an explosion would be most of the measured noise, so the measurement ends before it.
+    is_far = value[lowest + size : lowest + width] > _EXPLOSION * abs(limit)
+    end = lowest + size + int(is_far.argmax()) if is_far.any() and is_far[is_far.argmax() :].all() else lowest + width
+    noise = noise_of(value[max(lowest - width, 0) : max(end, 3)])
+    exploded = _EXPLOSION * float(np.abs(value[:2]).max())
     start = _after_last_below(value, max(limit, min(best + 6 * noise, exploded)))
     if len(value) - start >= (2 if value[-2:].min() > exploded else min(max(len(value) // 50, 3), 10)):
         # The trouble began when the loss last left its old level, not when it last crossed the limit.

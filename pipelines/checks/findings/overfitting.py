@@ -8,6 +8,7 @@ import numpy as np
 from runlake.pipelines.checks.check import Run
 from runlake.pipelines.checks.finding import Finding, finite_points, label, median, noise_of
 from runlake.pipelines.checks.findings.scores import is_overall, is_score
+from runlake.pipelines.checks.goals import is_loss
 from runlake.pipelines.model.arrays import Floats, Ints
 from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Name
 
@@ -53,7 +54,10 @@ def find(run: Run) -> Iterator[Finding]:
         advice = f"{label(better)} was best later, at {unit} {run.metrics[better]['best_step']:,}: choose by that."
         yield Finding("info", f"{message} But {advice}", name, best_step)
         return
-    advice = "Use the earlier checkpoint, stop sooner, or add data or regularisation."
+    if score := _best_at_end(run, best_step):
+        advice = f"But {label(score)} is at its best at the end: compare the checkpoints by the score that matters."
+    else:
+        advice = "Use the earlier checkpoint, stop sooner, or add data or regularisation."
     yield Finding("warning", f"{message} {advice}", name, best_step)
 
 
@@ -73,8 +77,18 @@ def _peaks_later(run: Run, split: str, step: int) -> Name | None:
     best_steps = {
         name: row["best_step"]
         for name, row in run.metrics.items()
-        if name.split == split and is_score(name.metric) and row["points"] > 2 and row["best_step"] is not None
+        if name.split == split and is_score(name, run) and row["points"] > 2 and row["best_step"] is not None
     }
     # Among the scores of many classes, one always peaks late.
     scores = [name for name in best_steps if is_overall(name.metric)] or list(best_steps)
     return next((name for name in scores if best_steps[name] > step), None)
+
+
+def _best_at_end(run: Run, since: int) -> Name | None:
+    """Find a measure of quality on held-out data that has changed, and whose last value, after `since`, is its best."""
+    for name, row in run.metrics.items():
+        is_quality = name.split in ("eval", "test") and row["goal"] and not is_loss(name.metric)
+        has_changed = row["min_value"] != row["max_value"]
+        if is_quality and has_changed and row["last_step"] > since and row["last_value"] == row["best_value"]:
+            return name
+    return None

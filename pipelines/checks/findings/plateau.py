@@ -14,6 +14,8 @@ _NO_GAIN = 0.02
 _LONG = 50
 _MOST_OPENING = 10
 """A loss that fell by a larger factor at once has converged."""
+_WIDEST_RANGE = 10
+"""Levels that differ by a larger factor are not flat, although their changes would pass for noise."""
 
 
 def find(run: Run) -> Iterator[Finding]:
@@ -30,6 +32,8 @@ def _plateau(curve: LossCurve, unit: str) -> Finding | None:
     name, step, value, levels = curve
     # A log that begins late in a run does not show what was gained before.
     if len(value) < 20 or step[0] > 0.2 * step[-1] or levels.min() <= 0:
+        return None
+    if levels.max() > _WIDEST_RANGE * levels.min():
         return None
     end, noise = median(levels[-len(levels) // 3 :]), noise_of(value)
     slack = _NO_GAIN * end

@@ -1,19 +1,26 @@
 """What a run's other metrics say about a loss that looks wrong."""
 
+import re
+
 from runlake.pipelines.checks.finding import median, noise_of
 from runlake.pipelines.checks.goals import goal_of, is_loss, words_of
 from runlake.pipelines.model.arrays import Floats
-from runlake.pipelines.model.training import Name
+from runlake.pipelines.model.training import Name, Training
 
 _ONE_SIDED = frozenset({"precision", "prec", "recall", "sensitivity", "specificity"})
-_OF_A_RANKING = frozenset({"average", "at"})
+_OF_A_RANKING = frozenset({"average", "at", "top"})
+_CUTOFF = re.compile(r"(?i)@ ?[\dk]|prec[15](?!\d)")
 _OF_ALL = frozenset({"overall", "macro", "micro", "weighted", "mean", "avg", "total", "rate", "score"})
 
 
-def is_score(metric: str) -> bool:
-    """Whether a metric with a goal can speak for the whole model. A worse one can have a better precision or recall."""
-    words = words_of(metric)
-    return not is_loss(metric) and (words.isdisjoint(_ONE_SIDED) or not words.isdisjoint(_OF_A_RANKING))
+def is_score(name: Name, training: Training) -> bool:
+    """Tell whether a metric with a goal speaks for the whole model. A worse one can have a better precision or recall.
+
+    Precision or recall at a cut-off does: `Prec@1` is top-1 accuracy, while `precision_1` is that of class 1.
+    """
+    words = words_of(name.metric)
+    has_cutoff = not words.isdisjoint(_OF_A_RANKING) or _CUTOFF.search(training.curves[name].origins[0].key)
+    return not is_loss(name.metric) and (words.isdisjoint(_ONE_SIDED) or bool(has_cutoff))
 
 
 def is_overall(metric: str) -> bool:

@@ -337,3 +337,42 @@ def test_any_numbers_give_rows_that_fit_the_table(curves, save_steps, every):
 def test_a_penalty_may_rise_while_the_rest_of_the_loss_falls(part, kinds):
     curves = {"recon_loss": healthy(), part: np.linspace(1, 6, 200) * noise(200)}
     assert [kind for kind, _, _ in found(curves)] == kinds
+
+
+def test_an_explosion_after_a_high_first_loss_has_diverged():
+    loss = [41000, 22, 6.5, 2.4, 1.6, 1.15, 0.9, 0.7, 5.5e12, *np.geomspace(1.3e9, 1.9e5, 13)]
+    assert found({"loss": loss}) == [("diverged", "error", 9)]
+
+
+def test_any_lasting_explosion_has_diverged_and_none_is_a_plateau():
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        before, after = random.integers(8, 60), random.integers(4, 60)
+        falling = changed(healthy(before), 0, [10 ** random.uniform(0.5, 6)])
+        exploded = np.geomspace(*10 ** random.uniform(3, 13, 2), after) * noise(after, 0.2)
+        assert [kind for kind, _, _ in found({"loss": [*falling, *exploded]})] == ["diverged"]
+        assert "plateau" not in [kind for kind, _, _ in found({"loss": [*falling, *exploded, 1, 1, 1]})]
+
+
+@pytest.mark.parametrize(("key", "severity"), [("Prec@1", "info"), ("prec1", "info"), ("prec_1", "warning")])
+def test_precision_at_a_cutoff_is_a_score_of_the_whole_model(key, severity):
+    rising = Curve.of(np.arange(1, 5), np.array([63.0, 78, 83, 92]), Origin(key, 0, "console/1"))
+    [row] = findings({"loss": [4, 3, 2, 1], "test/loss": [2, 3, 4, 5], "test/prec_1": rising})
+    assert row["severity"] == severity and "earlier checkpoint" not in row["message"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "advises_earlier"),
+    [
+        ({"eval/accuracy": [0.5, 0.9, 0.9, 0.9]}, False),
+        ({"eval/accuracy": {1: 0.5, 4: 0.9}}, False),
+        ({"test/wer": [0.4, 0.3, 0.2, 0.1]}, False),
+        ({"eval/f1": [0.9, 0.8, 0.7, 0.6], "eval/exact_match": [0.1, 0.2, 0.3, 0.4]}, False),
+        ({"eval/accuracy": [0.9, 0.8, 0.7, 0.6]}, True),
+        ({"eval/accuracy": [0.5] * 4}, True),
+        ({"accuracy": [0.6, 0.7, 0.8, 0.9]}, True),
+    ],
+)
+def test_no_earlier_checkpoint_is_advised_while_a_score_is_best_at_the_end(scores, advises_earlier):
+    [row] = findings({"loss": [4, 3, 2, 1], "eval/loss": [2, 3, 4, 5]} | scores)
+    assert ("earlier checkpoint" in row["message"]) == advises_earlier
