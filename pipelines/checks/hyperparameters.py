@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import xxhash
 
+from runlake.pipelines.checks.parallelism import devices_per_replica
 from runlake.pipelines.checks.params import param_row
 from runlake.pipelines.model.rows import Row
 from runlake.pipelines.model.training import Param
@@ -36,8 +37,6 @@ _NAMES = {
     "nominal_batch": "nbs",
     "split_batches": "split_batches accelerator_split_batches",
     "found_batch": "auto_find_batch_size",
-    "model_parallel": """tensor_model_parallel_size pipeline_model_parallel_size tensor_parallel_size tp_size cp_size
-        sp_size context_parallel_size""",
 }
 _SETTINGS = {name: (setting, rank) for setting, names in _NAMES.items() for rank, name in enumerate(names.split())}
 # `optimizer.lr` is the run's learning rate, and `discriminator.lr` or `scheduler.max_lr` is not.
@@ -93,7 +92,7 @@ def _hyperparameters(params: tuple[tuple[str, Param], ...]) -> Row:
     settings = sorted(filter(None, (_canonical(key, str(value)) for key, value in params)))
     return {
         "learning_rate": numbers.get("learning_rate") if named.get("optimizer") != "auto" else None,
-        "effective_batch_size": _effective_batch(named, devices),
+        "effective_batch_size": _effective_batch(named, devices, devices_per_replica(params)),
         # A seed can have more digits than a float keeps.
         "seed": int(seed) if re.fullmatch(r"[0-9]{1,18}", seed) else _count(seed, least=0),
         "optimizer": _optimizer(named.get("optimizer", "")),
@@ -117,8 +116,6 @@ def _named(params: tuple[tuple[str, Param], ...]) -> dict[str, str]:
         if found := _setting(key):
             setting, rank = found
             text = str(value).lower()
-            if setting == "model_parallel":
-                rank = (text == "1", 0)
             if text in ("", "none", "null") or (setting in best and best[setting][0] < rank):
                 continue
             is_tied = setting in best and best[setting][0] == rank
@@ -153,22 +150,28 @@ def _devices(named: Mapping[str, str]) -> int | None:
     return per_node * nodes if per_node and nodes else None
 
 
-def _effective_batch(named: Mapping[str, str], devices: int | None) -> int | None:
-    """Examples in one update of the weights."""
+def _effective_batch(named: Mapping[str, str], devices: int | None, per_replica: int | None) -> int | None:
+    """Count the examples in one update of the weights. `per_replica` devices work on the same examples."""
     if total := _count(named.get("total_batch")):
         return total
     batch, accumulation = _count(named.get("batch")), _count(named.get("accumulation"))
     if batch and (nominal := _count(named.get("nominal_batch"))):
         # Ultralytics shares a batch among the devices, and accumulates up to about `nbs`.
         return batch * max(round(nominal / batch), 1)
-    if named.get("found_batch") == "true" or named.get("model_parallel", "1") != "1":
+    if named.get("found_batch") == "true" or per_replica is None:
+        return None
+    if per_replica > 1 and (not devices or devices % per_replica):
         return None
     if "device_batch" in named:
         batch = _count(named["device_batch"])
     elif devices != 1 and "devices" not in named:
         # A plain `batch_size` is one device's in Lightning. Elsewhere it may be that of all together.
         return None
-    sharing = 1 if named.get("split_batches") == "true" or named.get("strategy") == "dp" else devices
+    sharing = (
+        1
+        if named.get("split_batches") == "true" or named.get("strategy") == "dp"
+        else devices and devices // per_replica
+    )
     return _count(str(batch * accumulation * sharing)) if batch and accumulation and sharing else None
 
 

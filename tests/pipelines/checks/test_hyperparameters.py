@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from support import load, query, write
 
@@ -5,6 +7,25 @@ import runlake
 from runlake.pipelines.checks.hyperparameters import hyperparameters
 
 TRAINER = {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 2, "auto_find_batch_size": False}
+ON_EIGHT = TRAINER | {"world_size": 8}
+AUTOTP = "deepspeed.tensor_parallel.autotp_size"
+LIGHTNING = {
+    "data.batch_size": 2,
+    "trainer.devices": 8,
+    "trainer.accumulate_grad_batches": 4,
+    "trainer.strategy.class_path": "lightning.pytorch.strategies.ModelParallelStrategy",
+}
+NOT_UNDERSTOOD = [
+    "sequence_parallel_size",
+    "pipeline_model_parallel_size",
+    "parallelism.context_parallel_degree",
+    "parallelism.pp",
+    "tp_size",
+    "actor.ulysses_sequence_parallel_size",
+    "deepspeed.pipeline.stages",
+    "expert_model_parallel_size",
+    "tensor_parallel_dim",
+]
 
 
 @pytest.mark.parametrize(
@@ -13,7 +34,20 @@ TRAINER = {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 2, "
         (TRAINER | {"world_size": 8, "n_gpu": 1}, 64, 8),
         (TRAINER | {"world_size": 1, "n_gpu": 2}, 16, 2),
         (TRAINER | {"world_size": 8, "accelerator_config.split_batches": True}, 8, 8),
-        (TRAINER | {"world_size": 8, "parallelism_config.tp_size": 2, "parallelism_config.cp_size": 1}, None, 8),
+        (TRAINER | {"world_size": 8, "parallelism_config.tp_size": 2, "parallelism_config.cp_size": 1}, 32, 8),
+        (ON_EIGHT | {"parallelism_config.tp_size": 2, "parallelism_config.cp_size": 2}, 16, 8),
+        (ON_EIGHT | {"parallelism_config.tp_size": 3}, None, 8),
+        (ON_EIGHT | {AUTOTP: 4, f"hf_deepspeed_config.config.{AUTOTP.partition('.')[2]}": 4}, 16, 8),
+        (ON_EIGHT | {AUTOTP: 4, "parallelism_config.tp_size": 2}, None, 8),
+        (ON_EIGHT | {AUTOTP: 0, "deepspeed.tensor_parallel.tp_grain_size": 64, "tp_size": 0}, 64, 8),
+        (ON_EIGHT | {"sequence_parallel_size": 1, "sequence_parallel": False, "pretraining_tp": 2}, 64, 8),
+        (ON_EIGHT | {"vllm_tensor_parallel_size": 4, "data_parallel_size": 8, "num_parallel_calls": 4}, 64, 8),
+        *((ON_EIGHT | {key: 4}, None, 8) for key in NOT_UNDERSTOOD),
+        (ON_EIGHT | {"model_parallel": True}, None, 8),
+        (LIGHTNING | {"trainer.strategy.init_args.tensor_parallel_size": 4}, 16, 8),
+        (LIGHTNING | {"trainer.strategy.init_args.tensor_parallel_size": "auto"}, None, 8),
+        (LIGHTNING, None, 8),
+        ({"global_batch_size": 512, "tensor_model_parallel_size": 4}, 512, None),
         (TRAINER | {"world_size": 1, "auto_find_batch_size": True}, None, 1),
         (TRAINER | {"n_gpu": 1}, None, None),
         ({"train_batch_size": 8}, None, None),
@@ -83,3 +117,19 @@ def test_a_path_pattern_starts_at_the_outermost_folder_whichever_came_first(tmp_
         runlake.ingest(tmp_path / folder, tmp_path / "lake")
     found = query(tmp_path / "lake", "select key, value, count(*) from params group by all order by key")
     assert found == [("project", "a", 3), ("team", "nlp", 3)]
+
+
+def test_a_split_model_is_found_in_the_settings_beside_a_log(tmp_path):
+    lightning = (
+        "trainer:\n  devices: 8\n  accumulate_grad_batches: 4\n  strategy:\n"
+        "    class_path: lightning.pytorch.strategies.ModelParallelStrategy\n"
+        "    init_args: {data_parallel_size: 2, tensor_parallel_size: 4}\ndata:\n  batch_size: 2\n"
+    )
+    files = {
+        "autotp/args.json": json.dumps(ON_EIGHT | {"deepspeed": {"tensor_parallel": {"autotp_size": 4}}}),
+        "lightning/config.yaml": lightning,
+        "swift/args.json": json.dumps(ON_EIGHT | {"sequence_parallel_size": 4}),
+    }
+    files |= {f"{name.partition('/')[0]}/metrics.csv": f"step,loss\n1,{at}.5\n" for at, name in enumerate(files)}
+    found = query(load(tmp_path, files), "select run, effective_batch_size from hyperparameters order by run")
+    assert found == [("autotp", 16), ("lightning", 16), ("swift", None)]
