@@ -32,7 +32,7 @@ def notify(
         return
     said = "This is only a test. train/loss rose from about 0.42 to 7.9 and has stayed high since step 1,200."
     sample = Event("", "error", "diverged", "test/sample", "diverged at step 1,200", said, "0", 1200)
-    problems = [receiver.send(*message([sample], str(root))) for receiver in receivers]
+    problems = [receiver.send(*message([sample], str(root), receiver.fits)) for receiver in receivers]
     for receiver, problem in zip(receivers, problems, strict=True):
         if problem:
             warn(f"Error: The sample was not delivered to {receiver.name}: {problem}.")

@@ -99,7 +99,7 @@ class CheckSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timeout_s: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 10
 
 
-Event = Literal["error", "warning", "failed", "stalled", "finished", "quarantined", "load_failed"]
+Event = Literal["error", "warning", "failed", "stalled", "stopped", "finished", "quarantined", "load_failed"]
 
 
 class Route(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -48,8 +48,8 @@ _TABLES = (
             Column(
                 "state",
                 "text",
-                "At the time of the query: `running`, `stalled` (silent for too long, for up to a day), `stopped` "
-                "(silent for longer, or never seen alive), `finished` or `failed`.",
+                "At the time of the query: `running`, `stalled` (silent for too long with work left, for up to a day), "
+                "`stopped` (any other silent run), `finished` or `failed`.",
                 choices=stored.STATES,
             ),
             *_pick(stored.RUNS, "last_seen_at eta error"),

@@ -124,6 +124,7 @@ RUNS = Table(
         Column("appended", "integer", "How many points were appended to that revision.", nullable=True, minimum=0),
         Column("sources", "integers", "Each `source` of those points, then what it now stands for.", nullable=True),
         Column("former_paths", "texts", "Each `path` that it was moved from.", nullable=True),
+        Column("has_work_left", "boolean", "Whether its plan or its tracker shows that more is due.", nullable=True),
     ),
 )
 

@@ -14,7 +14,7 @@ SECRET = "hunter2"
 class _Webhook(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        is_down = self.server.note(self.path, f"{body['title']}\n{body['message']}")
+        is_down = self.server.note(self.path, f"{body['title']}\n{body['message']}" if "message" in body else body)
         self.send_response(503 if is_down else 200)
         self.end_headers()
 
@@ -74,10 +74,11 @@ def smtp():
     return _serving(_Smtp, f"mailto://127.0.0.1:{{}}?from=runlake@example.com&to={SECRET}@example.com")
 
 
-def timed_log(losses, ended_at):
-    """A log with a clock, and a point every 10 s."""
-    rows = (f"{step},{loss},{ended_at - 10 * (len(losses) - step)}\n" for step, loss in enumerate(losses, 1))
-    return "step,loss,timestamp\n" + "".join(rows)
+def timed_log(losses, ended_at, plan=None):
+    """A log with a clock, a point every 10 s, and perhaps a planned number of steps."""
+    name, cell = (",max_steps", f",{plan}") if plan else ("", "")
+    rows = (f"{step},{loss},{ended_at - 10 * (len(losses) - step)}{cell}\n" for step, loss in enumerate(losses, 1))
+    return f"step,loss,timestamp{name}\n" + "".join(rows)
 
 
 FALLING = [round(0.5 + 3 / step, 4) for step in range(1, 31)]

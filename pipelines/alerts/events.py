@@ -15,17 +15,20 @@ from runlake.warehouse.query.overview import records
 from runlake.warehouse.storage.manifest import Snapshot
 
 MAX_CHARACTERS = 400
+SILENCES = ("stalled", "stopped")
 
 _RUNS = """
 select runs.run_id, runs.run, runs.root, runs.state, runs.step_unit, runs.last_step, runs.max_steps, runs.final_loss,
-    runs.error, own.files, own.modified_at, epoch(own.stalls_at) as stalls_at,
+    runs.error, own.files, own.modified_at, epoch(own.stalls_at) as stalls_at, own.has_work_left,
+    runs.state not in ('finished', 'failed') and own.attached and not own.superseded
+        and epoch(current_timestamp) < epoch(own.stalls_at) + 24 * 3600 as is_recent,
     own.attached and not own.superseded as is_live, strftime(runs.last_seen_at, '%Y-%m-%d %H:%M UTC') as last_seen
 from published.runs as runs join stored.runs as own using (run_id)
 where runs.duplicate_of is null
 """
 _STATES = f"""
 select * exclude (modified_at) from ({_RUNS})
-where state in ('running', 'stalled', {{chosen}}) or run_id in ({{watched}})
+where is_recent or (state <> 'stopped' and state in ({{chosen}})) or run_id in ({{watched}})
 order by modified_at desc, run
 """
 _FINDINGS = f"""
@@ -59,7 +62,7 @@ class Survey(NamedTuple):
     elsewhere: set[str]
     """The ids of those that are about runs outside the load's paths."""
     watched: list[str]
-    """The ids of the runs that are running or stalled."""
+    """The ids of the runs that are running, or fell silent in the last day."""
     next_stall: float
 
 
@@ -79,18 +82,16 @@ def survey(
     next_stall = math.inf
     for run in runs:
         # A run is judged as of the listing: a long load has not seen what it wrote since. One that was being
-        # watched has stalled even if no load ran during the day for which that is its state.
+        # watched is reported even if no load ran during its first day of silence.
         if run["state"] in ("finished", "failed"):
             found.append((_of_state(run, run["state"]), run))
         elif run["is_live"] and run["stalls_at"] and run["stalls_at"] < started:
-            found.append((_of_state(run, "stalled"), run))
+            found.append((_of_state(run, "stalled" if run["has_work_left"] else "stopped"), run))
         elif run["is_live"] and run["stalls_at"]:
             next_stall = min(next_stall, run["stalls_at"])
     events = [event for event, _ in found if event.event in chosen] + list(map(_of_file, files))
     elsewhere = {event.id for event, run in found if not _lies_in(run, roots)}
-    return Survey(
-        events, elsewhere, [run["run_id"] for run in runs if run["state"] in ("running", "stalled")], next_stall
-    )
+    return Survey(events, elsewhere, [run["run_id"] for run in runs if run["is_recent"]], next_stall)
 
 
 def cut(text: str, length: int = MAX_CHARACTERS) -> str:
@@ -109,12 +110,13 @@ def _of_state(run: Row, state: str) -> Event:
     said = {
         "failed": run["error"] or "Its tracker says that it failed.",
         "stalled": f"It has logged nothing since {run['last_seen']}.",
+        "stopped": f"It has logged nothing since {run['last_seen']}, and may be done.",
         "finished": "",
     }[state]
     loss = "" if run["final_loss"] is None else f"The last training loss is {run['final_loss']:.4g}."
     plan = f" of {run['max_steps']:,}" if run["max_steps"] and step is not None else ""
     # A run that went on and stalled again between two loads has another last step.
-    event_id = id_of(run["run_id"], state, step if state == "stalled" else None)
+    event_id = id_of(run["run_id"], state, step if state in SILENCES else None)
     message = cut(f"{loss} {said}".strip())
     return Event(
         event_id, state, state, run["run"], state + _at(run["step_unit"], step) + plan, message, run["run_id"], step

@@ -3,37 +3,49 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from runlake.escapes import one_line
 from runlake.pipelines.alerts.events import Event, cut
 
 _IN_FULL = 5
-_IN_FULL_CHARACTERS = 1200
 _NAMED = 5
 MAX_CHARACTERS = 1900
-"""Discord refuses more than 2,000."""
+"""The longest body worth reading, even where the service allows more."""
 
-_GRAVEST_FIRST = ("load_failed", "stalled", "error", "failed", "warning", "quarantined", "finished")
+_GRAVEST_FIRST = ("load_failed", "failed", "error", "stalled", "warning", "quarantined", "stopped", "finished")
+_TYPES = {"warning": "warning", "quarantined": "warning", "stopped": "info", "finished": "success"}
 _FINDINGS = 'sql "select run, kind, step, message from findings order by first_seen_at desc"'
 _FILES = 'sql "select path, status, reason from files where reason is not null order by status"'
 # `@channel`, and the mentions of Slack (`<!here>`, `<@U1>`), Discord (`<@&1>`) and Teams (`<at>`).
 _MENTION = re.compile(r"@(?=\S)|<(?=[!@#]|/?at\b)", re.IGNORECASE)
 
 
-def message(events: Sequence[Event], warehouse: str) -> tuple[str, str, str]:
-    """Its title, its body and apprise's type. Many events make a digest."""
+def message(events: Sequence[Event], warehouse: str, fits: Callable[[str, str], bool]) -> tuple[str, str, str]:
+    """Write the fullest title and body that `fits` accepts, and give apprise's type. Many events make a digest."""
     events = sorted(events, key=lambda event: _GRAVEST_FIRST.index(event.event))
-    texts = [as_text(events[0], warehouse)]
-    for event in events[1:_IN_FULL]:
-        if len("".join(texts)) + len(text := as_text(event, warehouse)) > _IN_FULL_CHARACTERS:
-            break
-        texts.append(text)
-    if rest := events[len(texts) :]:
-        texts.append(_digest(rest, warehouse))
-    title = _heading(events[0]) if len(events) == 1 else f"{len(events):,} alerts ({_counted(events)})"
-    kind = {"finished": "success", "warning": "warning", "quarantined": "warning"}.get(events[0].event, "failure")
-    return cut(f"runlake: {title}", 200), cut("\n\n".join(texts), MAX_CHARACTERS), kind
+    summary = _heading(events[0]) if len(events) == 1 else f"{len(events):,} alerts ({_counted(events)})"
+    title = next((each for each in _cuts(cut(f"runlake: {summary}", 200)) if fits(each, "…")), "")
+    bodies = (body for body in _bodies(events, warehouse) if len(body) <= MAX_CHARACTERS and fits(title, body))
+    return title, next(bodies, "…"), _TYPES.get(events[0].event, "failure")
+
+
+def _bodies(events: Sequence[Event], warehouse: str) -> Iterator[str]:
+    """Yield ever shorter bodies. Each gives up the least grave of what is left."""
+    texts = [as_text(event, warehouse) for event in events[:_IN_FULL]]
+    for count in range(len(texts), 0, -1):
+        yield "\n\n".join(texts[:count] + ([_digest(events[count:], warehouse)] if events[count:] else []))
+    if len(events) == 1:
+        yield from _cuts(_inert(events[0].message or events[0].headline))
+    else:
+        yield from _cuts("\n".join(map(_heading, events[:_NAMED])))
+
+
+def _cuts(text: str) -> Iterator[str]:
+    length = len(text)
+    while length > 1:
+        yield cut(text, length)
+        length -= 1 + length // 50
 
 
 def as_text(event: Event, warehouse: str) -> str:
@@ -51,7 +63,7 @@ def _digest(events: Sequence[Event], warehouse: str) -> str:
     named = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} others" if len(names) > _NAMED else "")
     present = {event.event for event in events}
     commands = [_FINDINGS] if present & {"error", "warning"} else []
-    if states := sorted(present & {"failed", "stalled", "finished"}):
+    if states := sorted(present & {"failed", "stalled", "stopped", "finished"}):
         commands.append("runs " + " ".join(f"--state {state}" for state in states))
     commands += [_FILES] if "quarantined" in present else []
     lines = [f"And {len(events):,} more ({_counted(events)}): {named}"]
@@ -59,7 +71,8 @@ def _digest(events: Sequence[Event], warehouse: str) -> str:
 
 
 def _counted(events: Sequence[Event]) -> str:
-    counts = Counter(event.kind for event in events).most_common()
+    """Count the kinds in the order of the events, so that a rare and grave one is never left out."""
+    counts = list(Counter(event.kind for event in events).items())
     return ", ".join(f"{count:,} {_inert(kind)}" for kind, count in counts[:4]) + (", …" if counts[4:] else "")
 
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import msgspec
 
 from runlake.errors import RunlakeError
-from runlake.pipelines.alerts.events import Event, cut, id_of, survey
+from runlake.pipelines.alerts.events import SILENCES, Event, cut, id_of, survey
 from runlake.pipelines.alerts.messages import as_text, message
 from runlake.pipelines.alerts.receivers import Receiver
 from runlake.redaction import redact_raw
@@ -81,7 +81,7 @@ class Outbox:
             earlier, account.known = account.known, set()
             for event in found.events:
                 # Only a load that has looked at a run's logs can tell that it is silent.
-                is_unsure = event.event == "stalled" and event.id in found.elsewhere and event.id not in earlier
+                is_unsure = event.event in SILENCES and event.id in found.elsewhere and event.id not in earlier
                 if receiver.wants(event.event, event.subject) and not is_unsure and event.id not in account.known:
                     account.known.add(event.id)
                     account.owed += [] if event.id in earlier else [event]
@@ -101,7 +101,7 @@ class Outbox:
 
     def _send(self, receiver: Receiver, events: Sequence[Event]) -> str | None:
         if receiver.service:
-            return receiver.send(*message(events, str(self._root)))
+            return receiver.send(*message(events, str(self._root), receiver.fits))
         from runlake.pipelines.runners.prefect.events import emit
 
         own = {"warehouse": str(self._root)}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runlake.errors import UsageError
+from runlake.pipelines.alerts import services
 from runlake.pipelines.settings import NotifySettings, Route, glob_matcher
 
 VARIABLE = "RUNLAKE_NOTIFY"
@@ -27,10 +28,14 @@ class Receiver:
         routes = (route for route in self.routes if event in route.on)
         return any(not (subject and route.runs) or glob_matcher(route.globs)(subject) for route in routes)
 
+    def fits(self, title: str, body: str) -> bool:
+        return services.fits(self.service, title, body)
+
     def send(self, title: str, body: str, kind: str = "info") -> str | None:
         """None if it was delivered, or else why not."""
         import apprise
 
+        title, body = services.escaped(self.service, title, body)
         with _quiet():
             result = apprise.Apprise(self.service).notify(body, title, kind, body_format="text")
         if result:

@@ -10,6 +10,7 @@ from runlake.pipelines.checks.hyperparameters import hyperparameters
 from runlake.pipelines.checks.losses import LossCurve, falling_losses, loss_curves
 from runlake.pipelines.checks.params import model_of, param_row
 from runlake.pipelines.checks.totals import Counter, clock_span, runtime_of, token_counters
+from runlake.pipelines.checks.work_left import has_work_left
 from runlake.pipelines.model.rows import Row, microseconds
 from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Curve, Name, Training
 from runlake.pipelines.model.vocabulary import planned_unit
@@ -96,14 +97,17 @@ def _run_row(
     progress = None
     if last_step is not None and max_steps is not None:
         progress = 1.0 if _has_reached(training, last_step, max_steps) else last_step / max_steps
+    status, last_epoch = _status(training, progress), _last_epoch(training, last_step)
     return {
-        "status": _status(training, progress),
+        "status": status,
+        "has_work_left": status in ("incomplete", "unknown")
+        and has_work_left(training, rows, last_step, max_steps, last_epoch),
         "model": model_of(training.params),
         "step_unit": training.step_unit,
         "last_step": last_step,
         "max_steps": max_steps,
         "progress": progress,
-        "last_epoch": _last_epoch(training, last_step),
+        "last_epoch": last_epoch,
         "points": sum(row["points"] for row in rows.values()),
         "final_loss": rows[LOSS]["last_value"] if LOSS in rows else None,
         "best_eval_loss": rows[EVAL_LOSS]["min_value"] if EVAL_LOSS in rows else None,

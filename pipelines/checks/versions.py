@@ -8,10 +8,10 @@ from runlake.pipelines.settings import Settings, outer_roots
 CHECKS = {
     "non_finite": 3,
     "zero_loss": 2,
-    "diverged": 3,
-    "loss_spike": 3,
-    "plateau": 3,
-    "overfitting": 3,
+    "diverged": 4,
+    "loss_spike": 4,
+    "plateau": 4,
+    "overfitting": 4,
     "resumed": 1,
     "best_mismatch": 1,
     "best_missing": 1,
@@ -20,7 +20,7 @@ CHECKS = {
     "no_effect": 1,
 }
 """The modules in `findings`. Raise a version when the same points would give other findings."""
-SUMMARIES = 5
+SUMMARIES = 6
 """Raise it when the same points would give other rows of `runs`, `run_metrics` or `params`."""
 EVIDENCE = 3
 """Raise it when the same runs would be judged or sampled differently. Merged runs are then compared again."""

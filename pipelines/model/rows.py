@@ -93,6 +93,7 @@ class RunRow(msgspec.Struct, gc=False):
     appended: int | None = None
     sources: list[int] | None = None
     former_paths: list[str] | None = None
+    has_work_left: bool | None = None
 
     @property
     def source_key(self) -> SourceKey:

@@ -12,8 +12,6 @@ from support import ROOT, state, write
 
 import runlake
 from runlake.pipelines.alerts import outbox, watch
-from runlake.pipelines.alerts.events import Event
-from runlake.pipelines.alerts.messages import MAX_CHARACTERS, message
 from runlake.pipelines.alerts.receivers import Receiver, receivers_of
 from runlake.pipelines.settings import read_settings
 
@@ -32,9 +30,9 @@ def titles(hook):
     return [text.partition("\n")[0].removeprefix("runlake: ") for text in hook.take()]
 
 
-def live(path, losses, silent_s=0):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(timed_log(losses, time.time() - silent_s))
+def live(path, losses, silent_s=0, plan=100):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(timed_log(losses, time.time() - silent_s, plan))
 
 
 def test_an_event_is_sent_once_and_outlasts_an_outage_a_kill_and_a_load_without_the_receiver(
@@ -70,7 +68,7 @@ def test_a_run_stalls_with_no_change_and_only_for_a_load_that_looks_at_it(hook, 
         patch.setattr(outbox, "survey", None)
         assert not runlake.ingest("logs", notify=hook.url).warnings
     monkeypatch.setattr(watch, "time", type("Later", (), {"time": lambda: time.time() + 1000}))
-    for path, expected in ("other", []), ("logs", ["a: stalled at step 30"]), ("other", []), ("logs", []):
+    for path, expected in ("other", []), ("logs", ["a: stalled at step 30 of 100"]), ("other", []), ("logs", []):
         runlake.ingest(path, notify=hook.url)
         assert titles(hook) == expected
 
@@ -82,7 +80,7 @@ def test_a_watched_run_is_reported_however_long_the_loads_have_paused(hook, tmp_
     record = tmp_path / "lake" / "alerts.json"
     record.write_text(json.dumps(json.loads(record.read_text()) | {"watched": [run.run_id], "next_stall": 0}))
     runlake.ingest("logs", notify=hook.url)
-    assert titles(hook) == ["a: stalled at step 30"]
+    assert titles(hook) == ["a: stalled at step 30 of 100"]
 
 
 def test_a_failing_load_is_reported_once_until_it_recovers(hook, tmp_path):
@@ -159,10 +157,14 @@ def test_the_documented_kinds_of_url_are_understood(tmp_path):
     assert len(receivers_of(urls, read_settings(tmp_path).notify)) == 5
 
 
-def test_many_events_are_a_short_digest_and_names_ping_nobody():
-    name = "@channel <!here> <@U1> <at>a</at>\n\x1b[2J"
-    events = [Event(str(n), "error", "diverged", f"{name} {n}", "diverged", name * 9, f"id{n}") for n in range(5000)]
-    title, body, _ = message([*events, Event("", "failed", "failed", "b", "failed", "", "b")], "/a lake")
-    assert title == "runlake: 5,001 alerts (5,000 diverged, 1 failed)" and len(body) < MAX_CHARACTERS
-    assert "runlake show id0 -w '/a lake'" in body and "runlake runs --state failed" in body
-    assert not re.search(r"@\w|<[!@]|</?at|\x1b", body + message(events[:1], "/lake")[0])
+def test_runs_that_only_went_quiet_alert_those_who_ask(hook, tmp_path):
+    for trial in range(4):
+        losses = [loss * (trial + 1.1) for loss in FALLING]
+        live(tmp_path / "logs" / f"trial{trial}" / "metrics.csv", losses, 3600, plan=None if trial else 100)
+    live(tmp_path / "logs" / "ancient" / "metrics.csv", FALLING, 3 * 86400, plan=None)
+    runlake.ingest("logs", notify=hook.url)
+    assert titles(hook) == ["trial0: stalled at step 30 of 100"]
+    write(tmp_path / "lake" / "runlake.toml", '[notify]\non = ["stalled", "stopped"]')
+    for expected in ["3 alerts (3 stopped)"], []:
+        runlake.ingest("logs", notify=hook.url)
+        assert titles(hook) == expected

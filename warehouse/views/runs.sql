@@ -7,7 +7,7 @@ with judged as (
             when status = 'finished' then 'finished'
             when superseded or not attached then 'stopped'
             when epoch(current_timestamp) < epoch(stalls_at) then 'running'
-            when epoch(current_timestamp) < epoch(stalls_at) + 24 * 3600 then 'stalled'
+            when has_work_left and epoch(current_timestamp) < epoch(stalls_at) + 24 * 3600 then 'stalled'
             else 'stopped'
         end as state
     from stored.runs

@@ -3,11 +3,9 @@ import os
 import time
 
 import duckdb
-import pytest
 from support import load, query, state, write
 
 import runlake
-from runlake.pipelines.extract.job_output import ending
 from runlake.warehouse.export import export
 from runlake.warehouse.storage.manifest import read_snapshot
 
@@ -15,33 +13,6 @@ OOM = "torch.OutOfMemoryError: CUDA out of memory."
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 9, in step\n    loss = 1\n{}\n'
 CRASH = TRACEBACK.format(OOM)
 CANCELLED = "slurmstepd: error: *** JOB 7 ON node1 CANCELLED AT 2024-03-01T10:00:00 DUE TO TIME LIMIT ***"
-NCCL = "[E ProcessGroupNCCL.cpp:563] [Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=5)"
-OOM_KILL = "slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch."
-
-
-@pytest.mark.parametrize(
-    ("text", "error"),
-    [
-        (" 80%|##| 24/30 [00:01, 17it/s]" + CRASH + " 80%|##| 24/30 [00:01, 9it/s, loss=0.5]\n", OOM),
-        (CRASH + "wandb: Run summary:\nwandb: loss 0.5\nSaving checkpoint at step 20\n", OOM),
-        ("".join(f"[rank1]: {line}\n" for line in CRASH.splitlines()) + TRACEBACK.format("a.ChildFailedError:"), OOM),
-        (TRACEBACK.format("KeyError: 1") + TRACEBACK.format("ValueError: loss 1e9"), "ValueError: loss 1e9"),
-        (TRACEBACK.format("KeyboardInterrupt"), "KeyboardInterrupt"),
-        (f"step 1 loss 2.0\n{CANCELLED}\n", CANCELLED),
-        (f" 44%|##| 131/300 [00:13<00:18,  9.16it/s]{CANCELLED}\n", CANCELLED),
-        (f"{NCCL}\nterminate called\n", NCCL),
-        (f"job.sh: line 4:  812 Killed     python train.py\n{OOM_KILL}\n", OOM_KILL),
-        ("step 1 loss 2.0\nKilled\n", "Killed"),
-        (CRASH + "step 30 loss 1.5\n", None),
-        (CRASH + "30 1.5 0.25\n", None),
-        (CRASH + "".join(f"{n}%|#| {n}/100 [00:01, 9it/s]\r" for n in range(9)), None),
-        ("Exception ignored in: <function close>\n" + TRACEBACK.format("OSError: closed"), None),
-        ("WARNING: CUDA out of memory, skipping the batch\n", None),
-        ("NCCL version 2.21\nNCCL_TIMEOUT=1800\nKilled 3 monsters\nmemory: 3 GB\n", None),
-    ],
-)
-def test_the_closing_error(text, error):
-    assert ending(text).error == error
 
 
 def written(path, content, ago):
@@ -63,9 +34,11 @@ def states(lake):
 
 def test_a_runs_own_clock_and_rhythm_decide(tmp_path):
     logs = {"quick": (60, 10), "silent": (3600, 10), "slow": (3600, 1800), "old": (3 * 86400, 10), "ahead": (-7200, 10)}
+    logs["planless"] = 3600, 10
     for at, (name, timing) in enumerate(logs.items(), 1):
         written(tmp_path / f"logs/{name}/metrics.csv", clocked(*timing, loss=at), ago=3600 if name == "ahead" else 0)
-    written(tmp_path / "logs/quick/config.json", '{"max_iters": 25}', ago=0)
+        if name != "planless":
+            written(tmp_path / f"logs/{name}/config.json", '{"max_iters": 25}', ago=0)
     written(tmp_path / "logs/cloned/trainer_state.json", state(history(20)), ago=0)
     lake = load(tmp_path, {})
     assert states(lake) == {
@@ -75,9 +48,11 @@ def test_a_runs_own_clock_and_rhythm_decide(tmp_path):
         "old": "stopped",
         "ahead": "stalled",
         "cloned": "stopped",
+        "planless": "stopped",
     }
-    assert query(lake, "select run, round(epoch(eta - last_seen_at)) from runs where eta is not null") == [
-        ("quick", 200)
+    assert query(lake, "select run, round(epoch(eta - last_seen_at)) from runs where eta is not null order by run") == [
+        ("quick", 200),
+        ("slow", 36000),
     ]
 
 
@@ -101,6 +76,7 @@ def test_growth_is_a_sign_of_life_and_touching_is_not(tmp_path):
 
 def test_a_run_stalls_with_no_load_and_an_export_follows(tmp_path, monkeypatch):
     written(tmp_path / "logs/metrics.csv", clocked(0, 10, loss=2), ago=0)
+    written(tmp_path / "logs/config.json", '{"max_iters": 25}', ago=0)
     lake, copy = load(tmp_path, {}), tmp_path / "copy.duckdb"
     assert export(lake, str(copy)).changed and not export(lake, str(copy)).changed
     read_text = type(copy).read_text

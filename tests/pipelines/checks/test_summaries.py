@@ -41,7 +41,7 @@ def test_what_is_unknown_is_none():
     run = run_of({}, max_steps=0, tokens=0, total_flos=0.0, train_batch_size=10**30, last_step=-1, started_at=1e18)
     assert set(run) <= {column.name for column in RUNS.columns}
     known = {name: value for name, value in run.items() if value is not None}
-    assert known == {"status": "unknown", "step_unit": "step", "points": 0}
+    assert known == {"status": "unknown", "step_unit": "step", "points": 0, "has_work_left": False}
 
 
 @pytest.mark.parametrize(

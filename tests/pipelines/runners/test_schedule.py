@@ -153,7 +153,7 @@ def test_a_divergence_and_a_stall_each_arrive_once_across_an_outage_and_a_kill(a
     subprocess.run([sys.executable, "-c", AUTOMATED + documented], env=api.env | QUIET, check=True, timeout=300)
 
     def log(name, losses, silent_s=0):
-        (tmp_path / name).write_text(timed_log(losses, time.time() - silent_s))
+        (tmp_path / name).write_text(timed_log(losses, time.time() - silent_s, plan=100))
         (tmp_path / name).rename(logs / name)
 
     def wait_for_a_whole_load():
@@ -196,7 +196,7 @@ def test_a_divergence_and_a_stall_each_arrive_once_across_an_outage_and_a_kill(a
             mail.is_down = False
             eventually(lambda: len(mail.messages) == 2)
             wait_for_a_whole_load()
-    expected = ["runlake: wild: diverged at step 31", "runlake: silent: stalled at step 30"]
+    expected = ["runlake: wild: diverged at step 31", "runlake: silent: stalled at step 30 of 100"]
     for receiver in hook, mail:
         assert [text.partition("\n")[0] for text in receiver.take()] == expected
     assert events() == [("runlake.error", "wild"), ("runlake.stalled", "silent")]
