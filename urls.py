@@ -1,4 +1,4 @@
-"""`file://` URLs as paths, and the removal of secrets from URLs, error messages and logged text."""
+"""`file://` URLs as paths, and the removal of secrets from the URLs that runlake is given."""
 
 import os
 import re
@@ -15,8 +15,6 @@ _LOGIN = re.compile(
 )
 _QUERY = re.compile(r"\?[\w.%-]+=.*", re.DOTALL)
 _SECRET_PARAMETER = re.compile(r"[?&]\w*(?:pass|secret)\w*=([^&]*)")
-# In free text a URL ends at a space. A user name that is very long is a token.
-_PASSWORD_IN_TEXT = re.compile(r"(://[^\s/:@]*:(?=[^\s/])|://(?=[\w-]{20,}@))[^\s/]{1,1000}(?=@)")
 
 
 def as_path(given: str) -> str:
@@ -50,8 +48,3 @@ def scrub(message: str, url: str) -> str:
     for secret in sorted(filter(None, [*secrets, *map(unquote, secrets)]), key=len, reverse=True):
         message = message.replace(secret, "***")
     return message
-
-
-def mask_passwords(text: str, mask: str) -> str:
-    """Free text, with `mask` for the password of each URL in it."""
-    return _PASSWORD_IN_TEXT.sub(rf"\1{mask}", text)

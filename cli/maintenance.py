@@ -1,22 +1,55 @@
 """`runlake forget` and `runlake verify`."""
 
-from typing import Annotated
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from runlake.cli import options
-from runlake.cli.terminal import say, warn
+from runlake.cli.terminal import counted, say, warn
+from runlake.errors import RunlakeError, UsageError
+from runlake.escapes import one_line
+
+if TYPE_CHECKING:
+    from runlake.pipelines.load.forget import Selection
 
 
 def forget(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN", help="Names or ids of runs.")],
+    runs: Annotated[
+        list[str], typer.Argument(metavar="RUN", help="Names or ids of runs, or globs for names, such as 'sweep/*'.")
+    ],
     warehouse: options.Warehouse = None,
+    purge: Annotated[
+        bool, typer.Option("--purge", help="Also erase their rows, paths and scores from the warehouse's files now.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before removing what a glob matches.")] = False,
 ) -> None:
     """Remove runs. They stay out until their files change."""
     from runlake.pipelines import ingest
 
-    for name in ingest.forget(runs, warehouse, warn):
-        say(f"Forgot {name}")
+    def confirm(selection: "Selection") -> None:
+        _list(selection, "purge" if purge else "forget")
+        if selection.used_glob and not yes:
+            _ask()
+
+    for name in ingest.forget(runs, warehouse, warn, purge=purge, confirm=confirm):
+        say(f"{'Purged' if purge else 'Forgot'} {name}")
+
+
+def _list(selection: "Selection", verb: str) -> None:
+    warn(f"About to {verb} {counted(len(selection.runs), 'run')}:")
+    for run in selection.runs:
+        size = "already forgotten" if run["forgotten"] else counted(run["points"], "point")
+        warn(one_line(f"  {run['run']} ({size}) from {run['path']}"))
+
+
+def _ask() -> None:
+    print("History that the logs no longer hold cannot be restored. Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    if not (answer := sys.stdin.readline() if sys.stdin else ""):
+        warn("")
+        raise UsageError("Nothing was removed, as there was no answer. Add --yes to go on without one.")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise RunlakeError("Nothing was removed.")
 
 
 def verify(

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
@@ -17,6 +18,8 @@ from runlake.pipelines.discover.listing import Listing
 from runlake.pipelines.discover.walk import discover, require_paths
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.load.findings import new_findings
+from runlake.pipelines.load.forget import Selection, forget_runs, select_runs
+from runlake.pipelines.load.purged_files import leave_out_purged
 from runlake.pipelines.load.state import LoadState
 from runlake.pipelines.model.layout import is_within
 from runlake.pipelines.model.report import FileProblem, Report
@@ -115,6 +118,7 @@ def run_load(
         )
         early = None  # A load that lost a race lists again.
         listing = listed or run_stage("discover", lambda: discover(given, FORMATS, as_list(exclude)))
+        leave_out_purged(listing, writer.snapshot, state.files)
         roots = dict.fromkeys([*(scope.root for scope in listing.scopes.values()), *listing.named])
         state.paths = list(roots)
         state.settings = settings = _rooted(settings, writer, roots)
@@ -170,13 +174,47 @@ def export_all(
             report.errors.append(str(error))
 
 
-def forget(runs: Sequence[str], warehouse: AnyPath | None, notice: Callable[[str], None]) -> list[str]:
-    from runlake.pipelines.load.forget import forget_runs
+def forget(
+    runs: Sequence[str],
+    warehouse: AnyPath | None,
+    notice: Callable[[str], None],
+    *,
+    purge: bool = False,
+    confirm: Callable[[Selection], None] = lambda selection: None,
+) -> list[str]:
+    """Remove the runs that these names, ids or globs find, all or none, and return their names.
 
+    `confirm` is called before the lock is taken, and raises to leave everything as it is.
+    """
     root = resolve(warehouse)
-    read_snapshot(root)  # A mistyped warehouse is refused, not created.
-    settings = read_settings(root)
-    return _open_writer(root, settings, notice).run(lambda writer: forget_runs(writer, _rooted(settings, writer), runs))
+    selection = select_runs(read_snapshot(root), runs, with_forgotten=purge)
+    settings, run_ids = read_settings(root), [run["run_id"] for run in selection.runs]
+
+    def remove(writer: Writer) -> None:
+        forget = partial(forget_runs, writer, _rooted(settings, writer), run_ids)
+        if purge:
+            _purge(writer, run_ids, forget, notice)
+        else:
+            forget()
+
+    confirm(selection)
+    _open_writer(root, settings, notice).run(remove)
+    return [run["run"] for run in selection.runs]
+
+
+def _purge(writer: Writer, run_ids: Sequence[str], forget: Callable[[], None], notice: Callable[[str], None]) -> None:
+    from runlake.pipelines.alerts.purge import purge_alerts
+    from runlake.pipelines.load import purge
+    from runlake.pipelines.load.traces import find_traces
+
+    purge.require_nothing_set_aside(writer.root)
+    traces = find_traces(writer.snapshot, run_ids)
+    # First, since a kill after the commit leaves no way to name the runs. Then again, for a load that just ended.
+    purge_alerts(writer.root, traces)
+    purge.purge(writer, traces, forget)
+    purge_alerts(writer.root, traces)
+    for path in purge.returning_files(traces):
+        notice(f"{path} holds other runs too. Delete the purged ones from it, or they come back when it changes.")
 
 
 def _open_writer(root: Store, settings: Settings, notice: Callable[[str], None]) -> Writer:

@@ -11,6 +11,7 @@ import msgspec
 
 from runlake.errors import UsageError
 from runlake.pipelines.model.vocabulary import snake
+from runlake.redaction import redact_name
 from runlake.schemas.stored import SPLITS
 from runlake.warehouse.storage.location import SETTINGS, Warehouse, resolve
 
@@ -179,6 +180,8 @@ def glob_matcher(globs: Sequence[str]) -> Callable[[str], bool]:
         return lambda path: False
     import pathspec
 
+    # Paths are matched as they are stored, with an alias for each secret.
+    globs = ["*".join(map(redact_name, glob.split("*"))) for glob in globs]
     patterns = [glob if glob.startswith("/") else "**/" + glob.removeprefix("./") for glob in globs]
     try:
         return pathspec.GitIgnoreSpec.from_lines(patterns).match_file

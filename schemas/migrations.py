@@ -8,6 +8,7 @@ Queries do not migrate, so a migration keeps the names and types of the columns 
 from __future__ import annotations
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,30 +21,29 @@ def _renaming(**new_names: str) -> Step:
     return lambda rows: rows.rename_columns([new_names.get(name, name) for name in rows.column_names])
 
 
-def _redacted_params(rows: pa.Table) -> pa.Table:
-    from runlake.schemas.stored_secrets import in_params
-
-    return in_params(rows)
-
-
-def _redacted_rejects(rows: pa.Table) -> pa.Table:
-    from runlake.schemas.stored_secrets import in_rejects
-
-    return in_rejects(rows)
-
-
-def _renamed_and_redacted_runs(rows: pa.Table) -> pa.Table:
-    from runlake.schemas.stored_secrets import in_runs
-
-    return in_runs(_renaming(place="log_dir", opening="first_entry_hash", facts="metadata")(rows))
+def _redacting(name: str) -> Step:
+    """Return the step of this name in `stored_secrets`. It imports pyarrow, which a query must not."""
+    return lambda rows: getattr(import_module("runlake.schemas.stored_secrets"), name)(rows)
 
 
 MIGRATIONS: list[dict[str, Step]] = [
     {
-        "runs": _renamed_and_redacted_runs,
-        "params": _redacted_params,
-        "rejects": _redacted_rejects,
+        "runs": _renaming(place="log_dir", opening="first_entry_hash", facts="metadata"),
+        "rejects": _redacting("in_ragged_rows"),
         "files": _renaming(stamp="signature"),
+    },
+    {
+        "runs": _redacting("in_runs"),
+        "run_parts": _redacting("in_runs"),
+        "params": _redacting("in_params"),
+        "checkpoints": _redacting("in_checkpoints"),
+        "findings": _redacting("in_findings"),
+        "sql_findings": _redacting("in_findings"),
+        "files": _redacting("in_files"),
+        "rejects": _redacting("in_rejects"),
+        "benchmarks": _redacting("in_benchmarks"),
+        "ingests": _redacting("in_ingests"),
+        "tags": _redacting("in_tags"),
     },
 ]
 """The first entry takes format 1 to 2, and so on. Each has a function for each table that it changes."""

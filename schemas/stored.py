@@ -341,7 +341,18 @@ TAGS = Table(
     ),
 )
 
-BY_KEY = (RUNS, RUN_PARTS, FILES, INGESTS, TAGS, SQL_FINDINGS)
+PURGED_FILES = Table(
+    "purged_files",
+    grain="file that stays out because its run was purged",
+    key=("path_hash",),
+    columns=(
+        Column("path_hash", "text", "Hash of the file's path."),
+        FILES["signature"],
+        Column("run_hash", "text", "Equal for the files of one run, which come back together."),
+    ),
+)
+
+BY_KEY = (RUNS, RUN_PARTS, FILES, INGESTS, TAGS, SQL_FINDINGS, PURGED_FILES)
 POINTS = (METRICS, REPLACED_POINTS)
 BY_RUN = (*POINTS, PARAMS, CHECKPOINTS, RUN_METRICS, FINDINGS)
 SUMMARIES = (RUNS, RUN_METRICS, FINDINGS)

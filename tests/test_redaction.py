@@ -1,10 +1,16 @@
+import base64
 import json
+import random
+import string
+import time
+import uuid
+from functools import reduce
 
 import pyarrow as pa
 import pytest
 from support import load, query
 
-from runlake.redaction import REDACTED, redact
+from runlake.redaction import REDACTED, has_alias, redact, redact_name, redact_raw, redact_text
 from runlake.schemas.migrations import steps_from
 
 
@@ -137,8 +143,7 @@ def test_no_secret_reaches_a_table(tmp_path):
 
 def test_the_upgrade_redacts_what_the_first_release_stored():
     def upgraded(table, **columns):
-        (step,) = steps_from(1, table)
-        return step(pa.table(columns)).to_pydict()
+        return reduce(lambda rows, step: step(rows), steps_from(1, table), pa.table(columns)).to_pydict()
 
     params = upgraded(
         "params",
@@ -153,3 +158,153 @@ def test_the_upgrade_redacts_what_the_first_release_stored():
     assert rejects["raw"] == [f"2,1.5,{REDACTED},7", f"db_pass: {REDACTED}", None]
     runs = upgraded("runs", facts=['{"earlier_params":{"db_pass":"madeup"}}', "{}"])
     assert list(map(json.loads, runs["metadata"])) == [{"earlier_params": {"db_pass": REDACTED}}, {}]
+
+
+KEY = "5be1c07d93a4f6e28b0d71c9a3f45e6d2c8b7a10"
+MIXED = "q7Zt2LmX9vKp4RwB8nYc3HdJ"
+
+
+def invented_tokens(count):
+    rng = random.Random(7)
+    for _ in range(count):
+        yield rng.randbytes(rng.choice([10, 16, 20, 32])).hex()
+        yield str(uuid.UUID(bytes=rng.randbytes(16)))
+        yield base64.b64encode(rng.randbytes(30)).decode()
+        yield base64.urlsafe_b64encode(rng.randbytes(32)).decode()
+        yield base64.b32encode(rng.randbytes(20)).decode()
+        yield "".join(rng.choices(string.ascii_letters + string.digits, k=24))
+        yield "".join(rng.choices(string.ascii_lowercase, k=40))
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["{}", "Invalid key {}.", "b'{}'", "/bot123:{}/send", "x%20{}%20y", "a\\n{}", "theKeyIs{}andItFailed", "é{}é"],
+)
+def test_free_text_loses_a_random_token_whatever_surrounds_it(form):
+    for token in invented_tokens(20):
+        once = redact_text(form.format(token))
+        assert not any(token[at : at + 16] in once for at in range(len(token) - 15)), once
+        assert redact_text(once) == once
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("cannot reach https://{}@example.org/x", "bob:p/ss@word"),
+        ("cannot reach https:\\/\\/{}@example.org", "bob:hunter2"),
+        ("404 for url: https://example.org/x?{} (retried)", "a=1&code=open-sesame"),
+        ("Max retries exceeded with url: /v1/x?{} (Caused by", "X-Goog-Signature=abc"),
+        ("https://example.org/#{}", "access_token=abc"),
+        ("https://ntfy.example.org/{}/publish", "x7Kq2mZp"),
+        ("Command 'curl -u bob:{} example.org' failed", "hunter2"),
+        ("['docker', 'login', '-u', 'bob', '-p', '{}']", "hunter2"),
+        ("token=b'{}'", "hunter2"),
+        ("os.environ['HF_TOKEN'] = '{}'", "hunter2"),
+        ("get(url, auth={})", "('bob', 'hunter2')"),
+        ("[('password', '{}'), ('lr', '1')]", "hunter2"),
+        ("{{'name': 'DB_PASS', 'value': '{}'}}", "hunter2"),
+        ('{{"value": "{}", "name": "DB_PASS"}}', "hunter2"),
+        ('{{\\"password\\": \\"{}\\"}}', "hunter2"),
+        ("a line that was cut in {}…", KEY[:9]),
+    ],
+)
+def test_free_text_loses_logins_queries_and_named_passwords(form, secret):
+    once = redact_text(form.format(secret))
+    assert once == redact_text(once) == form.format(REDACTED)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 79.15 GiB total capacity)",
+        "RuntimeError: CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`",
+        "Qwen2VLForConditionalGeneration, Wav2Vec2CTCTokenizer and StableDiffusionXLImg2ImgPipeline",
+        "OSError: https://huggingface.co/meta-llama/Llama-3.1-8B-Instruct/resolve/main/config.json is gated",
+        "No such file: /scratch/lr1e-4_bs32_wd0.01_ep10/2024-01-01T12:00:00/checkpoint-500/model.safetensors",
+        "12,1.2345678901234567e-05,1700000000123456789,<Model object at 0x00007f3a2c1d4e50>",
+        "docker run -u 1000:1000 -p 8080:80 image",
+    ],
+)
+def test_ordinary_errors_and_rows_stay_whole(text):
+    assert redact_raw(None, text) == text
+
+
+def test_hashes_ids_and_model_names_stay_in_params():
+    params = {
+        "git_commit": KEY,
+        "code": KEY,
+        "parents": json.dumps([KEY, KEY[::-1]]),
+        "run_id": MIXED,
+        "trial": "0f8fad5b-d9cb-469f-a165-70867728950e",
+        "model": "TheBloke/CapybaraHermes-2.5-Mistral-7B-GPTQ",
+        "teacher": f"/cache/models--acme--tiny/snapshots/{KEY}",
+        "weights": f"https://huggingface.co/acme/tiny/resolve/{KEY}/model.bin?download=true",
+        "artifacts": f"s3://bucket/1/{KEY[:32]}/model",
+        "requirement": f"git+https://example.org/acme/tiny.git@{KEY}",
+        "remote": "ssh://git@example.org/acme/tiny.git",
+        "command": f"git checkout {KEY} && train.py --revision {KEY} --resume runs/{KEY[:32]}/last.pt",
+        "columns": '["token", "label"]',
+        "fields.0.name": "tokenizer",
+        "fields.0.value": "sentencepiece",
+    }
+    assert redact(params) == params
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"env.0.name": "WANDB_API_KEY", "env.0.value": KEY},
+        {"Tags.3.Value": KEY, "Tags.3.Key": "db_password"},
+        {"pairs": json.dumps([["lr", "1"], ["password", KEY]])},
+        {"pairs.0.0": "password", "pairs.0.1": KEY},
+        {"auth": json.dumps(["bob", KEY])},
+        {"notify_url": f"https://discord.com/api/webhooks/123/{KEY}"},
+        {"run_url": f"https://example.org/runs/hooks/{KEY}"},
+        {"ping": f"https://example.org/{KEY}"},
+        {"notify": f"tgram://123:{MIXED}/55"},
+        {"data_path": f"https://example.org/d.tar?X-Goog-Signature={KEY}"},
+        {"setup": f"vendor-cli configure {KEY}"},
+        {"vendor": MIXED},
+        {f"mixture.https://bob:{KEY}@example.org/data": 0.5},
+    ],
+)
+def test_params_lose_secrets_that_their_key_does_not_name(params):
+    once = redact(params)
+    assert KEY not in str(once) and MIXED not in str(once)
+    assert len(once) == len(params) and redact(once) == once
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "/logs/hub_token={}/metrics.csv",
+        "/logs/lr=0.1,hub_token={},seed=1/checkpoint-5",
+        "/logs/lr=0.1_hub_token={}_batch_size=8.csv.gz",
+        "trial_0_api_key={}_2024-01-01_12-00-00",
+        "s3://bucket/wandb_key_{}/log.txt",
+        "db.password={}#2",
+    ],
+)
+def test_a_secret_in_a_path_becomes_an_alias_of_its_own(form):
+    aliases = [redact_name(f"password={secret}").removeprefix("password=") for secret in (KEY, MIXED)]
+    assert all(map(has_alias, aliases)) and len(set(aliases)) == 2
+    for secret, alias in zip((KEY, MIXED), aliases, strict=True):
+        assert redact_name(form.format(secret)) == redact_name(form.format(alias)) == form.format(alias)
+
+
+def test_aliases_never_change_since_stored_paths_have_them():
+    assert redact_name(f"hub_token={KEY}/password=hunter2") == "hub_token=redacted~fqmwznbx/password=redacted~xjsgfbqz"
+
+
+def test_ordinary_paths_stay():
+    path = f"/hub_token={REDACTED}/token=cls/pass=2,use_auth_token=True/sort_key=length_desc"
+    path += f"/max_tokens=131072/mlruns/1/{KEY[:32]}/{MIXED}"
+    assert redact_name(path) == path
+
+
+@pytest.mark.parametrize("unit", ["a1", "://a:", "token=", "login ", '["a",', "?a=", "Zq9x7Kp2_", " ", "name:"])
+def test_long_text_takes_linear_time(unit):
+    started = time.process_time()
+    text = unit * (20_000 // len(unit))
+    assert redact_text(text) and redact_name(text) and redact({"note": text})
+    assert time.process_time() - started < 2

@@ -16,6 +16,7 @@ from runlake.schemas.stored import (
     INGESTS,
     METRICS,
     POINTS,
+    PURGED_FILES,
     RUN_PARTS,
     RUNS,
     SQL_FINDINGS,
@@ -122,6 +123,8 @@ def _cost(root: Store, file: DataFile) -> str:
         return "That drops the tags in it, which no log can restore."
     if file.table == SQL_FINDINGS.name:
         return "The next ingest runs the checks again, and takes their findings for new."
+    if file.table == PURGED_FILES.name:
+        return "The next ingest then loads the purged runs whose logs still exist."
     if file.table == INGESTS.name:
         return "That drops the record of earlier loads, and no data of any run."
     return f"That drops its {file.rows:,} rows of {file.table}, and the next ingest restores those whose logs exist."

@@ -4,8 +4,8 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatch
 from typing import Self, TypeVar
 
@@ -15,13 +15,14 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from runlake.errors import ConflictError, WarehouseError
+from runlake.schemas.arrow import sort_rows
 from runlake.schemas.migrations import format_version
 from runlake.schemas.stored import BY_FILE, BY_KEY, BY_RUN, FILES, POINTS, RUN_PARTS, RUNS, STORED
 from runlake.schemas.table import Table
 from runlake.warehouse.catalog import refresh_catalog
-from runlake.warehouse.storage import commit, disk, location, merge, parquet, upsert
+from runlake.warehouse.storage import commit, disk, erase, location, merge, parquet, upsert
 from runlake.warehouse.storage.lock import locked
-from runlake.warehouse.storage.manifest import DamageError, DataFile, Snapshot, is_warehouse
+from runlake.warehouse.storage.manifest import NO_GRACE, DamageError, DataFile, Snapshot, is_warehouse
 from runlake.warehouse.storage.store import FULL, Store, writing
 from runlake.warehouse.storage.upsert import Upsert
 
@@ -70,7 +71,7 @@ class Writer:
                 self._say(f"Another writer committed to {self.root} first. Trying again for {self._timeout_s:g} s.")
 
     def __enter__(self) -> Self:
-        self._is_refreshed = self._has_committed = False
+        self._is_refreshed = self._has_committed = self._is_drafting = False
         self._stored: set[str] = set()
         """What was in the store just before this writer's last commit."""
         with ExitStack() as stack, writing(self.root):
@@ -85,6 +86,8 @@ class Writer:
             # A new warehouse gets its catalog with its first commit, or else on exit.
             if self.snapshot.number:
                 self._refresh()
+            if left := erase.remove_marked(self.snapshot):
+                self._say(self._not_removed(left))
             self._lock = stack.pop_all()
         return self
 
@@ -118,23 +121,57 @@ class Writer:
             live += [replace(file, commit=parent.number + 1) for file in added]
             for each in upserts:
                 live += upsert.apply(self.root, self.snapshot.files(each.rows.table), each, parent.number + 1)
-            self._publish(self._compact(Snapshot(self.root, replace(parent, live=tuple(live)))))
+            draft = Snapshot(self.root, replace(parent, live=tuple(live)))
+            if self._is_drafting:
+                self.snapshot = draft
+                return
+            self._publish(self._compact(draft))
             self._refresh()
 
+    @contextmanager
+    def erasing(self) -> Iterator[None]:
+        """Make one commit of all those within the block, after which no file has a row that does not count."""
+        committed, self._is_drafting = self.snapshot, True
+        try:
+            yield
+            draft = self.snapshot
+        finally:
+            self.snapshot, self._is_drafting = committed, False
+        with writing(self.root):
+            owners, live = _owners(draft), list[DataFile]()
+            for table in STORED.values():
+                live += erase.without_dead_rows(self.root, draft.files(table), owners.get(table))
+            self._publish(live, has_grace=False)
+            self._refresh()
+            if left := erase.remove_marked(self.snapshot):
+                raise WarehouseError(self._not_removed(left))
+            # Whichever writer got in first builds on this commit, and old manifests name no run.
+            with suppress(ConflictError):
+                self.snapshot = erase.outlive_manifests(self.snapshot)
+
+    def _not_removed(self, keys: Sequence[str]) -> str:
+        return (
+            f"{len(keys):,} old files that may hold secrets or purged rows could not be removed, such as "
+            f"{self.root.path(keys[0])}. Check your rights and close other programs. Each ingest tries again."
+        )
+
     def _migrate(self) -> None:
-        """Write the files of an older format anew. It is one ordinary commit, so a kill leaves one whole format."""
+        """Write the files of an older format anew. It is one ordinary commit, so a kill leaves one whole format.
+
+        The old files may hold secrets that the new ones do not, so they get no grace period.
+        """
         if not (outdated := [file for file in self.snapshot.manifest.live if file.is_outdated]):
             return
         live = [file for file in self.snapshot.manifest.live if not file.is_outdated]
         for file in outdated:
-            rows = parquet.read_files(self.root, STORED[file.table], [file])
-            live += [
-                replace(new, commit=file.commit) for new in parquet.write_rows(self.root, STORED[file.table], rows)
-            ]
-        self._publish(live)
+            table = STORED[file.table]
+            rows = sort_rows(table, parquet.read_files(self.root, table, [file]))
+            written = parquet.write_rows(self.root, table, rows, bool(file.appended_to))
+            live += [replace(new, commit=file.commit) for new in written]
+        self._publish(live, has_grace=False)
         self._notify(f"Upgraded {self.root} to storage format {format_version()}. Older releases no longer open it.")
 
-    def _publish(self, live: Sequence[DataFile]) -> None:
+    def _publish(self, live: Sequence[DataFile], has_grace: bool = True) -> None:
         parent, stored = self.snapshot.manifest, commit.written_keys(self.root)
         new = {file.path for file in live} - {file.path for file in parent.live}
         if missing := new - stored:
@@ -146,8 +183,14 @@ class Writer:
             )
         self.root.sync(new)
         self._stored = set()  # A commit that reports failure may have landed, and list any of them.
+        retired = (
+            file
+            for file in parent.retired
+            if file.retired_at != NO_GRACE or not stored.isdisjoint((file.path, file.path + location.SPARE))
+        )
+        parent = replace(parent, retired=tuple(retired))
         manifest = commit.next_manifest(parent, live, self._next_revision, self._grace_s)
-        self.snapshot = commit.publish(self.root, manifest)
+        self.snapshot = commit.publish(self.root, manifest if has_grace else erase.without_grace(manifest, stored))
         self._stored, self._has_committed = stored, True
 
     def _clean_up(self, grace_s: float) -> None:

@@ -4,7 +4,7 @@ An event is recorded before it is sent and struck off after, so a kill or an out
 This is a file of its own and no table, because a load that cannot commit must be recorded too.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
 
 import msgspec
@@ -13,7 +13,7 @@ from runlake.errors import RunlakeError
 from runlake.pipelines.alerts.events import SILENCES, Event, cut, id_of, survey
 from runlake.pipelines.alerts.messages import as_text, message
 from runlake.pipelines.alerts.receivers import Receiver
-from runlake.redaction import redact_raw
+from runlake.redaction import redact_message, redact_name, redact_text
 from runlake.warehouse.storage.location import ALERTS, ALERTS_LEASE, ALERTS_LOCK
 from runlake.warehouse.storage.lock import acquire, leased
 from runlake.warehouse.storage.manifest import is_warehouse, read_snapshot
@@ -54,13 +54,15 @@ class Outbox:
                     with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
                         self._saved = self._root.read(ALERTS)
                         self._record = msgspec.json.decode(self._saved, type=_Record)
+                    for account in self._record.receivers.values():
+                        account.owed = list(map(_redacted, account.owed))
                     self._can_save = True
             except OSError as error:
                 self._note_unrecorded(error)
             yield
 
     def note_load(self, roots: Sequence[str], errors: Sequence[str]) -> None:
-        load_id, said = id_of(roots), cut(redact_raw(None, " ".join(errors)) or "")
+        load_id, said = id_of(roots), cut(redact_text(" ".join(errors)))
         for receiver, account in self._accounts():
             if not errors:
                 account.failing.discard(load_id)
@@ -85,6 +87,13 @@ class Outbox:
                 if receiver.wants(event.event, event.subject) and not is_unsure and event.id not in account.known:
                     account.known.add(event.id)
                     account.owed += [] if event.id in earlier else [event]
+
+    def drop(self, is_dropped: Callable[[Event], bool], run_ids: Set[str]) -> None:
+        """Strike off these events for all receivers, also former ones, and stop watching these runs."""
+        for account in self._record.receivers.values():
+            account.owed = [event for event in account.owed if not is_dropped(event)]
+        self._record.watched = [run_id for run_id in self._record.watched if run_id not in run_ids]
+        self._save()
 
     def deliver(self) -> None:
         self._save()
@@ -122,6 +131,17 @@ class Outbox:
 
     def _note_unrecorded(self, error: OSError) -> None:
         self.warnings.append(f"{self._root.path(ALERTS)} cannot be kept ({error.strerror}), so alerts may repeat.")
+
+
+def _redacted(event: Event) -> Event:
+    """Redact an event that is still owed, since an earlier release may have recorded it."""
+    is_finding = event.kind != event.event
+    return msgspec.structs.replace(
+        event,
+        subject=redact_name(event.subject),
+        message=(redact_message if is_finding else redact_text)(event.message),
+        paths=tuple(map(redact_name, event.paths)),
+    )
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from runlake.pipelines.checks.versions import CHECKS, check_plugins
 from runlake.pipelines.model.plugins import Plugin, PluginError, blaming
 from runlake.pipelines.model.rows import Row, from_rows, to_rows
 from runlake.pipelines.model.training import Training
+from runlake.redaction import redact_message
 from runlake.schemas.stored import FINDINGS
 from runlake.schemas.validation import validate
 
@@ -75,4 +76,5 @@ def _plugged_in(plugin: Plugin, run: Run) -> list[Row]:
         checked = validate(FINDINGS, from_rows(FINDINGS, [dict.fromkeys(FINDINGS.names, 0) | row for row in rows]))
         if len(checked.failures):
             raise ValueError(f"a finding is not valid: {checked.failures['reason'][0]}")
-        return to_rows(checked.data.select(list(rows[0])))
+        found = to_rows(checked.data.select(list(rows[0])))
+        return [row | {"message": redact_message(row["message"])} for row in found]

@@ -12,6 +12,7 @@ from runlake.pipelines.discover import store
 from runlake.pipelines.discover.store import Info
 from runlake.pipelines.model.layout import last, parent
 from runlake.pipelines.model.listing import Listed, is_on_hub
+from runlake.redaction import redact_name
 from runlake.urls import has_login, without_secrets
 
 _BUCKET_STORES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "az", "abfs": "abfs"}
@@ -73,7 +74,7 @@ class RemoteTree:
         # Where the store gives neither an ETag nor a time, the content hash decides at every load.
         signature = store.signature_of(info) or f"?{time.time_ns()}"
         url = self._url + path[len(self.root) :]
-        return Listed(path, url, info["size"], store.modified_of(info) or time.time(), signature)
+        return Listed(redact_name(path), url, info["size"], store.modified_of(info) or time.time(), signature)
 
     def _nothing(self) -> Literal["directory", "absent"]:
         """A store has no empty folders, but a bucket can be empty."""

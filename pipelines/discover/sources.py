@@ -7,11 +7,13 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import BinaryIO
 
 from runlake.pipelines.model.listing import Listed, is_postgres, is_url
+from runlake.redaction import has_alias, redact_name
 
 
 def printable(location: str) -> str:
+    """Return the path as it is stored and shown: valid Unicode, with `/`, and with an alias for each secret."""
     text = location if location.isascii() else os.fsencode(location).decode("utf-8", "backslashreplace")
-    return text if os.sep == "/" else text.replace(os.sep, "/")
+    return redact_name(text if os.sep == "/" else text.replace(os.sep, "/"))
 
 
 def as_named_on_disk(path: str) -> str:
@@ -53,10 +55,24 @@ def open_listed(listed: Listed) -> BinaryIO:
 
 
 def exists(location: str) -> bool:
-    if is_postgres(location):
-        return True  # A stored path has no login to ask with.
+    """Tell whether there is a file at this stored path."""
+    if is_postgres(location) or (is_url(location) and has_alias(location)):
+        return True  # A stored path lacks the login or the secret to ask with.
     if is_url(location):
         from runlake.pipelines.discover.fetch import url_exists
 
         return url_exists(location)
-    return os.path.lexists(location)
+    return any(map(os.path.lexists, _locations(location)))
+
+
+def _locations(path: str) -> list[str]:
+    """Find what a stored path stands for, by listing the folder above each name that has an alias."""
+    if not has_alias(path):
+        return [path]
+    folder, name = os.path.split(path)
+    found = []
+    for above in _locations(folder):
+        with suppress(OSError):
+            names = [each for each in os.listdir(above) if printable(each) == name] if has_alias(name) else [name]
+            found += [os.path.join(above, each) for each in names]
+    return found

@@ -15,6 +15,7 @@ from runlake.pipelines.discover.sources import as_named_on_disk, list_local, pri
 from runlake.pipelines.model.formats import Registry
 from runlake.pipelines.model.layout import HYDRA, WEIGHTS, checkpoint_folder, is_within, parent
 from runlake.pipelines.model.listing import Listed, Scope, is_postgres, is_url
+from runlake.redaction import redact_name
 from runlake.urls import as_path, without_secrets
 from runlake.warehouse.storage import location
 from runlake.warehouse.storage.folder import Folder
@@ -76,8 +77,8 @@ def stored_path(path: str) -> str:
         from runlake.pipelines.discover.remote import root_of
 
         with suppress(UsageError):
-            return root_of(path)
-        return without_secrets(path)
+            return redact_name(root_of(path))
+        return redact_name(without_secrets(path))
     return printable(_resolved(path))
 
 
@@ -136,8 +137,8 @@ class _Walk:
             if kind == "file":
                 self._add_named(tree, tree.root)
                 return
-            self.listing.absent += [tree.root] * (kind == "absent")
-            self._add_tree(tree, tree.root, Scope.of_root(tree.root))
+            self.listing.absent += [redact_name(tree.root)] * (kind == "absent")
+            self._add_tree(tree, tree.root, Scope.of_root(redact_name(tree.root)))
         except _FAILURES as error:
             self._note_failure(tree.root, error)
 

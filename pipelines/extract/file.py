@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, cast
 
 import xxhash
@@ -19,6 +19,7 @@ from runlake.pipelines.model.formats import Format
 from runlake.pipelines.model.listing import Listed
 from runlake.pipelines.model.rows import FileRow, Row
 from runlake.pipelines.settings import NO_FILE_SETTINGS, FileSettings
+from runlake.redaction import redact_key, redact_text
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -36,6 +37,7 @@ _HELD_BYTES = 8 << 20
 _BLOCK_BYTES = 4 << 20
 _FREE_EXPANSION_BYTES = 32 << 20
 _GZIP = b"\x1f\x8b"
+_redacted_reason = lru_cache(maxsize=256)(redact_text)
 
 
 FileStatus = Literal["loaded", "skipped", "quarantined", "missing"]
@@ -239,6 +241,7 @@ class File:
         `fault` is false for what is sound but has no place in the tables, such as a column of text.
         """
         self.rejected += count if fault else 0
+        reason, key = _redacted_reason(reason), key and redact_key(key)
         if len(self._sample) < REJECT_SAMPLE:
             self._sample.append(Reject(line, byte_offset, key, raw and raw[:RAW_CHARACTERS], reason, count))
         else:

@@ -12,6 +12,7 @@ from runlake.pipelines.extract.file import File
 from runlake.pipelines.model.arrays import Floats, Ints, positions
 from runlake.pipelines.model.formats import Format
 from runlake.pipelines.model.training import Param, RunMetadata
+from runlake.redaction import redact_key
 
 
 @dataclass(slots=True)
@@ -26,6 +27,9 @@ class Series:
     """Set where the format knows the split and the key does not show it."""
     name: str | None = None
     """What to name the metric by, where the logger changed the key on its way to the file."""
+
+    def __post_init__(self) -> None:
+        self.key, self.name = redact_key(self.key), self.name and redact_key(self.name)
 
     @property
     def label(self) -> str:

@@ -176,7 +176,7 @@ class Tables:
             path=file.path,
             status=file.status,
             format=format,
-            reason=file.reason,
+            reason=redact_raw(None, file.reason),
             repairs=", ".join(file.repairs) or None,
             size=file.listed.size,
             modified_at=microseconds(file.listed.modified),
@@ -208,7 +208,7 @@ class Tables:
             files[at] = msgspec.structs.replace(files[at], rejected=files[at].rejected + 1)
             reason = f"a row of {checked.table.name} failed validation: {failure.pop('reason')}"
             where = {"revision": files[at].revision, "line": None, "byte_offset": None, "key": failure.get("key")}
-            self._rejects.append(where | {"raw": str(failure), "reason": reason, "count": 1})
+            self._rejects.append(where | {"raw": redact_raw(None, str(failure)), "reason": reason, "count": 1})
 
 
 def _content(run: Training, of_points: int, rows: list[list[Row]]) -> int:

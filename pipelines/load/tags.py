@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from runlake.errors import UsageError
 from runlake.pipelines.model.rows import Row, from_rows, microseconds, to_rows
 from runlake.pipelines.settings import read_settings
+from runlake.redaction import redact_tag
 from runlake.schemas.stored import RUNS, TAGS
 from runlake.schemas.validation import validate
 from runlake.warehouse.query.overview import no_such_run
@@ -49,6 +50,7 @@ def change_tags(
     notify: Callable[[str], None] = lambda message: None,
 ) -> list[str]:
     _require_valid(tags, removed)
+    tags = {key: value and redact_tag(key, value) for key, value in tags.items()}
     root = resolve(warehouse)
     read_snapshot(root)  # A mistyped warehouse is refused, not created.
     settings = read_settings(root)

@@ -13,7 +13,7 @@ LINE_WAITS_S = 24 * 3600
 
 class Listed(NamedTuple):
     path: str
-    """Absolute, with `/`, and valid Unicode: bytes that are not UTF-8 are written as escapes."""
+    """Absolute, with `/`, and valid Unicode: bytes that are not UTF-8 are written as escapes. Secrets are aliases."""
     location: str
     """What to open."""
     size: int

@@ -16,6 +16,7 @@ from runlake.pipelines.normalize.parts import find_families, join_family
 from runlake.pipelines.normalize.pieces import Pieces, find_pieces
 from runlake.pipelines.normalize.trainings import normalize
 from runlake.pipelines.settings import Settings
+from runlake.redaction import redact_name
 
 
 def normalize_logs(logs: Sequence[Log], settings: Settings) -> tuple[list[LoggedRun], list[Sidecar]]:
@@ -77,8 +78,8 @@ def _logged_runs(pieces: Pieces, settings: Settings) -> list[LoggedRun]:
         training.checkpoints = [
             Checkpoint(max(each.metadata.last_step or 0, 0), each.checkpoint) for each in logs if each.checkpoint
         ]
-        source_key = SourceKey(format, log_dir, "/".join(filter(None, (log.part, training.group))))
-        label = "/".join(filter(None, (log.label or log.part, training.group)))
+        source_key = SourceKey(format, log_dir, redact_name("/".join(filter(None, (log.part, training.group)))))
+        label = redact_name("/".join(filter(None, (log.label or log.part, training.group))))
         own_files = files if own is logs else list(dict.fromkeys(each.file for each in own))
         why = pieces.why if len(own_files) > 1 and not cumulative else None
         logged_runs.append(LoggedRun(training, source_key, path, label, own_files, written, log.file, cumulative, why))

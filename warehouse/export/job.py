@@ -59,7 +59,9 @@ class Job:
 
 def fingerprint_of(snapshot: Snapshot, user_views: Iterable[definitions.Script] = ()) -> Fingerprint:
     built_in = [(path.name, path.read_bytes()) for path in sorted(definitions.BUILT_IN.glob("*.sql"))]
-    layout = PUBLISHED, built_in, [(script.name, script.text) for script in user_views]
+    # An upgrade changes rows under the same revisions, so an export from before it must be written anew.
+    awaits_upgrade = any(file.is_outdated for file in snapshot.manifest.live)
+    layout = PUBLISHED, built_in, [(script.name, script.text) for script in user_views], awaits_upgrade
     content = sorted((file.table, file.checksum) for file in snapshot.manifest.live), _live_runs(snapshot)
     return Fingerprint(
         snapshot.manifest.warehouse_id, checksum(ascii(layout).encode()), checksum(ascii(content).encode())

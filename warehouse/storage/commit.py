@@ -12,6 +12,7 @@ from runlake.schemas.stored import STORED
 from runlake.warehouse.storage import disk
 from runlake.warehouse.storage.location import DATA, MANIFESTS, SPARE, SPARE_MANIFEST
 from runlake.warehouse.storage.manifest import (
+    NO_GRACE,
     DamageError,
     DataFile,
     Manifest,
@@ -38,7 +39,7 @@ def first_manifest() -> Manifest:
 def next_manifest(parent: Manifest, live: Iterable[DataFile], next_revision: int, grace_s: float) -> Manifest:
     now, live = time.time(), tuple(live)
     paths = {file.path for file in live}
-    retired = [file for file in parent.retired if now < file.retired_at + grace_s]
+    retired = [file for file in parent.retired if now < file.retired_at + grace_s or file.retired_at == NO_GRACE]
     retired += [RetiredFile(file.path, file.checksum, now) for file in parent.live if file.path not in paths]
     return Manifest(parent.warehouse_id, parent.number + 1, parent.number, now, next_revision, live, tuple(retired))
 

@@ -68,6 +68,10 @@ class DataFile(msgspec.Struct, frozen=True, omit_defaults=True):
         return not self.revisions or any_between(revisions, self.first_revision, self.last_revision)
 
 
+NO_GRACE = 0.0
+"""The `retired_at` of a file that holds secrets or purged rows, and is to be removed at once."""
+
+
 class RetiredFile(msgspec.Struct, frozen=True):
     path: str
     checksum: str

@@ -109,7 +109,13 @@ def _read_file(
     root: Store, table: Table, file: DataFile, wanted: list[int] | None, columns: Sequence[str]
 ) -> Iterator[pa.Table]:
     source, end, value_set = open_checked(root, table, file), 0, pa.array(wanted or [], pa.int64())
-    present = None if file.is_outdated else [name for name in columns if name in file.columns]
+    if file.is_outdated:
+        # A migration may need all the rows of a run together, which row groups would split.
+        rows = _without_rows(source.read(use_threads=False), file.deleted)
+        rows = rows if wanted is None else rows.filter(pc.is_in(rows["revision"], value_set))
+        yield _as_declared(table, rows, file.version, tuple(columns))
+        return
+    present = [name for name in columns if name in file.columns]
     for group in range(source.num_row_groups):
         metadata = source.metadata.row_group(group)
         start, end = end, end + metadata.num_rows

@@ -11,7 +11,7 @@ from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text
 from runlake.pipelines.model import layout, saved
 from runlake.pipelines.model.rows import Row, microseconds
-from runlake.redaction import redact_raw
+from runlake.redaction import redact_model
 
 _RESULTS = re.compile(rb'"results"\s*:\s*\{\s*"[^"]*"\s*:\s*\{')
 # An adapter is what was trained, and `pretrained` is then its base.
@@ -68,7 +68,7 @@ def _model(arguments: Any, name: Any) -> str | None:
     if isinstance(arguments, str):
         arguments = dict(re.findall(r"(?:^|,)\s*(\w+)=(.*?)(?=,\s*\w+=|,?$)", arguments[:10_000]))
     named = [*map(_object(arguments).get, _MODEL_ARGUMENTS), name]
-    return redact_raw(None, next((each.strip() for each in named if isinstance(each, str) and each.strip()), None))
+    return next((redact_model(each.strip()) for each in named if isinstance(each, str) and each.strip()), None)
 
 
 def _folder_and_step(model: str) -> tuple[str, int | None]:

@@ -16,6 +16,7 @@ from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.records import Records
 from runlake.pipelines.model.layout import is_checkpoint
 from runlake.pipelines.model.training import RunMetadata
+from runlake.redaction import redact_model
 
 _SETTINGS = ("eval_steps", "logging_steps", "max_steps", "num_train_epochs", "save_steps", "train_batch_size")
 _ENTRY_KINDS = ({"step", "epoch", "loss", "learning_rate"}, {"step", "eval_runtime"}, {"step", "total_flos"})
@@ -174,7 +175,7 @@ def _find_state(document: Any) -> dict[str, Any]:
 
 
 def _metadata(state: dict[str, Any]) -> RunMetadata:
-    best_checkpoint = state.get("best_model_checkpoint")
+    best = state.get("best_model_checkpoint")
     return RunMetadata(
         status="finished" if _was_told_to_stop(state) else None,
         last_step=_count(state.get("global_step")),
@@ -186,7 +187,7 @@ def _metadata(state: dict[str, Any]) -> RunMetadata:
         total_flos=_finite(state.get("total_flos")) or None,
         train_batch_size=_count(state.get("train_batch_size")) or None,
         best_metric=_finite(state.get("best_metric")),
-        best_checkpoint=json_text.valid_unicode(best_checkpoint) or None if isinstance(best_checkpoint, str) else None,
+        best_checkpoint=redact_model(json_text.valid_unicode(best)) or None if isinstance(best, str) else None,
         best_step=_count(state.get("best_global_step")),
     )
 

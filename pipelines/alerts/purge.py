@@ -1,0 +1,26 @@
+"""Remove purged runs from the record of alerts."""
+
+from runlake.errors import WarehouseError
+from runlake.pipelines.alerts.events import Event
+from runlake.pipelines.alerts.outbox import Outbox
+from runlake.pipelines.load.traces import Traces
+from runlake.warehouse.storage.location import ALERTS
+from runlake.warehouse.storage.store import Store
+
+
+def purge_alerts(root: Store, traces: Traces) -> None:
+    """Drop the undelivered alerts that are about these runs or their files, or that name them."""
+    if ALERTS not in root.entries():
+        return
+    # A short name such as `a` is in any sentence, so only a name with a folder is looked for in messages.
+    mentions = {*traces.folders, *traces.files, *(run["run"] for run in traces.runs if "/" in run["run"])}
+
+    def is_purged(event: Event) -> bool:
+        is_about = event.run_id in traces.ids or any(map(traces.covers, (event.subject, *event.paths)))
+        return is_about or any(each in event.message for each in mentions)
+
+    outbox = Outbox(root, [])
+    with outbox.opened():
+        outbox.drop(is_purged, traces.ids)
+    if outbox.warnings:
+        raise WarehouseError(f"{root.path(ALERTS)} may name these runs and cannot be written. Check its rights.")
