@@ -4,13 +4,15 @@ import io
 import itertools
 import json
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 from buckets import copy
 from leaks import files_with
 from receivers import DIVERGING, timed_log, webhook
-from support import load, query, write
+from support import FIXTURES, load, query, write
 
 import runlake
 from runlake import cli
@@ -137,6 +139,33 @@ def test_a_file_that_other_runs_came_from_stays_and_is_named(tmp_path):
     forget(["sweep/zq7"], lake, said.append, purge=True)
     assert len(said) == 1 and "sweep.csv holds other runs too" in said[0]
     assert names(load(tmp_path, {})) == ["sweep/kept"] and files_with("zq7", lake) == []
+
+
+def test_a_fork_loses_the_finding_that_names_its_purged_parent(tmp_path):
+    header, *rows = table(1, 80).splitlines(keepends=True)
+    files = {"zq7/metrics.csv": table(1), "zq7/config.json": '{"lr": 0.1}', "fork/config.json": '{"lr": 0.2}'}
+    lake = load(tmp_path, files | {"fork/metrics.csv": "".join([header, *rows[38:]])})
+    assert query(lake, "select run, kind from findings where contains(message, 'zq7')") == [("fork", "forked")]
+    forget(["zq7"], lake, print, purge=True)
+    assert names(lake) == ["fork"] and files_with("zq7", lake) == []
+
+
+def test_a_run_of_a_trackers_database_is_purged_and_the_others_go_on(tmp_path):
+    (database,) = shutil.copytree(FIXTURES / "loggers/mlflow_sqlite", tmp_path / "logs").rglob("*.db")
+
+    def change(sql):
+        with closing(sqlite3.connect(database)) as connection, connection:
+            connection.execute(sql)
+
+    change(
+        "insert into runs (run_uuid, name, experiment_id, lifecycle_stage, status, start_time)"
+        " select 'zq7id', 'zq7', experiment_id, 'active', 'FINISHED', 1 from runs limit 1"
+    )
+    lake = load(tmp_path, {})
+    kept = repr(query(lake, POINTS))
+    assert forget(["*zq7"], lake, print, purge=True) and files_with("zq7", lake) == []
+    change("delete from runs where name = 'zq7'")
+    assert repr(query(load(tmp_path, {}), POINTS)) == kept and files_with("zq7", lake) == []
 
 
 @pytest.fixture
