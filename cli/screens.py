@@ -83,7 +83,9 @@ def print_run(run: Record, curves: Mapping[tuple[str, str], Sequence[float]], ev
         table = _table(task="fold", metric="fold", step="right", value="right", stderr="right")
         for row in scores:
             metric = row["metric"] if row["filter"] == "none" else f"{row['metric']},{row['filter']}"
-            table.add_row(*map(_text, (row["task"], metric, row["step"], row["value"], row["stderr"])))
+            notes = filter(None, (row["model_revision"], "partial" if row["partial"] else None))
+            task = " ".join([row["task"], *(f"({note})" for note in notes)])
+            table.add_row(*map(_text, (task, metric, row["step"], row["value"], row["stderr"])))
         console.print("", table)
         _print_rest(console, len(run["benchmarks"]) - len(scores))
     if known := [(name, value) for name, value in run["hyperparameters"].items() if value is not None]:
@@ -174,7 +176,7 @@ def _checkpoints(checkpoints: Sequence[Record]) -> list[tuple[str, object]]:
     steps: dict[str, list[str]] = {}
     for each in checkpoints:
         state = "gone" if not each["on_disk"] else "abandoned" if each["abandoned"] else "on disk"
-        steps.setdefault(state, []).append(str(each["step"]))
+        steps.setdefault(state, []).append(f"{each['step']}{'?' if each['doubt'] else ''}")
     return [
         (
             state,

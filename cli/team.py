@@ -59,29 +59,37 @@ def sweep(
 def checkpoints(
     runs: Annotated[list[str] | None, typer.Argument(metavar="RUN", help="Default: all.")] = None,
     deletable: Annotated[
-        bool, typer.Option("--deletable", help="Only those that are neither best, nor latest, nor of a live run.")
+        bool, typer.Option("--deletable", help="Only those for which better and later ones are proved to exist.")
     ] = False,
     warehouse: options.Warehouse = None,
     as_json: options.Json = False,
 ) -> None:
     """List the checkpoints on disk, with their sizes. Nothing is deleted."""
     from runlake.pipelines.checks.goals import may_be_score
+    from runlake.pipelines.model.saved import series_of
     from runlake.warehouse.query.checkpoints import on_disk
 
-    found = on_disk(*open_runs(warehouse, runs or []), deletable, may_be_score)
+    listed = on_disk(*open_runs(warehouse, runs or []), may_be_score, series_of)
+    spare = [each for each in listed if each["deletable"]]
+    found = spare if deletable else listed
     if as_json:
         print_json(found)
         return
     if found:
         last = ["path"] if deletable else ["keep", "path"]
         rows = [
-            [each["run"], each["step"], in_units(each["bytes"]), each["has_weights"], *map(each.get, last)]
+            [each["run"], _certain_step(each), in_units(each["bytes"]), each["has_weights"], *map(each.get, last)]
             for each in found[:_CHECKPOINTS_SHOWN]
         ]
         print_table(["run", "step", "size", "weights", *last], rows)
         say(f"and {len(found) - len(rows):,} more: see --json\n" if len(found) > len(rows) else "")
-    spare = [each for each in found if each["deletable"]]
     say(f"{_total(spare)} can go." if deletable else f"{_total(found)} on disk. {_total(spare)} can go.")
+    if deletable and (unknown := [each for each in listed if each["doubt"] or each["complete"] is None]):
+        say(f"{_total(unknown)} could not be judged. `runlake checkpoints` says why.")
+
+
+def _certain_step(checkpoint: dict[str, Any]) -> int | None:
+    return None if checkpoint["doubt"] else checkpoint["step"]
 
 
 def _total(found: list[dict[str, Any]]) -> str:

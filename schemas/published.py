@@ -61,7 +61,7 @@ _TABLES = (
     _of_run(stored.PARAMS, "key value number", key="key"),
     Table("hyperparameters", "run", (*_RUN, *stored.HYPERPARAMETERS), ("run_id",)),
     _of_run(stored.TAGS, "key value tagged_at"),
-    _of_run(stored.CHECKPOINTS, "step path on_disk abandoned bytes has_weights logged_step", key="path"),
+    _of_run(stored.CHECKPOINTS, "step path on_disk abandoned bytes has_weights logged_step complete doubt", key="path"),
     _of_run(stored.RUN_METRICS, " ".join(stored.RUN_METRICS.names[1:]), key="split metric"),
     Table(
         "best_checkpoints",
@@ -73,7 +73,8 @@ _TABLES = (
             Column(
                 "checkpoint_step",
                 "integer",
-                "Step of the best evaluated checkpoint still on disk, with weights if any of the run's has them.",
+                "Step of the best checkpoint on disk whose step is certain. It is complete, if any of the run's "
+                "has weights.",
                 nullable=True,
             ),
             Column("checkpoint_value", "number", "The metric's value at that checkpoint.", nullable=True),
@@ -85,8 +86,9 @@ _TABLES = (
         order=(),
         columns=(
             *(replace(column, nullable=True) for column in _RUN),
-            *stored.BENCHMARKS.columns[1:-1],
+            *_pick(stored.BENCHMARKS, "step task metric value stderr filter shots goal model evaluated_at"),
             replace(stored.FILES["path"], description="The results file."),
+            *_pick(stored.BENCHMARKS, "partial model_revision subfolder checkpoint"),
         ),
     ),
     _of_run(stored.FINDINGS, "kind severity split metric step message first_seen_at"),

@@ -169,7 +169,7 @@ CHECKPOINTS = Table(
     order=("revision", "path"),
     columns=(
         REVISION,
-        Column("step", "integer", "The step at which it was saved.", minimum=0),
+        Column("step", "integer", "The step at which it was saved. Only an estimate if there is a `doubt`.", minimum=0),
         Column("path", "text", "The checkpoint's folder or file."),
         Column("on_disk", "boolean", "Whether it was still there, and still this run's, at the last ingest."),
         Column("abandoned", "boolean", "Whether the run resumed from an earlier checkpoint and left this one behind."),
@@ -182,6 +182,13 @@ CHECKPOINTS = Table(
             nullable=True,
             minimum=0,
         ),
+        Column(
+            "complete",
+            "boolean",
+            "Whether it has weights and its save was finished. NULL if the last ingest of its run did not check that.",
+            nullable=True,
+        ),
+        Column("doubt", "text", "Why its step is unknown, if it is.", nullable=True),
     ),
 )
 
@@ -303,6 +310,15 @@ BENCHMARKS = Table(
         Column("model", "text", "The model or adapter, as the harness was given it.", nullable=True),
         Column("evaluated_at", "time", "When the evaluation began, or else when its file was written.", nullable=True),
         Column("folder", "text", "The output folder that `model` lies in.", nullable=True),
+        Column(
+            "partial",
+            "boolean",
+            "Whether only some examples were scored, as with `--limit`. NULL if an earlier release loaded it.",
+            nullable=True,
+        ),
+        Column("model_revision", "text", "The branch, tag or commit of `model`, unless it is `main`.", nullable=True),
+        Column("subfolder", "text", "The folder within `model` that was loaded.", nullable=True),
+        Column("checkpoint", "text", "The name of the checkpoint that was evaluated, if one is named.", nullable=True),
     ),
 )
 

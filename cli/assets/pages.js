@@ -145,12 +145,16 @@ export async function runPage(catalog, state, run, summaries, findings) {
     section(
       "Checkpoints",
       sql("checkpoints", question),
-      listing(checkpoints, "step path on_disk bytes has_weights abandoned", "None were seen."),
+      listing(checkpoints, "step path on_disk bytes has_weights complete abandoned doubt", "None were seen."),
     ),
     section(
       "Benchmarks",
       sql("benchmarks", question),
-      listing(benchmarks, "step task metric value stderr filter shots evaluated_at", "None were found."),
+      listing(
+        benchmarks,
+        "step task metric value stderr filter shots partial model_revision evaluated_at",
+        "None were found.",
+      ),
     ),
     section(
       "Files",

@@ -18,6 +18,11 @@ _NEUTRAL = """
     std stddev stdev stderr var variance scale scaler weight weights coef coeff lambda threshold thresh count num
     support time runtime second seconds sec step steps epoch epochs lr grad norm length len size rejected best hist
 """
+# These describe the training or the machine. Neither end of them makes a better model.
+_DIAGNOSTICS = """
+    mem memory tokens entropy logits logps clip clipped clipfrac throughput speed fps flops tflops mfu gpu cpu
+    utilization temperature epsilon
+"""
 _LOWER = """
     error errors err mse rmse mae mape smape msle rmsle mase wape rmspe nmse nrmse mpjpe epe ade fde crps brier ece
     wer cer ter der eer fpr fnr perplexity ppl bpc bpb bpd fid kid fvd fad lpips hausdorff hd regret cost
@@ -61,8 +66,8 @@ def words_of(metric: str) -> frozenset[str]:
 
 
 def may_be_score(metric: str) -> bool:
-    """False for times, speeds, counts and the like, by which nobody chooses a model."""
-    return words_of(_without_interval(metric)).isdisjoint([*_NEUTRAL.split(), "mem", "memory", "tokens"])
+    """Tell whether anyone may choose a model by a metric that has no goal: not by a time, a count or an entropy."""
+    return words_of(_without_interval(metric)).isdisjoint([*_NEUTRAL.split(), *_DIAGNOSTICS.split()])
 
 
 def is_loss(metric: str) -> bool:

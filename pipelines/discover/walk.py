@@ -12,6 +12,7 @@ from typing import Protocol
 from runlake.errors import TransientError, UsageError
 from runlake.pipelines.discover.listing import Listing, is_passed_over
 from runlake.pipelines.discover.sources import as_named_on_disk, list_local, printable
+from runlake.pipelines.model import layout
 from runlake.pipelines.model.formats import Registry
 from runlake.pipelines.model.layout import HYDRA, WEIGHTS, checkpoint_folder, is_within, parent
 from runlake.pipelines.model.listing import Listed, Scope, is_postgres, is_url
@@ -119,6 +120,8 @@ class _Walk:
         self.unopened: list[Listed] = []
         """The files that may be, or be part of, checkpoints."""
         self._seen: set[str] = set()
+        self._in_orbax: set[str] = set()
+        """The folders of Orbax's checkpoints, and those below them."""
         self._links: deque[tuple[str, Scope]] = deque()
 
     def add_local(self, path: str) -> None:
@@ -197,18 +200,25 @@ class _Walk:
         if folder.endswith(HYDRA):
             # Its other files configure Hydra itself.
             entries = [entry for entry in entries if entry.name == "config.yaml"]
+        if in_orbax := layout.ORBAX_MARK in names or folder in self._in_orbax:
+            self._in_orbax.update(entry.path for entry in entries if entry.is_dir())
         folders = []
         for entry in entries:
             path = printable(entry.path)
-            if is_passed_over(entry.name) or self.listing.is_excluded(path, scope):
+            is_index = entry.name == layout.SHARDS_INDEX and checkpoint_folder(parent(path)) and not entry.is_dir()
+            if (is_passed_over(entry.name) and not is_index) or self.listing.is_excluded(path, scope):
                 continue
-            if entry.is_symlink():
+            # Orbax's files mostly have no extension, as some logs have none.
+            is_orbax = in_orbax and entry.is_file() and ("." not in entry.name or entry.name == layout.ORBAX_COMMIT)
+            if is_index or is_orbax:
+                self._add_unopened(tree, entry.path)
+            elif entry.is_symlink():
                 self._links.append((entry.path, scope))
             elif entry.is_dir():
                 folders.append(entry.path)
             elif entry.is_file() and formats.is_candidate(path):
                 self._add_file(tree, entry.path, [each for each in formats.journals if entry.name + each in names])
-            elif entry.is_file() and _may_be_saved(path):
+            elif entry.is_file() and (in_orbax or _may_be_saved(path)):
                 self._add_unopened(tree, entry.path)
         return folders
 

@@ -20,6 +20,11 @@ WEIGHTS = (
     "_steps.zip",
 )
 
+SHARDS_INDEX = ".metadata"
+"""What torch.distributed.checkpoint writes last into a folder of shards."""
+ORBAX_MARK, ORBAX_COMMIT, ORBAX_UNFINISHED = "_CHECKPOINT_METADATA", "commit_success.txt", ".orbax-checkpoint-tmp"
+"""The file in each of Orbax's checkpoints, the file that can end its save, and the suffix of a save in progress."""
+
 _CHECKPOINT = re.compile(r"(?:tmp-)?checkpoint-(\d{1,18})|last-checkpoint")
 _IN_CHECKPOINT = re.compile(
     r"/(?:(?:tmp-)?checkpoint[-_]\d{1,18}|last-checkpoint|(?:global_step_?|(?:step|iter|epoch|ckpt)[-_])\d{1,18}"

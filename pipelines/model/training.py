@@ -150,6 +150,9 @@ class Checkpoint(NamedTuple):
     has_weights: bool | None = None
     """None until its folder has been listed."""
     logged_step: int | None = None
+    complete: bool | None = None
+    """None until it has been judged on disk."""
+    doubt: str | None = None
 
     @property
     def step_in_log(self) -> int | None:

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 from runlake.pipelines.discover.batches import RunFolder
 from runlake.pipelines.model import layout
-from runlake.pipelines.model.saved import Saved, find_saved, label_of, output_folders, saved_in
-from runlake.pipelines.model.training import Checkpoint, Training, last_step
+from runlake.pipelines.model.saved import label_of, lies_beside
+from runlake.pipelines.model.saved_contents import Saved, find_saved
+from runlake.pipelines.model.training import Checkpoint, Training
 from runlake.pipelines.normalize.logged_run import SAME_MOMENT_S
-from runlake.pipelines.reconcile.checkpoint_steps import steps_of
+from runlake.pipelines.reconcile.checkpoint_clues import Timeline
+from runlake.pipelines.reconcile.checkpoint_steps import can_place, is_ahead, judge_checkpoints
 from runlake.pipelines.reconcile.run_builder import RunBuilder
 
 
@@ -23,52 +25,51 @@ def update_checkpoints(runs: dict[RunBuilder, Training], folder: RunFolder) -> N
         for checkpoint in logged.training.checkpoints
     }
     known = {builder: {each.path: each for each in _moved(builder, run.checkpoints)} for builder, run in runs.items()}
+    logs = {builder: Timeline(run, builder.written) for builder, run in runs.items()}
     for saved in found.values():
-        if saved.path not in stated and (claim := _claim(saved, found, runs, known)):
+        if saved.path not in stated and (claim := _claim(saved, found, logs, known)):
             stated[saved.path], known[claim[0]][saved.path] = claim
+
+    def is_listed(path: str) -> bool:
+        return folder.saved is not None and layout.is_within(path, folder.scope.folder)
 
     def updated(checkpoint: Checkpoint, builder: RunBuilder) -> Checkpoint:
         path = checkpoint.path
         is_own = stated.get(path, builder if checkpoint.on_disk else None) is builder
-        is_listed = folder.saved is not None and layout.is_within(path, folder.scope.folder)
-        if not is_listed and (path in found or path in unseen or not layout.is_checkpoint(layout.last(path))):
+        if not is_listed(path) and (path in found or path in unseen or not layout.is_checkpoint(layout.last(path))):
             return checkpoint._replace(on_disk=is_own)
-        saved, logged_step = found.get(path) if is_own else None, checkpoint.step_in_log
-        if saved is None:
-            return Checkpoint(
-                checkpoint.step, path, is_own and path in unseen, checkpoint.abandoned, None, False, logged_step
-            )
-        return Checkpoint(
-            checkpoint.step, path, True, checkpoint.abandoned, saved.bytes, saved.has_weights, logged_step
-        )
+        if is_own and path in found:
+            return checkpoint._replace(on_disk=True)
+        on_disk = is_own and path in unseen
+        return Checkpoint(checkpoint.step, path, on_disk, checkpoint.abandoned, None, False, checkpoint.step_in_log)
 
+    seen_whole = {path: saved for path, saved in found.items() if is_listed(path)}
     for builder, run in runs.items():
-        run.checkpoints = sorted(updated(each, builder) for each in known[builder].values())
+        run.checkpoints = [updated(each, builder) for each in known[builder].values()]
+        run.checkpoints = judge_checkpoints(run, seen_whole, builder.written)
 
 
 def _claim(
     saved: Saved,
     found: Mapping[str, Saved],
-    runs: Mapping[RunBuilder, Training],
+    logs: Mapping[RunBuilder, Timeline],
     known: Mapping[RunBuilder, Mapping[str, Checkpoint]],
 ) -> tuple[RunBuilder, Checkpoint] | None:
     """The run of a checkpoint that holds no state to say so. None if that is unclear, or is as it was."""
     is_trainers = layout.is_checkpoint(layout.last(saved.path))
     if is_trainers and any(saved.path in each for each in known.values()):
         return None
-    builder = _owner(saved.path, [each for each in runs if not each.superseded])
-    if builder is None or not (saved.has_weights or is_trainers):
+    builder = _owner(saved.path, [each for each in logs if not each.superseded])
+    if builder is None or not (saved.has_weights or is_trainers) or not can_place(saved.path, logs[builder].run):
         return None
-    run = runs[builder]
-    if (steps := steps_of(saved.path, run)) is None:
-        return None
-    step, logged_step = steps
-    before = known[builder].get(saved.path)
-    is_ahead = (step if logged_step is None else logged_step) > max(run.metadata.last_step or 0, last_step(run.curves))
-    if is_ahead and (is_trainers or any(saved.path in known[each] for each in runs if each is not builder)):
-        return None  # It is still being saved, or an earlier training in this folder left it.
-    abandoned = is_ahead and (bool(before and before.abandoned) or _is_left_over(saved, found))
-    return builder, Checkpoint(step, saved.path, True, abandoned, saved.bytes, saved.has_weights, logged_step)
+    before, ahead = known[builder].get(saved.path), is_ahead(saved.path, logs[builder])
+    if ahead and is_trainers:
+        return None  # It is still being saved.
+    others = [each for each in logs if each is not builder and saved.path in known[each]]
+    if any(ahead or (each.superseded and saved.modified <= each.written + SAME_MOMENT_S) for each in others):
+        return None  # An earlier training in this folder left it.
+    abandoned = ahead and (bool(before and before.abandoned) or _is_left_over(saved, found))
+    return builder, Checkpoint(label_of(saved.path).ordinal or 0, saved.path, True, abandoned)
 
 
 def _owner(path: str, current: list[RunBuilder]) -> RunBuilder | None:
@@ -76,7 +77,7 @@ def _owner(path: str, current: list[RunBuilder]) -> RunBuilder | None:
     logs = {
         each: [file.path for file in each.files] or list(each.stored.digests if each.stored else ()) for each in current
     }
-    near = [each for each in current if any(saved_in(path) in output_folders(layout.parent(log)) for log in logs[each])]
+    near = [each for each in current if any(lies_beside(path, log) for log in logs[each])]
     name = layout.last(path)
     named = [each for each in near if any(name.startswith(layout.stem(logs[each][0]) + mark) for mark in "_-.")]
     return named[0] if len(named) == 1 else near[0] if len(near) == 1 else None
@@ -84,12 +85,8 @@ def _owner(path: str, current: list[RunBuilder]) -> RunBuilder | None:
 
 def _is_left_over(saved: Saved, found: Mapping[str, Saved]) -> bool:
     """Whether a checkpoint with a lower count was written after it."""
-
-    def count(each: Saved) -> int | None:
-        return next((number for number in label_of(each.path)[:3] if number is not None), None)
-
-    later = (count(each) for each in found.values() if each.modified > saved.modified + SAME_MOMENT_S)
-    return any(each is not None and each < (count(saved) or 0) for each in later)
+    later = (label_of(path).ordinal for path, each in found.items() if each.modified > saved.modified + SAME_MOMENT_S)
+    return any(each is not None and each < (label_of(saved.path).ordinal or 0) for each in later)
 
 
 def _moved(builder: RunBuilder, checkpoints: list[Checkpoint]) -> list[Checkpoint]:

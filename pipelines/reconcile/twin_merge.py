@@ -8,6 +8,7 @@ import numpy as np
 
 from runlake.pipelines.model.training import Curve, Curves, Name, Training, last_step
 from runlake.pipelines.reconcile import points
+from runlake.pipelines.reconcile.checkpoint_steps import on_other_axis
 from runlake.pipelines.reconcile.evidence import agreement
 from runlake.pipelines.reconcile.evidence.agreement import Values
 from runlake.pipelines.reconcile.evidence.alignment import placed
@@ -38,7 +39,8 @@ def _on_axis(other: Training, theirs: np.ndarray, ours: np.ndarray) -> Training 
         return None
     curves |= {name: replace(curve, step=np.array([last_step(curves)])) for name, curve in results.items()}
     metadata = msgspec.structs.replace(other.metadata, last_step=None, max_steps=None, save_steps=None, best_step=None)
-    return replace(other, curves=curves, replaced=replaced, metadata=metadata)
+    checkpoints = on_other_axis(other.checkpoints, theirs, ours)
+    return replace(other, curves=curves, replaced=replaced, metadata=metadata, checkpoints=checkpoints)
 
 
 def _with_epochs(curve: Curve, training: Training) -> Curve:

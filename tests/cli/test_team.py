@@ -79,7 +79,8 @@ def test_what_may_be_best_or_running_is_kept(command, tmp_path):
         ("aimless", 40): "lowest score",
         ("tested", 20): "best test/accuracy",
         ("agent", 30): "best train/reward",
-        ("between", 23): "best loss",
+        **{("between", step): "not evaluated" for step in (13, 23, 33)},
+        ("between", 43): "not evaluated, latest",
         ("scored", 20): "best benchmark",
         **{("fresh", step): "may be running" for step in (10, 20, 30, 40)},
     }

@@ -68,3 +68,11 @@ def test_goals_and_path_patterns_apply_without_reading_a_log_and_unchanged_runs_
     assert [run.run for run in runlake.ingest(tmp_path / "logs", lake).runs] == ["x/a"]
     assert query(lake, "select best_step from run_metrics where metric = 'odd'") == [(2,)]
     assert query(lake, "select run, key, value from params") == [("x/a", "team", "x")] and not opened
+
+
+def test_new_rules_for_checkpoints_read_only_the_folders_that_have_any(tmp_path, monkeypatch, opened):
+    lake = load(tmp_path, {"a/a.csv": "step,loss\n10,2\n", "a/step_10.pt": "x", "b/b.csv": "step,loss\n10,3\n"})
+    opened.clear()
+    monkeypatch.setattr("runlake.pipelines.discover.checkpoints._RULES", 0)
+    runlake.ingest(tmp_path / "logs", lake)
+    assert opened == {"a.csv"}

@@ -1,97 +1,91 @@
-"""The question behind `checkpoints`: what is on disk, and what can go."""
+"""The question behind `checkpoints`: what is on disk, and what can be proved to be spare."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from runlake.warehouse.query.checkpoint_reasons import Measure, RunFacts, reasons_to_keep
 from runlake.warehouse.query.definitions import literal
 from runlake.warehouse.query.overview import Record, among, records
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_WITH_REASONS = r"""
-with loadable as (
-    select run_id, step, logged_step
-    from checkpoints
-    where on_disk and not abandoned
-    qualify has_weights or not coalesce(bool_or(has_weights) over (partition by run_id), false)
-),
+_RUNS = """
+select run_id, reported_best_checkpoint,
+    case
+        when state in ('running', 'stalled') then state
+        -- A log without a clock shows no life until its second load.
+        when state = 'stopped' and not superseded
+            and epoch(modified_at) > epoch(current_timestamp) - 24 * 3600 then 'may be running'
+    end
+from runs semi join saved using (run_id)
+"""
 
--- A run that was never evaluated has only its training metrics to go by.
-wanted as (
+_MEASURES = """
+-- A run that was never evaluated has only its training metrics to go by. One closing test changes nothing in that.
+, wanted as (
     select run_id, split, metric, goal
-    from run_metrics
-    where run_id in (select run_id from loadable) and split <> 'summary' and metric not in ({no_scores})
-    qualify split <> 'train' or (goal is not null and bool_and(split = 'train') over (partition by run_id))
-),
-
--- A checkpoint that was saved between two evaluations counts with the one before.
-scores as (
-    select saved.run_id, saved.step, [saved.split, saved.metric] as scale, goal, value,
-        point.step = logged_step as is_measured,
-        if(saved.split = 'eval', '', saved.split || '/') || saved.metric as name
-    from (from loadable join wanted using (run_id)) as saved
-    asof join (from metrics semi join wanted using (run_id, split, metric) where isfinite(value)) as point
-        on point.run_id = saved.run_id and point.split = saved.split and point.metric = saved.metric
-            and point.step <= saved.logged_step
-    union all
-    select run_id, step, [task, metric, filter, shots::text], goal, value, true, 'benchmark'
-    from benchmarks semi join loadable using (run_id, step)
-    where isfinite(value)
-),
-
--- Where it is unknown whether lower or higher is better, both ends are kept.
-ranked as (
-    select run_id, step, if(goal is null, extreme, 'best') || ' ' || name as reason
-    from scores join (values ('min', 1, 'lowest'), ('max', -1, 'highest')) as ends(aim, sign, extreme)
-        on aim = coalesce(goal, aim)
-    window ranking as (partition by run_id, scale, aim order by sign * value, step)
-    qualify row_number() over ranking = 1 or (is_measured and count(*) filter (is_measured) over ranking = 1)
-),
-
-best as (
-    select run_id, step, string_agg(distinct reason, ', ' order by reason) as reason from ranked group by run_id, step
-),
-
-judged as (
-    select
-        saved.*,
-        nullif(concat_ws(
-            ', ',
-            best.reason,
-            case when best.reason is null and (
-                regexp_matches(lower(saved.path), '(^|[^a-z])best([^a-z/][^/]*)?$')
-                or parse_filename(saved.path) = parse_filename(runs.reported_best_checkpoint)
-            ) then 'the trainer''s best' end,
-            case when regexp_matches(lower(saved.path), '(^|[^a-z])(last|latest|final)([^a-z/][^/]*)?$') or (
-                not saved.abandoned and saved.step in (
-                    max(saved.step) filter (not saved.abandoned) over (partition by run_id),
-                    max(saved.step) filter (not saved.abandoned and saved.has_weights) over (partition by run_id)
-                )
-            ) then 'latest' end,
-            case when runs.state in ('running', 'stalled') then runs.state end,
-            -- A log without a clock shows no life until its second load.
-            case when runs.state = 'stopped' and not runs.superseded
-                and epoch(runs.modified_at) > epoch(current_timestamp) - 24 * 3600 then 'may be running' end
-        ), '') as keep
-    from checkpoints as saved
-    join runs using (run_id)
-    left join best using (run_id, step)
-    where saved.on_disk
+    from run_metrics semi join saved using (run_id)
+    where split <> 'summary'
+    qualify metric not in ({no_scores}) and (split <> 'train' or (
+        goal is not null and bool_and(split = 'train' or (split = 'test' and points = 1)) over (partition by run_id)
+    ))
 )
 
-select *, count(keep) over (partition by path) = 0 as deletable from judged
+select saved.run_id, saved.path, concat_ws('/', nullif(wanted.split, 'eval'), wanted.metric) as name, name, goal, value,
+    true
+from saved
+join wanted using (run_id)
+join metrics as point on point.run_id = saved.run_id and point.step = saved.logged_step
+    and point.split = wanted.split and point.metric = wanted.metric
+union all
+-- Only a result that names a checkpoint measures it. An earlier release recorded neither that name nor a limit.
+select saved.run_id, saved.path, 'benchmark', concat_ws('/', task, metric, filter, shots), goal, value,
+    partial is not null
+from saved
+join benchmarks as score on score.run_id = saved.run_id
+    and if(partial is null, score.step = saved.step, score.checkpoint = parse_filename(saved.path) and not partial)
 """
 
 
 def on_disk(
-    connection: DuckDBPyConnection, run_ids: Sequence[str], only_deletable: bool, may_be_score: Callable[[str], bool]
+    connection: DuckDBPyConnection,
+    run_ids: Sequence[str],
+    may_be_score: Callable[[str], bool],
+    series_of: Callable[[str], str],
 ) -> list[Record]:
-    """The checkpoints of these runs, or of all, each with the reasons to `keep` it."""
+    """List the checkpoints of these runs, or of all, each with the reasons to `keep` it and whether it is `deletable`.
+
+    A path that several runs claim is deletable only if none of them has a reason to keep it.
+    """
+    claimants = f"select run_id from checkpoints where path in (select path from checkpoints where {among(run_ids)})"
+    scope = f"with saved as (from checkpoints where on_disk and {f'run_id in ({claimants})' if run_ids else 'true'})"
+    found = records(connection, f"{scope} from saved order by run, step, path")
+    by_run: defaultdict[str, list[Record]] = defaultdict(list)
+    for checkpoint in found:
+        by_run[checkpoint["run_id"]].append(checkpoint)
+    measures = _measures(connection, scope, may_be_score)
+    for run_id, *facts in connection.execute(scope + _RUNS).fetchall():
+        reasons = reasons_to_keep(by_run[run_id], measures[run_id], RunFacts(*facts), series_of)
+        for checkpoint in by_run[run_id]:
+            checkpoint["keep"] = ", ".join(reasons[checkpoint["path"]]) or None
+    kept = {each["path"]: each["run"] for each in found if each["keep"]}
+    for checkpoint in found:
+        checkpoint["deletable"] = checkpoint["path"] not in kept
+        if not (checkpoint["deletable"] or checkpoint["keep"]):
+            checkpoint["keep"] = f"kept for {kept[checkpoint['path']]}"
+    return [each for each in found if not run_ids or each["run_id"] in run_ids]
+
+
+def _measures(
+    connection: DuckDBPyConnection, scope: str, may_be_score: Callable[[str], bool]
+) -> defaultdict[str, list[Measure]]:
     aimless = connection.execute("select metric from run_metrics group by metric having count(goal) = 0").fetchall()
     no_scores = ", ".join(map(literal, ["", *(metric for (metric,) in aimless if not may_be_score(metric))]))
-    judged = _WITH_REASONS.format(no_scores=no_scores)
-    chosen = f"{among(run_ids) if run_ids else 'true'} and {'deletable' if only_deletable else 'true'}"
-    return records(connection, f"select * from ({judged}) where {chosen} order by run, step, path")
+    by_run = defaultdict(list)
+    for run_id, *measure in connection.execute(scope + _MEASURES.format(no_scores=no_scores)).fetchall():
+        by_run[run_id].append(Measure(*measure))
+    return by_run

@@ -90,12 +90,25 @@ ties as (
     where place = 1
     qualify min(run_path) over (partition by path) = max(run_path) over (partition by path)
         and row_number() over (partition by path order by had_begun desc, superseded, modified_at desc, run) = 1
+),
+
+-- The run's log says which step a checkpoint's name stands for, or that this is unknown.
+placed as (
+    select run_id, parse_filename(path) as checkpoint,
+        case when count(doubt) = 0 and min(step) = max(step) then min(step) end as step
+    from checkpoints
+    where run_id in (select run_id from ties)
+    group by run_id, checkpoint
 )
 
 select
     ties.run_id,
     ties.run,
-    coalesce(scores.step, ties.final_step) as step,
+    case
+        when placed.checkpoint is not null then placed.step
+        when coalesce(scores.checkpoint, scores.model_revision) is not null then scores.step
+        else coalesce(scores.step, ties.final_step)
+    end as step,
     scores.task,
     scores.metric,
     scores.value,
@@ -105,6 +118,11 @@ select
     scores.goal,
     scores.model,
     scores.evaluated_at,
-    scores.path
+    scores.path,
+    scores.partial,
+    scores.model_revision,
+    scores.subfolder,
+    scores.checkpoint
 from scores
 left join ties on ties.path = scores.path
+left join placed on placed.run_id = ties.run_id and placed.checkpoint = scores.checkpoint

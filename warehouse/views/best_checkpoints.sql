@@ -5,12 +5,13 @@ with goals as (
     where split = 'eval' and goal is not null
 ),
 
+-- A checkpoint whose step is in doubt has no logged step, and so no value.
 -- Where no checkpoint has weights, only the logs were copied, and the weights may well exist elsewhere.
 loadable as (
     select run_id, step, logged_step, path
     from checkpoints
     where on_disk and not abandoned
-    qualify has_weights or not coalesce(bool_or(has_weights) over (partition by run_id), false)
+    qualify coalesce(complete, has_weights) or not coalesce(bool_or(has_weights) over (partition by run_id), false)
 ),
 
 best_on_disk as (

@@ -9,7 +9,9 @@ select
     saved.bytes,
     saved.has_weights,
     -- A checkpoint whose folder was never listed is known from the Trainer's state, which counts as its log does.
-    case when saved.has_weights is null then saved.step else saved.logged_step end as logged_step
+    case when saved.has_weights is null then saved.step else saved.logged_step end as logged_step,
+    saved.complete,
+    saved.doubt
 from stored.checkpoints as saved
 join stored.runs as runs on runs.revision = saved.revision
 where not runs.forgotten

@@ -16,7 +16,7 @@ def saved(lake, columns):
 def test_names_are_put_on_the_runs_axis(tmp_path):
     weights = """
         lightning/checkpoints/epoch=1-step=20.ckpt lightning/checkpoints/last.ckpt
-        yolo/weights/best.pt yolo/weights/last.pt yolo/weights/epoch0.pt keras/weights.02-0.25.h5
+        yolo/weights/best.pt yolo/weights/epoch0.pt keras/weights.02-0.25.h5
         loop/epoch_1.pth loop/model_step_29.pt loop/best_model.pth loop/optimizer_step_29.pt loop/preds_epoch_1.pt
         loop/data.bin loop/global_step9/model_states.pt loop/global_step9/shard/0.pt loop/step_19/notes.png
         two/a_epoch_0.pt two/epoch_1.pt loop/epoch_2/model.pt
@@ -24,7 +24,8 @@ def test_names_are_put_on_the_runs_axis(tmp_path):
     files = dict.fromkeys(weights.split(), "1234") | {
         "lightning/metrics.csv": BY_STEP.format(1),
         "yolo/results.csv": "epoch,train/box_loss,metrics/mAP50-95(B)\n1,3,0.1\n2,2,0.3\n3,1,0.2\n",
-        "keras/history.csv": "epoch,loss,val_loss\n0,3,4\n1,2,3\n",
+        "yolo/weights/last.pt": "1234",
+        "keras/history.csv": "epoch,loss,val_loss\n0,3,4\n1,2,0.25\n",
         "loop/logs/metrics.csv": "step,epoch,val_loss,val_acc\n9,0,2.5,0.9\n19,1,2.25,0.8\n29,2,2.75,0.7\n",
         "loop/epoch_2/metrics.csv": "step,loss\n1,7\n",
         "two/a.csv": BY_STEP.format(3),
@@ -34,9 +35,9 @@ def test_names_are_put_on_the_runs_axis(tmp_path):
     assert saved(lake, "step, logged_step, bytes") == [
         ("keras", "weights.02-0.25.h5", 1, 1, 4),
         ("lightning", "epoch=1-step=20.ckpt", 20, 19, 4),
-        ("lightning", "last.ckpt", 29, 29, 4),
+        ("lightning", "last.ckpt", 29, None, 4),
         ("loop/logs", "best_model.pth", 9, None, 4),
-        ("loop/logs", "epoch_1.pth", 19, 19, 4),
+        ("loop/logs", "epoch_1.pth", 19, None, 4),
         ("loop/logs", "global_step9", 9, 9, 8),
         ("loop/logs", "model_step_29.pt", 29, 29, 4),
         ("two/a", "a_epoch_0.pt", 9, 9, 4),

@@ -2,4 +2,4 @@
 
 from runlake.pipelines.model.formats import Format
 
-FORMAT = Format("lm_eval", version=2, reader=f"{__name__}.reader", paths=r"\.json$", priority=9)
+FORMAT = Format("lm_eval", version=3, reader=f"{__name__}.reader", paths=r"\.json$", priority=9)

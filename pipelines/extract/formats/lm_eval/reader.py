@@ -1,22 +1,17 @@
 """Reads a results file of lm-evaluation-harness into rows of `benchmarks`."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from runlake.pipelines.extract import text
 from runlake.pipelines.extract.file import File, NotALog
+from runlake.pipelines.extract.formats.lm_eval.models import evaluated_model
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text
-from runlake.pipelines.model import layout, saved
 from runlake.pipelines.model.rows import Row, microseconds
-from runlake.redaction import redact_model
 
 _RESULTS = re.compile(rb'"results"\s*:\s*\{\s*"[^"]*"\s*:\s*\{')
-# An adapter is what was trained, and `pretrained` is then its base.
-_MODEL_ARGUMENTS = ("peft", "delta", "lora_local_path", "pretrained", "model", "path")
-_FINAL = re.compile(r"(?:final|merged|hf)(?:[_-](?:model|checkpoint))?")
 
 
 def claims(file: File) -> bool:
@@ -31,9 +26,7 @@ def read(file: File) -> Iterator[Log]:
     config = _object(document.get("config"))
     if "model_args" not in config and "n-shot" not in document:
         raise NotALog("it holds scores, and names no model that they belong to.")
-    model = _model(config.get("model_args"), document.get("model_name"))
-    folder, step = _folder_and_step(model) if model else (None, None)
-    shared = {"model": model, "folder": folder, "step": step}
+    shared = evaluated_model(config, document.get("model_name")) | {"partial": _is_partial(document, config)}
     shared["evaluated_at"] = microseconds(_number(document.get("date")) or file.listed.modified)
     file.scores = [score | shared for task in _object(document.get("results")) for score in _scores(document, task)]
     if not file.scores:
@@ -64,21 +57,11 @@ def _scores(document: dict[str, Any], task: str) -> Iterator[Row]:
         }
 
 
-def _model(arguments: Any, name: Any) -> str | None:
-    if isinstance(arguments, str):
-        arguments = dict(re.findall(r"(?:^|,)\s*(\w+)=(.*?)(?=,\s*\w+=|,?$)", arguments[:10_000]))
-    named = [*map(_object(arguments).get, _MODEL_ARGUMENTS), name]
-    return next((redact_model(each.strip()) for each in named if isinstance(each, str) and each.strip()), None)
-
-
-def _folder_and_step(model: str) -> tuple[str, int | None]:
-    """The output folder that a model's path lies in, and the step of the checkpoint that it names."""
-    path = model if "://" in model else posixpath.normpath(model.replace("\\", "/"))
-    path = re.sub(r"^(?:\.\./|~/)+", "", path).rstrip("/")
-    if not (checkpoint := layout.checkpoint_folder(f"/{path}") or saved.checkpoint_of(f"/{path}")):
-        return layout.parent(path) if "/" in path and _FINAL.fullmatch(layout.last(path)) else path, None
-    label = saved.label_of(checkpoint)
-    return saved.saved_in(checkpoint)[1:], label.number if label.step is None else label.step
+def _is_partial(document: dict[str, Any], config: dict[str, Any]) -> bool:
+    """Tell whether `--limit` or `--samples` left examples out. A group's score is then partial too."""
+    counts = map(_object, _object(document.get("n-samples")).values())
+    has_fewer = any((_number(each.get("effective")) or 0) < (_number(each.get("original")) or 0) for each in counts)
+    return has_fewer or bool(config.get("limit"))
 
 
 def _object(value: Any) -> dict[str, Any]:

@@ -76,3 +76,33 @@ def test_results_follow_a_run_that_is_renamed(tmp_path):
     load(tmp_path, {})
     lake = load(tmp_path, {"exp/metrics.csv": "step,loss\n10,7.5\n", "3.json": results("path=exp/step_10.pt")})
     assert query(lake, "select run, step from benchmarks order by path") == [("kept", 10), ("kept", 20), ("exp", 10)]
+
+
+def test_partial_results_are_marked(tmp_path):
+    def with_keys(**keys):
+        return json.dumps(json.loads(results("pretrained=acme/x")) | keys)
+
+    files = {
+        "a.json": with_keys(config={"model_args": "", "limit": 0.1}),
+        "b.json": with_keys(**{"n-samples": {"quiz": {"original": 90, "effective": 10}}}),
+        "c.json": with_keys(**{"n-samples": {"quiz": {"original": 90, "effective": 90}}}),
+    }
+    assert query(load(tmp_path, files), "select partial from benchmarks order by path") == [(True,), (True,), (False,)]
+
+
+def test_revisions_subfolders_and_checkpoint_names_give_only_certain_steps(tmp_path):
+    named = {
+        "pretrained=acme/x,revision=step3000": (None, 3000, "step3000", None, None),
+        "pretrained=acme/x,revision=main": (None, None, None, None, None),
+        "pretrained=acme/x,subfolder=ema": (None, None, None, "ema", None),
+        "pretrained=acme/x,revision=step3000,peft=acme/lora": (None, None, "step3000", None, None),
+        "pretrained=exp,subfolder=checkpoint-5": ("exp", 5, None, "checkpoint-5", "checkpoint-5"),
+        "pretrained=exp,revision=0a1b2c": ("exp", None, "0a1b2c", None, None),
+        "pretrained=loop/checkpoint_1": ("loop", None, None, None, "checkpoint_1"),
+        "pretrained=loop/epoch_0": ("loop", 10, None, None, "epoch_0"),
+    }
+    files = {f"{at}.json": results(arguments) for at, arguments in enumerate(named)}
+    files |= {"exp/trainer_state.json": trained(1), "loop/metrics.csv": "step,epoch,loss\n10,0,3\n20,1,2\n"}
+    files |= {f"loop/{name}/model.bin": "x" for name in ("checkpoint_1", "epoch_0", "epoch_1")}
+    sql = "select run, step, model_revision, subfolder, checkpoint from benchmarks order by path"
+    assert query(load(tmp_path, files), sql) == list(named.values())
