@@ -43,9 +43,16 @@ def update_checkpoints(runs: dict[RunBuilder, Training], folder: RunFolder) -> N
         on_disk = is_own and path in unseen
         return Checkpoint(checkpoint.step, path, on_disk, checkpoint.abandoned, None, False, checkpoint.step_in_log)
 
+    def is_a_neighbours(path: str, builder: RunBuilder) -> bool:
+        """Tell whether a stored claim is to a checkpoint that lies beside none of the run's logs."""
+        is_unclaimed = path in found and stated.get(path) is not builder and bool(builder.files)
+        return is_unclaimed and not any(lies_beside(path, file.path) for file in builder.files)
+
     seen_whole = {path: saved for path, saved in found.items() if is_listed(path)}
     for builder, run in runs.items():
-        run.checkpoints = [updated(each, builder) for each in known[builder].values()]
+        run.checkpoints = [
+            updated(each, builder) for path, each in known[builder].items() if not is_a_neighbours(path, builder)
+        ]
         run.checkpoints = judge_checkpoints(run, seen_whole, builder.written)
 
 
