@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from runlake import schemas
     from runlake.pipelines.flows import ingest_flow
     from runlake.pipelines.ingest import ingest
+    from runlake.pipelines.load.corrections import merge, split
     from runlake.pipelines.load.tags import tag
     from runlake.pipelines.model.report import Report
     from runlake.warehouse.query.connection import connect
@@ -23,7 +24,9 @@ __all__ = [
     "connect",
     "ingest",
     "ingest_flow",
+    "merge",
     "schemas",
+    "split",
     "tag",
 ]
 
@@ -33,6 +36,8 @@ _LAZY = {
     "connect": "runlake.warehouse.query.connection",
     "ingest": "runlake.pipelines.ingest",
     "ingest_flow": "runlake.pipelines.flows",
+    "merge": "runlake.pipelines.load.corrections",
+    "split": "runlake.pipelines.load.corrections",
     "tag": "runlake.pipelines.load.tags",
 }
 

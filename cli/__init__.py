@@ -8,7 +8,20 @@ from typing import Annotated
 
 import typer
 
-from runlake.cli import explain, export, ingest, maintenance, notify, plugins, runs, schedule, serve, sql, team
+from runlake.cli import (
+    corrections,
+    explain,
+    export,
+    ingest,
+    maintenance,
+    notify,
+    plugins,
+    runs,
+    schedule,
+    serve,
+    sql,
+    team,
+)
 from runlake.cli.terminal import warn
 from runlake.errors import RunlakeError, raise_if_from_bucket
 
@@ -32,6 +45,8 @@ for command in (
     team.sweep,
     team.checkpoints,
     team.tag,
+    corrections.merge,
+    corrections.split,
     serve.serve,
     runs.report,
     export.export,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runlake.cli import options
-from runlake.cli.explain_run import explain_run
+from runlake.cli.explain_run import explain_pair, explain_run
 from runlake.cli.terminal import counted, say
 from runlake.escapes import one_line
 
@@ -28,8 +28,11 @@ _LONGEST_LINE = 200
 def explain(
     path: Annotated[str, typer.Argument(metavar="PATH|RUN", help="A file, a folder or a URL, or a run's name or id.")],
     warehouse: options.Warehouse = None,
+    other: Annotated[
+        str | None, typer.Argument(metavar="[OTHER]", help="A second run: say why they are apart.")
+    ] = None,
 ) -> None:
-    """Show how a file is read, or why logs are one run. It changes nothing."""
+    """Show how a file is read, why logs are one run, or why two runs are not. It changes nothing."""
     from runlake.pipelines.discover.walk import discover, require_paths
     from runlake.pipelines.extract.file import File
     from runlake.pipelines.extract.registry import FORMATS
@@ -37,6 +40,9 @@ def explain(
     from runlake.urls import without_secrets
     from runlake.warehouse.storage.location import resolve
 
+    if other is not None:
+        explain_pair(path, other, warehouse)
+        return
     # A run's name is often its folder's path too. Then both are explained.
     if explain_run(path, warehouse) and not os.path.exists(path):
         return
@@ -58,13 +64,15 @@ def explain(
 
 def _read(files: list[File], settings: Settings) -> dict[File, list[Training]]:
     from runlake.pipelines.extract.read import read_files
+    from runlake.pipelines.link.linker import trainings_in_logs
     from runlake.pipelines.normalize.folder import normalize_logs
 
-    logged_runs, sidecars = normalize_logs(read_files(files), settings)
+    segments, sidecars = normalize_logs(read_files(files), settings)
     trainings: dict[File, list[Training]] = {file: [] for file in files}
-    for logged in logged_runs:
-        for file in logged.files:
-            trainings[file].append(logged.training)
+    by_path = {file.path: file for file in files}
+    for run in trainings_in_logs(segments, settings):
+        for path in {path for segment in run.segments for path in segment.row.files}:
+            trainings[by_path[path]].append(run.training)
     for sidecar in sidecars:
         sidecar.file.status, trainings[sidecar.file] = "loaded", sidecar.results or []
         sidecar.file.reason = f"{counted(len(sidecar.params), 'param')} for a run beside it."

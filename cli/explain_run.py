@@ -1,45 +1,70 @@
-"""`runlake explain RUN`."""
+"""`runlake explain RUN [OTHER]`."""
 
-from runlake.cli.terminal import say
+from runlake.cli.terminal import counted, say
 from runlake.errors import UsageError
 from runlake.escapes import one_line
 
 _RELATIONS = {
-    "twin": "is another log of",
+    "same": "is another log of",
+    "part": "is a part of",
     "copy": "is a copy of",
     "resume": "resumes",
     "fork": "is a fork of",
     "no_effect": "has the same curves as, and is no copy of,",
+    "maybe": "may be the same training as",
 }
+_MOST_SHOWN = 40
 
 
 def explain_run(name: str, warehouse: str | None) -> bool:
-    """Print the files of the run with this name or id, and why they are one run. False if there is no such run."""
-    from runlake.warehouse.query import explanation, overview
-    from runlake.warehouse.query.connection import connect_to
+    """Print the segments of the run with this name or id, and why they are one run. False if there is no such run."""
     from runlake.warehouse.storage.location import resolve
-    from runlake.warehouse.storage.manifest import is_warehouse, read_snapshot
+    from runlake.warehouse.storage.manifest import is_warehouse
 
-    if not is_warehouse(root := resolve(warehouse)):
+    if not is_warehouse(resolve(warehouse)):
         return False
-    snapshot = read_snapshot(root)
-    connection = connect_to(snapshot)
+    from runlake.pipelines.load.explanation import explain_links
+
     try:
-        (run_id,) = overview.find_runs(connection, [name], snapshot)
+        found = explain_links(name, warehouse)
     except UsageError:
         return False
-    run = explanation.explain_run(connection, snapshot, run_id)
-    say(one_line(f"{run['run']} ({run['run_id']})"))
-    if run["superseded"]:
+    _say(f"{found.run.run} ({found.run.run_id})")
+    if found.run.superseded:
         say("A later training was written to the same place.")
     say("Files, the main log first:")
-    for file in run["files"]:
-        notes = [file["format"], None if file["status"] == "loaded" else file["status"]]
-        say(one_line(f"  {file['path']} ({', '.join(filter(None, notes))})"))
-    say("Evidence:" if run["links"] or run["joins"] else "No other logger or place has the same training.")
-    for join in run["joins"]:
-        say(one_line(f"  {join}."))
-    for link in run["links"]:
-        say(one_line(f"  {link['run']} {_RELATIONS[link['kind']]} {link['other']}: {link['reason']}."))
-    say("To overrule this, set `run` or `separate` for its files in runlake.toml.")
+    for file in found.files:
+        _say(
+            f"  {file.path} ({', '.join(filter(None, (file.format, None if file.status == 'loaded' else file.status)))})"
+        )
+    if len(found.segments) > 1:
+        say("Segments:")
+        for label, row in list(found.segments.items())[:_MOST_SHOWN]:
+            span = f"from {row.step_unit} {row.late_start:,} " if row.late_start else ""
+            _say(
+                f"  {label}: {row.format}, {counted(row.points, 'point')} {span}up to {row.step_unit} {row.last_step or 0:,}"
+            )
+    joins = found.run.joins or []
+    say("Evidence:" if found.links or joins else "No other logger or place has the same training.")
+    for join in joins:
+        _say(f"  {join[:1].upper()}{join[1:]}.")
+    for link in found.links[:_MOST_SHOWN]:
+        relation = f"{link.run} {_RELATIONS[link.kind]} {link.other}" if link.kind in _RELATIONS else link.run
+        _say(f"  {relation}: {link.reason}{f', although {link.doubt}' if link.doubt else ''}.")
+    if len(found.links) > _MOST_SHOWN:
+        say(f"  And {len(found.links) - _MOST_SHOWN:,} more links.")
+    for key, value in found.replaced_params:
+        _say(f"The param {key} was also logged as {value}.")
+    say("To overrule this, use `runlake split RUN` or `runlake merge RUN OTHER`.")
     return True
+
+
+def explain_pair(name: str, other: str, warehouse: str | None) -> None:
+    from runlake.pipelines.load.explanation import explain_separation
+
+    for line in explain_separation(name, other, warehouse):
+        _say(line)
+
+
+def _say(text: str) -> None:
+    say(one_line(text))

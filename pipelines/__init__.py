@@ -1,1 +1,1 @@
-"""The stages of a load: discover, extract, normalize, reconcile, checks and load. See docs/architecture.md."""
+"""The stages of a load: discover, extract, normalize, link, checks and load. See docs/architecture.md."""

@@ -5,18 +5,17 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
 from runlake.errors import RunlakeError, UsageError
 from runlake.pipelines.alerts.watch import Watch, prefect_api_is_set
-from runlake.pipelines.checks.versions import checked_by
 from runlake.pipelines.discover import plan
-from runlake.pipelines.discover.batches import Batch, RunFolder
+from runlake.pipelines.discover.batches import RunFolder
 from runlake.pipelines.discover.listing import Listing
 from runlake.pipelines.discover.walk import discover, require_paths
 from runlake.pipelines.extract.registry import FORMATS
+from runlake.pipelines.load.changing import open_writer, rooted
 from runlake.pipelines.load.findings import new_findings
 from runlake.pipelines.load.forget import Selection, forget_runs, select_runs
 from runlake.pipelines.load.purged_files import leave_out_purged
@@ -27,25 +26,17 @@ from runlake.pipelines.model.rows import FileRow
 from runlake.pipelines.runners.early_listing import EarlyListing
 from runlake.pipelines.runners.local import cores, import_for_the_commit, import_for_workers, run_locally
 from runlake.pipelines.runners.plugins import plugin_warnings
-from runlake.pipelines.runners.retries import Retries, Runner
-from runlake.pipelines.settings import NotifySettings, Settings, read_settings
+from runlake.pipelines.runners.retries import Retries, Runner, RunStage
+from runlake.pipelines.settings import NotifySettings, read_settings
 from runlake.schemas.stored import SQL_FINDINGS
 from runlake.warehouse.catalog import broken_views
 from runlake.warehouse.storage.location import USER_CHECKS, resolve
 from runlake.warehouse.storage.manifest import read_snapshot
-from runlake.warehouse.storage.store import Store
 from runlake.warehouse.writer import Writer
 
 COMMIT_EVERY_S = 60.0
 
 AnyPath = str | os.PathLike[str]
-T = TypeVar("T")
-
-
-class RunStage(Protocol):
-    """Calls a stage of this name. The flow makes a task of it."""
-
-    def __call__(self, name: str, action: Callable[[], T], /) -> T: ...
 
 
 @dataclass(frozen=True)
@@ -112,7 +103,7 @@ def run_load(
         nonlocal settings, early
         state = LoadState(writer, settings)
         # A long listing leaves time for what a change would need.
-        meanwhile = (lambda: state.files, import_for_workers, import_for_the_commit, lambda: state.runs)
+        meanwhile = (lambda: state.files, import_for_workers, import_for_the_commit, lambda: state.rows)
         listed = early and early.result(
             writer.snapshot.manifest.committed_at if writer.snapshot.number else 0, meanwhile
         )
@@ -121,20 +112,17 @@ def run_load(
         leave_out_purged(listing, writer.snapshot, state.files)
         roots = dict.fromkeys([*(scope.root for scope in listing.scopes.values()), *listing.named])
         state.paths = list(roots)
-        state.settings = settings = _rooted(settings, writer, roots)
+        state.settings = settings = rooted(settings, writer, roots)
         folders = run_stage(
-            "plan", lambda: plan.changed_folders(listing, settings, state.files, lambda: state.runs.values())
+            "plan", lambda: plan.changed_folders(listing, settings, state.files, lambda: state.rows.before.values())
         )
-        retries = Retries(
-            runner,
-            lambda each: Batch(
-                state.snapshot, settings, writer.reserve(), each, frozenset(state.detached), started_at=state.started_at
-            ),
-        )
+        for folder in folders:
+            folder.composed = state.rows.composed_before(folder.segments)
+        retries = Retries(runner, state.new_batch)
         done, committed = 0, time.monotonic()
         # Beside a writer that commits often, a long load only gets on in short steps.
         commit_every_s = COMMIT_EVERY_S / 4 ** min(writer.races_lost, 2)
-        for group in _in_order(folders, state, settings):
+        for group in _in_order(folders, state):
             total = max(len(folders), done + len(group))
             observer.progress(done, total)
             for outcome in retries.process(group, workers or cores()):
@@ -151,10 +139,12 @@ def run_load(
             timeout_s = settings.checks.timeout_s
             report.warnings += run_stage("sql-checks", lambda: run_sql_checks(writer, timeout_s, state.started_at))
         if writer.snapshot is not state.snapshot:
-            report.findings = new_findings(state.snapshot, writer.snapshot, state.started_at, lambda: state.published)
+            report.findings = new_findings(
+                state.snapshot, writer.snapshot, state.started_at, lambda: state.rows.published
+            )
         return report, listing, state
 
-    report, listing, state = _open_writer(root, settings, observer.notice).run(load)
+    report, listing, state = open_writer(root, settings, observer.notice).run(load)
     report.warnings += [*plugin_warnings(settings), *broken_views(root)]
     _add_problems(report, listing, state.files, strict)
     report.seconds = time.perf_counter() - started
@@ -191,14 +181,14 @@ def forget(
     settings, run_ids = read_settings(root), [run["run_id"] for run in selection.runs]
 
     def remove(writer: Writer) -> None:
-        forget = partial(forget_runs, writer, _rooted(settings, writer), run_ids)
+        forget = partial(forget_runs, writer, rooted(settings, writer), run_ids)
         if purge:
             _purge(writer, run_ids, forget, notice)
         else:
             forget()
 
     confirm(selection)
-    _open_writer(root, settings, notice).run(remove)
+    open_writer(root, settings, notice).run(remove)
     return [run["run"] for run in selection.runs]
 
 
@@ -217,25 +207,14 @@ def _purge(writer: Writer, run_ids: Sequence[str], forget: Callable[[], None], n
         notice(f"{path} holds other runs too. Delete the purged ones from it, or they come back when it changes.")
 
 
-def _open_writer(root: Store, settings: Settings, notice: Callable[[str], None]) -> Writer:
-    grace_s = settings.grace_hours * 3600
-    return Writer(root, timeout_s=settings.lock_timeout_s, grace_s=grace_s, notify=notice)
-
-
-def _rooted(settings: Settings, writer: Writer, paths: Iterable[str] = ()) -> Settings:
-    if not settings.path_pattern:
-        return settings
-    from runlake.pipelines.load.roots import with_outer_roots
-
-    return with_outer_roots(settings, writer.snapshot, paths)
-
-
-def _in_order(folders: list[RunFolder], state: LoadState, settings: Settings) -> Iterator[list[RunFolder]]:
+def _in_order(folders: list[RunFolder], state: LoadState) -> Iterator[list[RunFolder]]:
     """Groups of folders. Each is loaded before the next is asked for."""
     # Known folders go first, so that a moved run is known to have left its folder when it turns up in a new one.
-    yield from filter(None, ([each for each in folders if each.runs], [each for each in folders if not each.runs]))
-    if stale := state.runs_not_checked_by(checked_by(settings)):
-        yield [RunFolder.to_check(run) for run in stale]
+    yield from filter(
+        None, ([each for each in folders if each.segments], [each for each in folders if not each.segments])
+    )
+    if stale := state.runs_to_check():
+        yield stale
 
 
 def _add_problems(report: Report, listing: Listing, files: dict[str, FileRow], strict: bool) -> None:

@@ -26,6 +26,12 @@ def _redacting(name: str) -> Step:
     return lambda rows: getattr(import_module("runlake.schemas.stored_secrets"), name)(rows)
 
 
+def _redacted_segments(rows: pa.Table) -> pa.Table:
+    from runlake.schemas.stored_runs import as_segments
+
+    return as_segments(_redacting("in_runs")(rows))
+
+
 MIGRATIONS: list[dict[str, Step]] = [
     {
         "runs": _renaming(place="log_dir", opening="first_entry_hash", facts="metadata"),
@@ -33,8 +39,8 @@ MIGRATIONS: list[dict[str, Step]] = [
         "files": _renaming(stamp="signature"),
     },
     {
-        "runs": _redacting("in_runs"),
-        "run_parts": _redacting("in_runs"),
+        "runs": _redacted_segments,
+        "run_parts": _redacted_segments,
         "params": _redacting("in_params"),
         "checkpoints": _redacting("in_checkpoints"),
         "findings": _redacting("in_findings"),

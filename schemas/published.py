@@ -92,6 +92,15 @@ _TABLES = (
         ),
     ),
     _of_run(stored.FINDINGS, "kind severity split metric step message first_seen_at"),
+    Table(
+        "doubts",
+        stored.DOUBTS.grain,
+        (
+            *_pick(stored.DOUBTS, "kind path"),
+            *(replace(column, nullable=True) for column in _RUN),
+            *_pick(stored.DOUBTS, "message fix"),
+        ),
+    ),
     _wide(
         "train_log",
         "run and step at which a training metric was logged",

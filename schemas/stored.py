@@ -106,9 +106,11 @@ RUNS = Table(
         Column("samples", "text", "A few values of its curves as base64, by which a twin is found.", nullable=True),
         Column("keys_hash", "integer", "Hash of its format and the names of its curves.", nullable=True),
         Column("late_start", "integer", "Its first step, if that is late enough for a resume.", nullable=True),
-        Column("merged_into", "text", "The `run_id` of the run that is made of this and other parts.", nullable=True),
+        Column(
+            "merged_into", "text", "The `run_id` of the composed run that it is, or is a segment of.", nullable=True
+        ),
         Column("evidence", "text", "How it relates to other runs and why, as JSON.", nullable=True),
-        Column("joins", "texts", "Why each other log in its folder was added to it.", nullable=True),
+        Column("joins", "texts", "Why its files were read as one log.", nullable=True),
         Column("aliases", "texts", "The names and ids of the runs that turned out to be this one.", nullable=True),
         *HYPERPARAMETERS,
         Column(
@@ -124,11 +126,18 @@ RUNS = Table(
         Column("appended", "integer", "How many points were appended to that revision.", nullable=True, minimum=0),
         Column("sources", "integers", "Each `source` of those points, then what it now stands for.", nullable=True),
         Column("former_paths", "texts", "Each `path` that it was moved from.", nullable=True),
+        Column("run_folder", "text", "The folder whose files were read together with its log.", nullable=True),
+        Column("sequence", "integer", "Its place among the segments of its log, oldest first.", nullable=True),
+        Column("begins", "text", "What comes before it in its log.", nullable=True),
+        Column("family", "text", "The path that its file shares with those that may hold other parts.", nullable=True),
+        Column("resumes_from", "text", "The folder of the checkpoint that its params say to resume.", nullable=True),
+        Column("corrections", "texts", "The number, command and side of each `merge` or `split`.", nullable=True),
+        Column("links_fixed", "boolean", "Whether it keeps its links until its log is read again.", nullable=True),
         Column("has_work_left", "boolean", "Whether its plan or its tracker shows that more is due.", nullable=True),
     ),
 )
 
-RUN_PARTS = replace(RUNS, name="run_parts", grain="run as its own folder gave it, that a row of `runs` is made from")
+RUN_PARTS = replace(RUNS, name="run_parts", grain="segment that a row of `runs` is composed from")
 
 _POINT = (
     REVISION,
@@ -368,7 +377,26 @@ PURGED_FILES = Table(
     ),
 )
 
-BY_KEY = (RUNS, RUN_PARTS, FILES, INGESTS, TAGS, SQL_FINDINGS, PURGED_FILES)
+DOUBTS = Table(
+    "doubts",
+    grain="reading that may be wrong",
+    key=("doubt_id",),
+    columns=(
+        Column("doubt_id", "text", "The kind, and the ids of the runs."),
+        Column(
+            "kind",
+            "text",
+            "`same_run` (two runs may be one training) or `several_runs` (one run may hold several).",
+            choices=("same_run", "several_runs"),
+        ),
+        replace(FILES["path"], description="The log that the doubt is about."),
+        replace(RUNS["run_id"], nullable=True),
+        Column("message", "text", "What is uncertain, and why."),
+        Column("fix", "text", "The command that gives the other reading."),
+    ),
+)
+
+BY_KEY = (DOUBTS, RUNS, RUN_PARTS, FILES, INGESTS, TAGS, SQL_FINDINGS, PURGED_FILES)
 POINTS = (METRICS, REPLACED_POINTS)
 BY_RUN = (*POINTS, PARAMS, CHECKPOINTS, RUN_METRICS, FINDINGS)
 SUMMARIES = (RUNS, RUN_METRICS, FINDINGS)

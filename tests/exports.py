@@ -25,6 +25,8 @@ LOGS = {
     'it\'s "odd" {é,\\}/metrics.csv': "step,loss,timestamp\n1,1,1700000000.25\n2,nan,1700000001\n3,3,1700000002\n",
     "resumed.csv": "step,loss,grad_norm\n1,5,inf\n2,4,-inf\n3,3,1e-310\n4,2,1\n3,2.5,2\n4,oops,2\n5,0.1,2\n",
     "good/results.json": '{"results": {"quiz": {"acc,none": 0.5}}, "config": {"model_args": "pretrained=good"}}',
+    "seed_0/log.csv": "step,loss\n1,6.1\n2,5.6\n3,5.2\n",
+    "seed_1/log.csv": "step,loss\n4,4.9\n5,4.7\n",
     "cut/trainer_state.json": "",
 }
 

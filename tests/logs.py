@@ -5,7 +5,11 @@ import pyarrow as pa
 
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log, Series
+from runlake.pipelines.link.linker import trainings_in_logs
 from runlake.pipelines.model.listing import Listed
+from runlake.pipelines.model.rows import RunRow
+from runlake.pipelines.model.segment import Segment
+from runlake.pipelines.model.training import sources_of
 from runlake.pipelines.normalize.trainings import normalize
 from runlake.pipelines.settings import FileSettings, Settings
 
@@ -40,7 +44,15 @@ def table(header, *rows, **options):
 
 
 def trainings_of(log, **settings):
-    return normalize(log, "csv", Settings(**settings))
+    """With the attempts of each training joined."""
+    segments = [
+        Segment(
+            RunRow(format="csv", part=each.group, begins=each.begins, files=[str(min(sources_of(each), default=0))]),
+            each,
+        )
+        for each in normalize(log, "csv", Settings(**settings))
+    ]
+    return [run.training for run in trainings_in_logs(segments, Settings())]
 
 
 def only(log, **settings):

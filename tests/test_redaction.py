@@ -156,7 +156,8 @@ def test_the_upgrade_redacts_what_the_first_release_stored():
     reasons = ["the row does not have as many cells as the header", "the line is not valid JSON", "other reasons"]
     rejects = upgraded("rejects", key=[None] * 3, raw=["2,1.5,madeup,7", "db_pass: madeup", None], reason=reasons)
     assert rejects["raw"] == [f"2,1.5,{REDACTED},7", f"db_pass: {REDACTED}", None]
-    runs = upgraded("runs", facts=['{"earlier_params":{"db_pass":"madeup"}}', "{}"])
+    known = {"number": [None] * 2, "superseded": [False] * 2, "duplicate_of": [None] * 2}
+    runs = upgraded("runs", **known, facts=['{"earlier_params":{"db_pass":"madeup"}}', "{}"])
     assert list(map(json.loads, runs["metadata"])) == [{"earlier_params": {"db_pass": REDACTED}}, {}]
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from runlake.schemas.stored import (
     BY_FILE,
     BY_RUN,
+    DOUBTS,
     FILES,
     INGESTS,
     METRICS,
@@ -125,6 +126,8 @@ def _cost(root: Store, file: DataFile) -> str:
         return "The next ingest runs the checks again, and takes their findings for new."
     if file.table == PURGED_FILES.name:
         return "The next ingest then loads the purged runs whose logs still exist."
+    if file.table == DOUBTS.name:
+        return "The next ingest lists the doubts again."
     if file.table == INGESTS.name:
         return "That drops the record of earlier loads, and no data of any run."
     return f"That drops its {file.rows:,} rows of {file.table}, and the next ingest restores those whose logs exist."
@@ -180,7 +183,10 @@ def _with_losses_marked(sound: Snapshot, damaged: Sequence[DataFile], notify: Ca
         return list(sound.manifest.live)
     listed, files = parquet.read(sound, RUNS), parquet.read(sound, FILES)
     runs = pa.concat_tables([listed, parquet.read(sound, RUN_PARTS)])
-    affected = pc.and_not(_had_rows_in(runs, damaged, BY_RUN), runs["forgotten"])
+    affected = _had_rows_in(runs, damaged, BY_RUN)
+    if any(file.table == DOUBTS.name for file in damaged):
+        affected = pc.or_(affected, runs["evidence"].is_valid())
+    affected = pc.and_not(affected, runs["forgotten"])
     runs = _set(runs, affected, {"content": 0})
     runs = _with_points_counted(sound, runs, _had_rows_in(runs, damaged, (METRICS,)))
     sources = pc.is_in(files["path"], pc.list_flatten(runs.filter(affected)["files"]))

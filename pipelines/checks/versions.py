@@ -12,7 +12,7 @@ CHECKS = {
     "loss_spike": 4,
     "plateau": 4,
     "overfitting": 4,
-    "resumed": 1,
+    "resumed": 2,
     "best_mismatch": 1,
     "best_missing": 1,
     "memory_pressure": 1,
@@ -22,8 +22,8 @@ CHECKS = {
 """The modules in `findings`. Raise a version when the same points would give other findings."""
 SUMMARIES = 6
 """Raise it when the same points would give other rows of `runs`, `run_metrics` or `params`."""
-EVIDENCE = 3
-"""Raise it when the same runs would be judged or sampled differently. Merged runs are then compared again."""
+LINKER = 4
+"""Raise it when the same segments would be linked, composed or sampled differently. All are then linked again."""
 
 
 def check_plugins() -> list[Plugin]:
@@ -38,7 +38,8 @@ def enabled_checks(settings: Settings) -> dict[str, int]:
 
 def checked_by(settings: Settings) -> str:
     """A hash of all that a run's summaries and findings depend on, apart from the run itself."""
+    aliases = sorted(settings.aliases.items())
     grouping = [(each.glob, each.run, each.separate) for each in settings.files if each.run or each.separate]
     pattern = settings.path_pattern, outer_roots(settings)
-    inputs = SUMMARIES, EVIDENCE, enabled_checks(settings), sorted(settings.goals.items()), pattern, grouping
+    inputs = SUMMARIES, LINKER, enabled_checks(settings), sorted(settings.goals.items()), pattern, grouping, aliases
     return xxhash.xxh3_64_hexdigest(repr(inputs).encode())

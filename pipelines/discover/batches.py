@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from runlake.pipelines.model.listing import Listed, Scope
 from runlake.pipelines.model.rows import FileRow, RunRow
@@ -32,14 +32,18 @@ class RunFolder:
     """By path."""
     gone: list[str]
     """The known files that the listing should have shown, and did not."""
-    runs: list[RunRow]
+    segments: list[RunRow]
     saved: list[Listed] | None = None
     """The unopened files of the checkpoints beside these. None if their folder was not listed."""
 
+    path: str = ""
+    composed: list[RunRow] = field(default_factory=list)
+    """The stored runs that are composed from these segments."""
+
     @staticmethod
-    def to_check(run: RunRow) -> "RunFolder":
+    def to_check(run: RunRow, segments: list[RunRow]) -> "RunFolder":
         """A stored run that is to be checked again from its points, with no file read."""
-        return RunFolder(Scope.of_root(run.root), [], {}, [], [run])
+        return RunFolder(Scope.of_root(run.root), [], {}, [], segments, composed=[run] if run.merged_into else [])
 
     @property
     def is_only_checked(self) -> bool:
@@ -59,18 +63,20 @@ class Batch:
     first_revision: int
     folders: list[RunFolder]
     detached: frozenset[str] = frozenset()
-    """The ids of the runs whose logs this load has found to be gone. They may turn up in a new folder."""
+    """The ids of the segments whose logs this load has found to be gone. They may turn up in a new folder."""
     own_process: bool = False
     """Whether it must run in a worker process however small it is, because it has killed one before."""
     started_at: int = 0
     """When the load began, in microseconds."""
+    checked_by: str = ""
+    """A hash of the checks and settings that its runs are to be checked with."""
 
 
 def work(folder: RunFolder) -> float:
     return (
         sum(map(_bytes_to_read, folder.listed))
         + _FILE_WORK * len(folder.listed)
-        + _POINT_WORK * sum(run.points for run in folder.runs)
+        + _POINT_WORK * sum(run.points for run in folder.segments)
     )
 
 

@@ -18,9 +18,9 @@ from runlake.pipelines.model.rows import FileRow, RunRow
 from runlake.pipelines.settings import FileSettings, Settings
 
 
-def read_by(settings: Settings, own: FileSettings, version: str) -> str:
+def read_by(own: FileSettings, version: str) -> str:
     """The readers' version and the settings that bear on a file. When they change, it is read again."""
-    return f"{version}:{xxhash.xxh3_64_hexdigest(msgspec.json.encode((own, sorted(settings.aliases.items()))))}"
+    return f"{version}:{xxhash.xxh3_64_hexdigest(msgspec.json.encode(own))}"
 
 
 def changed_folders(
@@ -49,7 +49,8 @@ def changed_folders(
             listed = [listing.files[path] for path in paths if path in listing.files]
             known = {path: files[path] for path in paths if path in files}
             gone = [path for path in known if path in changed and path not in listing.files]
-            folders.append(RunFolder(scope, listed, known, gone, by_group[key], _saved(listing, scope, key, paths)))
+            saved = _saved(listing, scope, key, paths)
+            folders.append(RunFolder(scope, listed, known, gone, by_group[key], saved, folder_of(key)))
     return folders
 
 
@@ -67,7 +68,7 @@ def _saved(listing: Listing, scope: Scope, key: str, paths: list[str]) -> list[L
 def _changed_files(listing: Listing, known: Mapping[str, FileRow], settings: Settings) -> set[str]:
     @cache
     def current(own: FileSettings, loaded_as: str | None, path: str) -> str:
-        return read_by(settings, own, listing.formats.version_for(loaded_as, path))
+        return read_by(own, listing.formats.version_for(loaded_as, path))
 
     changed = {
         path for path in known.keys() - listing.files.keys() if known[path].status != "missing" and listing.covers(path)

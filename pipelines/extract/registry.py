@@ -24,6 +24,7 @@ from runlake.pipelines.model.plugins import installed
 
 if TYPE_CHECKING:
     from runlake.pipelines.extract.reader import Reader
+    from runlake.pipelines.model.rows import RunRow
 
 _BUILT_IN = (
     tensorboard.FORMAT,
@@ -48,6 +49,12 @@ FORMATS = Registry(
     # Raise this when shared parsing or normalizing gives other points: every file is then read again.
     shared_version=6,
 )
+
+
+def logs_of(row: RunRow) -> list[str]:
+    """Return a segment's files without its sidecars, the main log first."""
+    main, *others = row.files
+    return [main, *(path for path in others if FORMATS.sidecar_for(path) is None)]
 
 
 def reader_of(format: Format) -> Reader:

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from runlake.pipelines.model.growth import growth_of
+from runlake.pipelines.model.points import count
+from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Curves
-from runlake.pipelines.reconcile.folder import Run
-from runlake.pipelines.reconcile.points import count
 
 MAX_APPENDED_SHARE = 0.25
 """Appended points lie among those of other runs, where a query of one run reads more than it needs. A run with a
@@ -20,9 +21,11 @@ class Appendix(NamedTuple):
     """The run's new `appended` and `sources`."""
 
 
-def appendix_of(run: Run, points: int) -> Appendix | None:
+def appendix_of(run: Segment, points: int) -> Appendix | None:
     """None if the run, which now has `points`, is to be stored whole."""
-    if (growth := run.growth) is None:
+    if not (run.stored and run.row.content) or run.row.shares_points:
+        return None
+    if (growth := run.growth or growth_of(run.stored.training, run.training)) is None:
         return None
     total = (run.row.appended or 0) + count(growth.curves)
     if total > MAX_APPENDED_SHARE * points:

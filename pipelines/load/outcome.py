@@ -7,12 +7,23 @@ from runlake.warehouse.storage.manifest import DataFile
 
 
 @dataclass
+class FolderRows:
+    """The segments of one run folder, and the runs that are composed from them. None is named yet."""
+
+    segments: list[RunRow]
+    composed: list[RunRow] = field(default_factory=list)
+    is_linked: bool = False
+    """Whether the worker has set the segments' links. It leaves those that reach other folders to the committer."""
+    new: frozenset[str] = frozenset()
+    """The ids that the worker made up. Another folder may already have one of them."""
+
+
+@dataclass
 class Outcome:
     folders: int = 0
-    runs: list[RunRow] = field(default_factory=list)
-    """Not yet named. Those with one source key come oldest first."""
-    absorbed: list[str] = field(default_factory=list)
-    """The ids of the runs whose every point was read again, and now belongs to another run."""
+    rows: list[FolderRows] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+    """The ids of the segments whose every point was read again, and now belongs to another."""
     files: list[FileRow] = field(default_factory=list)
     gone: list[str] = field(default_factory=list)
     """Files that were never loaded and are no longer there."""

@@ -1,35 +1,28 @@
-"""The state of one load: `runs`, `files` and `ingests` in memory, updated with each outcome and then committed."""
+"""The state of one load: the rows of runs, files and loads in memory, updated with each outcome and then committed."""
 
-import itertools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
 from msgspec.structs import replace
 
 from runlake.errors import WarehouseError
-from runlake.pipelines.discover.batches import Batch
+from runlake.pipelines.checks.versions import checked_by
+from runlake.pipelines.discover.batches import Batch, RunFolder
+from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.load.changes import count_files, count_runs
+from runlake.pipelines.load.doubts import doubts_of_links
 from runlake.pipelines.load.outcome import Outcome
-from runlake.pipelines.load.run_names import name_runs
+from runlake.pipelines.load.run_names import name_runs, with_outdated_names
+from runlake.pipelines.load.segment_rows import SegmentRows, read_rows
 from runlake.pipelines.model.report import Report
-from runlake.pipelines.model.rows import (
-    FileRow,
-    Row,
-    RunRow,
-    SourceKey,
-    from_rows,
-    microseconds,
-    to_rows,
-    to_typed_rows,
-)
+from runlake.pipelines.model.rows import FileRow, Row, RunRow, from_rows, microseconds, to_rows, to_typed_rows
 from runlake.pipelines.settings import Settings
-from runlake.schemas.stored import FILES, INGESTS, RUN_PARTS, RUNS
+from runlake.schemas.stored import DOUBTS, FILES, INGESTS, RUN_PARTS, RUNS
 from runlake.schemas.table import Table
 from runlake.schemas.validation import Checked, validate
 from runlake.warehouse.storage import parquet
@@ -37,15 +30,14 @@ from runlake.warehouse.storage.manifest import DataFile, Snapshot
 from runlake.warehouse.storage.upsert import Upsert
 from runlake.warehouse.writer import Writer
 
-_Keyed = TypeVar("_Keyed", RunRow, FileRow)
+_Keyed = TypeVar("_Keyed", RunRow, FileRow, Row)
 _WARNINGS_SHOWN = 20
 _COUNTS = [name for name in INGESTS.names if name in Report.__dataclass_fields__]
-_OWN = ("run", "stem", "number", "duplicate_of", "merged_into", "evidence", "aliases", "former_paths")
-"""The columns that the committer fills, whatever a worker says."""
-_own = attrgetter(*_OWN)
-_naming = attrgetter("stem", "number", "source_key", "superseded", "forgotten")
-_compared = attrgetter("content", "checked_by", "run", "path", "source_key", "superseded", "forgotten", "digests")
-"""When none of these has changed, a run relates to the others as it did."""
+_linked_by = attrgetter(
+    *("content", "checked_by", "path", "relative", "source_key", "run_folder", "family", "sequence", "superseded"),
+    *("forgotten", "corrections", "links_fixed", "merged_into", "duplicate_of", "evidence", "attached", "error"),
+)
+"""When none of these has changed, a segment relates to the others as it did."""
 
 
 class LoadState:
@@ -56,20 +48,13 @@ class LoadState:
         """What the load was given. Without any, as in `forget`, it gets no row in `ingests`."""
         self.snapshot = writer.snapshot
         """The warehouse as the load found it, from which workers read history."""
-        self.detached: set[str] = set()
-        self._moved: set[str] = set()
-        self._runs_before: dict[str, RunRow] = {}
-        self._published_before: dict[str, RunRow] = {}
         self._committed: dict[str, RunRow] = {}
         self._committed_published: dict[str, RunRow] = {}
         self._committed_files: dict[str, FileRow] = {}
-        self._merged: dict[str, RunRow] = {}
         self._files_before: dict[str, FileRow | None] = {}
         self._written: list[DataFile] = []
         self._warnings: list[str] = []
         self._errors: list[str] = []
-        self._applied: set[str] = set()
-        self._left_alone: set[str] = set()
         self._is_dirty = False
 
     @cached_property
@@ -77,121 +62,152 @@ class LoadState:
         return parquet.read(self.snapshot, RUNS)
 
     @cached_property
-    def runs(self) -> dict[str, RunRow]:
-        """As their own folders gave them: a run that is made of parts is here as those parts."""
-        self._published_before = {row.run_id: row for row in to_typed_rows(self._stored_runs, RunRow)}
-        self._committed_published = self._published_before
-        self._merged = {run_id: row for run_id, row in self._published_before.items() if row.merged_into}
-        parts = to_typed_rows(parquet.read(self.snapshot, RUN_PARTS), RunRow)
-        self._committed = self._runs_before = self._published_before | {row.run_id: row for row in parts}
-        return {run_id: replace(row) for run_id, row in self._runs_before.items()}
-
-    @property
-    def published(self) -> dict[str, RunRow]:
-        return {run_id: row for run_id, row in self.runs.items() if not row.merged_into} | self._merged
+    def rows(self) -> SegmentRows:
+        rows = read_rows(self.snapshot, self._stored_runs)
+        self._committed, self._committed_published = rows.before, rows.published_before
+        return rows
 
     @cached_property
     def files(self) -> dict[str, FileRow]:
         self._committed_files = {row.path: row for row in to_typed_rows(parquet.read(self.snapshot, FILES), FileRow)}
         return dict(self._committed_files)
 
+    def new_batch(self, folders: list[RunFolder], snapshot: Snapshot | None = None) -> Batch:
+        detached = frozenset(self.rows.detached if folders else ())
+        checks = checked_by(self.settings)
+        first_revision = self._writer.reserve()
+        return Batch(
+            snapshot or self.snapshot, self.settings, first_revision, folders, detached, False, self.started_at, checks
+        )
+
     def apply(self, outcome: Outcome) -> None:
         self._written += outcome.written
         self._warnings += outcome.warnings
         self._errors = self._errors or outcome.errors
-        absorbed = [self.runs.pop(run_id) for run_id in outcome.absorbed if run_id in self.runs]
-        applied = [row for row in map(self._apply_run, outcome.runs) if row]
-        if absorbed:
+        for folder in outcome.rows:
+            self._is_dirty |= self.rows.apply(folder) or any(map(self._is_unchecked, folder.segments))
+        if outcome.dropped:
             self._is_dirty = True
-            _pass_on_names(absorbed, applied)
+            self.rows.drop(outcome.dropped, (row for folder in outcome.rows for row in folder.segments))
         for path in outcome.gone:
             self._is_dirty |= self.files.pop(path, None) is not None
         for file in outcome.files:
             self._apply_file(file)
 
-    def runs_not_checked_by(self, checks: str) -> list[RunRow]:
-        """The stored runs that other checks or settings summarised, and that this load has not read."""
-        if self._stored_runs.filter(pc.invert(self._stored_runs["forgotten"]))["checked_by"].unique().to_pylist() in (
-            [],
-            [checks],
-        ):
+    def runs_to_check(self) -> list[RunFolder]:
+        """Return the stored runs that other checks or settings summarised, with the segments that were not just read."""
+        checks = checked_by(self.settings)
+        live = self._stored_runs.filter(pc.invert(self._stored_runs["forgotten"]))
+        if live["checked_by"].unique().to_pylist() in ([], [checks]):
             return []
-        from runlake.pipelines.reconcile.evidence.twins import run_setting
-
-        stale = (run for run in self.runs.values() if run.checked_by != checks and not run.forgotten)
-        unread = [run for run in stale if run.run_id not in self._applied]
-        # An upgrade leaves history whose logs are gone as it is, unless it was merged before or a setting asks.
-        self._left_alone = {
-            run.run_id for run in unread if not (run.merged_into or run.evidence or run_setting(run, self.settings).run)
+        rows = self.rows
+        stale = {
+            run_id: run
+            for run_id, run in rows.published_before.items()
+            if run.checked_by != checks and not run.forgotten
         }
-        return unread
+        unread: dict[str, list[RunRow]] = {}
+        for row in rows.before.values():
+            if (run_id := row.merged_into or row.run_id) in stale and row.run_id in rows.segments and not row.forgotten:
+                unread.setdefault(run_id, []).extend([] if row.run_id in rows.applied else [row])
+        return [RunFolder.to_check(stale[run_id], segments) for run_id, segments in unread.items() if segments]
 
     def forget(self, run_id: str) -> None:
-        for each in [each for each in self.runs.values() if run_id in (each.run_id, each.merged_into)]:
-            each.forgotten = True
+        for row in self.rows.segments_of([run_id])[run_id]:
+            row.forgotten = True
         self._is_dirty = True
 
-    def commit(self) -> None:
-        if not self._is_dirty:
+    def commit(self, force: bool = False) -> None:
+        """`force` says that rows were changed from outside."""
+        if not (self._is_dirty or force):
             return
-        if self._may_need_names():
-            name_runs([run for run in self.runs.values() if not run.forgotten])
-        self._merge_runs()
-        published, parts = self.published, {run_id: run for run_id, run in self.runs.items() if run.merged_into}
-        committed_parts = {run_id: run for run_id, run in self._committed.items() if run.merged_into}
+        rows = self.rows
+        if changed := self._changed_segments():
+            self._link(changed)
+        self._name()
+        # A finding that names another run is written again if that run has just got its name, or a new one.
+        if outdated := with_outdated_names(rows):
+            self._link(outdated)
+            self._name()
+        published = rows.published
+        hidden, committed = (
+            {key: row for key, row in each.items() if row.merged_into} for each in (rows.segments, self._committed)
+        )
         upserts = [
             _upsert(RUNS, self._committed_published, published),
-            _upsert(RUN_PARTS, committed_parts, parts),
+            _upsert(RUN_PARTS, committed, hidden),
             _upsert(FILES, self._committed_files, self.files),
+            *self._doubts(),
         ]
         report = self.report()
         if report.changed and self.paths:
             upserts.append(Upsert(_checked(INGESTS, [self._ingest_row(report)])))
-        self._writer.commit(self._written, upserts)
+        if self._written or any(len(each.rows.data) or each.removed for each in upserts):
+            self._writer.commit(self._written, upserts)
         self._written, self._is_dirty = [], False
-        self._committed = _copied(self.runs, self._committed)
+        self._committed = _copied(rows.segments, self._committed)
         self._committed_published = _copied(published, self._committed_published)
         self._committed_files = dict(self.files)
 
-    def _may_need_names(self) -> bool:
-        changed = [run for run_id, run in self.runs.items() if run != self._committed.get(run_id)]
-        is_same = (
-            run.run_id in self._committed and _naming(run) == _naming(self._committed[run.run_id]) for run in changed
-        )
-        return len(self.runs) != len(self._committed) or not all(is_same)
+    def _is_unchecked(self, segment: RunRow) -> bool:
+        """Return whether the segment's composed run lost rows to a repair, or was checked otherwise."""
+        run = self.rows.composed.get(segment.merged_into or "")
+        return run is not None and not run.is_current(checked_by(self.settings))
 
-    def _merge_runs(self) -> None:
-        runs, committed = self.runs, self._committed
+    def _changed_segments(self) -> set[str]:
+        segments, committed = self.rows.segments, self._committed
         changed = {
             run_id
-            for run_id, run in runs.items()
-            if run_id not in committed
-            or (run != committed[run_id] and (run.merged_into or _compared(run) != _compared(committed[run_id])))
+            for run_id, row in segments.items()
+            if run_id not in committed or (row != committed[run_id] and _may_link_otherwise(row, committed[run_id]))
         }
-        changed -= self._left_alone
-        # A repair clears the `content` of a run that lost rows.
-        changed |= (committed.keys() - runs.keys()) | {run.run_id for run in self._merged.values() if not run.content}
-        if not changed:
-            return
-        from runlake.pipelines.load.merging import Merging
+        changed |= {
+            run_id
+            for run_id in self.rows.applied & segments.keys()
+            if segments[run_id].merged_into and self._is_unchecked(segments[run_id])
+        }
+        return (
+            changed
+            | (committed.keys() - segments.keys())
+            | {key for key, run in self.rows.composed.items() if not run.content}
+        )
 
-        manifest = self._writer.snapshot.manifest
-        draft = Snapshot(self.snapshot.root, replace(manifest, live=(*manifest.live, *self._written)))
-        batch = Batch(draft, self.settings, self._writer.reserve(), [], started_at=self.started_at)
-        merging = Merging(batch, runs, self._merged, committed)
-        merging.update(changed)
-        self._written += merging.written
-        self._warnings += merging.warnings
+    def _link(self, changed: set[str]) -> None:
+        from runlake.pipelines.load.relinking import groups_to_link, relink
+
+        rows, manifest = self.rows, self._writer.snapshot.manifest
+        live = {run_id: row for run_id, row in rows.segments.items() if not row.forgotten}
+        batch = self.new_batch(
+            [], Snapshot(self.snapshot.root, replace(manifest, live=(*manifest.live, *self._written)))
+        )
+        groups = groups_to_link(live, self._committed.values(), changed, rows.linked_in, batch)
+        done = relink(groups, rows.composed, batch, lambda id: run.run if (run := rows.run_of(id)) else None)
+        rows.segments |= (linked := {row.run_id: row for row in done.segments})
+        used = {row.merged_into for row in (live | linked).values()}
+        rows.composed = {run_id: run for run_id, run in rows.composed.items() if run_id in used}
+        rows.composed |= {run.run_id: run for run in done.composed}
+        rows.linked_in = {}
+        self._written += done.written
+        self._warnings += done.warnings
+
+    def _name(self) -> None:
+        name_runs(self.rows, self._committed_published)
+
+    def _doubts(self) -> Iterator[Upsert]:
+        stored = {row["doubt_id"]: row for row in to_rows(parquet.read(self._writer.snapshot, DOUBTS))}
+        found = {row["doubt_id"]: row for row in doubts_of_links(self.rows.segments.values(), self.rows.run_of)}
+        if found != stored:
+            yield _upsert(DOUBTS, stored, found)
 
     def report(self) -> Report:
         report = Report(str(self.snapshot.root), warnings=self._warnings[:_WARNINGS_SHOWN], errors=list(self._errors))
-        if "runs" not in self.__dict__:
+        if "rows" not in self.__dict__:
             # Nothing changed, so two columns of `runs` are all that is needed.
             stored = self._stored_runs
             points = [run["points"] for run in to_rows(stored.select(["points", "forgotten"])) if not run["forgotten"]]
             report.total_runs, report.total_points = len(points), sum(points)
             return report
-        count_runs(report, self._published_before, self.published)
+        count_runs(report, self.rows.published_before, self.rows.published)
         count_files(report, self._files_before, self.files)
         return report
 
@@ -204,58 +220,6 @@ class LoadState:
         self._is_dirty |= known is None or known != replace(row, revision=known.revision)
         self.files[path] = row
 
-    def _apply_run(self, row: RunRow) -> RunRow | None:
-        known = self.runs.get(row.run_id)
-        if row.run_id in self._moved:
-            if not row.attached:
-                return None  # The run's old folder reports that the run moved away.
-            known = None  # A second copy of a run that has moved is a run of its own.
-        if known is None:
-            row = replace(row, run_id=self._new_run_id(row), **dict(zip(_OWN, _own(RunRow()), strict=True)))
-        else:
-            row = replace(row, **dict(zip(_OWN, _own(known), strict=True)))
-            from runlake.pipelines.checks.liveness import note_growth
-
-            note_growth(row, known)
-            if row.source_key != known.source_key:
-                self._move(known, row)
-            if row.source_key != known.source_key or row.relative != known.relative:
-                row.stem = ""
-        if not row.attached:
-            self.detached.add(row.run_id)
-        self._is_dirty |= row != known
-        self.runs[row.run_id] = row
-        self._applied.add(row.run_id)
-        return row
-
-    def _move(self, known: RunRow, row: RunRow) -> None:
-        """A moved run takes along the runs that it superseded, whose logs are gone."""
-        self._moved.add(row.run_id)
-        # Benchmarks go on naming the run by where it was.
-        row.former_paths = sorted({*(known.former_paths or ()), known.path} - {row.path}) or None
-        before = self._runs_before[row.run_id]
-        row.number = before.number
-        if before.superseded or before.format != row.format:
-            return
-        for run_id in self._superseded_without_logs.get(known.source_key, ()):
-            if run_id in self.runs and run_id not in self._moved:
-                self._moved.add(run_id)
-                names = ("root", "path", "log_dir", "part", "relative", "former_paths")
-                location = {name: getattr(row, name) for name in names}
-                self.runs[run_id] = replace(self.runs[run_id], stem="", **location)
-
-    @cached_property
-    def _superseded_without_logs(self) -> dict[SourceKey, list[str]]:
-        by_source: dict[SourceKey, list[str]] = {}
-        for run_id, run in self._runs_before.items():
-            if run.superseded and not run.attached and not run.forgotten:
-                by_source.setdefault(run.source_key, []).append(run_id)
-        return by_source
-
-    def _new_run_id(self, row: RunRow) -> str:
-        seeds = (repr((tuple(row.source_key), row.first_entry_hash, ordinal)).encode() for ordinal in itertools.count())
-        return next(run_id for seed in seeds if (run_id := xxhash.xxh3_64_hexdigest(seed)) not in self.runs)
-
     def _ingest_row(self, report: Report) -> Row:
         earlier = parquet.read(self.snapshot, INGESTS, columns=INGESTS.key)[0]
         return {name: getattr(report, name) for name in _COUNTS} | {
@@ -266,17 +230,17 @@ class LoadState:
         }
 
 
-def _pass_on_names(absorbed: Sequence[RunRow], runs: Sequence[RunRow]) -> None:
-    """The name and id of a run that became part of another go on finding it."""
-    by_file = {path: run for run in runs for path in run.files}
-    for old in absorbed:
-        if heir := by_file.get(old.files[0]):
-            heir.aliases = sorted({*(heir.aliases or ()), *(old.aliases or ()), old.run, old.run_id})
+def _may_link_otherwise(row: RunRow, before: RunRow) -> bool:
+    # A tracker's database changes whenever any of its runs does, which is no change to the others.
+    has_other_files = (row.digests, row.modified_at) != (before.digests, before.modified_at) and not FORMATS[
+        row.format
+    ].is_store
+    return has_other_files or _linked_by(row) != _linked_by(before)
 
 
-def _copied(runs: Mapping[str, RunRow], earlier: Mapping[str, RunRow]) -> dict[str, RunRow]:
-    """Rows that later changes to `runs` leave alone. Most are among the `earlier` copies."""
-    return {key: earlier[key] if earlier.get(key) == row else replace(row) for key, row in runs.items()}
+def _copied(rows: Mapping[str, RunRow], earlier: Mapping[str, RunRow]) -> dict[str, RunRow]:
+    """Return rows that later changes to `rows` leave alone. Most are among the `earlier` copies."""
+    return {key: earlier[key] if earlier.get(key) == row else replace(row) for key, row in rows.items()}
 
 
 def _upsert(table: Table, before: Mapping[str, _Keyed], after: Mapping[str, _Keyed]) -> Upsert:

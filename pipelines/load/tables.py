@@ -1,4 +1,4 @@
-"""Lay a batch's runs and files out as rows of the stored tables."""
+"""Lay a batch's segments, runs and files out as rows of the stored tables."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,24 +8,25 @@ import msgspec
 import numpy as np
 import xxhash
 
-from runlake.pipelines.checks.liveness import note_clock
+from runlake.pipelines.checks.liveness import note_clock, note_growth
 from runlake.pipelines.checks.params import param_row
 from runlake.pipelines.checks.registry import run_checks
 from runlake.pipelines.checks.summaries import summarise
-from runlake.pipelines.checks.versions import checked_by, enabled_checks
+from runlake.pipelines.checks.versions import enabled_checks
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.discover.plan import read_by
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.registry import FORMATS
+from runlake.pipelines.link.compare.samples import with_samples
 from runlake.pipelines.load.appending import appendix_of
 from runlake.pipelines.load.findings import note_first_seen
 from runlake.pipelines.load.outcome import Outcome
+from runlake.pipelines.load.segment_points import ValidPoints
 from runlake.pipelines.model import point_table
-from runlake.pipelines.model.rows import FileRow, Row, RunRow, from_rows, microseconds, to_rows
+from runlake.pipelines.model.rows import UNCHECKED, FileRow, Row, RunRow, from_rows, microseconds, to_rows
+from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Curves, Training, fingerprint, is_known
 from runlake.pipelines.normalize.path_params import params_of_path
-from runlake.pipelines.reconcile.evidence.samples import keys_hash, late_start, samples
-from runlake.pipelines.reconcile.folder import Run
 from runlake.redaction import redact, redact_raw
 from runlake.schemas.stored import (
     BENCHMARKS,
@@ -47,63 +48,78 @@ from runlake.warehouse.storage import parquet
 class Tables:
     """The rows that one batch adds. Those of `runs` and `files` go to the committer, in `outcome`."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, valid: ValidPoints | None = None) -> None:
         self.outcome = Outcome(len(batch.folders))
-        self._settings, self._revisions = batch.settings, itertools.count(batch.first_revision)
+        self._valid = valid or ValidPoints()
+        self._valid_revisions: list[int] = []
+        self._settings, self._revisions = batch.settings, itertools.count(batch.first_revision + len(self._valid))
         self._points: dict[Table, dict[int, Curves]] = {table: {} for table in POINTS}
         self._gained: dict[Table, dict[int, Curves]] = {table: {} for table in POINTS}
         self._rows: dict[Table, list[Row]] = {
-            PARAMS: [],
-            CHECKPOINTS: [],
-            RUN_METRICS: [],
-            FINDINGS: [],
-            BENCHMARKS: [],
+            each: [] for each in (PARAMS, CHECKPOINTS, RUN_METRICS, FINDINGS, BENCHMARKS)
         }
+        self._runs: list[RunRow] = []
         self._successors: dict[int, int] = {}
         """For the runs with findings, the new revision by the one before it."""
         self._rejects: list[Row] = []
         self._new: list[Checked] = []
         self._appended: list[Checked] = []
         self._root, self._snapshot, self._started_at = batch.snapshot.root, batch.snapshot, batch.started_at
-        self._checked_by = checked_by(batch.settings)
+        self._checked_by = batch.checked_by
         self._kinds = enabled_checks(batch.settings)
 
-    def add_run(self, run: Run) -> None:
-        """Check the run, and add its rows unless they are stored already."""
-        logged, from_path = (
-            redact(run.training.params),
-            redact(params_of_path(run.row, self._settings)),
-        )
+    def add_run(self, run: Segment, before: RunRow | None, same_points: RunRow | None = None) -> RunRow:
+        """Check a run and add its rows, unless they are stored already.
+
+        `before` is its last row in `runs`. A composed run whose points are the `same_points` as those of one of its
+        segments shares them.
+        """
+        return self._add(run, before, same_points, is_checked=True)
+
+    def add_segment(self, segment: Segment) -> RunRow:
+        """Add a segment of a composed run. It gets no findings and no `run_metrics`, which only that run shows."""
+        return self._add(segment, segment.stored_row, None, is_checked=False)
+
+    def _add(self, run: Segment, before: RunRow | None, same_points: RunRow | None, is_checked: bool) -> RunRow:
+        logged, from_path = redact(run.training.params), redact(params_of_path(run.row, self._settings))
         training = replace(run.training, params=from_path | logged)
         failures: list[str] = []
         summary = summarise(training, self._settings)
         params = [(key, *param_row(value), key not in logged) for key, value in sorted(training.params.items())]
         rows = {
             PARAMS: [dict(zip(("key", "value", "number", "from_path"), param, strict=True)) for param in params],
-            CHECKPOINTS: [checkpoint._asdict() for checkpoint in training.checkpoints],
-            RUN_METRICS: sorted(summary.metrics, key=lambda each: (each["split"], each["metric"])),
-            FINDINGS: run_checks(training, summary, self._kinds, failures),
+            CHECKPOINTS: [
+                checkpoint._asdict() for checkpoint in sorted(training.checkpoints, key=lambda each: each[:2])
+            ],
+            RUN_METRICS: sorted(summary.metrics, key=lambda each: (each["split"], each["metric"]))
+            if is_checked
+            else [],
+            FINDINGS: run_checks(training, summary, self._kinds, failures) if is_checked else [],
         }
-        row = msgspec.structs.replace(run.row, **summary.run)
+        row = msgspec.structs.replace(with_samples(run.row, training), **summary.run)
         note_clock(row, training, summary.ended_at)
+        if before:
+            note_growth(row, before)
         row.error = redact_raw(None, row.error)
-        row.metadata, row.fingerprint = msgspec.json.encode(training.metadata).decode(), fingerprint(training.curves)
-        row.samples, row.late_start = samples(training.curves), late_start(training.curves)
-        row.keys_hash = keys_hash(row.format, training.curves)
+        row.metadata = msgspec.json.encode(training.metadata).decode()
         row.content = _content(training, row.fingerprint, list(rows.values()))
-        if row.content != run.row.content:
-            row.revision = revision = next(self._revisions)
-            self._add_points(row, run)
+        if same_points:
+            row.points_revision, row.appended, row.sources = same_points.revision_of_points, None, same_points.sources
+        if row.content != run.row.content or (run.row.shares_points and not same_points):
+            row.revision = next(self._revisions)
+            if not same_points:
+                self._add_points(row, run)
             for table, added in rows.items():
-                self._rows[table] += [each | {"revision": revision} for each in added]
-            if rows[FINDINGS] and run.row.revision:
-                self._successors[run.row.revision] = revision
-        row.checked_by = None if failures else self._checked_by
-        self.outcome.runs.append(row)
+                self._rows[table] += [each | {"revision": row.revision} for each in added]
+            if rows[FINDINGS] and before:
+                self._successors[before.revision] = row.revision
+        row.checked_by = None if failures else self._checked_by if is_checked else UNCHECKED + self._checked_by
+        self._runs.append(row)
         self.outcome.warnings += [
             f"{row.path}: {failure}. The run is loaded without it, and the next load tries it again."
             for failure in failures
         ]
+        return row
 
     def add_files(self, folder: RunFolder, files: Sequence[File]) -> None:
         self.outcome.files += [self._file_row(file) for file in files if file.status != "missing"]
@@ -125,33 +141,36 @@ class Tables:
         for checked in (*self._new, *self._appended):
             self._reject_failures(checked)
         # The committer validates these once they have ids. A faulty one is caught here, where it can fail alone.
-        require_valid_rows(RUNS, from_rows(RUNS, self.outcome.runs))
+        require_valid_rows(RUNS, from_rows(RUNS, self._runs))
         require_valid_rows(FILES, from_rows(FILES, self.outcome.files))
         self._new.append(validate(REJECTS, from_rows(REJECTS, self._rejects)))
 
-    def write(self) -> None:
-        """Write what was validated, and name the files in `outcome`."""
+    def write(self) -> Outcome:
+        """Write what was validated, and name the files in the outcome."""
+        new = [*self._valid.only(self._valid_revisions), *self._new]
         self.outcome.written = [
-            *(file for each in self._new for file in parquet.write(self._root, each)),
+            *(file for each in new for file in parquet.write(self._root, each)),
             *(file for each in self._appended for file in parquet.write(self._root, each, appended=True)),
         ]
+        return self.outcome
 
     def _note_first_seen(self) -> None:
         stored = to_rows(parquet.read(self._snapshot, FINDINGS, self._successors))
         earlier = (row | {"revision": self._successors[row["revision"]]} for row in stored)
         note_first_seen(self._rows[FINDINGS], earlier, "revision", self._started_at)
 
-    def _add_points(self, row: RunRow, run: Run) -> None:
+    def _add_points(self, row: RunRow, run: Segment) -> None:
         """Append to the run's stored points if that can be done, or else store them all under its new revision."""
         if appendix := appendix_of(run, row.points):
-            row.points_revision, row.appended, row.sources = (
-                run.row.revision_of_points,
-                appendix.total,
-                appendix.sources,
-            )
+            row.points_revision = run.row.revision_of_points
+            row.appended, row.sources = appendix.total, appendix.sources
             target, added = self._gained, (appendix.curves, appendix.replaced)
         else:
             row.points_revision = row.appended = row.sources = None
+            if (revision := self._valid.revision_of(run.training)) is not None:
+                row.revision = revision
+                self._valid_revisions.append(revision)
+                return
             target, added = self._points, (run.training.curves, run.training.replaced)
         for table, curves in zip(POINTS, added, strict=True):
             if curves:
@@ -188,7 +207,6 @@ class Tables:
             ends_lines=file.ends_lines if file.status == "loaded" else ended_lines,
             checksums=file.checksums or (file.known.checksums if file.known else None),
             read_by=read_by(
-                self._settings,
                 self._settings.for_file(file.path),
                 FORMATS.version_for(format if file.status == "loaded" else None, file.path),
             )
@@ -198,13 +216,14 @@ class Tables:
     def _reject_failures(self, checked: Checked) -> None:
         if not len(checked.failures):
             return
-        runs = {revision: row for row in self.outcome.runs for revision in (row.revision, row.revision_of_points)}
+        runs = {revision: row for row in self._runs for revision in (row.revision, row.revision_of_points)}
         files = self.outcome.files
         positions = {row.path: at for at, row in enumerate(files)}
         for failure in to_rows(checked.failures):
             run = runs[failure.pop("revision")]
             run.points -= checked.table is METRICS
-            at = next(positions[path] for path in run.files if path in positions)
+            if (at := next((positions[path] for path in run.files if path in positions), None)) is None:
+                continue  # The same row of its segment was rejected when that was loaded.
             files[at] = msgspec.structs.replace(files[at], rejected=files[at].rejected + 1)
             reason = f"a row of {checked.table.name} failed validation: {failure.pop('reason')}"
             where = {"revision": files[at].revision, "line": None, "byte_offset": None, "key": failure.get("key")}

@@ -67,3 +67,8 @@ def marked(rows: Ints, entries: int) -> Mask:
 def latest(mask: Mask) -> Ints:
     """For each place, the last place up to it where `mask` holds, or -1."""
     return np.maximum.accumulate(np.where(mask, np.arange(len(mask)), -1))
+
+
+def noise_about_trend(values: Floats) -> float:
+    """Return a robust standard deviation about the trend, which second differences leave out."""
+    return float(np.median(np.abs(np.diff(values, 2)))) / 1.65 if len(values) > 2 else 0.0

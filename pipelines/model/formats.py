@@ -30,6 +30,8 @@ class Format:
     """When several loggers wrote one run, the lowest number gives the values and the steps."""
     is_store: bool = False
     """Whether one file can hold many runs, so that a changed file need not mean a changed run."""
+    is_cumulative: bool = False
+    """Whether each file repeats the whole history so far, as a saved state does."""
     has_run_ids: bool = False
     """Whether a log's `part` is the id that the tracker gave its run."""
     is_appended_to: bool = False

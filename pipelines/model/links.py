@@ -1,22 +1,31 @@
-"""How one run relates to another, and the evidence for it."""
+"""How one segment relates to another, and the evidence for it."""
 
 from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
-LinkKind = Literal["twin", "copy", "resume", "fork", "no_effect"]
+LinkKind = Literal["same", "copy", "part", "resume", "fork", "no_effect", "maybe", "cut_short"]
+"""`same`, `part` and `resume` make one run of two. The others relate runs that stay apart."""
+
+JOINING: tuple[LinkKind, ...] = ("same", "part", "resume")
+NAMED_IN_FINDINGS: tuple[LinkKind, ...] = ("fork", "no_effect")
 
 
-class Link(msgspec.Struct, frozen=True):
+class Link(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: LinkKind
     run_id: str
     other_id: str
+    """The ids of the two segments. For `cut_short`, which notes an incomplete search, they are equal."""
     run: str
     other: str
+    """What the two were called when the link was made."""
     reason: str
     step: int | None = None
     """Where a resume or a fork begins."""
+    is_same_log: bool = False
+    doubt: str | None = None
+    """Why a joining link may be wrong although a rule made it."""
 
 
 def encode_links(links: Sequence[Link]) -> str | None:

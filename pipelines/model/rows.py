@@ -3,19 +3,23 @@
 Times are whole microseconds, which convert quickly and exactly.
 """
 
-from collections.abc import Mapping, Sequence
-from itertools import starmap
+from collections.abc import Container, Mapping, Sequence
+from itertools import count, starmap
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import pyarrow as pa
+import xxhash
 
 from runlake.schemas.arrow import arrow_schema
 from runlake.schemas.table import Table
 
 Row = dict[str, Any]
 """A row of a table that is built in one place and never changed."""
+
+UNCHECKED = "unchecked "
+"""What `checked_by` begins with for a segment of a composed run. Only the run has findings and `run_metrics`."""
 
 _FIRST_TIME, _LAST_TIME = -62135596800, 253402300799
 
@@ -29,7 +33,7 @@ class SourceKey(NamedTuple):
 
 
 class RunRow(msgspec.Struct, gc=False):
-    """Reconciling fills in where the run lies, the checks its summary, and the committer its id and name."""
+    """A segment or a run. Normalizing fills in where it lies, the checks its summary, and the committer its name."""
 
     run_id: str = ""
     run: str = ""
@@ -94,10 +98,26 @@ class RunRow(msgspec.Struct, gc=False):
     sources: list[int] | None = None
     former_paths: list[str] | None = None
     has_work_left: bool | None = None
+    run_folder: str | None = None
+    sequence: int | None = None
+    begins: str | None = None
+    family: str | None = None
+    resumes_from: str | None = None
+    corrections: list[str] | None = None
+    links_fixed: bool | None = None
 
     @property
     def source_key(self) -> SourceKey:
         return SourceKey(self.format, self.log_dir, self.part)
+
+    def is_current(self, checks: str) -> bool:
+        """Return whether it was stored whole under these checks and settings."""
+        return bool(self.content) and (self.checked_by or "").removeprefix(UNCHECKED) == checks
+
+    @property
+    def shares_points(self) -> bool:
+        """Whether it is a composed run whose points are those of one of its segments, and are stored only there."""
+        return self.points_revision is not None and self.appended is None
 
     @property
     def revision_of_points(self) -> int:
@@ -136,6 +156,12 @@ class FileRow(msgspec.Struct, frozen=True, gc=False):
 
 
 _Typed = TypeVar("_Typed", RunRow, FileRow)
+
+
+def unused_id(row: RunRow, taken: Container[str]) -> str:
+    """Make up an id for a new segment. The same log gets the same id in any warehouse where that is free."""
+    seeds = (repr((tuple(row.source_key), row.first_entry_hash, ordinal)).encode() for ordinal in count())
+    return next(found for seed in seeds if (found := xxhash.xxh3_64_hexdigest(seed)) not in taken)
 
 
 def microseconds(seconds: float | None) -> int | None:

@@ -15,6 +15,7 @@ from runlake.pipelines.model.links import Link
 
 Param = str | int | float | bool
 StepUnit = Literal["step", "epoch", "row"]
+Beginning = Literal["log", "step back", "new training"]
 
 _UNKNOWN = np.broadcast_to(np.float64("nan"), 1 << 40)
 _FIRST = np.broadcast_to(np.int64(0), 1 << 40)
@@ -69,6 +70,14 @@ class Curve:
     @staticmethod
     def union(curves: Sequence[Curve]) -> Curve:
         """All points of `curves`, sorted by step. Points that share a step keep their order."""
+        joined = Curve.concatenate(curves)
+        if any(joined is curve for curve in curves) or not (joined.step[1:] < joined.step[:-1]).any():
+            return joined
+        return joined[np.argsort(joined.step, kind="stable")]
+
+    @staticmethod
+    def concatenate(curves: Sequence[Curve]) -> Curve:
+        """All points of `curves` in the order given, which need not be that of their steps."""
         curves = [curve for curve in curves if len(curve)] or curves[:1]
         if len(curves) == 1:
             return curves[0]
@@ -80,7 +89,7 @@ class Curve:
             origin = np.concatenate(
                 [np.array([index[each] for each in curve.origins])[curve.origin] for curve in curves]
             )
-        joined = Curve(
+        return Curve(
             step,
             np.concatenate([curve.value for curve in curves]),
             _joined_axes([curve.epoch for curve in curves]),
@@ -88,7 +97,6 @@ class Curve:
             origin,
             tuple(origins),
         )
-        return joined[np.argsort(step, kind="stable")] if (step[1:] < step[:-1]).any() else joined
 
     def with_sources(self, renewed: Mapping[int, int]) -> Curve:
         origins = (each._replace(source=renewed.get(each.source, each.source)) for each in self.origins)
@@ -135,6 +143,18 @@ class RunMetadata(msgspec.Struct, omit_defaults=True):
     earlier_params: dict[str, Param] | None = None
     """The run's params before a sidecar was rewritten, for as long as no log has been written since."""
 
+    unaliased: dict[str, str] | None = None
+    """For each curve that an alias renamed, the `split/metric` that it has without aliases."""
+    replaced_params: list[tuple[str, str]] | None = None
+    """The keys and values of the params that a rewritten sidecar changed while the log went on."""
+
+    def changed(self, **fields: object) -> RunMetadata:
+        return msgspec.structs.replace(self, **fields)
+
+    def without_steps(self) -> RunMetadata:
+        """Drop what counts in the log's own steps, for points that were moved to another axis."""
+        return self.changed(last_step=None, max_steps=None, save_steps=None, best_step=None)
+
     def updated(self, later: RunMetadata) -> RunMetadata:
         """These metadata, overridden by all that `later` knows."""
         known = {name: value for name, value in msgspec.structs.asdict(later).items() if value is not None}
@@ -173,6 +193,8 @@ class Training:
     checkpoints: list[Checkpoint] = field(default_factory=list)
     group: str = ""
     """The value of the group column, where one log holds several runs side by side."""
+    begins: Beginning = "log"
+    """Whether it opens its log, follows a step that went back, or follows the writer's sign that a training is over."""
     links: Sequence[Link] = ()
     """How its parts relate to each other and to other runs."""
 
@@ -185,6 +207,16 @@ def first_step(curves: Curves) -> int:
 def last_step(curves: Curves) -> int:
     """-1 if there are no points."""
     return max((int(curve.step[-1]) for curve in curves.values()), default=-1)
+
+
+def sources_of(training: Training) -> set[int]:
+    """Return the digests of the files that its points came from."""
+    curves = *training.curves.values(), *training.replaced.values()
+    used = (
+        each.origins if len(each.origins) == 1 else [each.origins[at] for at in np.unique(each.origin)]
+        for each in curves
+    )
+    return {origin.source for origins in used for origin in origins}
 
 
 def fingerprint(curves: Curves) -> int:

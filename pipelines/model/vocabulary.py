@@ -38,7 +38,7 @@ _SPELLINGS: dict[Kind, str] = {
     "epoch": """epoch currentepoch epochnum epochnumber epochno epochid epochidx epochindex epochs numepoch nepoch ep
         epoche época epoca époque epoque эпоха 轮次 轮数 エポック 에폭""",
     "batch": "batchidx batch batchindex batchid batchnum batchnumber batchno minibatch",
-    "cycle": "episode episodes episodenum episodeid round roundnum commround generation cycle",
+    "cycle": "episode episodes episodenum episodeid round roundnum commround generation cycle checkpoint",
     "clock": """walltime timestamp timestamputc unixtime datetime ts createdat loggedat logtime currenttime wallclock
         date time timestampms datum fecha 时间 日期""",
     "planned_steps": """maxsteps totalsteps maxiter maxiters maxiterations totaliters totaliterations numtrainingsteps
@@ -246,3 +246,15 @@ def planned_unit(param: str) -> str | None:
         return _PLANS_AS_PARAMS[name]
     kind = role(re.sub("^(trainer|solver)_", "", name)).kind
     return {"planned_steps": "step", "planned_epochs": "epoch"}.get(kind)
+
+
+def comparison_rank(metric: str) -> tuple[bool, bool, bool, bool, bool]:
+    """Rank first the metrics that best show the state of the model. For an agent that is its reward, not its loss."""
+    is_reward = re.search(r"(^|_)(rew|reward|return)(_mean)?$", snake(metric)) is not None
+    return (
+        is_schedule_or_progress(metric),
+        not is_reward,
+        metric != "loss",
+        not is_loss(metric),
+        not is_measurement(metric),
+    )

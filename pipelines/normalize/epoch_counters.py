@@ -3,9 +3,9 @@
 import numpy as np
 
 from runlake.pipelines.extract.log import Log
-from runlake.pipelines.model.arrays import Floats, Ints, Mask, at, rises
+from runlake.pipelines.model.arrays import Floats, Ints, Mask, at, noise_about_trend, rises
+from runlake.pipelines.model.vocabulary import comparison_rank
 from runlake.pipelines.normalize.log_table import LogTable
-from runlake.pipelines.normalize.resumes import comparison_rank, noise_about_trend
 
 _FEWEST_EPOCHS = 3
 """Two passes may as well be two stages of fine-tuning, unless another key counts on through both."""

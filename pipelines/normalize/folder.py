@@ -1,26 +1,40 @@
-"""From the logs of one run folder to its logged runs and sidecars."""
+"""From the logs of one run folder to its segments and sidecars."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
-from runlake.pipelines.extract.file import NotALog
+from runlake.pipelines.extract.file import File, NotALog
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.read import recording_failure
 from runlake.pipelines.model import layout
-from runlake.pipelines.model.rows import SourceKey
-from runlake.pipelines.model.training import Checkpoint, Training
+from runlake.pipelines.model.rows import RunRow, SourceKey, microseconds
+from runlake.pipelines.model.segment import SAME_MOMENT_S, Segment
+from runlake.pipelines.model.training import Checkpoint, Param, Training, first_step, last_step, sources_of
 from runlake.pipelines.normalize.concatenate import concatenate
-from runlake.pipelines.normalize.logged_run import LoggedRun, Sidecar
-from runlake.pipelines.normalize.parts import find_families, join_family
+from runlake.pipelines.normalize.families import find_families
 from runlake.pipelines.normalize.pieces import Pieces, find_pieces
 from runlake.pipelines.normalize.trainings import normalize
 from runlake.pipelines.settings import Settings
 from runlake.redaction import redact_name
 
 
-def normalize_logs(logs: Sequence[Log], settings: Settings) -> tuple[list[LoggedRun], list[Sidecar]]:
-    """Also marks the files that gave a logged run as loaded, and those that failed with the reason."""
+class Sidecar(NamedTuple):
+    """A file that describes a run beside it."""
+
+    file: File
+    params: dict[str, Param]
+    results: list[Training] | None
+    """Its final results, or None if it holds only params."""
+
+
+def normalize_logs(logs: Sequence[Log], settings: Settings) -> tuple[list[Segment], list[Sidecar]]:
+    """Return the segments, those of one source key oldest first, and the sidecars.
+
+    It also marks the files that gave a segment as loaded, and those that failed with the reason.
+    """
     groups: dict[object, list[Log]] = {}
     sidecars = []
     for log in logs:
@@ -33,31 +47,35 @@ def normalize_logs(logs: Sequence[Log], settings: Settings) -> tuple[list[Logged
     alone = [group[0] for group in groups.values() if len(group) == 1 and _may_be_a_part(group[0])]
     pieces = find_pieces(alone)
     taken = {log for each in pieces for log in each.logs}
-    families = find_families([log for log in alone if log not in taken])
-    by_log: dict[Log, list[LoggedRun]] = {}
+    configured = {sidecar.file.folder for sidecar in sidecars if sidecar.params}
+    families = find_families([log for log in alone if log not in taken], configured)
+    by_log = []
     for each in [*pieces, *(Pieces(group) for group in groups.values() if group[0] not in taken)]:
         with recording_failure([log.file for log in each.logs]):
-            by_log[each.logs[0]] = found = _logged_runs(each, settings)
-            for log in each.logs if found else ():
-                log.file.mark_loaded()
-    for family in families:
-        join_family(family, by_log)
-    return [logged for found in by_log.values() for logged in found], sidecars
+            if found := _segments(each, families.get(each.logs[0]), settings):
+                by_log.append(found)
+                for log in each.logs:
+                    log.file.mark_loaded()
+    segments = _oldest_first(by_log)
+    last = {segment.source_key: segment for segment in segments}
+    for segment in segments:
+        segment.row.superseded = segment is not last[segment.source_key]
+    return segments, sidecars
 
 
 def _may_be_a_part(log: Log) -> bool:
-    """False where the format itself says what the run is."""
+    """Return False where the format itself says what the run is."""
     return log.log_dir is None and not (log.cumulative or log.declared)
 
 
 def _joined_with(log: Log) -> object:
-    """What is equal for the logs that are normalized together."""
+    """Return a key that is equal for the logs that are normalized together."""
     while log.repeats is not None:
         log = log.repeats
     return log if log.cumulative or log.log_dir is None else (log.format.name, log.log_dir, log.part)
 
 
-def _logged_runs(pieces: Pieces, settings: Settings) -> list[LoggedRun]:
+def _segments(pieces: Pieces, family: str | None, settings: Settings) -> list[Segment]:
     logs = pieces.logs
     if any(log.deleted for log in logs):
         raise NotALog("its run was deleted in the tracker.")
@@ -69,7 +87,7 @@ def _logged_runs(pieces: Pieces, settings: Settings) -> list[LoggedRun]:
     if pieces.path and path != log.file.folder:
         # The run is named without the extension, also when no file has exactly this name.
         path = path if path == layout.unarchived(log.file.path) else f"{layout.parent(path)}/{layout.stem(path)}"
-    logged_runs = []
+    segments = []
     trainings = normalize(log, format, settings)
     for training, own in zip(trainings, _own_logs(trainings, logs), strict=True):
         if own is not logs:
@@ -78,30 +96,49 @@ def _logged_runs(pieces: Pieces, settings: Settings) -> list[LoggedRun]:
         training.checkpoints = [
             Checkpoint(max(each.metadata.last_step or 0, 0), each.checkpoint) for each in logs if each.checkpoint
         ]
-        source_key = SourceKey(format, log_dir, redact_name("/".join(filter(None, (log.part, training.group)))))
-        label = redact_name("/".join(filter(None, (log.label or log.part, training.group))))
         own_files = files if own is logs else list(dict.fromkeys(each.file for each in own))
-        why = pieces.why if len(own_files) > 1 and not cumulative else None
-        logged_runs.append(LoggedRun(training, source_key, path, label, own_files, written, log.file, cumulative, why))
-    return logged_runs
+        row = RunRow(
+            format=format,
+            path=path,
+            log_dir=log_dir,
+            part=redact_name("/".join(filter(None, (log.part, training.group)))),
+            files=[file.path for file in own_files],
+            digests=[file.digest for file in own_files],
+            modified_at=microseconds(written),
+            first_entry_hash=_first_entry_hash(training),
+            begins=training.begins,
+            family=family,
+            joins=[f"its files are one log: {pieces.why}"] if len(own_files) > 1 and not cumulative else None,
+        )
+        label = redact_name("/".join(filter(None, (log.label or log.part, training.group))))
+        segments.append(Segment(row, training, label))
+    return segments
+
+
+def _first_entry_hash(training: Training) -> int:
+    """Hash the first entry, which stays as it is while the log grows."""
+    curves = training.curves
+    first = first_step(curves)
+    # Evaluation can add to a step that was already logged, so only one training value is taken.
+    names = sorted(
+        (name for name, curve in curves.items() if curve.step[0] == first),
+        key=lambda name: (name.split != "train", name.metric != "loss", name.metric == "learning_rate", name),
+    )
+    value = curves[names[0]].value[:1] if names else np.empty(0)
+    return xxhash.xxh3_64_intdigest(f"{training.format} {first} ".encode() + value.tobytes()) >> 1
 
 
 def _own_logs(trainings: list[Training], logs: list[Log]) -> list[list[Log]]:
-    """For each training, the logs that its points came from. Those that gave no points go with the last."""
+    """Return, for each training, the logs that its points came from. Logs without points go with the last."""
     if len(trainings) < 2 or len(logs) < 2:
         return [logs] * len(trainings)
     by_digest: dict[int, list[Log]] = {}
     for log in logs:
         by_digest.setdefault(log.file.digest, []).append(log)
-    own = [[log for source in _sources(training) for log in by_digest.get(source, ())] for training in trainings]
+    own = [[log for source in sources_of(training) for log in by_digest.get(source, ())] for training in trainings]
     used = {log.file for each in own for log in each}
     own[-1] += [log for log in logs if log.file not in used]
     return [sorted(each, key=lambda log: log.file.path) or logs for each in own]
-
-
-def _sources(training: Training) -> set[int]:
-    curves = *training.curves.values(), *training.replaced.values()
-    return {curve.origins[at].source for curve in curves for at in np.unique(curve.origin)}
 
 
 def _path_and_log_dir(log: Log, file_path: str) -> tuple[str, str]:
@@ -111,3 +148,25 @@ def _path_and_log_dir(log: Log, file_path: str) -> tuple[str, str]:
     if not layout.is_conventional(own):
         return own, own
     return log.file.folder, log.file.folder if log.cumulative else own
+
+
+def _oldest_first(by_log: list[list[Segment]]) -> list[Segment]:
+    """Order the logs of each source key by when they were written. Of one moment, the longest counts as the last."""
+    if len(by_log) == 1:
+        return by_log[0]
+    by_source: dict[SourceKey, dict[int, list[Segment]]] = {}
+    for index, segments in enumerate(sorted(by_log, key=lambda segments: segments[0].written)):
+        for segment in segments:
+            by_source.setdefault(segment.source_key, {}).setdefault(index, []).append(segment)
+    moments: list[list[list[Segment]]] = []
+    for _, logs in sorted(by_source.items()):
+        moments.append([])
+        for segments in logs.values():
+            if moments[-1] and segments[0].written - moments[-1][-1][0].written > SAME_MOMENT_S:
+                moments.append([])
+            moments[-1].append(segments)
+    return [segment for moment in moments for segments in sorted(moment, key=_length) for segment in segments]
+
+
+def _length(segments: list[Segment]) -> int:
+    return max(segments[-1].training.metadata.last_step or 0, last_step(segments[-1].training.curves))

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -28,7 +28,16 @@ _ALWAYS_TRAINING = re.compile(r"(learning_rate|lr|grad_norm)($|_)")
 # Lightning adds `_step` and `_epoch`, and counts an evaluation's `_step` in batches. Keras adds `epoch_` and `batch_`.
 _STAND_INS = ("{}_step", "epoch_{}", "{}_epoch", "batch_{}", "step_{}")
 _OTHER_STAND_INS = {
-    "loss": ("total_loss", "loss_total", "lm_loss", "avg_loss", "average_loss", "mean_loss", "running_loss"),
+    "loss": (
+        "total_loss",
+        "loss_total",
+        "lm_loss",
+        "avg_loss",
+        "average_loss",
+        "mean_loss",
+        "running_loss",
+        "reduced_loss",
+    ),
     "learning_rate": ("lr_adam", "lr_adam_w", "lr_sgd", "current_lr"),
 }
 
@@ -82,14 +91,13 @@ def summary_name(key: str) -> str:
     return key.removeprefix("train/")
 
 
-def name_series(series: Sequence[Series], aliases: Mapping[str, str]) -> tuple[Name, ...]:
+def name_series(series: Sequence[Series]) -> tuple[Name, ...]:
     """A different name for each series of one training."""
-    return _name_keys(tuple((item.key, item.label, item.split or "train") for item in series), tuple(aliases.items()))
+    return _name_keys(tuple((item.key, item.label, item.split or "train") for item in series))
 
 
 @lru_cache(maxsize=64)
-def _name_keys(keys: tuple[tuple[str, str, str], ...], alias_items: tuple[tuple[str, str], ...]) -> tuple[Name, ...]:
-    aliases = dict(alias_items)
+def _name_keys(keys: tuple[tuple[str, str, str], ...]) -> tuple[Name, ...]:
     folded = [
         Name(split, snake(summary_name(name)) or "unnamed" if split == "summary" else read_key(name).metric)
         for _, name, split in keys
@@ -100,14 +108,12 @@ def _name_keys(keys: tuple[tuple[str, str, str], ...], alias_items: tuple[tuple[
         folded = [
             name._replace(metric="value") if is_bare else name for name, is_bare in zip(folded, bare, strict=True)
         ]
-    aliased = [_alias(key, name, aliases) for (key, _, _), name in zip(keys, folded, strict=True)]
-    wanted = [alias or name for alias, name in zip(aliased, folded, strict=True)]
-    for plain, index in _stand_ins(wanted, aliased).items():
-        wanted[index] = _alias(keys[index][0], plain, aliases) or plain
+    wanted = list(folded)
+    for plain, index in _stand_ins(wanted).items():
+        wanted[index] = plain
 
-    def precedence(index: int) -> tuple[bool, int, bool, str]:
-        name = snake(keys[index][1])
-        return aliased[index] is None, name.count("_"), keys[index][1] != wanted[index].metric, keys[index][0]
+    def precedence(index: int) -> tuple[int, bool, str]:
+        return snake(keys[index][1]).count("_"), keys[index][1] != wanted[index].metric, keys[index][0]
 
     # Where two keys give one name, the plainer key keeps it: `loss` stays `loss`, and `train_loss` stays `train_loss`.
     order = sorted(range(len(keys)), key=precedence)
@@ -124,24 +130,12 @@ def _name_keys(keys: tuple[tuple[str, str, str], ...], alias_items: tuple[tuple[
     return tuple(wanted)
 
 
-def _alias(key: str, name: Name, aliases: Mapping[str, str]) -> Name | None:
-    if not aliases or name.split == "summary":
-        return None
-    for spelling in (key, f"{name.split}/{name.metric}", snake(key), name.metric):
-        if (alias := aliases.get(spelling)) is not None:
-            split, _, metric = alias.partition("/")
-            if metric and split in SPLITS:
-                return Name(SPLITS[split], snake(metric) or name.metric)
-            return Name(name.split, snake(alias) or name.metric)
-    return None
-
-
-def _stand_ins(names: Sequence[Name], aliased: Sequence[Name | None]) -> dict[Name, int]:
+def _stand_ins(names: Sequence[Name]) -> dict[Name, int]:
     """For each common metric that is missing, which of `names` takes its place."""
     present, choices = set(names), _stand_in_choices()
     found: dict[Name, tuple[int, int]] = {}
     for index, (split, metric) in enumerate(names):
-        if metric not in choices or aliased[index] or split == "summary":
+        if metric not in choices or split == "summary":
             continue
         plain, rank = choices[metric]
         counts_batches = split != "train" and metric.endswith("_step")

@@ -1,38 +1,33 @@
-"""Explains steps that repeat: a step logged again, a new training, or a resume.
+"""Cuts a log into segments where its step goes back. The linker decides whether the next segment is a resume.
 
-The leading key is the training key that is logged most often. Where its step goes back, an attempt ends for all keys.
+The leading key is the training key that is logged most often. Where its step goes back, a segment ends for all keys.
 Any other key may lag, be evaluated again or count in its own unit, so a fall in its step affects only that key.
+A resume that the writer itself declares, by withdrawing points or within a saved state, stays in one segment.
 """
-
-from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model.arrays import Ints, Mask, at, latest, marked, rises, same
-from runlake.pipelines.model.training import Curve, Curves, Name, Origin
+from runlake.pipelines.model.training import Beginning, Curve
 from runlake.pipelines.normalize.epoch_counters import count_on_through_epochs
 from runlake.pipelines.normalize.log_table import LogTable
-from runlake.pipelines.normalize.names import read_key
-from runlake.pipelines.normalize.resumes import comparison_rank, resume_evidence
 
-_COMPARED_KEYS = 4
 _NEVER = np.int64(np.iinfo(np.int64).max)
 
 
-def separate_trainings(table: LogTable, log: Log) -> list[LogTable]:
-    """The trainings in a table, oldest first, with the entries that their resumes abandoned marked."""
+def cut_at_restarts(table: LogTable, log: Log) -> list[tuple[Beginning, LogTable]]:
+    """Return the table's segments, oldest first, with the entries that declared resumes abandoned marked."""
     if (unsorted := _unsorted(table)) and table.epoch is None:
         count_on_through_epochs(table, log)
     conflicts = any(_conflicts(table.step[series.rows], series) for series in unsorted)
     if not conflicts and not log.purges:
-        return [table]
+        return [("log", table)]
     purged_at, purged_from = np.array(log.purges, np.int64).reshape(-1, 2).T
     purged_at = np.searchsorted(table.entry, purged_at)
     lead = _leading_rows(table, purged_at)
     steps = table.step[lead]
-    falls = _falls(steps) if conflicts else np.empty(0, np.int64)
+    falls = np.union1d(_falls(steps), _second_openings(table, lead, log)) if conflicts else np.empty(0, np.int64)
     starts = _attempt_starts(table, lead, falls, purged_at)
 
     lowest = np.minimum.accumulate(steps)
@@ -40,57 +35,26 @@ def separate_trainings(table: LogTable, log: Log) -> list[LogTable]:
     purges_all = (led_before > 0) & (purged_from <= lowest[led_before - 1])
     # A saved state holds one training, and a writer that withdraws points says itself that it resumes.
     unexplained = falls[:0] if log.cumulative else np.flatnonzero(~np.isin(falls, led_before[~purges_all]))
-    # Within one file the order of writing is known, even if the clock was set back.
-    judged = table if log.shares else replace(table, wall_time=None)
-    restarts = _restarts(judged, lead[falls], starts, set(unexplained.tolist()), int(steps[0]))
-    training = _count_up(restarts if log.cumulative else np.append(restarts, purged_at[purges_all]), len(table))
+    declared = purged_at[:0] if log.cumulative else purged_at[purges_all]
+    # Where a file opens by withdrawing everything, the fall of its first step is no second cut.
+    restarts = np.union1d(starts[unexplained][~np.isin(falls[unexplained], led_before[purges_all])], declared)
+    training = _count_up(restarts, len(table))
 
     table.attempt = _count_up(np.concatenate((starts, purged_at)), len(table))
     table.abandoned = _progress(table, lead) >= _cut_steps(starts, steps[falls], training)
     table.abandoned |= table.step >= _cut_steps(purged_at, purged_from, training)
-    return list(table.parts(training).values()) if training[-1] else [table]
+    if not training[-1]:
+        return [("log", table)]
+    beginnings: list[Beginning] = ["new training" if each else "step back" for each in np.isin(restarts, declared)]
+    return [(beginnings[number - 1] if number else "log", part) for number, part in table.parts(training).items()]
 
 
-def _restarts(table: LogTable, fallen: Ints, starts: Ints, unexplained: set[int], first_step: int) -> Ints:
-    """The starts of those attempts that are new trainings, because nothing shows them to be resumes."""
-    compared = _compared_series(table) if unexplained else []
-    live = np.ones(len(table), np.bool_)
-    restarts, began = [], 0
-    for index, (start, end) in enumerate(pairwise([*starts.tolist(), len(table)])):
-        step = int(table.step[fallen[index]])
-        if index not in unexplained or (
-            step > first_step
-            and resume_evidence(
-                _curves(table, compared, live, began, start), _curves(table, compared, live, start, end)
-            )
-        ):
-            live[began:start] &= table.step[began:start] < step
-        else:
-            restarts.append(start)
-            began, first_step = start, step
-    return np.array(restarts, np.int64)
-
-
-def _compared_series(table: LogTable) -> list[Series]:
-    """The few keys that best show whether an attempt goes on from another."""
-    ranked = sorted(
-        table.series, key=lambda item: (item.split != "train", comparison_rank(item.label), -len(item.rows))
-    )
-    return ranked[:_COMPARED_KEYS]
-
-
-def _curves(table: LogTable, series: list[Series], live: Mask, start: int, end: int) -> Curves:
-    """The live points of `series` among the entries from `start` to `end`."""
-    curves: Curves = {}
-    for item in series:
-        which = np.arange(*np.searchsorted(item.rows, (start, end)))
-        which = which[live[item.rows[which]]]
-        which = which[np.argsort(table.step[item.rows[which]], kind="stable")]
-        if len(rows := item.rows[which]):
-            clock = None if table.wall_time is None else table.wall_time[rows]
-            curve = Curve.of(table.step[rows], item.values[which], Origin(item.key, 0, ""), wall_time=clock)
-            curves.setdefault(Name(item.split or "train", read_key(item.label).metric), curve)
-    return curves
+def _second_openings(table: LogTable, lead: Ints, log: Log) -> Ints:
+    """Find where another file logs the first step again: the launch before it stopped after one entry."""
+    if log.shares is None:
+        return lead[:0]
+    steps, files = table.step[lead], log.shares[1][table.entry[lead]]
+    return np.flatnonzero((steps[1:] == steps[0]) & (steps[:-1] == steps[0]) & (files[1:] != files[:-1])) + 1
 
 
 def settle(curve: Curve, attempt: Ints | None, abandoned: Mask | None) -> tuple[Curve, Curve]:

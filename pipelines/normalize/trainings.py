@@ -1,4 +1,4 @@
-"""From one log, in any format, to the trainings in it."""
+"""From one log, in any format, to the points of each of its segments."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +10,8 @@ from runlake.pipelines.extract.file import MAX_METRICS, Unreadable
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.model.arrays import Floats, Ints, Mask, at, rises
-from runlake.pipelines.model.training import Curve, Origin, StepUnit, Training
+from runlake.pipelines.model.training import Beginning, Curve, Origin, StepUnit, Training
+from runlake.pipelines.normalize.aliases import with_aliases
 from runlake.pipelines.normalize.columns import ClassifiedColumns, classify_columns
 from runlake.pipelines.normalize.endings import split_at_endings
 from runlake.pipelines.normalize.groups import take_group, take_named_group
@@ -18,7 +19,7 @@ from runlake.pipelines.normalize.log_table import LogTable
 from runlake.pipelines.normalize.metadata import config_params, describe, text_params
 from runlake.pipelines.normalize.names import name_series
 from runlake.pipelines.normalize.open_entry import without_open_entry
-from runlake.pipelines.normalize.restarts import separate_trainings, settle
+from runlake.pipelines.normalize.restarts import cut_at_restarts, settle
 from runlake.pipelines.normalize.splits import assign_splits, is_phase
 from runlake.pipelines.normalize.steps import count_steps
 from runlake.pipelines.normalize.summary import summary_entries
@@ -28,7 +29,7 @@ from runlake.pipelines.settings import Settings
 
 
 def normalize(log: Log, format: str, settings: Settings) -> list[Training]:
-    """The trainings in a log, oldest first within each group. What cannot be placed is rejected in its file."""
+    """Return a log's segments, oldest first within each group. What cannot be placed is rejected in its file."""
     # Any column may hold NaN or infinities.
     with np.errstate(invalid="ignore", over="ignore"):
         trainings = _read_trainings(log, format, settings) if log.entries else []
@@ -61,7 +62,7 @@ def _read_trainings(log: Log, format: str, settings: Settings) -> list[Training]
         groups = take_group(table, labels)
 
     separated = list(_separate(columns, groups, None if log.cumulative else summary, log))
-    parts = [part.entry for _, _, part in separated]
+    parts = [part.entry for *_, part in separated]
     configured = config_params(columns.config, log.entries, parts)
     written, constant = text_params(labels, parts)
     for key, cells in columns.texts.items():
@@ -70,10 +71,11 @@ def _read_trainings(log: Log, format: str, settings: Settings) -> list[Training]
             log.file.reject("a column of text", key=key, raw=first_text(cells), count=count, fault=False)
 
     trainings = []
-    for (group, unit, part), numbers, texts in zip(separated, configured, written, strict=True):
-        training = Training(format, unit, params=numbers | texts, group=group)
-        _add_curves(training, part, log, settings)
-        training.metadata = describe(training, part, log)
+    for (group, unit, begins, part), numbers, texts in zip(separated, configured, written, strict=True):
+        training = Training(format, unit, params=numbers | texts, group=group, begins=begins)
+        _add_curves(training, part, log)
+        training = with_aliases(training, settings.aliases)
+        training.metadata = training.metadata.updated(describe(training, part, log))
         trainings.append(training)
     return trainings
 
@@ -88,8 +90,8 @@ def _check_metric_count(table: LogTable) -> None:
 
 def _separate(
     columns: ClassifiedColumns, groups: Labels | None, summary: Mask | None, log: Log
-) -> Iterator[tuple[str, StepUnit, LogTable]]:
-    """The group, the step unit and the entries of each training."""
+) -> Iterator[tuple[str, StepUnit, Beginning, LogTable]]:
+    """Yield the group, the step unit, the kind of beginning and the entries of each segment."""
     if not columns.table.series:
         return
     tables = {0: columns.table} if groups is None else columns.table.parts(groups.codes)
@@ -99,18 +101,24 @@ def _separate(
             # A training that has ended loses nothing to the purge with which the next one begins.
             own = log if following is None else _until(log, until_end)
             counted, unit = count_steps(until_end, columns.counting, own)
-            for part in () if counted is None else separate_trainings(without_open_entry(counted, own), own):
-                yield "" if groups is None else groups.values[code], unit, part
+            for begins, part in () if counted is None else cut_at_restarts(without_open_entry(counted, own), own):
+                follows_ending = begins == "log" and until_end is not ended[0]
+                yield (
+                    "" if groups is None else groups.values[code],
+                    unit,
+                    "new training" if follows_ending else begins,
+                    part,
+                )
 
 
 def _until(log: Log, table: LogTable) -> Log:
     return replace(log, purges=[(entry, step) for entry, step in log.purges if entry <= table.entry[-1]])
 
 
-def _add_curves(training: Training, table: LogTable, log: Log, settings: Settings) -> None:
+def _add_curves(training: Training, table: LogTable, log: Log) -> None:
     reader = f"{training.format}/{FORMATS[training.format].version}"
     axes = {id(rows): _Axes(table, rows, log) for rows in table.row_sets()}
-    for name, series in zip(name_series(table.series, settings.aliases), table.series, strict=True):
+    for name, series in zip(name_series(table.series), table.series, strict=True):
         shared = axes[id(series.rows)]
         origins = tuple(Origin(series.key, digest, reader) for digest in shared.digests)
         epoch = None if training.step_unit == "epoch" and has_own_counter(series.key, log) else shared.epoch

@@ -82,7 +82,7 @@ def import_for_workers() -> None:
 @cache
 def import_for_the_commit() -> None:
     """Called while this process would only wait."""
-    import runlake.pipelines.load.merging  # noqa: F401
+    import runlake.pipelines.load.relinking  # noqa: F401
     from runlake.warehouse.query.connection import open_duckdb
 
     # Each is slow the first time.

@@ -7,6 +7,7 @@ memory, a worker that is killed. That batch is run again alone and then in halve
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
 
 from runlake.errors import RunlakeError, TransientError
 from runlake.pipelines.discover.batches import Batch, RunFolder, into_batches
@@ -18,9 +19,16 @@ from runlake.pipelines.model.listing import Listed
 MAX_CULPRITS = 50
 """With this many the fault is not in single files, so the search stops and a failed batch is quarantined whole."""
 
+T = TypeVar("T")
 Result = Outcome | BaseException
 Runner = Callable[[Sequence[Batch], int], Iterable[tuple[Batch, Result]]]
 """Runs each batch once, on a number of workers. A worker that died is a `BrokenExecutor`."""
+
+
+class RunStage(Protocol):
+    """Calls a stage of this name. The flow makes a task of it."""
+
+    def __call__(self, name: str, action: Callable[[], T], /) -> T: ...
 
 
 @dataclass
@@ -77,7 +85,7 @@ class Retries:
         """Each half of `files` is loaded on trial, with its runs' history. What it writes is never committed."""
         for half in files[: len(files) // 2], files[len(files) // 2 :]:
             paths = {each.path for each in half}
-            runs = [run for run in folder.runs if run.files[0] in paths]
+            runs = [run for run in folder.segments if run.files[0] in paths]
             result = self._attempt([RunFolder(folder.scope, half, {}, [], runs)])
             if isinstance(result, Outcome):
                 continue
@@ -104,7 +112,7 @@ class Retries:
         tables.add_files(replace(folder, gone=[]), files)
         if not files:
             tables.outcome.warnings = [
-                f"The run {run.run} is as it was, because {reason_for(error)}" for run in folder.runs
+                f"The run {run.run} is as it was, because {reason_for(error)}" for run in folder.segments
             ]
         return tables.outcome
 
@@ -116,7 +124,7 @@ def _changed(folder: RunFolder) -> list[Listed]:
 
 def _without(folder: RunFolder, culprits: set[str]) -> RunFolder:
     """The culprits' stored runs stay as they are. Their other logs, and any new ones, wait for the next load."""
-    affected = [run for run in folder.runs if not culprits.isdisjoint(run.files)]
+    affected = [run for run in folder.segments if not culprits.isdisjoint(run.files)]
     waiting = culprits | {path for run in affected for path in run.files if FORMATS.sidecar_for(path) is None}
     log_dirs = {run.log_dir for run in affected}
     waiting |= {each.path for each in folder.listed if any(is_within(unarchived(each.path), dir) for dir in log_dirs)}
@@ -124,5 +132,5 @@ def _without(folder: RunFolder, culprits: set[str]) -> RunFolder:
         folder,
         listed=[each for each in folder.listed if each.path not in waiting],
         gone=[path for path in folder.gone if path not in waiting],
-        runs=[run for run in folder.runs if culprits.isdisjoint(run.files)],
+        segments=[run for run in folder.segments if culprits.isdisjoint(run.files)],
     )

@@ -1,164 +1,244 @@
-"""The stages that a batch of run folders goes through on a worker, in order."""
+"""The stages that a batch of run folders goes through on a worker. Each takes what the one before it returned."""
 
 from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import msgspec
 
-from runlake.pipelines.checks.versions import checked_by
+from runlake.pipelines.attach.folder import attach
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.discover.sources import prefetching
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.read import read_files, recording_failure
-from runlake.pipelines.load.outcome import Outcome
+from runlake.pipelines.history.changes import is_unchanged
+from runlake.pipelines.history.identify import identify
+from runlake.pipelines.history.moves import MovedSegments
+from runlake.pipelines.history.read_on import read_on, with_new_points
+from runlake.pipelines.history.renewal import renew
+from runlake.pipelines.history.stored import read_segments
+from runlake.pipelines.link.candidates import stored_links
+from runlake.pipelines.link.linker import link_folder
+from runlake.pipelines.link.run import Run
+from runlake.pipelines.load.outcome import FolderRows, Outcome
+from runlake.pipelines.load.runs import StoredRuns, add_composed, read_composed
+from runlake.pipelines.load.segment_points import ValidPoints, validate_segments
 from runlake.pipelines.load.tables import Tables
 from runlake.pipelines.model.formats import DATABASES
-from runlake.pipelines.normalize.folder import normalize_logs
-from runlake.pipelines.normalize.logged_run import LoggedRun, Sidecar
-from runlake.pipelines.reconcile.folder import Run, reconcile_folder
-from runlake.pipelines.reconcile.history import read_history
-from runlake.pipelines.reconcile.moves import MovedRuns
-from runlake.pipelines.reconcile.read_on import is_unchanged, read_on, with_stored_points
+from runlake.pipelines.model.rows import FileRow, RunRow
+from runlake.pipelines.model.segment import Segment
+from runlake.pipelines.normalize.folder import Sidecar, normalize_logs
+from runlake.pipelines.runners.retries import RunStage
 from runlake.pipelines.settings import Settings
 
 if TYPE_CHECKING:
-    from runlake.pipelines.reconcile.unchanged_runs import Extent, UnchangedRuns
+    from runlake.pipelines.history.unchanged_runs import Extent, UnchangedRuns
+
+T = TypeVar("T")
 
 
-@dataclass
-class FolderWork:
-    """One run folder, with what each stage has made of it so far."""
-
+@dataclass(frozen=True)
+class FolderLogs:
     folder: RunFolder
     files: list[File]
     logs: list[Log]
-    logged_runs: list[LoggedRun] = field(default_factory=list)
-    sidecars: list[Sidecar] = field(default_factory=list)
-    runs: list[Run] = field(default_factory=list)
-    unchanged: UnchangedRuns | None = None
+    grown: list[Segment] | None = None
+    """All its segments, if its long logs were read on from where they were left. It then has no logs."""
+    database: UnchangedRuns | None = None
     """Set if it may hold a tracker's database."""
 
 
-@dataclass
-class BatchWork:
+@dataclass(frozen=True)
+class FolderSegments:
+    folder: RunFolder
+    files: list[File]
+    segments: list[Segment]
+    """As its files hold them now."""
+    sidecars: list[Sidecar]
+    grown: list[Segment] | None = None
+    database: UnchangedRuns | None = None
+
+
+@dataclass(frozen=True)
+class FolderRuns:
+    folder: RunFolder
+    files: list[File]
+    runs: list[Run]
+    composed: StoredRuns
+    dropped: Sequence[str] = ()
+    untouched: Sequence[RunRow] = ()
+    """The rows of a database's runs that were not read, since they have not changed."""
+
+
+@dataclass(frozen=True)
+class Staged(Generic[T]):
+    """What a stage has made of the folders of a batch."""
+
     batch: Batch
-    tables: Tables
-    folders: list[FolderWork] = field(default_factory=list)
-    grown: list[FolderWork] = field(default_factory=list)
-    """The folders that were read on from where they were left. They have their runs already."""
+    folders: list[T]
+    touched: Sequence[FileRow] = ()
+    """The files of the folders in which only times have changed."""
+    valid: ValidPoints = ValidPoints()  # noqa: RUF009
 
 
-def extract(work: BatchWork) -> None:
-    batch, touched, grown = work.batch, [], []
-    work.folders, work.grown = [], []
+def extract(batch: Batch) -> Staged[FolderLogs]:
+    folders, touched, growing = [], [], []
     with prefetching(listed for folder in batch.folders for listed in folder.listed):
         for folder in batch.folders:
             files = _files(folder, batch.settings)
-            if files and not folder.gone and all(is_unchanged(file, batch) for file in files):
+            if files and not folder.gone and all(map(is_unchanged, files)):
                 touched += [
                     msgspec.structs.replace(folder.known[each.path], signature=each.signature) for each in folder.listed
                 ]
-            elif found := read_on(folder, _files(folder, batch.settings), batch):
-                grown.append(found)
+            elif grown := read_on(folder, excerpted := _files(folder, batch.settings), batch):
+                growing.append((folder, excerpted, grown))
             else:
-                work.folders.append(_read_whole(folder, files, batch))
-        for each, runs in zip(grown, with_stored_points(grown, batch.snapshot), strict=True):
-            if runs is None:
-                work.folders.append(_read_whole(each.folder, _files(each.folder, batch.settings), batch))
+                folders.append(_read_whole(folder, files, batch))
+        stored = iter(read_segments(batch.snapshot, [row for folder, *_ in growing for row in folder.segments]))
+        for folder, files, grown in growing:
+            if (segments := with_new_points(grown, list(itertools.islice(stored, len(folder.segments))))) is None:
+                folders.append(_read_whole(folder, _files(folder, batch.settings), batch))
             else:
-                work.grown.append(FolderWork(each.folder, each.files, [], runs=runs))
-    work.tables.outcome.files = touched
-    work.tables.outcome.errors = [file.outage for each in work.folders for file in each.files if file.outage][:1]
+                folders.append(FolderLogs(folder, files, [], segments))
+    return Staged(batch, folders, touched)
 
 
-def normalize(work: BatchWork) -> None:
-    for at, each in enumerate(work.folders):
-        if not _normalize(each, work.batch.settings):
-            each = work.folders[at] = _with_databases(each.folder, work.batch, "all runs")
-            _normalize(each, work.batch.settings)
-        if each.unchanged:
-            each.folder, renewed = each.unchanged.rest()
-            work.tables.outcome.runs += renewed
+def normalize(extracted: Staged[FolderLogs]) -> Staged[FolderSegments]:
+    """It empties each folder's list of logs, so that a batch is not in memory twice."""
+    batch, folders = extracted.batch, []
+    for each in extracted.folders:
+        segments, sidecars = normalize_logs(each.logs, batch.settings)
+        each.logs.clear()
+        # Runs of a database that were skipped can turn out to be needed.
+        if each.database and not each.database.gather(segments, sidecars):
+            each = _with_databases(each.folder, batch, "all runs")
+            segments, sidecars = normalize_logs(each.logs, batch.settings)
+            assert each.database is not None
+            each.database.gather(segments, sidecars)
+        folders.append(FolderSegments(each.folder, each.files, segments, sidecars, each.grown, each.database))
+    return Staged(batch, folders, extracted.touched)
 
 
-def reconcile(work: BatchWork) -> None:
-    batch = work.batch
-    moved_runs = MovedRuns(batch.snapshot, batch.detached, batch.settings)
-    history = iter(read_history(batch.snapshot, [row for each in work.folders for row in each.folder.runs]))
-    for each in work.folders:
-        stored = list(itertools.islice(history, len(each.folder.runs)))
-        if each.folder.is_only_checked:
-            each.runs = [Run.since(run, run.row, run.training) for run in stored]
+def validate(normalized: Staged[FolderSegments]) -> Staged[FolderSegments]:
+    """Check the points of every segment against their pandera schema."""
+    segments = [segment for each in normalized.folders for segment in each.segments]
+    files = {file.path: file for each in normalized.folders for file in each.files}
+    mended, valid = validate_segments(segments, files, normalized.batch.first_revision)
+    folders = [
+        replace(each, segments=[mended.get(segment, segment) for segment in each.segments])
+        for each in normalized.folders
+    ]
+    return replace(normalized, folders=folders, valid=valid)
+
+
+def link(validated: Staged[FolderSegments]) -> Staged[FolderRuns]:
+    """Bring each folder's stored segments up to date, and find the runs that they make."""
+    batch, settings, folders = validated.batch, validated.batch.settings, []
+    elsewhere = MovedSegments(batch.snapshot, batch.detached, settings)
+    rests = [each.database.rest() if each.database else (each.folder, []) for each in validated.folders]
+    unread = (folder for each, (folder, _) in zip(validated.folders, rests, strict=True) if each.grown is None)
+    history = iter(read_segments(batch.snapshot, [row for folder in unread for row in folder.segments], settings))
+    composed = read_composed(batch.snapshot, [row for folder, _ in rests for row in folder.composed], settings)
+    for each, (folder, untouched) in zip(validated.folders, rests, strict=True):
+        stored = list(itertools.islice(history, len(folder.segments))) if each.grown is None else each.grown
+        if each.grown is not None or folder.is_only_checked:
+            folders.append(FolderRuns(folder, each.files, link_folder(stored, settings, composed.read), composed))
             continue
-        covered = each.unchanged.as_covered(stored) if each.unchanged else stored
-        each.runs, absorbed = reconcile_folder(
-            each.folder, each.files, each.logged_runs, each.sidecars, covered, moved_runs
-        )
-        if each.unchanged:
-            each.runs = [*each.unchanged.since(stored, each.runs), *each.unchanged.grown]
-        work.tables.outcome.absorbed += absorbed
+        stored = each.database.as_covered(stored) if each.database else stored
+        segments, dropped = renew(folder, each.files, each.segments, each.sidecars, stored, elsewhere)
+        runs = attach(link_folder(segments, settings, composed.read), folder, each.files, each.sidecars)
+        runs += link_folder(each.database.grown, settings, composed.read) if each.database else []
+        folders.append(FolderRuns(folder, each.files, runs, composed, dropped, untouched))
+    return Staged(batch, folders, validated.touched, validated.valid)
 
 
-def check(work: BatchWork) -> None:
-    for each in (*work.folders, *work.grown):
-        files = {file.path: file for file in each.files}
-        for run in each.runs:
-            main = files.get(run.row.files[0])
-            with recording_failure([main]) if main else nullcontext():
-                work.tables.add_run(run)
-        work.tables.add_files(each.folder, each.files)
-    work.folders, work.grown = [], []
+def check(linked: Staged[FolderRuns]) -> Tables:
+    """Summarise each run and look for findings. All the rows that this gives are validated too."""
+    tables = Tables(linked.batch, linked.valid)
+    tables.outcome.files += linked.touched
+    tables.outcome.errors = [file.outage for each in linked.folders for file in each.files if file.outage][:1]
+    for each in linked.folders:
+        tables.outcome.rows += [
+            _add_runs(each, tables),
+            *([FolderRows(list(each.untouched))] if each.untouched else []),
+        ]
+        tables.outcome.dropped += each.dropped
+        tables.add_files(each.folder, each.files)
+    tables.validate()
+    return tables
 
 
-def validate(work: BatchWork) -> None:
-    work.tables.validate()
-
-
-def load(work: BatchWork) -> None:
+def load(tables: Tables) -> Outcome:
     """Write the batch's Parquet. It has no part in the warehouse until the committer names it in a manifest."""
-    work.tables.write()
+    return tables.write()
 
 
-def process_batch(batch: Batch, run_stage: Callable[[str, Callable[[], None]], None] | None = None) -> Outcome:
-    """`run_stage` is given each stage's name and a call of it, to run as a Prefect task."""
-    work = BatchWork(batch, Tables(batch))
-    for stage in (extract, normalize, reconcile, check, validate, load):
-        if run_stage:
-            run_stage(stage.__name__, partial(stage, work))
-        else:
-            stage(work)
-    return work.tables.outcome
+def process_batch(batch: Batch, run_stage: RunStage = lambda name, action: action()) -> Outcome:
+    extracted = run_stage("extract", partial(extract, batch))
+    segments = run_stage("normalize", partial(normalize, extracted))
+    segments = run_stage("validate", partial(validate, segments))
+    runs = run_stage("link", partial(link, segments))
+    tables = run_stage("check", partial(check, runs))
+    del extracted, segments, runs
+    return run_stage("load", partial(load, tables))
+
+
+def _add_runs(linked: FolderRuns, tables: Tables) -> FolderRows:
+    found = list(identify(linked.runs))
+    segments = [segment for each in found for segment in each.run.segments]
+    new = frozenset(segment.id for segment in segments if segment.stored is None)
+    rows = FolderRows([], [], _is_self_contained(segments, linked.dropped), new)
+    files = {file.path: file for file in linked.files}
+    for each in found:
+        main = files.get(each.run.row.files[0])
+        with recording_failure([main]) if main else nullcontext():
+            added = []
+            for segment in each.run.segments:
+                row = each.linked(segment.row, each.is_composed) if rows.is_linked else segment.row
+                before = linked.composed.rows.get(row.run_id) or segment.stored_row
+                is_run = not (each.is_composed or row.merged_into)
+                added.append(
+                    tables.add_run(replace(segment, row=row), before)
+                    if is_run
+                    else tables.add_segment(replace(segment, row=row))
+                )
+            composed = (
+                [add_composed(tables, each, added, linked.composed)] if each.is_composed and rows.is_linked else []
+            )
+            rows.segments += added
+            rows.composed += composed
+    rows.is_linked &= len(rows.segments) == len(segments)
+    return rows
+
+
+def _is_self_contained(segments: Sequence[Segment], dropped: Sequence[str]) -> bool:
+    """Return whether no segment has moved, and none is known to be linked to a segment that the worker lacks."""
+    ids = {*(segment.id for segment in segments), *dropped}
+    has_moved = any(each.stored and each.stored.source_key != each.source_key for each in segments)
+    return not has_moved and all(other in ids for _, other in stored_links(each.row for each in segments))
 
 
 def _files(folder: RunFolder, settings: Settings) -> list[File]:
     return [File(each, settings.for_file(each.path), folder.known.get(each.path)) for each in folder.listed]
 
 
-def _read_whole(folder: RunFolder, files: list[File], batch: Batch) -> FolderWork:
+def _read_whole(folder: RunFolder, files: list[File], batch: Batch) -> FolderLogs:
     if any(re.search(DATABASES, file.path) for file in files):
         return _with_databases(folder, batch, "new rows")
-    return FolderWork(folder, files, read_files(files))
+    return FolderLogs(folder, files, read_files(files))
 
 
-def _with_databases(folder: RunFolder, batch: Batch, extent: Extent) -> FolderWork:
-    from runlake.pipelines.reconcile.unchanged_runs import UnchangedRuns
+def _with_databases(folder: RunFolder, batch: Batch, extent: Extent) -> FolderLogs:
+    from runlake.pipelines.history.unchanged_runs import UnchangedRuns
 
-    unchanged = UnchangedRuns(folder, batch, checked_by(batch.settings), extent)
-    if (logs := unchanged.read_on(read_files(unchanged.files))) is None:
+    database = UnchangedRuns(folder, batch, extent)
+    if (logs := database.read_on(read_files(database.files))) is None:
         return _with_databases(folder, batch, "changed runs")
-    return FolderWork(folder, unchanged.files, logs, unchanged=unchanged)
-
-
-def _normalize(work: FolderWork, settings: Settings) -> bool:
-    """False if runs of a database were skipped that turn out to be needed."""
-    work.logged_runs, work.sidecars = normalize_logs(work.logs, settings)
-    work.logs = []
-    return not work.unchanged or work.unchanged.gather(work.logged_runs, work.sidecars)
+    return FolderLogs(folder, database.files, logs, database=database)

@@ -305,7 +305,7 @@ def test_a_new_training_does_not_take_over_the_checkpoints_of_the_last(tmp_path)
 def test_a_stored_claim_to_a_neighbours_checkpoint_is_dropped(tmp_path, monkeypatch):
     files = {"a_model/metrics.csv": log(0.9, 0.1), "b_model/metrics.csv": log(0.3, 0.7)}
     with monkeypatch.context() as earlier_rules:
-        earlier_rules.setattr("runlake.pipelines.reconcile.checkpoints.lies_beside", lambda path, log: True)
+        earlier_rules.setattr("runlake.pipelines.attach.checkpoints.lies_beside", lambda path, log: True)
         earlier_rules.setattr("runlake.pipelines.discover.checkpoints._RULES", 0)
         lake = load(tmp_path, files | {"a_model/step_100.pt": "x", "b_model/step_200.pt": "x"})
     claims = "select run, step from checkpoints order by all"

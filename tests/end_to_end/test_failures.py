@@ -69,10 +69,10 @@ def test_a_locked_database_waits_for_the_next_load(tmp_path):
 STAGES = {
     "extract": (read, "_read", lambda file: [file.path]),
     "normalize": (folder, "concatenate", lambda logs: [log.file.path for log in logs]),
-    "reconcile": (stages, "reconcile_folder", lambda _, files, *rest: [file.path for file in files]),
-    "check": (tables.Tables, "add_run", lambda _, run: run.row.files),
-    "validate": (tables.Tables, "validate", lambda self: [run.path for run in self.outcome.runs]),
-    "load": (stages, "load", lambda work: [run.path for run in work.tables.outcome.runs]),
+    "link": (stages, "renew", lambda _, files, *rest: [file.path for file in files]),
+    "check": (tables.Tables, "add_run", lambda _, run, *rest: run.row.files),
+    "validate": (stages, "validate_segments", lambda segments, *rest: [each.row.path for each in segments]),
+    "load": (stages, "load", lambda tables: [row.path for each in tables.outcome.rows for row in each.segments]),
 }
 
 
@@ -108,7 +108,7 @@ def test_a_stored_run_stays_as_it_was_while_its_log_fails(logs, tmp_path, monkey
     for seed, name in enumerate(["a/first", "a/poison"]):
         write(logs / f"{name}.csv", curve(seed, steps=3))
     with monkeypatch.context() as patch:
-        poison(patch, "reconcile", KeyError())
+        poison(patch, "link", KeyError())
         runlake.ingest(logs, lake)
     assert query(lake, RUNS) == [("a/first", 3), ("a/last", 2), ("a/poison", 2), ("b/other", 2)]
     runlake.ingest(logs, lake)
@@ -120,25 +120,25 @@ def test_a_runs_new_checkpoint_waits_while_an_old_one_fails(tmp_path, monkeypatc
     lake = load(tmp_path, {"poison/checkpoint-1/trainer_state.json": state(history[:1])})
     before = query(lake, "select run_id from runs")
 
-    def failing(folder, files, *rest, real=stages.reconcile_folder):
+    def failing(folder, files, *rest, real=stages.renew):
         if any("checkpoint-1" in file.path for file in files):
             raise MemoryError
         return real(folder, files, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(stages, "reconcile_folder", failing)
+        patch.setattr(stages, "renew", failing)
         load(tmp_path, {"poison/checkpoint-2/trainer_state.json": state(history)})
     assert query(load(tmp_path, {}), "select run_id, points from runs") == [(*before[0], 2)]
 
 
 def test_of_files_that_fail_only_together_the_largest_is_left_out(logs, tmp_path, monkeypatch):
-    def failing(folder, files, *rest, real=stages.reconcile_folder):
+    def failing(folder, files, *rest, real=stages.renew):
         if len(files) == 3:
             raise MemoryError
         return real(folder, files, *rest)
 
     write(logs / "a" / "poison.csv", curve(1, steps=9))
-    monkeypatch.setattr(stages, "reconcile_folder", failing)
+    monkeypatch.setattr(stages, "renew", failing)
     runlake.ingest(logs, tmp_path / "lake")
     assert query(tmp_path / "lake", RUNS) == HEALTHY and query(tmp_path / "lake", QUARANTINED) == [("poison.csv",)]
 

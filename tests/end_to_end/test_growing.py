@@ -28,12 +28,12 @@ def read_on(monkeypatch):
     """The files that were read on from where they were left. Logs need not be very long for that."""
     paths = []
 
-    def watched(folders, snapshot, real=stages.with_stored_points):
-        for each, runs in zip(folders, real(folders, snapshot), strict=True):
-            paths.extend(file.path for file in each.files if runs is not None)
-            yield runs
+    def watched(grown, stored, real=stages.with_new_points):
+        segments = real(grown, stored)
+        paths.extend(path for each in segments or () for path in each.row.files[:1] if each.growth)
+        return segments
 
-    monkeypatch.setattr(stages, "with_stored_points", watched)
+    monkeypatch.setattr(stages, "with_new_points", watched)
     monkeypatch.setattr(excerpts, "EXCERPT_BYTES", 32 << 10)
     monkeypatch.setattr(local, "MIN_PARALLEL_WORK", float("inf"))
     return paths
@@ -107,7 +107,10 @@ def test_appended_points_merge_and_outlive_their_log(tmp_path):
     assert len(read_snapshot(lake).files(METRICS)) <= 4
     load(tmp_path, {"a.csv": "step,loss\n" + table(108, 110)})
     assert query(lake, "select count(*), count(distinct step), count(distinct run) from metrics") == [(110, 110, 1)]
-    load(tmp_path, {"a.csv": "step,loss\n" + table(108, 200)})
+    # Once it has grown by over a quarter, a segment is stored anew.
+    lake = load(tmp_path / "other", {"a.csv": "step,loss\n" + table(1, 100)})
+    for last in 110, 200:
+        load(tmp_path / "other", {"a.csv": "step,loss\n" + table(1, last)})
     assert [file.rows for file in read_snapshot(lake).files(METRICS)] == [200]
 
 

@@ -7,7 +7,7 @@ from support import load, state, write
 
 import runlake
 from runlake.schemas.published import PUBLISHED
-from runlake.schemas.stored import STORED, TAGS
+from runlake.schemas.stored import PURGED_FILES, STORED, TAGS
 from runlake.warehouse.storage.manifest import read_snapshot
 from runlake.warehouse.verify import verify
 
@@ -17,6 +17,8 @@ LOGS = {
     "lr=0.1/checkpoint-20/trainer_state.json": state(HISTORY),
     "resumed.csv": "step,loss\n1,4\n2,3\n3,2.5\n2,2.9\n3,oops\n4,nan\n5,1\n",
     "results.json": '{"results": {"quiz": {"acc,none": 0.5}}, "config": {"model_args": "pretrained=lr=0.1"}}',
+    "seed_0/log.csv": "step,loss\n1,6.1\n2,5.6\n3,5.2\n",
+    "seed_1/log.csv": "step,loss\n4,4.9\n5,4.7\n",
     "twin/a.csv": "step,loss\n1,2.3141\n2,1.7182\n3,1.4142\n4,1.1235\n",
     "twin/b.csv": "step,loss,lr\n1,2.3141,1\n2,1.7182,1\n3,1.4142,1\n",
 }
@@ -40,7 +42,7 @@ def loaded(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "table", [table for table in STORED.values() if table is not TAGS], ids=lambda table: table.name
+    "table", [table for table in STORED.values() if table not in (TAGS, PURGED_FILES)], ids=lambda table: table.name
 )
 def test_any_table_comes_back(loaded, place, monkeypatch, table):
     skip_catalog(monkeypatch)

@@ -28,8 +28,8 @@ class Measure(NamedTuple):
 
 class RunFacts(NamedTuple):
     reported_best: str | None
-    activity: str | None
-    """`running`, `stalled` or `may be running`, if more may be written."""
+    keeps_all: str | None
+    """Why none of its checkpoints can go: more may be written, or it may hold several trainings."""
 
 
 def reasons_to_keep(
@@ -54,8 +54,8 @@ def reasons_to_keep(
             own.append("the trainer's best")
         if _NAMED_LAST.search(_name(path)) and "latest" not in own:
             own.append("latest")
-        if run.activity:
-            own.append(run.activity)
+        if run.keeps_all:
+            own.append(run.keeps_all)
         if own and checkpoint["complete"] is False and _defect(checkpoint) not in own:
             own.append(_defect(checkpoint))
     return reasons

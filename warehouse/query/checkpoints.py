@@ -20,6 +20,7 @@ select run_id, reported_best_checkpoint,
         -- A log without a clock shows no life until its second load.
         when state = 'stopped' and not superseded
             and epoch(modified_at) > epoch(current_timestamp) - 24 * 3600 then 'may be running'
+        when run_id in (select run_id from doubts where kind = 'several_runs') then 'may hold several trainings'
     end
 from runs semi join saved using (run_id)
 """

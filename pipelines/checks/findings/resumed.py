@@ -24,7 +24,7 @@ def find(run: Run) -> Iterator[Finding]:
 
 
 def _from_links(run: Run) -> Finding | None:
-    links = [link for link in run.links if link.kind == "resume"]
+    links = [link for link in run.links if link.kind == "resume" and not link.is_same_log]
     if not links:
         return None
     link = max(links, key=lambda link: link.step or 0)
@@ -109,6 +109,9 @@ def _from_replaced(run: Run) -> Finding | None:
         return None
     name = LOSS if LOSS in names else max(names, key=lambda name: len(run.curves[name]))
     kept, replaced = run.curves[name].step, np.unique(run.replaced[name].step)
+    # Processes that each append every step differ in their timings alone. A resume repeats only some of the steps.
+    if LOSS in run.curves and name != LOSS and 2 * len(replaced) > len(kept):
+        return None
     steps = np.union1d(kept, replaced)
     starts, ends = stretches(np.isin(steps, replaced))
     # One step alone was just logged again, unless the run never got back to it. So was every step of a stretch that

@@ -59,7 +59,7 @@ def test_the_cluster_loads_what_one_machine_does(api, cluster, logs, tmp_path):
         "discover",
         "plan",
         "commit",
-        *["batch", "extract", "normalize", "reconcile", "check", "validate", "load"] * 2,
+        *["batch", "extract", "normalize", "validate", "link", "check", "load"] * 2,
     ]
     assert outcomes(api.ended_tasks(run, 17)) == sorted((name, "COMPLETED") for name in names)
 

@@ -15,7 +15,7 @@ import runlake
 from runlake.pipelines.model.report import Report, RunChange
 from runlake.pipelines.runners.prefect.artifact import as_markdown
 
-STAGES = [(name, "COMPLETED") for name in ("extract", "normalize", "reconcile", "check", "validate", "load")]
+STAGES = [(name, "COMPLETED") for name in ("extract", "normalize", "validate", "link", "check", "load")]
 AROUND = [(name, "COMPLETED") for name in ("discover", "plan", "commit")]
 
 

@@ -93,7 +93,7 @@ WRITERS = {
     "torchtune": ("Step <e> | loss:0.<e> lr:2e-05 tokens_per_second_per_gpu:310.5", {"train/loss": BOTH}),
     "NeMo": (
         bar(9, 9, "Epoch <e>: ", ", v_num=3, reduced_train_loss=0.<e>, global_step=<e>8.0"),
-        {"train/reduced_loss": {18: 0.1, 28: 0.2}},
+        {"train/loss": {18: 0.1, 28: 0.2}},
     ),
     "icefall": (
         "2030-01-02 03:04:05,678 INFO [train.py:8] (0/4) Epoch <e>, batch <e>0, loss[loss=0.<e>, over 9.00 frames. ], "

@@ -1,0 +1,93 @@
+"""Stores a folder's results, checkpoints and errors with the segments of the runs that they belong to."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from msgspec.structs import replace as changed
+
+from runlake.pipelines.attach.checkpoints import checkpoints_of_runs
+from runlake.pipelines.attach.job_outputs import Ending, endings_of_runs
+from runlake.pipelines.attach.on_disk import RunOnDisk
+from runlake.pipelines.attach.sidecars import results_of_runs, with_files, with_results
+from runlake.pipelines.discover.batches import RunFolder
+from runlake.pipelines.extract.file import File
+from runlake.pipelines.link.run import Run
+from runlake.pipelines.model.segment import Segment
+from runlake.pipelines.model.training import Checkpoint, first_step, last_step
+from runlake.pipelines.normalize.folder import Sidecar
+
+
+def attach(runs: Sequence[Run], folder: RunFolder, files: Sequence[File], sidecars: Sequence[Sidecar]) -> list[Run]:
+    """Also says of each file what became of it, where that depends on the runs."""
+    by_path = {file.path: file for file in files}
+    found = [RunOnDisk.of(each, by_path) for run in runs for each in run.with_copies()]
+    results = results_of_runs(sidecars, found)
+    checkpoints = checkpoints_of_runs(found, folder)
+    endings = endings_of_runs(found, files)
+    attached = {}
+    for each in found:
+        run = _with_results(each.run, results[each]) if each in results else each.run
+        run = _with_checkpoints(run, checkpoints[each]) if each in checkpoints else run
+        attached[each.run] = _with_ending(run, endings[each]) if each in endings else run
+        for path, count in run.unplaced.items():
+            if path in by_path:
+                by_path[path].reject(
+                    f"these points have no step on the axis of the run's {run.row.format} log", count=count, fault=False
+                )
+    used = (
+        {path for run in attached.values() for segment in run.segments for path in segment.row.files}
+        if sidecars
+        else set()
+    )
+    for sidecar in sidecars:
+        if sidecar.file.path in used:
+            sidecar.file.mark_loaded()
+        else:
+            sidecar.file.reason = "it holds settings or results, and no run's log lies beside it."
+    return [
+        replace(attached[run], copies=[attached[copy] for copy in run.copies]) if run.copies else attached[run]
+        for run in runs
+    ]
+
+
+def _with_results(run: Run, sidecars: Sequence[Sidecar]) -> Run:
+    holder = run.latest[0]
+    step = max(run.training.metadata.last_step or 0, last_step(run.training.curves))
+    training = with_results(holder.training, sidecars, step)
+    whole = training if run.training is holder.training else with_results(run.training, sidecars, step)
+    return run.with_segments({holder: replace(holder, row=with_files(holder.row, sidecars), training=training)}, whole)
+
+
+def _with_checkpoints(run: Run, checkpoints: Sequence[Checkpoint]) -> Run:
+    """Store each with the last segment that had it, or else with the attempt that got to its step."""
+    attempts = [
+        each for each in run.segments if each.row.format == run.row.format and each.row.family == run.row.family
+    ]
+    attempts = [each for each in attempts if not each.row.family or each.source_key == run.row.source_key]
+    holders = {known.path: (each, known) for each in run.segments for known in each.training.checkpoints}
+    held: dict[Segment, list[Checkpoint]] = {each: [] for each in run.segments}
+    for checkpoint in checkpoints:
+        step = checkpoint.step if checkpoint.step_in_log is None else checkpoint.step_in_log
+        reached = (each for each in reversed(attempts) if first_step(each.training.curves) <= step)
+        holder, known = holders.get(checkpoint.path) or (next(reached, attempts[0]), None)
+        # That a later attempt left it behind is a fact of the run, which `runlake split` takes back.
+        is_derived = known is not None and not known.abandoned and holder not in run.latest
+        held[holder].append(checkpoint._replace(abandoned=False) if is_derived else checkpoint)
+    segments = {each: replace(each, training=replace(each.training, checkpoints=own)) for each, own in held.items()}
+    return run.with_segments(segments, replace(run.training, checkpoints=list(checkpoints)))
+
+
+def _with_ending(run: Run, ending: Ending) -> Run:
+    holder = max(run.latest, key=lambda each: each.written)
+    segments = {
+        each: replace(each, row=changed(each.row, error=ending.error if each is holder else None))
+        for each in run.latest
+    }
+    training = run.training
+    if ending.is_finished:
+        lead = segments[run.latest[0]]
+        segments[run.latest[0]] = replace(
+            lead, training=replace(lead.training, metadata=lead.training.metadata.changed(status="finished"))
+        )
+        training = replace(training, metadata=training.metadata.changed(status="finished"))
+    return run.with_segments(segments, training)

@@ -1,0 +1,43 @@
+"""What becomes of a segment's params when the sidecar that gave them is rewritten."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from runlake.pipelines.link.compare.params import differing_params
+from runlake.pipelines.model.segment import Segment
+from runlake.pipelines.model.training import Training
+from runlake.pipelines.normalize.folder import Sidecar
+from runlake.redaction import redact
+
+
+def with_param_history(training: Training, old: Segment, new: Segment, sidecars: Sequence[Sidecar]) -> Training:
+    """Note the values that a rewritten sidecar replaces.
+
+    A training writes its params before its first point. Until that point comes, new params may equally be a correction
+    of the last training's. So they apply, and the earlier ones wait in `earlier_params`.
+    """
+    before = old.training
+    earlier = before.metadata.earlier_params
+    later = [each.file for each in sidecars if each.params and each.file.listed.modified > new.written]
+    later = [file for file in later if file.path in old.digests or file.path in new.digests]
+    if earlier is None and any(old.digests.get(file.path, file.digest) != file.digest for file in later):
+        earlier = before.params
+    replaced = before.metadata.replaced_params or []
+    if old.digests != new.digests and before.params:
+        keys = differing_params(before.params, redact(training.params))
+        replaced = list(dict.fromkeys([*replaced, *((key, str(before.params[key])) for key in keys)]))
+    metadata = training.metadata.changed(earlier_params=earlier if later else None, replaced_params=replaced or None)
+    return replace(training, metadata=metadata)
+
+
+def with_own_params(segment: Segment) -> Segment:
+    """Give a segment that has ended its earlier params back: the rewritten sidecar was the next training's."""
+    training = segment.training
+    earlier = training.metadata.earlier_params
+    if earlier is None or (segment.row.attached and not segment.row.superseded):
+        return segment
+    keys = differing_params(training.params, earlier)
+    every = [*(training.metadata.replaced_params or ()), *((key, str(training.params[key])) for key in keys)]
+    replaced = [(key, value) for key, value in dict.fromkeys(every) if earlier.get(key) != value]
+    metadata = training.metadata.changed(earlier_params=None, replaced_params=replaced or None)
+    return replace(segment, training=replace(training, params=earlier, metadata=metadata))

@@ -1,0 +1,107 @@
+"""Which params set two trainings apart.
+
+Settings do: numbers, and the names of datasets, models and optimizers. Output paths, times and a run's own name do not.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from runlake.pipelines.model.training import Param, Training
+from runlake.pipelines.model.vocabulary import PROCESS_KEYS, planned_unit, role, snake
+from runlake.redaction import REDACTED, redact
+
+_CIRCUMSTANCE = re.compile(
+    r"(^|_)(dirs?|path|file|folder|root|url|uri|uuid|timestamp|date|host|port|user|project|entity|tags?|notes?|pid"
+    r"|comment|command|cmd|argv|wandb|mlflow|slurm|workers|(log|out|output|save|work)dir)($|_)"
+    r"|name$|(^|_)(time|version|output)$|^(id|out|group)$|(run|job|exp|experiment|trial|hub_model)_id$"
+)
+_NAMES_AN_INPUT = re.compile(
+    r"name_or_path$|(^|_)(model|data|dataset|optim|optimizer|scheduler|env|task|arch|loss)_name$"
+    r"|(^|_)(data|dataset|train)_(path|file|dir)$"
+)
+_RESUMING = re.compile(
+    r"resum|restor|ckpt|checkpoint|(^|_)(load|pretrained|weights|continue|init_from|start_(epoch|step|iter))"
+    r"|(^|_)(log|logging|save|eval|print)_(steps|interval|every|freq)"
+)
+_CHECKPOINT = re.compile(r"checkpoint|ckpt|\.pth?$|(^|/)(weights|last|(global_)?(step|epoch|iter)[-_=]?\d+)$")
+_CORE = re.compile(r"(^|_)(lr|learning_rate|batch_size|seed|weight_decay)$")
+_UNKNOWN = ("", "none", "null", REDACTED)
+_PUNCTUATION = re.compile(r"""[\s'"()\[\]{}…]|\.\.\.$""")
+_CUT_CHARACTERS = 100
+"""No tracker cuts a param shorter than this."""
+
+
+def differing_params(
+    first: Mapping[str, Param], second: Mapping[str, Param], resuming: bool = False, across_loggers: bool = False
+) -> list[str]:
+    """Return the settings that both have, with different values.
+
+    A resume may change the plan and name a checkpoint. One logger may keep the plan as it was given (`max_steps=-1`),
+    and another as it was worked out.
+    """
+    unequal = (key for key in first.keys() & second.keys() if first[key] != second[key])
+    settings = (key for key in unequal if _is_setting(key, resuming, resuming or across_loggers))
+    return sorted(key for key in settings if _differ(first[key], second[key], resuming))
+
+
+def settings_differ(stored: Training, read: Training) -> bool:
+    """Return whether a log that was just read has other settings than the stored segment that it resembles."""
+    own = stored.metadata.earlier_params or stored.params
+    return bool(own and differing_params(own, redact(read.params), resuming=True))
+
+
+def is_core(key: str) -> bool:
+    """Return whether the param is one that no framework changes by itself while it trains."""
+    return _CORE.search(snake(key)) is not None
+
+
+def resumed_folder(params: Mapping[str, Param]) -> str | None:
+    """Return the folder of the checkpoint that the params say to resume from, as in `out/checkpoint-500`."""
+    for key, value in params.items():
+        if isinstance(value, str) and "/" in value and _names_a_resume(key):
+            names = [name for name in value.split("/") if name.strip(".")]
+            while names and _CHECKPOINT.search(names[-1].lower()):
+                names.pop()
+            return "/".join(names) or None
+    return None
+
+
+@lru_cache(maxsize=1 << 14)
+def _names_a_resume(key: str) -> bool:
+    return re.search(r"resum|restor|(^|_)ckpt_path$", snake(key)) is not None
+
+
+def _differ(first: Param, second: Param, resuming: bool) -> bool:
+    """Compare two values whatever their spelling: `['a']` and `["a"]`, `1` and `1.0`, `/mnt/bert` and `bert`."""
+    texts = [str(value).lower().replace("\\", "/") for value in (first, second)]
+    if any(text in _UNKNOWN or re.fullmatch(r"\(\d+ items\)", text) for text in texts):
+        return False
+    if resuming and any(map(_CHECKPOINT.search, texts)):
+        return False
+    short, long = sorted((_PUNCTUATION.sub("", text.rstrip("/").rpartition("/")[2]) for text in texts), key=len)
+    if min(map(len, texts)) >= _CUT_CHARACTERS and _PUNCTUATION.sub("", max(texts, key=len)).startswith(
+        _PUNCTUATION.sub("", min(texts, key=len))
+    ):
+        return False
+    ours, theirs = short.rstrip(",").split(","), long.rstrip(",").split(",")
+    return len(ours) != len(theirs) or any(map(_items_differ, ours, theirs))
+
+
+def _items_differ(first: str, second: str) -> bool:
+    try:
+        a, b = (float({"true": "1", "false": "0"}.get(text, text)) for text in (first, second))
+    except ValueError:
+        # One logger prints an enum as `SchedulerType.LINEAR`, and another as `linear`.
+        return not (f".{first}".endswith(f".{second}") or second.endswith(f".{first}"))
+    return first != second and a != b and (a.is_integer() or abs(a - b) > 1e-6 * abs(a))
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_setting(key: str, resuming: bool, plans_may_differ: bool) -> bool:
+    name = snake(key)
+    if name in PROCESS_KEYS or (_CIRCUMSTANCE.search(name) and not _NAMES_AN_INPUT.search(name)):
+        return False
+    last = key.rpartition(".")[2]
+    is_plan = planned_unit(last) or role(last).kind in ("step", "epoch", "planned_steps", "planned_epochs")
+    return not ((plans_may_differ and is_plan) or (resuming and _RESUMING.search(name)))

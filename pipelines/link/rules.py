@@ -1,0 +1,150 @@
+"""The table of decisions. The first rule that applies to a pair gives its verdict, and only proof joins two runs.
+
+The numbers that the rules depend on are in `thresholds.py`, and the features that they ask for in `pair.py`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from runlake.pipelines.link.pair import Pair
+from runlake.pipelines.model.links import Link
+
+Verdict = Literal["same", "part", "resume", "fork", "maybe", "unrelated"]
+
+
+class Rule(NamedTuple):
+    verdict: Verdict
+    applies: Callable[[Pair], object]
+    reason: str
+    """A template, in which `pair` is the pair. It speaks of the second run as "it"."""
+    doubt: str | None = None
+    """For a rule that joins on the evidence of a place alone: why it may be wrong."""
+
+
+class Decision(NamedTuple):
+    rule: Rule
+    pair: Pair
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.rule.verdict
+
+    @property
+    def reason(self) -> str:
+        return self.rule.reason.format(pair=self.pair)
+
+    def link(self) -> Link:
+        assert self.rule.verdict != "unrelated"
+        pair = self.pair
+        step = None if self.verdict in ("same", "part") else pair.fit.step if pair.fit else pair.second.late_start
+        link = pair.second.link_to(pair.first, self.rule.verdict, self.reason, step)
+        return replace(link, is_same_log=pair.is_same_log, doubt=None if pair.is_merged else self.rule.doubt)
+
+
+_CORRECTIONS = [
+    Rule("unrelated", lambda p: p.is_split, "`runlake split` set them apart"),
+    Rule("unrelated", lambda p: not p.is_same_log and p.is_set_apart, "runlake.toml sets them apart"),
+    Rule("resume", lambda p: "resume" in (p.fixed_links or ()), "an earlier release found that"),
+    Rule("same", lambda p: {"same", "copy"} & {*(p.fixed_links or ())}, "an earlier release found that"),
+    Rule(
+        "unrelated", lambda p: p.fixed_links is not None, "an earlier release left them apart, and their logs are gone"
+    ),
+]
+
+_SAVED_STATES = [
+    Rule("resume", lambda p: p.extends_history and p.is_same_history, "its history goes on from the other's"),
+    Rule("unrelated", lambda p: p.changed_settings, "{pair.differences}"),
+    Rule("resume", lambda p: p.is_same_history, "they have one plan, and agree through a saved checkpoint"),
+    Rule("unrelated", lambda p: True, "their histories differ"),
+]
+
+_ONE_LOG = [
+    Rule(
+        "unrelated", lambda p: p.second.row.begins == "new training", "the log says that the earlier training was over"
+    ),
+    Rule("fork", lambda p: p.changed_settings and p.fit, "{pair.fit.reason}, but {pair.differences}"),
+    Rule("unrelated", lambda p: p.changed_settings, "{pair.differences}"),
+    Rule("resume", lambda p: p.is_rewritten and p.repeats_points, "the log was written anew, with the same values"),
+    Rule("resume", lambda p: p.began_where_first_stopped or p.repeats_values, "{pair.fit.reason}"),
+    Rule("resume", lambda p: p.fit, "{pair.fit.reason}", doubt="that replaces most of the earlier points"),
+    Rule(
+        "resume",
+        lambda p: p.is_rewritten and p.begins_past_the_end,
+        "the log was written anew, and begins past the last step that it had",
+        doubt="its values do not go on from the earlier ones, or many steps are missing",
+    ),
+    Rule("unrelated", lambda p: True, "the log begins again, and not near where it had got to"),
+]
+
+# A run folder holds few trainings, so fewer values rule out chance there than between any two runs of a warehouse.
+IN_ONE_FOLDER = [
+    Rule(
+        "same",
+        lambda p: p.is_second_logger and p.aligned and not p.has_other_core_settings,
+        "they lie in one run folder, and agree in {pair.aligned_by}",
+    ),
+    Rule(
+        "same",
+        lambda p: p.is_second_logger and p.goes_on_from_last_state and not p.has_other_core_settings,
+        "it lies in the run's folder, and goes on from the run's last checkpoint",
+    ),
+]
+
+PARTS = [Rule("part", lambda p: p.part, "{pair.why_parts}")]
+
+_TWO_LOGS = [
+    *PARTS,
+    *IN_ONE_FOLDER,
+    Rule("same", lambda p: p.is_captured_output and p.agreement, "they agree in {pair.agreement}"),
+    Rule("same", lambda p: p.is_captured_output, "the tracker captured it as that run's console output"),
+    Rule("same", lambda p: p.has_same_bytes and p.may_be_twins, "their logs have the same bytes"),
+    Rule(
+        "same",
+        lambda p: p.has_same_id and p.may_be_twins,
+        "both have the {pair.first.row.format} id {pair.first.row.part}",
+    ),
+    Rule(
+        "maybe",
+        lambda p: p.are_numbered_alike and p.is_one_shorter and not p.fit and p.may_be_twins and p.agreement,
+        "they agree in {pair.agreement}, but so do the runs of a sweep until one of them crashes",
+    ),
+    Rule("same", lambda p: p.may_be_twins and p.agreement, "they agree in {pair.agreement}"),
+    Rule("fork", lambda p: p.proof_of_resume and p.changed_settings, "{pair.fit.reason}, but {pair.differences}"),
+    Rule("fork", lambda p: p.proof_of_resume and p.has_other_id, "{pair.fit.reason}, but it has an id of its own"),
+    Rule(
+        "fork", lambda p: p.proof_of_resume and p.goes_back_on_finished, "{pair.fit.reason}, but that run had finished"
+    ),
+    Rule("fork", lambda p: p.proof_of_resume and p.stops_sooner, "{pair.fit.reason}, but that run got further"),
+    Rule("resume", lambda p: p.proof_of_resume, "{pair.fit.reason}; {pair.proof_of_resume}"),
+    Rule(
+        "maybe",
+        lambda p: (
+            p.began_where_first_stopped
+            and not (p.stops_sooner or p.goes_back_on_finished or p.changed_settings or p.has_other_id)
+        ),
+        "{pair.fit.reason}, but nothing proves that it went on from that run",
+    ),
+    Rule(
+        "maybe",
+        lambda p: (
+            p.first.logger != p.second.logger and len(p.other_settings) == 1 and not p.contradiction and p.agreement
+        ),
+        "they agree in {pair.agreement}, but {pair.differences}",
+    ),
+    Rule("unrelated", lambda p: p.other_settings, "{pair.differences}"),
+    Rule("unrelated", lambda p: p.contradiction, "{pair.contradiction}"),
+    Rule("unrelated", lambda p: True, "no curve agrees in enough digits, and neither begins where the other stopped"),
+]
+
+
+def decide(pair: Pair) -> Decision:
+    rules = (_SAVED_STATES if pair.is_cumulative else _ONE_LOG) if pair.is_same_log else _TWO_LOGS
+    return Decision(next(rule for rule in (*_CORRECTIONS, *rules) if rule.applies(pair)), pair)
+
+
+def decide_by(pair: Pair, rules: Sequence[Rule]) -> Decision | None:
+    """Return the decision if it is one of `rules`, which come first for two logs. It spares measuring the rest."""
+    rule = next((rule for rule in (*_CORRECTIONS, *rules) if rule.applies(pair)), None)
+    return Decision(rule, pair) if rule and rule in rules else None

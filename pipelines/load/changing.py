@@ -1,0 +1,35 @@
+"""Opens a warehouse for a change that loads no logs."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from runlake.pipelines.load.state import LoadState
+from runlake.pipelines.settings import Settings, read_settings
+from runlake.warehouse.storage.location import resolve
+from runlake.warehouse.storage.manifest import read_snapshot
+from runlake.warehouse.storage.store import Store
+from runlake.warehouse.writer import Writer
+
+T = TypeVar("T")
+
+
+def change_warehouse(
+    warehouse: str | os.PathLike[str] | None, change: Callable[[LoadState], T], notify: Callable[[str], None]
+) -> T:
+    root = resolve(warehouse)
+    read_snapshot(root)  # A mistyped warehouse is refused, not created.
+    settings = read_settings(root)
+    return open_writer(root, settings, notify).run(lambda writer: change(LoadState(writer, rooted(settings, writer))))
+
+
+def open_writer(root: Store, settings: Settings, notify: Callable[[str], None]) -> Writer:
+    return Writer(root, timeout_s=settings.lock_timeout_s, grace_s=settings.grace_hours * 3600, notify=notify)
+
+
+def rooted(settings: Settings, writer: Writer, paths: Iterable[str] = ()) -> Settings:
+    if not settings.path_pattern:
+        return settings
+    from runlake.pipelines.load.roots import with_outer_roots
+
+    return with_outer_roots(settings, writer.snapshot, paths)

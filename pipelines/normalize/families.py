@@ -1,0 +1,53 @@
+"""Finds sibling files that may each hold a part of one run: a split, a metric, a rank or an output stream.
+
+Their names must differ only in the words for that part. The linker then decides by their curves.
+"""
+
+from collections.abc import Collection
+
+from runlake.pipelines.extract.log import Log, Series
+from runlake.pipelines.model import layout
+from runlake.pipelines.model.part_names import PartName, read_part_name
+from runlake.pipelines.model.vocabulary import VALUE_KEYS, is_progress, snake
+from runlake.pipelines.normalize.names import read_key
+
+
+def find_families(logs: list[Log], configured: Collection[str] = ()) -> dict[Log, str]:
+    """Return the path that each log shares with its siblings, and name its columns by what only its path says.
+
+    `configured` are the folders with a file of params. Such a folder is one run's own if a log in it has a logger's
+    default name, so its other logs need no special names.
+    """
+    if len(logs) < 2:
+        return {}
+    families: dict[tuple[str, str, str], dict[Log, PartName]] = {}
+    for log in sorted(logs, key=lambda log: log.file.path):
+        columns = _measured(log)
+        name = read_part_name(log.file.path, columns[0].key if len(columns) == 1 else "")
+        families.setdefault((name.whole, log.format.name, log.part), {})[log] = name
+    found: dict[Log, str] = {}
+    for (whole, _, _), family in families.items():
+        if sum(not name.is_part for name in family.values()) > 1:
+            family = {log: name for log, name in family.items() if name.is_part}
+        if len(family) > 1:
+            _name_by_paths(family)
+            found |= dict.fromkeys(family, whole)
+    own = {log.file.folder for log in logs if log.file.folder in configured and layout.is_conventional(log.file.path)}
+    return {log: log.file.folder for log in logs if log.file.folder in own} | found
+
+
+def _measured(log: Log) -> list[Series]:
+    return [column for column in log.numbers if not is_progress(column.key)]
+
+
+def _name_by_paths(family: dict[Log, PartName]) -> None:
+    # People also call a trial of their training `test`, so that is a split only beside a `train`.
+    has_training = any(name.split == "train" for name in family.values())
+    for log, name in family.items():
+        columns = _measured(log)
+        if name.metric and len(columns) == 1 and snake(columns[0].label) in VALUE_KEYS:
+            columns[0].name = name.metric
+        is_bare = not any(column.split or read_key(column.label).split for column in columns)
+        if is_bare and (name.split == "eval" or (name.split == "test" and has_training)):
+            for column in log.numbers:
+                column.split = name.split

@@ -1,1 +1,0 @@
-"""Stage 4: decide which logs and which stored history are one training."""
