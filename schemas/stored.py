@@ -12,6 +12,8 @@ from runlake.schemas.table import Column, Table
 SPLITS = ("train", "eval", "test", "summary")
 STATES = ("running", "stalled", "stopped", "finished", "failed")
 SEVERITIES = ("info", "warning", "error")
+DOUBT_KINDS = ("unread", "several_runs", "same_run", "not_training", "guessed_step", "guessed_split")
+"""The gravest first."""
 TOKEN_COUNTERS = ("num_input_tokens_seen", "num_tokens", "tokens_seen", "total_tokens", "consumed_tokens", "tokens")
 """The metrics that `runs.tokens` can come from, by preference."""
 
@@ -284,6 +286,7 @@ FILES = Table(
         Column("read_by", "text", "The reader's version and the settings that it was read with."),
         Column("ends_lines", "boolean", "Whether what was last loaded of it ended in a line end.", nullable=True),
         Column("checksums", "text", "For a database, each run's checksum and rejects, as JSON.", nullable=True),
+        Column("doubts", "text", "What is uncertain about how it was read, as JSON.", nullable=True),
     ),
 )
 
@@ -382,17 +385,18 @@ DOUBTS = Table(
     grain="reading that may be wrong",
     key=("doubt_id",),
     columns=(
-        Column("doubt_id", "text", "The kind, and the ids of the runs."),
+        Column("doubt_id", "text", "The kind, and the file's path or the ids of the runs."),
         Column(
             "kind",
             "text",
-            "`same_run` (two runs may be one training) or `several_runs` (one run may hold several).",
-            choices=("same_run", "several_runs"),
+            "`unread` (numbers did not load), `same_run` (two runs may be one training), `several_runs` (one run may "
+            "hold several), `not_training`, `guessed_step` or `guessed_split`.",
+            choices=DOUBT_KINDS,
         ),
         replace(FILES["path"], description="The log that the doubt is about."),
         replace(RUNS["run_id"], nullable=True),
         Column("message", "text", "What is uncertain, and why."),
-        Column("fix", "text", "The command that gives the other reading."),
+        Column("fix", "text", "The command or the `[[files]]` block that gives the other reading."),
     ),
 )
 

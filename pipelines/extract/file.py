@@ -6,15 +6,17 @@ import gzip
 import io
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, cast
 
 import xxhash
 
 from runlake.pipelines.discover.sources import open_listed
+from runlake.pipelines.model.doubts import LONGEST_LINE, SAMPLE_LINES, Doubt, Fix, Kind
 from runlake.pipelines.model.formats import Format
 from runlake.pipelines.model.listing import Listed
 from runlake.pipelines.model.rows import FileRow, Row
@@ -114,6 +116,7 @@ class File:
     checksums: str | None = None
     """Set for a tracker's database, so that the next load can skip its unchanged runs."""
     repairs: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
     rejected: int = 0
     """How many rows and cells were faulty."""
     _sample: list[Reject] = field(default_factory=list)
@@ -207,7 +210,7 @@ class File:
         for name in ("head", "digest", "_digests", "has_only_grown", "ends_lines"):
             self.__dict__.pop(name, None)
         self.size, self._held = size, held and held[:size]
-        self.cache, self.repairs = {}, []
+        self.cache, self.repairs, self.doubts = {}, [], []
         self.set_rejects([], 0)
 
     def with_content(self, content: bytes, digest: int) -> File:
@@ -224,6 +227,16 @@ class File:
     def repaired(self, name: str) -> None:
         if name not in self.repairs:
             self.repairs.append(name)
+
+    def doubt(
+        self, kind: Kind, message: str, fix: Fix, *, lines: Iterable[tuple[int | None, str]] = (), count: int = 1
+    ) -> None:
+        """Say that the reading may be wrong: `doubt("guessed_split", "No line names a split.", {"split": "eval"})`.
+
+        It holds whether or not the file gives a run. Of one kind, the doubt with the highest `count` is published.
+        """
+        sample = tuple((number, redact_text(text)[:LONGEST_LINE]) for number, text in islice(lines, SAMPLE_LINES))
+        self.doubts.append(Doubt(kind, redact_text(message), dict(fix), sample, count))
 
     def reject(
         self,

@@ -1,10 +1,27 @@
-"""The rows of `doubts` that follow from the links between segments."""
+"""The rows of `doubts`: those that were raised while reading files, and those that follow from links."""
 
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 
+from runlake.pipelines.model.doubts import decode_doubts
 from runlake.pipelines.model.links import Link, decode_links
-from runlake.pipelines.model.rows import Row, RunRow
+from runlake.pipelines.model.rows import FileRow, Row, RunRow
+from runlake.pipelines.model.settings_text import exact_glob, files_block
+
+
+def doubts_of_files(files: Iterable[FileRow], runs: Iterable[RunRow]) -> Iterator[Row]:
+    doubted = [file for file in files if file.doubts]
+    run_of = {path: run.run_id for run in (runs if doubted else ()) if not run.forgotten for path in run.files}
+    for file in doubted:
+        for doubt in decode_doubts(file.doubts):
+            yield {
+                "doubt_id": f"{doubt.kind} {file.path}",
+                "kind": doubt.kind,
+                "path": file.path,
+                "run_id": run_of.get(file.path),
+                "message": doubt.message,
+                "fix": files_block([exact_glob(file.path)], doubt.fix),
+            }
 
 
 def doubts_of_links(segments: Iterable[RunRow], run_of: Callable[[str], RunRow | None]) -> Iterator[Row]:

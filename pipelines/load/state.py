@@ -15,7 +15,7 @@ from runlake.pipelines.checks.versions import checked_by
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.load.changes import count_files, count_runs
-from runlake.pipelines.load.doubts import doubts_of_links
+from runlake.pipelines.load.doubts import doubts_of_files, doubts_of_links
 from runlake.pipelines.load.outcome import Outcome
 from runlake.pipelines.load.run_names import name_runs, with_outdated_names
 from runlake.pipelines.load.segment_rows import SegmentRows, read_rows
@@ -196,6 +196,7 @@ class LoadState:
     def _doubts(self) -> Iterator[Upsert]:
         stored = {row["doubt_id"]: row for row in to_rows(parquet.read(self._writer.snapshot, DOUBTS))}
         found = {row["doubt_id"]: row for row in doubts_of_links(self.rows.segments.values(), self.rows.run_of)}
+        found |= {row["doubt_id"]: row for row in doubts_of_files(self.files.values(), self.rows.published.values())}
         if found != stored:
             yield _upsert(DOUBTS, stored, found)
 

@@ -23,6 +23,7 @@ from runlake.pipelines.load.findings import note_first_seen
 from runlake.pipelines.load.outcome import Outcome
 from runlake.pipelines.load.segment_points import ValidPoints
 from runlake.pipelines.model import point_table
+from runlake.pipelines.model.doubts import encode_doubts
 from runlake.pipelines.model.rows import UNCHECKED, FileRow, Row, RunRow, from_rows, microseconds, to_rows
 from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Curves, Training, fingerprint, is_known
@@ -206,6 +207,7 @@ class Tables:
             digest_size=digest_size,
             ends_lines=file.ends_lines if file.status == "loaded" else ended_lines,
             checksums=file.checksums or (file.known.checksums if file.known else None),
+            doubts=encode_doubts(file.doubts),
             read_by=read_by(
                 self._settings.for_file(file.path),
                 FORMATS.version_for(format if file.status == "loaded" else None, file.path),

@@ -145,6 +145,7 @@ class FileRow(msgspec.Struct, frozen=True, gc=False):
     read_by: str
     ends_lines: bool | None = None
     checksums: str | None = None
+    doubts: str | None = None
 
     @property
     def has_waiting_line(self) -> bool:

@@ -1,0 +1,31 @@
+import tomllib
+
+import pytest
+from support import load, query
+
+from runlake.pipelines.extract import read
+from runlake.pipelines.model.settings_text import exact_glob, files_block
+from runlake.pipelines.settings import glob_matcher
+
+
+def test_a_doubt_that_a_reader_raises_is_published_with_its_run_and_fix(tmp_path, monkeypatch):
+    def doubting(file, hold_back=read.hold_back):
+        file.doubt("guessed_step", "Minor.", {"step": "i"})
+        file.doubt("guessed_step", "It may count in n.", {"step": "n"}, lines=[(2, "1,5,0.5")], count=2)
+        hold_back(file)
+
+    monkeypatch.setattr(read, "hold_back", doubting)
+    lake = load(tmp_path, {"a.csv": "step,n,loss\n1,5,0.5\n2,9,0.4\n"})
+    fix = f'[[files]]\nglob = "{tmp_path}/logs/a.csv"\nstep = "n"'
+    assert query(lake, "select kind, run, message, fix from doubts") == [
+        ("guessed_step", "a", "It may count in n.", fix)
+    ]
+
+
+@pytest.mark.parametrize("path", ["/a/[1]*?.log", '/a/it\'s "b"\\c ', "/a/#b\n!c\x1b\U0001f600", "s3://bucket/a.log"])
+def test_a_printed_block_matches_exactly_its_file(path):
+    (block,) = tomllib.loads(files_block([exact_glob(path)], {"pattern": ("\\d'", r"\s")}))["files"]
+    matches = glob_matcher((block["glob"],))
+    assert matches(path)
+    assert not any(map(matches, ["/a/1xy.log", path + "x"]))
+    assert block["pattern"] == ["\\d'", r"\s"]
