@@ -84,6 +84,8 @@ def _forks(made, rng, name, level):
     for part, steps in (("base", range(10, 300, 10)), ("left", range(300, 600, 10)), ("right", range(300, 500, 10))):
         made.curves.append(losses(rng, steps, level))
         made.logs[f"two/{name}/{part}/metrics.csv"] = as_csv, made.curves[-1]
+    for part in ("left", "right"):
+        made.sidecars[f"two/{name}/{part}/args.yaml"] = f"resume: {name}/base/last.pt\n"
     made.findings += ["forked", "forked"]
 
 

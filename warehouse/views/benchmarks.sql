@@ -96,7 +96,7 @@ ties as (
 placed as (
     select run_id, parse_filename(path) as checkpoint,
         case when count(doubt) = 0 and min(step) = max(step) then min(step) end as step
-    from checkpoints
+    from published.checkpoints as checkpoints
     where run_id in (select run_id from ties)
     group by run_id, checkpoint
 )
