@@ -34,16 +34,14 @@ def explain_run(name: str, warehouse: str | None) -> bool:
         say("A later training was written to the same place.")
     say("Files, the main log first:")
     for file in found.files:
-        _say(
-            f"  {file.path} ({', '.join(filter(None, (file.format, None if file.status == 'loaded' else file.status)))})"
-        )
+        notes = filter(None, (file.format, None if file.status == "loaded" else file.status))
+        _say(f"  {file.path} ({', '.join(notes)})")
     if len(found.segments) > 1:
         say("Segments:")
         for label, row in list(found.segments.items())[:_MOST_SHOWN]:
             span = f"from {row.step_unit} {row.late_start:,} " if row.late_start else ""
-            _say(
-                f"  {label}: {row.format}, {counted(row.points, 'point')} {span}up to {row.step_unit} {row.last_step or 0:,}"
-            )
+            span += f"up to {row.step_unit} {row.last_step or 0:,}"
+            _say(f"  {label}: {row.format}, {counted(row.points, 'point')} {span}")
     joins = found.run.joins or []
     say("Evidence:" if found.links or joins else "No other logger or place has the same training.")
     for join in joins:

@@ -31,7 +31,7 @@ def with_sidecar_params(segments: Sequence[Segment], sidecars: Sequence[Sidecar]
 
 
 def results_of_runs(sidecars: Sequence[Sidecar], runs: Sequence[RunOnDisk]) -> dict[RunOnDisk, list[Sidecar]]:
-    """Find the run of each file of results. It belongs to one training, and stays with it when the folder is used again."""
+    """Find the run of each file of results. The file stays with that run when the folder is used again."""
     found = defaultdict(list)
     for sidecar in sorted((each for each in sidecars if each.results is not None), key=_precedence):
         file = sidecar.file

@@ -12,7 +12,7 @@ from runlake.pipelines.model.training import fingerprint
 def forgotten_for_good(
     read: Sequence[Segment], found: Mapping[Segment, Segment], stored: Sequence[Segment], coverage: Coverage
 ) -> tuple[set[Segment], list[Segment]]:
-    """Return the segments just read that stay out, and the forgotten ones whose run has gone on and comes back whole."""
+    """Return the segments just read that stay forgotten, and the forgotten ones whose run has grown and returns."""
     forgotten = [old for old in stored if old.row.forgotten]
     if not forgotten:
         return set(), []

@@ -132,7 +132,7 @@ class MovedSegments:
         return not goes_on_in(self._stored(at), (new for new in read if new.source_key == row.source_key))
 
     def _stored(self, at: int) -> Segment:
-        """Read the segment in row `at`. Those that were loaded together tend to move together, so one read serves all."""
+        """Read the segment in row `at`. Segments of one load tend to move together, so they are read at once."""
         if at not in self._history:
             rows = to_typed_rows(self._rows.slice(at, _READ_AHEAD_RUNS), RunRow)
             fitting = np.searchsorted(np.cumsum([row.points for row in rows]), _READ_AHEAD_POINTS)

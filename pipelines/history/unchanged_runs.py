@@ -1,6 +1,6 @@
 """Leave the unchanged runs of a tracker's database out of their run folder, so that they are not read or read back.
 
-The rest of the folder is then reconciled as usual. That gives the same runs unless something else in it has changed
+The rest of the folder is then linked as usual. That gives the same runs unless something else in it has changed
 that could bear on those left out. In that case all are read.
 
 A long run that has only gained rows is left out too. It is read on from excerpts, as `read_on` does with a long log.

@@ -98,7 +98,10 @@ class Candidates:
             groups = [members]
             if len(members) > MAX_IN_RUN_FOLDER:
                 groups = list(_grouped(members, lambda row: part_names.shared_stem(row.files[0])).values())
-                why = f"its folder has {len(members):,} segments, so it was compared only with those that share its name or some values"
+                why = (
+                    f"its folder has {len(members):,} segments, "
+                    "so it was compared only with those that share its name or some values"
+                )
                 self.cut_short |= dict.fromkeys((row.run_id for row in members), why)
             for group in (group for group in groups if len(group) <= MAX_IN_RUN_FOLDER):
                 yield from ((a.run_id, b.run_id) for a, b in combinations(group, 2) if a.format != b.format)
@@ -131,7 +134,8 @@ class Candidates:
             near = by_end[reaching:]
             if len(by_end) - reaching > 4 * MAX_NEAREST:
                 self.cut_short[row.run_id] = (
-                    f"it begins late, and was compared only with the nearest of the {len(by_end) - reaching - 1:,} logs beside it that got as far"
+                    f"it begins late, and was compared only with the nearest "
+                    f"of the {len(by_end) - reaching - 1:,} logs beside it that got as far"
                 )
                 near = [
                     *by_name[max(at - MAX_NEAREST, 0) : at + MAX_NEAREST + 1],

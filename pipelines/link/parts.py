@@ -1,4 +1,4 @@
-"""Sibling files that each hold a part of one run. They lie on one axis and no curve is in two, so no point is hidden."""
+"""Sibling files that each hold a part of one run. They share an axis but no curve, so joining them hides no point."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

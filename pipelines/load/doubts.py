@@ -48,7 +48,8 @@ def _doubt(link: Link, run: RunRow, other: RunRow) -> tuple[str, str, str] | Non
         message = f"{run.run} and {other.run} may be one training, and count as two: {link.reason}."
         return "same_run", message, f"runlake merge {as_argument(other)} {as_argument(run)}"
     if link.doubt and run is other:
-        message = f"{run.run} may hold two trainings. It was taken for a resume, because {link.reason}, although {link.doubt}."
+        why = f"because {link.reason}, although {link.doubt}"
+        message = f"{run.run} may hold two trainings. It was taken for a resume, {why}."
         return "several_runs", message, f"runlake split {as_argument(run)}"
     return None
 

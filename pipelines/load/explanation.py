@@ -94,7 +94,8 @@ def explain_separation(name: str, other: str, warehouse: str | None) -> list[str
     if (first.duplicate_of or first.run_id) == (second.duplicate_of or second.run_id):
         copy = first if first.duplicate_of else second
         return [
-            f"{first.run} and {second.run} are one training, and {copy.run} does not count. `runlake explain {as_argument(copy)}` says why."
+            f"{first.run} and {second.run} are one training, and {copy.run} does not count. "
+            f"`runlake explain {as_argument(copy)}` says why."
         ]
     runs = {row.run_id: _as_run(row, rows, snapshot) for row in (first, second)}
     if first.source_key == second.source_key:
@@ -108,7 +109,8 @@ def explain_separation(name: str, other: str, warehouse: str | None) -> list[str
     if decision.verdict in ("same", "part", "resume"):
         lines = [
             f"By themselves {second.run} and {first.run} would be joined: {decision.reason}.",
-            "They are apart because another run fits as well, lies between them or contradicts one of them, or because the search did not pair them.",
+            "They are apart because another run fits as well, lies between them or contradicts one of them, "
+            "or because the search did not pair them.",
         ]
     ids = {row.run_id for run in runs.values() for row in (each.row for each in run.segments)}
     noted = (link for run in runs.values() for each in run.segments for link in decode_links(each.row.evidence))

@@ -95,7 +95,7 @@ class LoadState:
             self._apply_file(file)
 
     def runs_to_check(self) -> list[RunFolder]:
-        """Return the stored runs that other checks or settings summarised, with the segments that were not just read."""
+        """Return the stored runs that were summarised by other checks or settings, and were not just read."""
         checks = checked_by(self.settings)
         live = self._stored_runs.filter(pc.invert(self._stored_runs["forgotten"]))
         if live["checked_by"].unique().to_pylist() in ([], [checks]):

@@ -71,7 +71,7 @@ def test_the_tutorial_shows_real_output(tmp_path):
         assert [part for part in output.split("...") if " ".join(part.split()) not in printed] == []
 
 
-def test_the_worked_example_of_reconciling_is_true(tmp_path):
+def test_the_worked_example_of_a_resume_is_true(tmp_path):
     lines = re.search(r"```text\n.*?\n(.*?)```", page("architecture.md"), re.DOTALL)[1].splitlines()
     for day in range(2):
         lake = load(
