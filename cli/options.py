@@ -31,3 +31,7 @@ FailOn = Annotated[
 Export = Annotated[
     list[str] | None, typer.Option(metavar="DEST", help="Export after the load, as `export` does. Can be repeated.")
 ]
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Only runs that have logged since then: `12h`, `7d` or a date.")
+]
+Where = Annotated[str | None, typer.Option(metavar="SQL", help="Only runs that meet this condition.")]

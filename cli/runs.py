@@ -37,6 +37,8 @@ def runs(
     tag: Annotated[
         list[str] | None, typer.Option(metavar="KEY[=VALUE]", help="Only runs with this tag. Can be repeated.")
     ] = None,
+    since: options.Since = None,
+    where: options.Where = None,
     warehouse: options.Warehouse = None,
     as_json: options.Json = False,
 ) -> None:
@@ -44,12 +46,16 @@ def runs(
     from runlake.cli import screens
     from runlake.warehouse.query import overview
     from runlake.warehouse.query.connection import connect_to
+    from runlake.warehouse.query.filters import NO_MATCH, Filters
     from runlake.warehouse.storage.manifest import read_snapshot
 
-    connection = connect_to(snapshot := read_snapshot(warehouse), script="")
+    connection = connect_to(snapshot := read_snapshot(warehouse), script=where or "")
+    (filters := Filters(since, where)).apply(connection)
     board = overview.leaderboard(connection, sort, matching, copies, reverse, state or (), tag or ())
     if as_json:
         print_json(board[:limit])
+    elif filters.is_set and not board:
+        say(NO_MATCH)
     elif tag and not board:
         say(f"No such run has the tag {' and '.join(tag)}.")
     elif state:
@@ -133,7 +139,7 @@ def report(
     say(f"Wrote {counted(data['count'], 'run')} to {output}")
 
 
-def open_runs(warehouse: str | None, names: list[str]) -> tuple["DuckDBPyConnection", list[str]]:
+def open_runs(warehouse: str | None, names: list[str], script: str = "") -> tuple["DuckDBPyConnection", list[str]]:
     """A connection, and the ids of the runs that have or had these names or ids."""
     from runlake.warehouse.query.connection import connect_to
     from runlake.warehouse.query.overview import find_runs
@@ -141,5 +147,5 @@ def open_runs(warehouse: str | None, names: list[str]) -> tuple["DuckDBPyConnect
     from runlake.warehouse.storage.manifest import read_snapshot
 
     snapshot = read_snapshot(resolve(warehouse))
-    connection = connect_to(snapshot, script="")
+    connection = connect_to(snapshot, script=script)
     return connection, find_runs(connection, names, snapshot) if names else []

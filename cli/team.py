@@ -22,13 +22,17 @@ def sweep(
     metric: Annotated[
         str | None, typer.Option("--metric", metavar="METRIC", help="Default: eval/loss, or else train/loss.")
     ] = None,
+    since: options.Since = None,
+    where: options.Where = None,
     warehouse: options.Warehouse = None,
     as_json: options.Json = False,
 ) -> None:
     """Group runs by their settings, best group first."""
     from runlake.warehouse.query import sweeps
+    from runlake.warehouse.query.filters import NO_MATCH, Filters
 
-    connection, _ = open_runs(warehouse, [])
+    connection, _ = open_runs(warehouse, [], where or "")
+    (filters := Filters(since, where)).apply(connection)
     metric = sweeps.choose_runs(connection, matching, metric)
     if by is None:
         from runlake.pipelines.checks.hyperparameters import column_from, defines_experiment
@@ -39,6 +43,9 @@ def sweep(
     groups = sweeps.groups(connection, names) if metric else []
     if as_json:
         print_json({"metric": metric, "by": names, "groups": groups})
+        return
+    if filters.is_set and not groups:
+        say(NO_MATCH)
         return
     if not groups:
         say(f"No run with points has {matching!r} in its name." if matching else "There are no runs with points yet.")

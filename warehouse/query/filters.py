@@ -1,0 +1,63 @@
+"""The filters of `runs` and `sweep`: `--since`, `--user` and `--where`."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, NamedTuple
+
+from runlake.errors import UsageError, raise_if_from_bucket
+from runlake.warehouse.query.definitions import first_line, literal
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+NO_MATCH = "No run passes these filters."
+
+_AGO = re.compile(r"(\d{1,9}(?:\.\d+)?) *([mhdw])")
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_FILTERED = """
+select * from runs join hyperparameters using (run_id, run)
+"""
+
+
+class Filters(NamedTuple):
+    since: str | None = None
+    where: str | None = None
+
+    @property
+    def is_set(self) -> bool:
+        return any(each is not None for each in self)
+
+    def apply(self, connection: DuckDBPyConnection) -> None:
+        """Make `runs` show only the runs that pass, for the rest of this connection."""
+        import duckdb
+
+        if not self.is_set:
+            return
+        chosen = connection.sql(_FILTERED)
+        if self.since is not None:
+            moment = literal(read_moment(self.since).isoformat())
+            chosen = chosen.filter(f"coalesce(last_seen_at, modified_at) >= {moment}::timestamptz")
+        try:
+            # A relation's filter is parsed as one expression, so the text cannot end the query and begin another.
+            run_ids = (chosen if self.where is None else chosen.filter(self.where)).select("run_id").fetchall()
+        except duckdb.Error as error:
+            raise_if_from_bucket(error)
+            raise UsageError(
+                f"--where: {first_line(error)}. Give one condition on the columns of `runs` and "
+                '`hyperparameters`, such as "learning_rate < 1e-3".'
+            ) from None
+        listed = ", ".join(literal(run_id) for (run_id,) in run_ids) or "null"
+        connection.execute(f"create temporary view runs as select * from memory.main.runs where run_id in ({listed})")
+
+
+def read_moment(text: str) -> datetime:
+    """Read a time ago, such as `7d`, or a date or time in ISO form. One without a zone is in UTC, as the tables are."""
+    with suppress(ValueError, OverflowError):
+        if ago := _AGO.fullmatch(text.strip()):
+            return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: float(ago[1])})
+        moment = datetime.fromisoformat(text.strip())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    raise UsageError(f"--since {text!r:.60}: give a time ago, such as 30m, 12h, 7d or 2w, or a date, as 2026-03-01.")
