@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,13 +17,18 @@ from runlake.escapes import one_line
 
 if TYPE_CHECKING:
     from runlake.pipelines.extract.file import File
-    from runlake.pipelines.extract.formats.console.entries import Printed
-    from runlake.pipelines.extract.formats.console.scan import Found
+    from runlake.pipelines.model.templates import ColumnReport, TemplateReport
     from runlake.pipelines.model.training import Training
     from runlake.pipelines.settings import Settings
 
 _MOST_SHOWN = 40
 _LONGEST_LINE = 200
+_PLACES = {
+    "own counter": "by its own {}",
+    "unnamed counter": "by a number that counts up",
+    "nearest counter": "at the nearest counter",
+    "line order": "in order",
+}
 
 
 def explain(
@@ -97,22 +103,22 @@ def _detail(file: File, trainings: list[Training]) -> None:
     for key, metric in points:
         names.setdefault(key, []).append(metric)
     _section("Trainings", [_span(training) for training in trainings if training.curves])
-    texts = _printed_texts(file)
-    for title, printed in texts:
-        _shapes(title, printed, names)
-    if not any(printed.groups for _, printed in texts):
+    templates = _templates(file)
+    for cell, reports in groupby(templates, lambda report: report.cell):
+        _show_templates("Lines" if cell is None else f"Output from cell {cell}", list(reports), names)
+    if not any(report.read for report in templates):
         _section(
             "Columns", [f"{key} -> {metric}, {counted(count, 'point')}" for (key, metric), count in points.items()]
         )
     _section("Params", list(dict.fromkeys(key for training in trainings for key in training.params)))
     _section("Repairs", file.repairs)
-    shown = {left.reason for _, printed in texts for left in printed.table.left}
+    shown = {reason for report in templates for reason, _ in report.left_out}
     rejects: Counter[str] = Counter()
     for reject in file.rejects:
         if reject.reason not in shown:
             rejects[f"{reject.key}: {reject.reason}" if reject.key else reject.reason] += reject.times
     _section("Left", [f"{what} ({count:,})" for what, count in rejects.items()])
-    _suggest(file, [printed for _, printed in texts])
+    _suggest(file, templates)
 
 
 def _span(training: Training) -> str:
@@ -125,60 +131,55 @@ def _span(training: Training) -> str:
     )
 
 
-def _printed_texts(file: File) -> list[tuple[str, Printed]]:
-    """The file as printed text, also if no format has made a log of it."""
-    from runlake.pipelines.extract import text
+def _templates(file: File) -> Sequence[TemplateReport]:
+    """Return the file's templates of line. A text that a load passes over at a glance is read here all the same."""
+    from runlake.pipelines.extract.envelope import printed_blocks
     from runlake.pipelines.extract.file import File
     from runlake.pipelines.extract.formats.console.reader import may_be_printed
     from runlake.pipelines.extract.formats.console.trainings import read_text
-    from runlake.pipelines.extract.formats.notebook import reader as notebook
-    from runlake.pipelines.extract.formats.notebook.outputs import cells_of
     from runlake.pipelines.extract.read import recording_failure
 
     format, again = file.format.name if file.format else "", File(file.listed, file.settings)
+    if file.status == "loaded":
+        return file.templates if format in ("console", "notebook", "wandb") else ()
     with recording_failure([again]):
-        if format == "notebook":
-            trainings, unread = notebook.read_cells(again, cells_of(again))
-            return [(f"Output from cell {each.cell}", each.printed) for each in (*trainings, *unread)]
-        if format == "console" or (file.status != "loaded" and may_be_printed(again)):
-            return [("Lines", read_text(again, text.blocks(again)))]
-    return []
+        if not file.templates and format != "notebook" and may_be_printed(again):
+            return read_text(again, printed_blocks(again)).templates
+    return file.templates
 
 
-def _shapes(title: str, printed: Printed, names: dict[str, list[str]]) -> None:
-    said: dict[Found, list[str]] = {}
-    examples = {group.found for group in printed.groups} | {left.found for left in printed.table.left}
-    for group in printed.groups:
-        own = " and ".join(group.meaning.counters)
-        place = f"by its own {own}" if own else "at the nearest counter" if printed.is_counted else "in order"
-        taken = (f"{key} -> {' or '.join(names.get(key, ['no metric']))}" for key in group.meaning.keys)
-        lines = said.setdefault(group.found, [])
-        lines += (
-            [f"{len(group.rows):,} read, {place}", *(f"  {each}" for each in taken)]
-            if names
-            else ["no run comes of it"]
-        )
-    for left in printed.table.left:
-        said.setdefault(left.found, []).append(f"{left.times:,} left: {left.reason}")
-    commonest = sorted(examples, key=lambda found: (-found.count, found.line))
-    if commonest:
-        say(f"\n{title}")
-    for found in sorted(commonest[:_MOST_SHOWN], key=lambda found: found.line):
-        _say(f"  {counted(found.count, 'line')} like line {found.line}: {found.example[:_LONGEST_LINE]}")
-        for line in said[found]:
-            _say(f"    {line}")
+def _show_templates(title: str, reports: list[TemplateReport], names: dict[str, list[str]]) -> None:
+    say(f"\n{title}")
+    commonest = sorted(reports, key=lambda report: -report.lines)
+    for report in sorted(commonest[:_MOST_SHOWN], key=lambda report: report.line):
+        _say(f"  {counted(report.lines, 'line')} like line {report.line}: {report.examples[0][:_LONGEST_LINE]}")
+        axes = " and ".join(each.key for each in report.columns if each.use == "axis" and each.behaviour != "constant")
+        if report.read and names:
+            _say(f"    {report.read:,} read, {_PLACES[report.step_from].format(axes or 'counter')}")
+            for column in report.columns:
+                _show_column(column, report, names)
+        elif report.read:
+            say("    no run comes of it")
+        elif not report.left_out:
+            _say(f"    gives the {axes or 'counter'} of the lines near it")
+        for reason, count in report.left_out:
+            _say(f"    {count:,} left: {reason}")
     if len(commonest) > _MOST_SHOWN:
         say(f"  ... and {len(commonest) - _MOST_SHOWN:,} rarer shapes")
 
 
-def _suggest(file: File, texts: list[Printed]) -> None:
-    from runlake.pipelines.extract.formats.console.patterns import suggest
+def _show_column(column: ColumnReport, report: TemplateReport, names: dict[str, list[str]]) -> None:
+    if column.use == "metric":
+        guess = ", split guessed" if column.key in report.guessed_split else ""
+        _say(f"      {column.key} -> {' or '.join(names.get(column.key, ['no metric']))}{guess}")
+    elif column.use == "unused" and column.behaviour != "constant":
+        _say(f"      {column.key or 'a number with no label'}: an unused {column.behaviour}")
 
-    left = [each.found for printed in texts for each in printed.table.left]
-    read = [group.found for printed in texts for group in printed.groups]
-    unknown = [printed.unknown for printed in texts if printed.unknown]
-    candidates = read if file.status == "loaded" else left + read + unknown
-    if candidates and (pattern := suggest(max(candidates, key=lambda found: found.alike).example)):
+
+def _suggest(file: File, templates: Sequence[TemplateReport]) -> None:
+    candidates = [each for each in templates if each.pattern and (each.read or file.status != "loaded")]
+    if candidates:
+        pattern = max(candidates, key=lambda each: (each.is_unread or bool(each.read), each.lines)).pattern
         say("\nTo name the numbers yourself, adapt this for runlake.toml in the warehouse:")
         glob = "".join(letter if letter.isalnum() or letter in "._- " else "?" for letter in file.name)
         for line in ("[[files]]", f'glob = "{glob}"', f"pattern = '{pattern}'"):

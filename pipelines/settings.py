@@ -55,6 +55,15 @@ class FileSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @cache
+def is_valid_pattern(pattern: str) -> bool:
+    """Tell whether the `pattern` setting would accept this."""
+    try:
+        _check_pattern(pattern)
+    except ValueError:
+        return False
+    return True
+
+
 def _check_pattern(pattern: str) -> None:
     import pyarrow as pa
     import pyarrow.compute as pc

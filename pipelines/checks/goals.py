@@ -70,11 +70,6 @@ def may_be_score(metric: str) -> bool:
     return words_of(_without_interval(metric)).isdisjoint([*_NEUTRAL.split(), *_DIAGNOSTICS.split()])
 
 
-def is_loss(metric: str) -> bool:
-    words = words_of(metric)
-    return not LOSSES.isdisjoint(words) and (_common_goal(metric) == "min" or metric in _EITHER_SIGN)
-
-
 @lru_cache(maxsize=1 << 16)
 def _common_goal(metric: str) -> Goal | None:
     words = words_of(_without_interval(metric))

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from runlake.pipelines.checks.finding import finite_points
-from runlake.pipelines.checks.goals import goal_of, is_loss
+from runlake.pipelines.checks.goals import goal_of
 from runlake.pipelines.model.arrays import Floats, Ints
 from runlake.pipelines.model.training import LOSS, Name, Training
+from runlake.pipelines.model.vocabulary import is_loss
 
 # Metrics that mark reinforcement learning or a GAN, whose losses chase a moving target. Preference tuning (DPO, KTO)
 # logs `rewards_chosen` and the like, but has an ordinary loss.

@@ -25,6 +25,7 @@ _MODEL_KEYS = (
     "architectures.0",
     "model_type",
     "model.type",
+    "model.path",
 )
 _MODEL_RANK = {key: rank for rank, key in enumerate(_MODEL_KEYS)}
 
@@ -49,6 +50,8 @@ def model_of(params: Mapping[str, Param]) -> str | None:
 
 @lru_cache(maxsize=1 << 14)
 def _model_rank(key: str) -> int | None:
+    # Of the several models in RL, the actor is the one that is trained.
+    key = re.sub(r"^(?:actor|policy)\w*\.(?=model\.)", "", key)
     if key in _MODEL_RANK:
         return _MODEL_RANK[key]
     # `model_args.model_name_or_path` counts, and `teacher.model` does not.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runlake.pipelines.checks.goals import Goal, goal_of, is_loss
+from runlake.pipelines.checks.goals import Goal, goal_of
 from runlake.pipelines.checks.hyperparameters import hyperparameters
 from runlake.pipelines.checks.losses import LossCurve, falling_losses, loss_curves
 from runlake.pipelines.checks.params import model_of, param_row
@@ -13,7 +13,7 @@ from runlake.pipelines.checks.totals import Counter, clock_span, runtime_of, tok
 from runlake.pipelines.checks.work_left import has_work_left
 from runlake.pipelines.model.rows import Row, microseconds
 from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Curve, Name, Training
-from runlake.pipelines.model.vocabulary import planned_unit
+from runlake.pipelines.model.vocabulary import is_loss, planned_unit
 from runlake.pipelines.normalize.units import may_have_own_counter, unit_of
 from runlake.pipelines.settings import Settings
 

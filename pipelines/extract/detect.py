@@ -7,11 +7,14 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+import numpy as np
+
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers.cells import BLANKS, parse_number
 from runlake.pipelines.model import layout
 from runlake.pipelines.model import vocabulary as words
+from runlake.pipelines.model.behaviour import counts
 from runlake.pipelines.model.vocabulary import is_axis, is_loss, is_measurement, role, snake
 
 Cells = Sequence[float | str | None]
@@ -106,7 +109,7 @@ def _is_counter(name: str, values: list[float], beside_measurement: bool) -> boo
         return False
     # In the results of a sweep, `epochs` is how long each training was.
     if snake(name) == "epochs" and values and min(values) > 1:
-        return len(values) > 1 and (_rises(values) or any(b - a == 1 for a, b in pairwise(values)))
+        return counts(np.array(values))
     moves = [later > earlier for earlier, later in pairwise(values) if earlier != later]
     if beside_measurement or not moves:
         return beside_measurement or len(values) < 10 or kind == "epoch"
@@ -116,10 +119,10 @@ def _is_counter(name: str, values: list[float], beside_measurement: bool) -> boo
 def _row_item(cells: Columns, numbers: Numbers, axes: Numbers, measured: bool) -> str | None:
     """What each row describes, if it is something other than a step."""
     rows = max(map(len, cells.values()), default=0)
-    counts = any(map(_rises, axes.values()))
+    is_counted = any(map(_rises, axes.values()))
     filled = [name for name, column in cells.items() if 2 * len(column) > rows]
     examples = sum(words.is_example(name) for name in filled)
-    if not (counts and measured) and examples > (bool(axes) and (counts or measured)):
+    if not (is_counted and measured) and examples > (bool(axes) and (is_counted or measured)):
         return "example"
     steps = next(iter(axes.values()), [])
     strides = {later - earlier for earlier, later in pairwise(steps)}
@@ -138,7 +141,7 @@ def _row_item(cells: Columns, numbers: Numbers, axes: Numbers, measured: bool) -
                 return "run"
         elif distinct and worded and words.RUN_NAME.fullmatch(key):
             # Runs that are logged side by side differ in their first rows too, but they share a step.
-            if index == 0 or not (counts or strides == {0}):
+            if index == 0 or not (is_counted or strides == {0}):
                 return "run"
         elif distinct and index == 0 and words.REPEAT.fullmatch(key) and len(strides - {0}) > 1:
             return "run"  # Each fold or seed is listed with its best epoch.

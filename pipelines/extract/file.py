@@ -20,6 +20,7 @@ from runlake.pipelines.model.doubts import LONGEST_LINE, SAMPLE_LINES, Doubt, Fi
 from runlake.pipelines.model.formats import Format
 from runlake.pipelines.model.listing import Listed
 from runlake.pipelines.model.rows import FileRow, Row
+from runlake.pipelines.model.templates import TemplateReport
 from runlake.pipelines.settings import NO_FILE_SETTINGS, FileSettings
 from runlake.redaction import redact_key, redact_text
 
@@ -113,6 +114,8 @@ class File:
     """Set if it is named like a job's output, whether or not it is a log."""
     scores: Sequence[Row] = ()
     """Its rows of `benchmarks`, if it holds a model's scores and no log."""
+    templates: Sequence[TemplateReport] = ()
+    """What was made of each template of line, if it was read as printed text. That need not have given a log."""
     checksums: str | None = None
     """Set for a tracker's database, so that the next load can skip its unchanged runs."""
     repairs: list[str] = field(default_factory=list)

@@ -65,6 +65,8 @@ class Log:
     """(entry, step): just before this entry, the writer withdrew all earlier points at or past this step."""
     params: dict[str, Param] = field(default_factory=dict)
     """Flat, with dots in nested names. Secrets are redacted later."""
+    later_params: list[tuple[int, dict[str, Param]]] = field(default_factory=list)
+    """(entry, params): settings that were stated again, for the trainings that begin at or after this entry."""
     metadata: RunMetadata = field(default_factory=RunMetadata)
     log_dir: str | None = None
     """The folder of the run, for formats that are one run to a folder. Otherwise the file's name decides."""
@@ -94,6 +96,11 @@ class Log:
     def has_free_columns(self) -> bool:
         """Whether the `step` and `group` settings apply. A glob for a folder also matches its states and results."""
         return not self.cumulative and not (self.file.format and self.file.format.is_sidecar)
+
+    def params_at(self, entry: int) -> dict[str, Param]:
+        """Return the params of a training that begins at this entry."""
+        stated = (params for start, params in self.later_params if start <= entry)
+        return {key: value for params in (self.params, *stated) for key, value in params.items()}
 
     def reject(self, rows: Ints, reason: str, *, key: str | None = None, raw: Floats | pa.Array | None = None) -> None:
         """Set entries, or their cells under `key`, aside in the files they came from. `raw` runs beside `rows`."""

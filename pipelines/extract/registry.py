@@ -47,7 +47,7 @@ FORMATS = Registry(
     *(plugin_format(name, plugin.version, plugin.target.globs) for name, plugin in _USABLE.items()),
     *_BUILT_IN,
     # Raise this when shared parsing or normalizing gives other points: every file is then read again.
-    shared_version=6,
+    shared_version=7,
 )
 
 

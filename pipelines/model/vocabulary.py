@@ -52,7 +52,7 @@ SHORT_AXES = frozenset(("it", "ep"))
 """These count in a log, but do not make a table one: `it` is also a country and a language."""
 COUNTER_COLUMNS: dict[tuple[str, ...], tuple[str, ...]] = {("E", "#"): ("epoch", "step")}
 """Names that count only together, at the start of a header. These are spaCy's."""
-CONFIG_PREFIX = re.compile(r"^(ray/tune/)?(config|hparams|hyperparameters|args)[./]", re.IGNORECASE)
+CONFIG_PREFIX = re.compile(r"^(ray/tune/|run\.)?(config|hparams|hyperparameters|args)[./]", re.IGNORECASE)
 _COUNTER_PREFIX = re.compile(
     r"^(ray_tune|train|trainer|training|time|progress|misc)_"
     rf"|^{split_words('eval', 'test')}_(?=(global_)?step$|epoch$)"
@@ -95,8 +95,9 @@ SCORES = frozenset(
     """acc accuracy acc1 acc5 top1 top5 f1 auc auroc precision recall mae mse rmse mape miou iou dice psnr ssim map
     map50 wer cer bleu rouge rouge1 rouge2 rougel pearson spearmanr matthews ppl perplexity 准确率""".split()  # noqa: SIM905
 )
-PRINTED_SCORES = frozenset(
-    """score error err entropy prec ndcg mrr fid lpips kappa mcc auprc aupr jaccard dsc eer fscore bpc sensitivity
+RANKING_SCORES = frozenset(("ndcg", "mrr"))
+PRINTED_SCORES = RANKING_SCORES | frozenset(
+    """score error err entropy prec nmi bpb fid lpips kappa mcc auprc aupr jaccard dsc eer fscore bpc sensitivity
     specificity r2 hella""".split()  # noqa: SIM905
 )
 """These are scores where a training prints them, but do not make a table a log."""
@@ -116,6 +117,14 @@ _METRIC_NAME = re.compile(
 # An accelerometer's axes, and losses that no model has.
 _LOOKALIKE = re.compile(
     r"(^|_)acc_(mean_|std_)?[xyz]$|^(stop|packet|pkt|profit|profit_and|gain|win|hair|blood|path|hearing)_loss|loss_mask"
+)
+_LOSS = re.compile(
+    rf"(?:(?:^|_)(?:{'|'.join(sorted(LOSSES))}|cross_entropy)|[a-z]loss)\d*(?![^_])"
+    rf"|^(?:(?:{split_words()}|avg|average|mean)_)*cost(?:_epoch)?$"
+)
+_ABOUT_A_LOSS = frozenset(
+    """std stddev stdev stderr var variance scale scaler weight weights coef coeff lambda threshold thresh count num
+    time grad norm length len size hist""".split()  # noqa: SIM905
 )
 _SCHEDULE = re.compile(r"(^|_)(lrs?|learning_?rates?|momentum|weight_decay)($|_(?!0_))")
 _SETTING = re.compile(r"(^|_)(weights?|coef\w*|scale|lambda|range|clip|thresh\w*)($|_)")
@@ -199,9 +208,14 @@ def is_measurement(key: str) -> bool:
     return is_metric(key) and (is_loss(key) or not is_schedule(key)) and not _SETTING.search(snake(key))
 
 
+@lru_cache(maxsize=1 << 16)
 def is_loss(key: str) -> bool:
+    """Tell whether `key` names a loss or a part of one. `loss_scale` and `loss_std` only describe a loss."""
     name = snake(key)
-    return is_metric(key) and (name.endswith("loss") or not LOSSES.isdisjoint(name.split("_")))
+    found = _LOSS.search(name)
+    if found is None or _LOOKALIKE.search(name):
+        return False
+    return _ABOUT_A_LOSS.isdisjoint(name[found.end() :].split("_")) and "best" not in name.split("_")
 
 
 def singular(key: str) -> str:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model.arrays import Floats, at, positions, spread, stretch_starts
+from runlake.pipelines.model.behaviour import counts
 from runlake.pipelines.model.vocabulary import NAME_KEYS, PROCESS_KEYS, VALUE_KEYS, is_metric, role, snake
 from runlake.pipelines.normalize import clock
 from runlake.pipelines.normalize.counters import Counting, counts_up, take_counters
@@ -41,10 +42,19 @@ def classify_columns(log: Log) -> ClassifiedColumns:
         if planned or configured or column.key in PROCESS_KEYS:
             columns.config.append(column)
             # A schedule can change the configuration as training goes, and then it is a curve as well.
-            if not configured or len(stretch_starts(column.values)) == 1:
+            if not configured or not _changes_within_runs(column, table):
                 continue
         table.series.append(column)
     return columns
+
+
+def _changes_within_runs(column: Series, table: LogTable) -> bool:
+    """Tell whether a column changes anywhere but where the counter goes back, as it does between two runs."""
+    changed = stretch_starts(column.values)[1:]
+    counter = table.epoch if table.counter is None else table.counter
+    if counter is None:
+        return len(changed) > 0
+    return not (counter[column.rows[changed]] < counter[column.rows[changed - 1]]).all()
 
 
 def _widen_long_table(log: Log, numbers: list[Series], texts: dict[str, pa.Array]) -> None:
@@ -57,13 +67,18 @@ def _widen_long_table(log: Log, numbers: list[Series], texts: dict[str, pa.Array
         names = to_labels(texts[key])
         if names is None or not (snake(key) in ("metric", "tag") or any(map(is_metric, names.values))):
             continue
-        numbers[:] = [column for column in numbers if column is not value]
+        numbers[:] = [column for column in numbers if column is not value and not _is_row_index(column)]
         numbers += [
             Series(names.values[code - 1] if code else value.key, value.rows[which], value.values[which], value.split)
             for code, which in positions(names.codes[value.rows] + 1)
         ]
         del texts[key]
         return
+
+
+def _is_row_index(column: Series) -> bool:
+    """Tell whether a column of a long table only numbers the points of each metric."""
+    return snake(column.key) in ("idx", "index") and counts(column.values)
 
 
 def _numbers_in_texts(log: Log, texts: dict[str, pa.Array]) -> list[Series]:

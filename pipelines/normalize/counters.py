@@ -7,7 +7,8 @@ import numpy as np
 from runlake.pipelines.extract.file import Unreadable
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model.arrays import Floats, at, rises, spread, stretch_starts
-from runlake.pipelines.model.vocabulary import Kind, is_axis, role, snake, split_in
+from runlake.pipelines.model.behaviour import counts_within
+from runlake.pipelines.model.vocabulary import Kind, is_axis, is_metric, is_progress, role, snake, split_in
 from runlake.pipelines.normalize.log_table import LogTable
 
 Counting = Literal["marked", "step", "batch", "none"]
@@ -43,12 +44,24 @@ def take_counters(log: Log, numbers: list[Series], table: LogTable) -> Counting:
     if counter is None and epoch is None and cycle is not None and _one_row_each(cycle, numbers):
         step = counter = cycle
         table.cycle = None
+    if counter is None and table.epoch is not None:
+        step = counter = _unnamed_counter(numbers, table.epoch)
     if counter is None:
         return "none"
     table.counter = _take(numbers, counter, log.entries)
     if counter.key == "steps" and table.epoch is not None:
         table.counter = _with_epoch_ends(table.counter, table.epoch, log)
     return "batch" if step is None else "step"
+
+
+def _unnamed_counter(numbers: list[Series], epoch: Floats) -> Series | None:
+    """Find a column that counts up through several rows of each whole epoch, whatever its name."""
+    if (epoch != np.floor(epoch)).any():
+        return None
+    free = (
+        each for each in numbers if len(each.rows) == len(epoch) and not (is_progress(each.key) or is_metric(each.key))
+    )
+    return next((each for each in free if rises(each.values) and counts_within(each.values, epoch)), None)
 
 
 def named_by_setting(setting: str, name: str, keys: list[str]) -> str:

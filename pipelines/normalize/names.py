@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from runlake.pipelines.extract.log import Series
 from runlake.pipelines.model.training import Name
-from runlake.pipelines.model.vocabulary import LOSSES, SCORES, SHORT_SPLITS, SPLITS, is_metric, snake, split_words
+from runlake.pipelines.model.vocabulary import SCORES, SHORT_SPLITS, SPLITS, is_loss, is_metric, snake, split_words
 
 _SYNONYMS = {"acc": "accuracy", "lr": "learning_rate", "learningrate": "learning_rate", "gradient_norm": "grad_norm"}
 # Ray's folder, Chainer's, and an object that only holds the numbers, as in `{"val_metrics": {"loss": 1}}`.
@@ -61,7 +61,7 @@ def read_key(key: str) -> ParsedKey:
     metric = _SYNONYMS.get(metric, metric)
     if scored or _EVALUATION_ONLY.match(metric):
         return ParsedKey(split, metric, "eval")
-    trains = not LOSSES.isdisjoint(words) or _ALWAYS_TRAINING.match(metric)
+    trains = is_loss(metric) or _ALWAYS_TRAINING.match(metric)
     return ParsedKey(split, metric, "train" if trains else None)
 
 
@@ -72,7 +72,8 @@ def _take_split(key: str) -> tuple[str | None, list[str]]:
         words = words[1:]
     if words[0] in SHORT_SPLITS and words[1:] in (["loss"], ["acc"], ["accuracy"]):
         words[0] = SHORT_SPLITS[words[0]]
-    folders = {snake(folder) for folder in key.split("/")}
+    # In `timing/testing` the word says what was timed.
+    folders = set() if words[0] in ("timing", "timer", "timers") else {snake(folder) for folder in key.split("/")}
     for index, word in enumerate(words):
         rest = words[:index] + words[index + 1 :]
         # Further in, the word may mean something else, as in `q_val` or `num_test_files`.

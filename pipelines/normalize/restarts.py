@@ -113,6 +113,11 @@ def _leading_rows(table: LogTable, purged_at: Ints) -> Ints:
         if count and ((rows[0] > last and crossed[rows[0]]) or (rows[-1] < first and crossed[first])):
             leaders.append(rows)
             first, last = min(first, rows[0]), max(last, rows[-1])
+    for early in (rows[rows < first] for rows in table.row_sets()) if crossed[first] else ():
+        # Earlier trainings printed only evaluations, and went through epochs of their own.
+        if table.epoch is not None and len(early) and table.epoch[early[-1]] > table.epoch[[first, early[0]]].max():
+            leaders.append(early)
+            break
     return np.sort(np.concatenate(leaders))
 
 

@@ -8,13 +8,24 @@ import numpy as np
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.arrays import Mask, marked
-from runlake.pipelines.model.vocabulary import PHASE_KEYS, SCORES, SPLITS, snake, split_words
+from runlake.pipelines.model.vocabulary import (
+    PHASE_KEYS,
+    RANKING_SCORES,
+    SCORES,
+    SPLITS,
+    is_measurement,
+    singular,
+    snake,
+    split_in,
+    split_words,
+)
 from runlake.pipelines.normalize.log_table import LogTable, divide
 from runlake.pipelines.normalize.names import read_key
 from runlake.pipelines.normalize.texts import Labels
 
 # Of the splits that an entry's keys are in, the last listed is the entry's own.
 _PRECEDENCE = ("test", "eval", "train")
+_SCORES = (SCORES | RANKING_SCORES) - {"ppl", "perplexity"}
 _MOST_PHASES = 16
 _TRAINING_EVENT = re.compile(rf"({split_words('train')}_)?(step|iter|iteration|batch|update|log|progress|metrics)")
 _EVALUATION_EVENT = re.compile(rf"({split_words('eval', 'test')})_(end|done|results?|metrics)")
@@ -54,6 +65,8 @@ def assign_splits(table: LogTable, phases: Labels | None, summary: Mask | None, 
         series = _by_phase(series, phases)
     elif _is_evaluation_file(log, series):
         return [_in(item, "eval") for item in series]
+    elif _shows_no_training(log, series):
+        series = [_in(item, "eval") if _is_score(item) or _is_by_evaluator(log) else item for item in series]
     return _by_entry(_by_convention(series, len(table)), len(table))
 
 
@@ -66,6 +79,31 @@ def _is_evaluation_file(log: Log, series: list[Series]) -> bool:
     if log.cumulative or log.log_dir is not None or any(item.split for item in series):
         return False
     return _EVALUATION_FILE.fullmatch(snake(layout.stem(log.file.path))) is not None
+
+
+def _shows_no_training(log: Log, series: list[Series]) -> bool:
+    """Tell whether no key names a split or belongs to a training, as a loss, a reward or a learning rate does."""
+    # A tracker's run, or a file for one metric, may have its loss in another file.
+    if log.cumulative or log.log_dir is not None or is_measurement(singular(layout.stem(log.file.path))):
+        return False
+    return (
+        not any(
+            item.split
+            or read_key(item.label).usual_split == "train"
+            or (is_measurement(item.label) and not _is_score(item))
+            for item in series
+        )
+        and split_in(layout.stem(log.file.path)) != "train"
+    )
+
+
+def _is_score(series: Series) -> bool:
+    """Tell whether the series is a score. A perplexity is not, since it restates a loss."""
+    return not _SCORES.isdisjoint(read_key(series.label).metric.split("_"))
+
+
+def _is_by_evaluator(log: Log) -> bool:
+    return "evaluation" in snake(layout.stem(log.file.path)).split("_")
 
 
 def _by_phase(series: list[Series], phases: Labels) -> list[Series]:

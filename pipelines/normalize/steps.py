@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from runlake.pipelines.extract.log import Log, Series
-from runlake.pipelines.model.arrays import Floats, Ints, Mask, at, latest, marked, rises, same, stretch_starts
+from runlake.pipelines.model.arrays import Floats, Ints, Mask, at, changes, latest, marked, rises, same, stretch_starts
 from runlake.pipelines.model.training import StepUnit
 from runlake.pipelines.normalize.counters import Counting
 from runlake.pipelines.normalize.log_table import LogTable, divide
@@ -21,7 +21,7 @@ def count_steps(table: LogTable, counting: Counting, log: Log) -> tuple[LogTable
     if table.cycle is not None and table.counter is not None and table.epoch is None:
         table.counter = _counted_on(table, table.counter, table.cycle)
     elif table.cycle is not None and table.epoch is not None:
-        table.epoch = _counted_on(table, table.epoch, table.cycle)
+        table.epoch = _counted_on(table, _through_passes(table, table.epoch, table.cycle), table.cycle)
     if counting == "marked":
         table.epoch = _epochs_of_marked_steps(table, log)
         if table.step.min() >= 0 and table.step.max() <= _LARGEST_STEP:
@@ -131,6 +131,20 @@ def _counted_on(table: LogTable, counter: Floats, epoch: Floats) -> Floats:
         if not taken[rows].any() and _restarts_each_epoch(logged[rows], epoch[rows]):
             counter[rows], taken[rows] = _running_count(logged[rows], epoch[rows], rows[:0]), True
     return counter
+
+
+def _through_passes(table: LogTable, epoch: Floats, cycle: Floats) -> Floats:
+    """Count the epochs on within each round, where most rounds have several passes, one for each client."""
+    main = table.main_series().rows
+    falls = np.diff(at(epoch, main)) < 0
+    moves = np.diff(at(cycle, main))
+    again = main[1:][falls & (moves == 0)]
+    if not (moves > 0).any() or 2 * len(again) <= np.count_nonzero(moves > 0) + 1:
+        return epoch
+    added = np.zeros(len(epoch))
+    added[again] = at(epoch, main)[:-1][falls & (moves == 0)] - epoch[again] + 1
+    total = np.cumsum(added)
+    return np.asarray(epoch + total - total[latest(changes(cycle))])
 
 
 def _restarts_each_epoch(counter: Floats, epoch: Floats) -> bool:

@@ -34,9 +34,8 @@ def normalize(log: Log, format: str, settings: Settings) -> list[Training]:
     with np.errstate(invalid="ignore", over="ignore"):
         trainings = _read_trainings(log, format, settings) if log.entries else []
     if not trainings and log.declared:
-        trainings = [Training(format, log.step_unit)]
+        trainings = [Training(format, log.step_unit, params=dict(log.params))]
     for training in trainings:
-        training.params |= log.params
         if training.step_unit == "epoch":
             set_batch_keys_apart(training)
     firsts = {training.group: training for training in reversed(trainings)}
@@ -76,6 +75,7 @@ def _read_trainings(log: Log, format: str, settings: Settings) -> list[Training]
         _add_curves(training, part, log)
         training = with_aliases(training, settings.aliases)
         training.metadata = training.metadata.updated(describe(training, part, log))
+        training.params |= log.params_at(int(part.entry[0]))
         trainings.append(training)
     return trainings
 

@@ -8,9 +8,9 @@ import numpy as np
 from runlake.pipelines.checks.check import Run
 from runlake.pipelines.checks.finding import Finding, finite_points, label, median, noise_of
 from runlake.pipelines.checks.findings.scores import is_overall, is_score
-from runlake.pipelines.checks.goals import is_loss
 from runlake.pipelines.model.arrays import Floats, Ints
 from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Name
+from runlake.pipelines.model.vocabulary import is_loss
 
 _LONG = 20
 _RISE = 0.1

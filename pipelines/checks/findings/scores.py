@@ -3,9 +3,10 @@
 import re
 
 from runlake.pipelines.checks.finding import median, noise_of
-from runlake.pipelines.checks.goals import goal_of, is_loss, words_of
+from runlake.pipelines.checks.goals import goal_of, words_of
 from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.training import Name, Training
+from runlake.pipelines.model.vocabulary import is_loss
 
 _ONE_SIDED = frozenset({"precision", "prec", "recall", "sensitivity", "specificity"})
 _OF_A_RANKING = frozenset({"average", "at", "top"})

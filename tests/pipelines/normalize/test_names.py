@@ -30,7 +30,7 @@ NAMES = {
     "eval/accuracy": "va_acc|vl_acc",
     "eval/r2": "r2_val",
     "test/error": "error_test",
-    "train/te_bleu": "te_bleu",
+    "eval/te_bleu": "te_bleu",
     "train/q_val": "q_val",
     "train/потери_сети": "Потери сети",
     "train/हानि": "हानि",
@@ -48,7 +48,7 @@ def test_spellings_fold(key, name):
     ("keys", "names"),
     [
         ("train_loss loss", "train/train_loss train/loss"),
-        ("acc accuracy", "train/acc train/accuracy"),
+        ("acc accuracy", "eval/acc eval/accuracy"),
         ("Loss loss", "train/loss_2 train/loss"),
         ("val_loss valid_loss", "eval/loss eval/valid_loss"),
         ("train_loss_epoch train_loss_step", "train/loss_epoch train/loss"),

@@ -1,12 +1,15 @@
 """What a training printed: console captures and job output.
 
-A file repeats a few shapes of line many times. Each shape is understood once, and its lines are read as columns:
+A file repeats a few templates of line many times. The numbers of each template are read as columns:
 
     reader      passes over texts with no sign of a training; trainings decides on the others
-    lines       cuts the text, masks its numbers and groups the lines by shape
-    shapes      understands one example of each shape, with prefix, writers, spellings, fields, values and tables
-    scan        gathers the numbers of all lines of a shape as columns; patterns does so by the user's setting
-    entries     builds the log from the order of the lines, with headings, bars, counters, uncounted and steps
+    unwrap      removes the shared logging prefix; prefix takes its clock and rank
+    lines       masks the numbers and groups the lines by template
+    shapes      labels the numbers of one example, with notation, fields, values, tables and writers
+    scan        gathers the numbers of all lines as columns; patterns does so by the user's setting
+    entries     builds the log from the columns, with ranking, headings, nesting, placement and steps
+    account     reports what each column was taken for
+    params      reads the settings above the first measurement
     lists       reads histories that were printed whole, where no line counts
 """
 
@@ -14,7 +17,7 @@ from runlake.pipelines.model.formats import TEXT_FILES, Format
 
 FORMAT = Format(
     "console",
-    version=5,
+    version=6,
     reader=f"{__name__}.reader",
     paths=TEXT_FILES,
     priority=6,

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from runlake.pipelines.extract.file import File
-from runlake.pipelines.extract.formats.console import bars, counters, headings, steps, trainer, uncounted, words
+from runlake.pipelines.extract.formats.console import headings, nesting, placement, ranking, steps, trainer, words
+from runlake.pipelines.extract.formats.console.account import UNLABELLED, account
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.rows import Group, Rows
-from runlake.pipelines.extract.formats.console.scan import Found, Scan
+from runlake.pipelines.extract.formats.console.scan import Scan
 from runlake.pipelines.extract.formats.console.writers import CATBOOST, TRAINER, WRITERS
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model.arrays import Floats, Ints, at, marked
-from runlake.pipelines.model.vocabulary import role
+from runlake.pipelines.model.templates import TemplateReport
+from runlake.pipelines.model.vocabulary import is_loss, role
 
 _REJECTS_SHOWN = 20
 _STRAY_LINES = 10
@@ -26,8 +28,9 @@ class Printed:
 
     log: Log
     table: Rows
-    unknown: Found | None
-    """The commonest shape with several numbers that meant nothing."""
+    templates: list[TemplateReport]
+    prefix: frozenset[str]
+    """The fields of the logging prefix."""
 
     @property
     def is_counted(self) -> bool:
@@ -46,27 +49,37 @@ class Printed:
                 self.log.file.reject(left.reason, line=left.line, raw=raw, count=left.times, fault=False)
             else:
                 self.log.file.reject(left.reason, count=left.times, fault=False)
+        shown = {left.line for left in self.table.left}
+        for each in [each for each in self.templates if each.is_unread and each.line not in shown][:_REJECTS_SHOWN]:
+            if each.left_out == ((UNLABELLED, each.lines),) and each.lines > _STRAY_LINES:
+                self.log.file.reject(UNLABELLED, line=each.line, raw=each.examples[0], count=each.lines, fault=False)
+
+    def launches(self) -> Ints:
+        """Return the first entry, and those at which the outermost counter goes back."""
+        columns = {column.key: column for column in self.log.numbers}
+        outer = next((columns[key] for key in ("round", "episode", "epoch", "step") if key in columns), None)
+        return np.append(0, [] if outer is None else outer.rows[1:][np.diff(outer.values) < 0]).astype(np.int64)
 
 
 def assemble(file: File, scan: Scan) -> Printed:
     table = Rows.of(scan.found)
     # A counter may be as large as a float.
     with np.errstate(all="ignore"):
-        headings.keep_one_rank(table)
+        ranking.keep_one_rank(table)
         writer = _main_writer(table)
         if writer == TRAINER:
             trainer.drop_echoes(table)
         else:
-            _place(table)
+            _interpret(table)
         entries = np.flatnonzero(table.mask(table.where(lambda meaning: meaning.keys)))
-        entries = entries if writer == TRAINER else uncounted.shared_entries(table, entries)
+        entries = entries if writer == TRAINER else placement.shared_entries(table, entries)
         log = _log(file, table, entries, WRITERS[writer].names if writer else {})
         if writer == TRAINER:
             trainer.add_steps(log, table, entries)
         else:
             # Going back to before the first step is what makes later stages begin a new training.
             log.purges = [(entry, 0) for entry in steps.restarts(table, entries)]
-    return Printed(log, table, scan.unknown)
+    return Printed(log, table, account(scan, table), scan.prefix)
 
 
 def _main_writer(table: Rows) -> str:
@@ -76,9 +89,13 @@ def _main_writer(table: Rows) -> str:
         lines[group.meaning.writer] += group.found.count
     writer = max(lines, key=lines.__getitem__, default="")
     others = table.where(
-        lambda meaning: meaning.scores and not (meaning.writer or meaning.is_bar or meaning.remark == "aside")
+        lambda meaning: (
+            meaning.scores and not (meaning.writer or meaning.is_bar or meaning.remark in ("aside", "counted aside"))
+        )
     )
-    if lines[writer] == 1 and any(len(group.rows) > _STRAY_LINES for group in others):
+    # A known writer cannot silence a training's lines that outnumber its own.
+    most = max((len(group.rows) for group in others if group.meaning.counters or lines[writer] == 1), default=0)
+    if writer and most > max(_STRAY_LINES, lines[writer]) and (lines[writer] == 1 or WRITERS[writer].alone):
         for group in table.where(lambda meaning: meaning.writer == writer):
             group.meaning = group.meaning._replace(writer="")
         return ""
@@ -91,19 +108,13 @@ def _main_writer(table: Rows) -> str:
     return writer
 
 
-def _place(table: Rows) -> None:
-    headings.join_boxes(table)
-    headings.add_sections(table)
-    headings.add_splits(table)
-    headings.refuse_second_passes(table)
-    bars.keep_results(table)
-    bars.name_validation_bars(table)
-    bars.keep_last_values(table)
-    bars.keep_new_asides(table)
-    counters.drop_false_counters(table)
-    counters.choose_counter(table)
-    counters.add_epochs(table)
-    uncounted.place_uncounted(table)
+def _interpret(table: Rows) -> None:
+    """Give each value its name and its counters. Each step sees whole columns, and none looks at a line's text."""
+    ranking.rank_asides(table)
+    headings.apply_headings(table)
+    ranking.keep_final_values(table)
+    nesting.nest_counters(table)
+    placement.place_uncounted(table)
     steps.count_steps(table)
     _name_scores(table)
 
@@ -114,7 +125,7 @@ def _name_scores(table: Rows) -> None:
         learned, step = group.values[group.meaning.keys.index("learn loss")], table.axis("step")[group.rows]
         starts = np.flatnonzero(np.append(True, np.diff(step) <= 0))
         sizes = np.diff(starts, append=len(step))
-        highest = group.values[list(map(words.is_loss, group.meaning.keys))].max(axis=0)
+        highest = group.values[list(map(is_loss, group.meaning.keys))].max(axis=0)
         rises = (learned[starts + sizes - 1] > learned[starts]) & (np.maximum.reduceat(highest, starts) <= 1)
         if rises.any():
             table.take(group, np.repeat(rises, sizes)).rename(lambda key: key.replace(" loss", " score"))
@@ -144,7 +155,9 @@ def _log(file: File, table: Rows, entries: Ints, names: Mapping[str, str]) -> Lo
                 joined[sources] = np.sort(every), np.argsort(every, kind="stable")
             rows, order = joined[sources]
             values = np.concatenate([values for _, values in parts])[order]
-        if key not in counted:
+        # A writer may print its step again among the metrics, as `global_step:3.000`.
+        repeats_step = role(key).kind == "step" and np.array_equal(values, table.axis("step")[entries[rows]])
+        if key not in counted and not repeats_step:
             log.numbers.append(Series(key, rows, values, split, names.get(key)))
     if table.has("clock")[entries].any():
         log.wall_time = at(table.axes["clock"], entries)

@@ -7,15 +7,16 @@ from runlake.pipelines.extract.formats.console.meaning import Part
 from runlake.pipelines.extract.formats.console.template import Number, Template, pattern
 from runlake.pipelines.extract.formats.console.values import START, Value, measured, read_value
 from runlake.pipelines.extract.parsers.literals import MAX_LIST_ITEMS
-from runlake.pipelines.model.vocabulary import SPLITS, snake, split_words
+from runlake.pipelines.model.vocabulary import SPLITS, is_loss, snake, split_words
 
 # A label reaches back to punctuation, a wide gap, a log level or a verb. It may hold a pair of brackets.
 _BOUNDARY = pattern(
     r"[^\w\s()/@.%'+\-\ue000-\uefff]|\t|  |(?:^| )-+(?: |$)|--+|\.\.+|(?<!val)(?<!avg)(?<!acc)\.(?: |$)"
     r"|\b(?-i:INFO|DEBUG|WARNING)\b|\b(?:is|was|and|with|done|finished|completed?)\b"
 )
-_LINK = pattern(r"(?: so far)?(?: (?:is|was)\b)?(?P<mark>['\"]? *(?:[:=\uff1a]|->|=>)+)?[ \t#]*(?P<bracket>[\[(] *)?$")
-_JOINING = frozenset("of on in at to from for by the a an than after over every until into".split())  # noqa: SIM905
+_LINK = pattern(
+    r"(?: so far)?(?: (?:is|was)\b)?(?P<mark>['\"]? *(?:[:=\uff1a]|->|=>|→)+)?[ \t#]*(?P<bracket>[\[(] *)?$"
+)
 _CONTINUES_NAME = pattern(r"\w|['@]|-[a-z]|-<n>|[:=] *<n>")
 _ENDS_LABEL = pattern(r"[\w \-]{0,30}[:=] *<n>")
 _LIST = pattern(r"<n>(?:,? +<n>|,<n>)*+ *\]")
@@ -35,6 +36,7 @@ class Fields:
         self._text, self._template, self._part, self._step_label = text, template, part, step_label
         self._ranks: dict[str, tuple[int, str]] = {}
         self._heading = self._carried = ""
+        self._is_carried_by_name = False
         self.loose: list[str] = []
         """Keys that only a space ties to their number, as in a sentence."""
         self._pairs: list[str] = []
@@ -92,8 +94,8 @@ class Fields:
         if link["mark"] or link["bracket"] or (value.has_unit and not value.suffix["clock"]):
             return False
         if not label:
-            return self._text[start.end() : start.end() + 1].isalpha()
-        if label.split()[-1].lower() in _JOINING:
+            return value.is_whole and self._text[start.end() : start.end() + 1].isalpha()
+        if words.is_joining(label.split()[-1]):
             return value.is_whole and _ENDS_LABEL.match(self._text, start.end()) is not None
         return continues and self._text[start.end()] in ":="
 
@@ -152,7 +154,7 @@ class Fields:
         return True
 
     def _losses(self) -> list[str]:
-        return [key for key in self._part.values if words.is_loss(key) and not words.is_held_out(key)]
+        return [key for key in self._part.values if is_loss(key) and not words.is_held_out(key)]
 
     def _add_list(self, label: str, items: str) -> None:
         placeholders = START.findall(items)
@@ -166,11 +168,13 @@ class Fields:
     def _add_value(self, label: str, link: re.Match[str], value: Value, at: int) -> None:
         if not label and (value.suffix["rate"] or "").startswith(" ") and not value.total:
             label = value.suffix["rate"].strip()
-        if (wordy := _WORDY.fullmatch(label)) and words.is_score(wordy[1]):
+        if (wordy := _WORDY.fullmatch(label)) and (
+            words.is_score(wordy[1]) or (wordy[1].isupper() and not value.is_whole)
+        ):
             label = f"{wordy[2]} {wordy[1]}"
         label = re.sub(r"(?i)^the ", "", label)
         parts = label.split()
-        if not parts or parts[-1].lower() in _JOINING or (link["bracket"] and not link["mark"]):
+        if not parts or words.is_joining(parts[-1]) or (link["bracket"] and not link["mark"]):
             self._note_heading(label)
             return
         if len(parts) > (8 if link["mark"] or link[0].strip(" #") else 3):
@@ -192,12 +196,17 @@ class Fields:
 
     def _with_split(self, key: str) -> str:
         if own := words.split_word(key):
-            self._carried = own
+            self._carried = "" if "/" in key else own
+            self._is_carried_by_name = own not in key.lower().replace(".", " ").split()
             if self._heading and SPLITS[self._heading.lower()] != SPLITS[own]:
                 self._heading = ""
             return key
         # In `Val Loss: 0.5 Acc: 0.9` the accuracy is the validation's too. Beside a counter, a plain loss never is.
-        carried = "" if key.lower() == "loss" and self._ranks else self._carried
+        carried = "" if (key.lower() == "loss" and self._ranks) or "/" in key else self._carried
+        # The `val` of `val_loss` covers another key only if the line has given that key for the training already.
+        is_repeated = not {key, f"train {key}"}.isdisjoint(self._part.values)
+        if self._is_carried_by_name and words.is_held_out(carried) and self._part.values and not is_repeated:
+            carried = ""
         return f"{split} {key}" if words.is_score(key) and (split := carried or self._heading) else key
 
     def _finish(self, rest: str) -> None:
@@ -210,7 +219,7 @@ class Fields:
         if re.search(r"(?i)\bbest\b", rest):
             part.note(remark="best")
         # Where the line has no loss, `train 0.5 val 0.6` are the losses.
-        if not any(map(words.is_loss, part.values)) and self._ranks:
+        if not any(map(is_loss, part.values)) and self._ranks:
             bare = {key for key in part.values if key.lower() in SPLITS and key not in self.whole}
             part.values = {f"{key} loss" if key in bare else key: number for key, number in part.values.items()}
         if not any(words.is_score(key) or words.is_setting(key) for key in part.values):

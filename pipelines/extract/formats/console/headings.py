@@ -6,7 +6,7 @@ from runlake.pipelines.extract.file import Unreadable
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, values_at
-from runlake.pipelines.model.arrays import Ints, Mask, changes
+from runlake.pipelines.model.arrays import Ints, Mask, changes, latest
 from runlake.pipelines.model.vocabulary import SPLITS, snake
 
 # Boxes have two rules between them, and the rows of a grid one.
@@ -14,13 +14,16 @@ _BOX_GAP = 2
 _BOX_AXES = ("step", "epoch", "cycle")
 
 
-def keep_one_rank(table: Rows) -> None:
-    for group in table.where(lambda meaning: "rank" in meaning.axes):
-        ranks = table.axes["rank"][group.rows]
-        table.leave(group, "a lower rank prints the same line", ranks != ranks.min())
+def apply_headings(table: Rows) -> None:
+    """Give each line the counter of its box, the name of its section and the split of its heading."""
+    _join_boxes(table)
+    _add_sections(table)
+    _add_splits(table)
+    _add_evaluation_passes(table)
+    _refuse_second_passes(table)
 
 
-def join_boxes(table: Rows) -> None:
+def _join_boxes(table: Rows) -> None:
     """Gives all lines of a box the counter that one of them holds, wherever in the box it is."""
     groups = table.where(lambda meaning: meaning.form == "box")
     ranked = [
@@ -42,7 +45,7 @@ def join_boxes(table: Rows) -> None:
         table.leave(group, "its box has no counter", np.isnan(table.axes[axis][group.rows]))
 
 
-def add_sections(table: Rows) -> None:
+def _add_sections(table: Rows) -> None:
     """Begins the keys of the lines directly below `train/` with that."""
     sections = table.where(lambda meaning: meaning.section)
     if not sections:
@@ -59,7 +62,7 @@ def add_sections(table: Rows) -> None:
                     break
 
 
-def add_splits(table: Rows) -> None:
+def _add_splits(table: Rows) -> None:
     """Puts the lines below a heading such as `Validating` in its split."""
     headings = table.where(lambda meaning: meaning.split and not meaning.keys and meaning.form == "text")
     # A summary follows the batches of a validation.
@@ -96,7 +99,26 @@ def add_splits(table: Rows) -> None:
                 labels = labels[labels != index]
 
 
-def refuse_second_passes(table: Rows) -> None:
+def _add_evaluation_passes(table: Rows) -> None:
+    """Put the episodes that count from the start again, directly below an evaluation's heading, in its split."""
+    headings = table.where(lambda meaning: meaning.is_held_out and not meaning.keys and not meaning.counters)
+    is_heading = table.mask(headings)
+    for group in table.where(lambda meaning: meaning.keys and meaning.counters == ["cycle"]) if headings else ():
+        if group.meaning.has_training_loss or any(map(words.split_word, group.meaning.keys)):
+            continue
+        cycle, total = table.axes["cycle"][group.rows], np.nan_to_num(table.axis("cycle_total")[group.rows])
+        restarts = np.append(False, np.diff(cycle) <= 0)
+        passes = latest(restarts | changes(total) | np.append(False, np.diff(cycle) > np.median(np.diff(cycle))))
+        opened = restarts & is_heading[group.rows - 1]
+        sizes = np.bincount(passes)[passes]
+        # A pass that is as long as the training is another training.
+        if (evaluated := opened[passes] & (sizes < np.count_nonzero(~opened[passes]))).any():
+            taken = table.take(group, evaluated)
+            taken.rename("val ".__add__)
+            table.axes["cycle"][taken.rows] = np.arange(1, len(taken.rows) + 1)
+
+
+def _refuse_second_passes(table: Rows) -> None:
     """A loop that validates with its training's `print` counts the batches of one loss twice in most epochs."""
     for group in table.where(lambda meaning: meaning.has_training_loss and "epoch" in meaning.axes):
         for axis in {"step", "batch", "count"} & {*group.meaning.axes}:

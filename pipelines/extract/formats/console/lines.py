@@ -78,6 +78,11 @@ class Lines:
         for label, lines in positions(np.where(wanted[labels], labels, -1)):
             yield shapes[label].as_py(), lines
 
+    def text(self, line: int) -> str:
+        """Return the line, or the start of a very long one."""
+        start, end = self._starts[line : line + 2].tolist()
+        return self._block[start : min(end, start + _LONGEST_LINE)].decode(errors="replace").strip()
+
     def template(self, line: int) -> Template:
         """The line, or the end of a very long one."""
         start, end = int(self._starts[line]), int(self._starts[line + 1]) - 1

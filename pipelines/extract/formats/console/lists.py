@@ -8,7 +8,7 @@ from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.named_curves import has_trend
 from runlake.pipelines.extract.parsers.records import Records
-from runlake.pipelines.model.vocabulary import singular
+from runlake.pipelines.model.vocabulary import is_loss, singular
 
 History = dict[str, list[float]]
 
@@ -54,5 +54,5 @@ def _histories(blocks: Iterable[bytes]) -> list[History]:
 
 
 def _is_training(history: History) -> bool:
-    losses = (values for key, values in history.items() if words.is_loss(singular(key)) and not words.is_held_out(key))
+    losses = (values for key, values in history.items() if is_loss(singular(key)) and not words.is_held_out(key))
     return any(len(values) > 3 and values[-1] < values[0] and has_trend(values) for values in losses)

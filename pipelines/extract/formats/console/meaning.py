@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from runlake.pipelines.extract.formats.console.template import Number
-from runlake.pipelines.extract.formats.console.words import is_held_out, is_loss, is_score
+from runlake.pipelines.extract.formats.console.words import is_held_out, is_score
+from runlake.pipelines.model.vocabulary import is_loss
 
 Form = Literal["text", "dict", "bar", "result", "box", "row", "pattern"]
 """A `result` is a progress bar that ends in the epoch's final values. A `box` has a line for each value."""
-Remark = Literal["", "ends", "best", "best follows", "restores", "wiped", "aside"]
-"""An `aside` is about saving or the best model, and gives a score in passing."""
+Remark = Literal[
+    "", "ends", "best", "best follows", "restores", "wiped", "aside", "counted aside", "unlabelled", "assignment"
+]
+"""An `aside` is about saving or the best model, and gives a score in passing. An `assignment` is `name = 1.0`."""
 ASIDE = "the line is about settings, saving or the best so far"
 
 COUNTERS = ("epoch", "step", "batch", "count", "progress", "cycle")
@@ -30,6 +33,8 @@ class Meaning(NamedTuple):
     remark: Remark = ""
     left: str = ""
     """Why it is not read, although it names a metric."""
+    fresh: tuple[str, ...] = ()
+    """The keys of a `counted aside` that were just measured. They remain if its numbers show it to be an aside."""
     writer: str = ""
     """The known writer that prints it."""
 

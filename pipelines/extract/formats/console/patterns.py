@@ -1,7 +1,7 @@
 """Reads lines by the `pattern` setting, and suggests one. RE2 takes linear time, so no pattern can hang a load."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,15 +10,17 @@ import pyarrow.compute as pc
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.lines import cut
-from runlake.pipelines.extract.formats.console.meaning import Meaning
-from runlake.pipelines.extract.formats.console.scan import Pieces, Scan
+from runlake.pipelines.extract.formats.console.meaning import Meaning, Part
+from runlake.pipelines.extract.formats.console.scan import EXAMPLES, Pieces, Sample, Scan
 from runlake.pipelines.extract.formats.console.shapes import MAX_PARTS
+from runlake.pipelines.extract.formats.console.template import SLOT, Number, Template
 from runlake.pipelines.extract.parsers.cells import NUMBER, as_mask, matching
 from runlake.pipelines.model.arrays import Floats, Ints, positions
-from runlake.pipelines.model.vocabulary import snake
+from runlake.pipelines.settings import MAX_PATTERN_LENGTH, is_valid_pattern
 
-_VALUE = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|(?<=[a-zA-Z])\d++(?:\.\d+)?(?![\w:='])")
-_LONGEST_SUGGESTION = 300
+_ANY_NUMBER = r"[-+.\de]+"
+_CAPTURED = r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?|nan|inf"
+_LONGEST_LITERAL = 24
 
 
 def scan_by_patterns(file: File, patterns: Sequence[str], blocks: Iterable[bytes]) -> Scan:
@@ -33,33 +35,50 @@ def scan_by_patterns(file: File, patterns: Sequence[str], blocks: Iterable[bytes
             which = np.flatnonzero(as_mask(matches.is_valid()) & free)
             free[which] = False
             if len(which):
-                _keep(file, scan, pieces, matches.take(which), lines.take(which), which + first)
+                _keep(file, scan, pieces, pattern, matches.take(which), lines.take(which), which + first)
         scan.store(pieces)
         first += len(lines)
     return scan
 
 
-def suggest(example: str) -> str:
-    """A pattern for lines like this one, with a group for each number that has a word before it."""
-    example = example[:_LONGEST_SUGGESTION]
-    stamp = re.match(r".{0,40}?\d:\d\d:\d\d(?:[.,]\d+)?\W*", example)
-    names: set[str] = set()
-    parts, position = [], stamp.end() if stamp else 0
-    for value in _VALUE.finditer(example, position):
-        before, position = example[position : value.start()], value.end()
-        label = re.search(r"([A-Za-z][A-Za-z\d_ -]{0,30})\W{0,4}$", before)
-        name = "_".join(snake(label[1]).split("_")[-2:]) if label else ""
-        name = name or ("step" if not names and value[0].isdecimal() else "")
-        text = re.sub(
-            r"\s+", lambda _: r"\s*", re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", before).replace("'", r"\x27")
+def suggest(template: Template, names: Mapping[int, str]) -> str:
+    """Write a pattern for the template's lines, with a named group for each of these slots that fits the limit."""
+    pieces: list[str] = []
+    position = 0
+    for slot, name in sorted(names.items()):
+        at = template.position(slot)
+        between = template.text[position:at]
+        # Only the words next to a number are kept, so that the pattern is short and holds no time or path.
+        gap = ".*?" if len(between) > _LONGEST_LITERAL and position else ""
+        between = (
+            between if len(between) <= _LONGEST_LITERAL else re.sub(r"^\w+(?=\W.*\w)", "", between[-_LONGEST_LITERAL:])
         )
-        number = r"\d+" if value[0].isdecimal() else r"[-+.\de]+"
-        parts.append(text + (f"(?P<{name}>{number})" if name and name not in names else number))
-        names.add(name)
-    return "".join(parts)
+        start = "^" if not position and not between.strip() else ""
+        number = (
+            r"\d+"
+            if name in ("step", "batch", "round") and template.digits(template.text[at]).isdecimal()
+            else _CAPTURED
+        )
+        piece = f"{start}{gap}{_escaped(between)}(?P<{name}>{number})"
+        if sum(map(len, pieces)) + len(piece) > 2 * MAX_PATTERN_LENGTH:
+            break
+        pieces.append(piece)
+        position = at + 1
+    while pieces and not is_valid_pattern("".join(pieces)):
+        pieces.pop()
+    return "".join(pieces)
 
 
-def _keep(file: File, scan: Scan, pieces: Pieces, matches: pa.StructArray, texts: pa.Array, lines: Ints) -> None:
+def _escaped(text: str) -> str:
+    """Escape a template's text for RE2 and for a literal string of TOML. Padding may vary."""
+    text = re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text).replace("'", r"\x27")
+    text = re.sub(r"[\x00-\x08\x0e-\x1f\x7f]", ".", text)
+    return re.sub(SLOT, lambda _: _ANY_NUMBER, re.sub(r"\s+", lambda _: r"\s*", text))
+
+
+def _keep(
+    file: File, scan: Scan, pieces: Pieces, pattern: str, matches: pa.StructArray, texts: pa.Array, lines: Ints
+) -> None:
     columns: dict[str, Floats] = {}
     present = np.zeros(len(lines), np.int64)
     filled = {}
@@ -84,6 +103,12 @@ def _keep(file: File, scan: Scan, pieces: Pieces, matches: pa.StructArray, texts
         meaning = Meaning("pattern", tuple(axes), tuple(keys))
         values = [columns[name][some] for name in (*axes.values(), *keys)]
         scan.keep(pieces, meaning, texts[int(some[0])].as_py(), lines[some] * MAX_PARTS, values)
+        if meaning not in scan.samples:
+            slots = [Number(((slot, 1.0),)) for slot in range(len(values))]
+            part = Part(meaning, dict(zip(axes, slots, strict=False)), dict(zip(keys, slots[len(axes) :], strict=True)))
+            examples, numbers = texts.take(some[:EXAMPLES]).to_pylist(), dict(enumerate(values))
+            scan.samples[meaning] = Sample(int(lines[some[0]]), examples, Template("", []), part, numbers, 0, pattern)
+        scan.samples[meaning].count += len(some)
 
 
 def _axis(name: str, file: File) -> str:

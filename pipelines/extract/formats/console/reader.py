@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from runlake.pipelines.extract import text
+from runlake.pipelines.extract import envelope, text
 from runlake.pipelines.extract.file import HEAD_BYTES, File
 from runlake.pipelines.extract.formats.console.lines import without_terminal_codes
 from runlake.pipelines.extract.log import Log
@@ -44,7 +44,9 @@ _SIGNS = [
 def claims(file: File) -> bool:
     if file.settings.pattern:
         return True
-    if not may_be_printed(file) or not _has_signs(file, head := text.head(file)) or _is_table(head):
+    if not envelope.is_wrapped(file) and (
+        not may_be_printed(file) or not _has_signs(file, head := text.head(file)) or _is_table(head)
+    ):
         return False
     from runlake.pipelines.extract.formats.console import trainings
 

@@ -25,6 +25,8 @@ class Group:
     """A row for each key."""
     split: str | None = None
     """Set where no key can show it."""
+    is_promoted: bool = False
+    """Whether its counter has no known name, and was chosen because it counts."""
 
     def only(self, which: Mask | Ints) -> Group:
         return replace(self, rows=self.rows[which], values=self.values[:, which])

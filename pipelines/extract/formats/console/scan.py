@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from runlake.pipelines.extract.formats.console import prefix
+from runlake.pipelines.extract.formats.console import prefix, unwrap
 from runlake.pipelines.extract.formats.console.lines import Lines
 from runlake.pipelines.extract.formats.console.meaning import Meaning, Part
 from runlake.pipelines.extract.formats.console.shapes import LIKELY, MAX_PARTS, POSSIBLE, Shape
 from runlake.pipelines.extract.formats.console.tables import Header
+from runlake.pipelines.extract.formats.console.template import Template
 from runlake.pipelines.model.arrays import Floats, Ints, Mask, positions
 
 _MAX_SHAPES = 20_000
 _MAX_MEANINGS = 5_000
 _MAX_NAMES = 200
 _LONGEST_KEPT_SHAPE = 2000
+_MAX_SAMPLES = 1000
+_SAMPLED_LINES = 200
+_SAMPLED_SLOTS = 200
+EXAMPLES = 3
+_PREFIX_SHAPES = 30
+# A progress bar and an indented line are printed without the logger.
+_LOGGED = re.compile(rb"(?![^\n]*(?:0%\||it/s|0/0 \[[=>.]))\S[^\n]*?0")
+_HAS_METRIC = re.compile(rb"(?i)(?:loss|acc|epoch|step|iter|reward|episode)\w{0,20}\W{0,6}0")
 _WIPED = Meaning(remark="wiped")
 _WIPE_LENGTH = 20
 
@@ -38,14 +48,32 @@ class Found:
     """For each block: a row for each axis and then for each key."""
 
 
+@dataclass(eq=False)
+class Sample:
+    """The first lines of a template, with all their numbers, whether or not those mean anything."""
+
+    line: int
+    examples: list[str]
+    template: Template
+    part: Part
+    numbers: dict[int, Floats]
+    """A column for each slot."""
+    count: int = 0
+    """How many lines the template has in all."""
+    pattern: str = ""
+    """The user's pattern, if that found the lines."""
+
+
 Pieces = dict[Meaning, list[tuple[Ints, Floats]]]
 
 
 class Scan:
     def __init__(self, step_label: str = "") -> None:
         self.found: dict[Meaning, Found] = {}
-        self.unknown: Found | None = None
-        """The commonest shape with several numbers that meant nothing."""
+        self.samples: dict[Meaning | bytes, Sample] = {}
+        """By meaning, or by shape for lines that give no key and no counter."""
+        self.prefix: frozenset[str] = frozenset()
+        """The fields of the logging prefix. The first block that has lines with metrics decides."""
         self._step_label = step_label
         self._shapes: dict[object, Shape] = {}
         self._headers: dict[int, Header] = {}
@@ -58,7 +86,10 @@ class Scan:
         pieces: Pieces = {}
         headers: list[tuple[Header, Ints]] = []
         rows: list[tuple[bytes, int, Ints]] = []
-        for mask, which in lines.by_shape(LIKELY, POSSIBLE):
+        shapes = list(lines.by_shape(LIKELY, POSSIBLE))
+        if not any(meaning.scores and found.count > 1 for meaning, found in self.found.items()):
+            self._find_prefix(lines, shapes)
+        for mask, which in shapes:
             if not mask.strip():
                 # tqdm wipes its bar with spaces before it prints.
                 wipes = which[lines.lengths[which] >= _WIPE_LENGTH]
@@ -66,16 +97,14 @@ class Scan:
                 continue
             shape = self._shape(lines, mask, int(which[0]))
             headers += [(header, which) for header in shape.headers]
-            if not shape.parts and mask.count(b"0") > 1 and len(which) > (self.unknown.alike if self.unknown else 2):
-                self.unknown = Found(shape.example, int(which[0]) + self._line, len(which), len(which))
             if shape.width:
                 rows.append((mask, shape.width, which))
                 continue
             for named, some in self._by_names(lines, mask, shape, which):
-                self._extract(lines, named, some, pieces)
+                self._extract(lines, mask, named, some, pieces)
         for mask, width, which in rows:
             for header, some in self._by_header(headers, width, which):
-                self._extract(lines, self._shape(lines, mask, int(some[0]), header), some, pieces)
+                self._extract(lines, mask, self._shape(lines, mask, int(some[0]), header), some, pieces)
         self._headers |= {len(header): header for header, _ in sorted(headers, key=lambda item: item[1][-1])}
         self.store(pieces)
         self._line += len(lines.lengths)
@@ -104,9 +133,37 @@ class Scan:
             self.found[meaning].places.append(places)
             self.found[meaning].columns.append(columns)
 
+    def _find_prefix(self, lines: Lines, shapes: list[tuple[bytes, Ints]]) -> None:
+        logged = [(mask, which) for mask, which in shapes if _LOGGED.match(mask)]
+        logged = [each for each in logged if _HAS_METRIC.search(each[0])] or [
+            each for each in logged if len(each[1]) > 1
+        ]
+        commonest = sorted(logged, key=lambda each: -len(each[1]))
+        examples = [(lines.template(int(which[0])), len(which)) for _, which in commonest[:_PREFIX_SHAPES]]
+        if sum(count for _, count in examples) > 1:
+            self.prefix = unwrap.shared_fields(examples)
+            self._shapes.clear()
+
+    def _sample(self, lines: Lines, mask: bytes, shape: Shape, part: Part, which: Ints) -> None:
+        meaning = part.full_meaning()
+        key = meaning if meaning.keys or meaning.counters else mask
+        sample = self.samples.get(key)
+        if sample is None and (
+            len(self.samples) >= _MAX_SAMPLES or (key is mask and len(which) < 2 and not meaning.left)
+        ):
+            return
+        # Padding and signs make several shapes of one meaning. The commonest shows best how its columns behave.
+        if sample is None or sample.count < min(len(which), _SAMPLED_LINES):
+            template, first = shape.template, which[:_SAMPLED_LINES]
+            slots = list(range(template.skipped, template.skipped + min(len(template.written), _SAMPLED_SLOTS)))
+            examples = [lines.text(line) for line in first[:EXAMPLES].tolist()]
+            count, line = (sample.count, sample.line) if sample else (0, self._line + int(first[0]))
+            sample = self.samples[key] = Sample(line, examples, template, part, lines.numbers(first, slots)[0], count)
+        sample.count, sample.line = sample.count + len(which), min(sample.line, self._line + int(which[0]))
+
     def _shape(self, lines: Lines, mask: bytes, line: int, header: Header | None = None, names: object = None) -> Shape:
         if (shape := self._shapes.get((mask, header, names))) is None:
-            shape = Shape(lines.template(line), self._step_label, header)
+            shape = Shape(lines.template(line), self._step_label, header, self.prefix)
             if len(self._shapes) >= _MAX_SHAPES:
                 self._shapes.clear()
             if len(mask) <= _LONGEST_KEPT_SHAPE:
@@ -140,7 +197,9 @@ class Scan:
         for label, some in positions(labels):
             yield fitting[label][0], rows[some]
 
-    def _extract(self, lines: Lines, shape: Shape, which: Ints, pieces: Pieces) -> None:
+    def _extract(self, lines: Lines, mask: bytes, shape: Shape, which: Ints, pieces: Pieces) -> None:
+        for part in (shape.parts or [Part()]) if shape.template.written else ():
+            self._sample(lines, mask, shape, part, which)
         if not shape.parts:
             return
         numbers, sound = lines.numbers(which, shape.slots)

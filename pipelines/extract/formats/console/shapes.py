@@ -2,7 +2,7 @@
 
 import re
 
-from runlake.pipelines.extract.formats.console import spellings, tables, words, writers
+from runlake.pipelines.extract.formats.console import notation, tables, unwrap, words, writers
 from runlake.pipelines.extract.formats.console.fields import Fields
 from runlake.pipelines.extract.formats.console.meaning import ASIDE, Part
 from runlake.pipelines.extract.formats.console.prefix import take_prefix
@@ -13,7 +13,7 @@ from runlake.pipelines.model.vocabulary import LOSSES, SCORES, split_words
 
 MAX_PARTS = 8
 _METRIC_WORD = "|".join(sorted(filter(str.isascii, (SCORES | LOSSES) - {"map"})))
-POSSIBLE = rf"(?i)0|nan|inf|loss|acc|best|iou|gpu_mem|{split_words()}|^ *\||^  \n"
+POSSIBLE = rf"(?i)0|nan|inf|loss|acc|best|iou|gpu_mem|{split_words()}|^ *\||/ +\||^  \n"
 """A pattern for the shapes that can mean something."""
 LIKELY = (
     rf"(?i)(?:(?:^|[^a-z])(?:{_METRIC_WORD}|lr|epoch|step|iter[a-z]*|episode|reward)|loss)"
@@ -55,14 +55,19 @@ _PLAIN_NAME = pattern(r"(?:[a-z][\w@.-]* ){0,3}(?:[a-z]+/)?[a-z][\w@-]*")
 _LOSSES_FOLLOW = pattern(r"\bloss(?:es)?[:= ]*$")
 _RESTORES = pattern(r"(?:load|restor|using)[a-z ]{0,30}best")
 _MENTIONS = pattern(rf"(?:(?<![a-z])(?:{_METRIC_WORD}|reward)|loss)(?![a-z]).{{0,60}}<n>")
+_SOURCE_CODE = pattern(
+    r"\s*(?:(?:if|elif|for|while|def|with) .*:\s*(?:#.*)?$|(?:assert|return|import) |[\w.]+\(f?['\"]|[\w.]+ [-+*/]= )",
+    re.NOFLAG,
+)
+_ASSIGNMENT = pattern(r"\s*[\w.]+(?: ?: ?\w+)? = <n>\s*(?:#.*)?$")
 _LONGEST_HEADING = 6
 
 
 class Shape:
     """The parts of a line. A row of a table has none until it is given its header."""
 
-    def __init__(self, template: Template, step_label: str = "", header: Header | None = None) -> None:
-        self._template, self._step_label, self._under = template, step_label, header
+    def __init__(self, template: Template, step_label: str, header: Header | None, prefix: frozenset[str]) -> None:
+        self.template, self._step_label, self._under, self._prefix = template, step_label, header, prefix
         self.example = template.filled(template.text).strip()
         self.headers: list[Header] = []
         """If it is a header: its names, for each way to part them."""
@@ -88,7 +93,7 @@ class Shape:
                 before = ""
             parts.append(self._bar(bar, before))
             position = bar.end()
-        if text[position:].strip() and (parts or self._template.whole):
+        if text[position:].strip() and (parts or self.template.whole):
             parts.append(self._understand(text[position:]))
         return parts
 
@@ -105,22 +110,24 @@ class Shape:
         part = Part()
         for label, start in re.findall(rf" - ([^\s:][^:]{{0,80}}?): ({START.pattern})", text[bar.end() :]):
             if found := START.match(start):
-                part.values[self._template.name(label)] = read_value(start, found, self._template).number
+                part.values[self.template.name(label)] = read_value(start, found, self.template).number
         if bar["total"] == "Unknown" or not part.values:
             return Part()
         if bar["done"]:
             self._count(part, bar["done"], bar["total"])
         # Keras 3 shows the seconds to go where the others show an ETA.
         if bar["seconds"] and "━" in text:
-            part.axes["to_go"] = self._template.number(bar["seconds"])
+            part.axes["to_go"] = self.template.number(bar["seconds"])
         return part.note(form="result", writer="Keras", remark="" if bar["eta"] else "ends")
 
     def _count(self, part: Part, done: str, total: str) -> None:
-        part.axes |= {"done": self._template.number(done), "done_total": self._template.number(total)}
+        part.axes |= {"done": self.template.number(done), "done_total": self.template.number(total)}
 
     def _understand(self, text: str) -> Part:
-        part, template = Part(), self._template
-        text = take_prefix(text, template, part.axes)
+        part, template = Part(), self.template
+        text = unwrap.without_fields(take_prefix(text, template, part.axes), template, self._prefix)
+        if _SOURCE_CODE.match(text):
+            return part
         part.note(writer=writers.writer_of(text[:2000]))
         if tables.is_row(text):
             self.width = len(tables.cells_of(text))
@@ -134,7 +141,10 @@ class Shape:
             return self._box(box, part)
         if section := _SECTION.fullmatch(text):
             return part.note(section=f"{section[1]}/")
-        text = spellings.plainly(writers.with_labels(text, part.meaning.writer))
+        part.note(
+            remark="unlabelled" if notation.BARE_LOSS.match(text) else "assignment" if _ASSIGNMENT.match(text) else ""
+        )
+        text = notation.plainly(writers.with_labels(text, part.meaning.writer))
         if len(_NAMED_DICT.findall(text)) > 1:
             # A dict for each split is a sentence with a heading for each.
             self._sentence(re.sub("['\"]", "", text), part)
@@ -152,7 +162,7 @@ class Shape:
         if box["label"].endswith("/"):
             part.note(section=box["label"])
         elif (start := START.match(box["value"])) and start.end() == len(box["value"].rstrip("%")):
-            part.values[self._template.name(box["label"])] = read_value(box["value"], start, self._template).number
+            part.values[self.template.name(box["label"])] = read_value(box["value"], start, self.template).number
         return part.note(form="box")
 
     def _dict(self, text: str, start: int, part: Part) -> None:
@@ -172,14 +182,14 @@ class Shape:
         if not (closed or (text.endswith(",") and len(pairs) == 1)) or _ASIDE.search(text, 0, start):
             part.note(left="the line is cut, or is about settings or a saved model" if _MENTIONS.search(text) else "")
             return
-        Fields(text[:start], self._template, part, self._step_label)
+        Fields(text[:start], self.template, part, self._step_label)
         part.values = {key: number for key, number in part.values.items() if words.is_score(key)}
         split = part.meaning.split if words.is_held_out(part.meaning.split) else ""
         owner = "loss " if _LOSSES_FOLLOW.search(text, 0, start) else ""
         for label, written in pairs:
-            key, found = self._template.name(label), START.match(written)
+            key, found = self.template.name(label), START.match(written)
             assert found is not None
-            value, counter = read_value(written, found, self._template), words.counter_in(key)
+            value, counter = read_value(written, found, self.template), words.counter_in(key)
             if counter and counter[0] not in part.axes and (value.is_whole or counter[0] == "epoch"):
                 part.axes[counter[0]] = value.number
             else:
@@ -190,7 +200,7 @@ class Shape:
         part.note(form="dict")
 
     def _sentence(self, text: str, part: Part) -> None:
-        fields = Fields(text, self._template, part, self._step_label)
+        fields = Fields(text, self.template, part, self._step_label)
         scored, counted = any(map(words.is_score, part.values)), bool(part.full_meaning().counters)
         if _ASIDE.search(text, 0, min(fields.first_counter, fields.first_score)) or _NEWS.search(
             text, 0, fields.first_score
@@ -219,11 +229,14 @@ class Shape:
 
 
 def _set_aside(text: str, part: Part, fields: Fields) -> None:
-    """Of a line about settings or a saved model, only a score that was just measured can count."""
+    """Mark a line about settings or a saved model. Without a counter, only a score that was just measured can count."""
     scores = [key for key in part.values if words.is_score(key)]
     fresh = [key for key in scores if key not in fields.whole and (_NEWS.search(text) or words.is_test(key))]
     # A checkpoint's path may hold a score too.
     fresh = [] if _LOOKS_BACK.search(text) else [key for key in fresh if _PLAIN_NAME.fullmatch(key)]
+    if scores and part.full_meaning().counters:
+        part.meaning = part.meaning._replace(remark="counted aside", fresh=tuple(fresh))
+        return
     part.values = {key: part.values[key] for key in fresh}
     part.axes = {axis: number for axis, number in part.axes.items() if fresh and axis in ("date", "time", "rank")}
     announces = "best" in text.lower() and text.endswith(":")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runlake.pipelines.extract.formats.console.counters import INNER
+from runlake.pipelines.extract.formats.console.nesting import INNER
 from runlake.pipelines.extract.formats.console.rows import Rows, above, below, values_at
 from runlake.pipelines.model.arrays import Floats, Ints, changes
 

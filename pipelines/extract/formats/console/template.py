@@ -74,6 +74,10 @@ class Template:
     def slot(self, placeholder: str) -> int:
         return ord(placeholder) - _FIRST + self.skipped
 
+    def position(self, slot: int) -> int:
+        """Return where the number of a slot stands in the text."""
+        return self.text.index(chr(_FIRST + slot - self.skipped))
+
     def number(self, placeholder: str) -> Number:
         return Number(((self.slot(placeholder), 1.0),))
 

@@ -7,18 +7,20 @@ import numpy as np
 
 from runlake.pipelines.extract import text
 from runlake.pipelines.extract.detect import SAMPLE_ROWS, why_not_a_log
+from runlake.pipelines.extract.envelope import printed_blocks
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.entries import Printed, assemble
 from runlake.pipelines.extract.formats.console.lines import small_blocks
 from runlake.pipelines.extract.formats.console.lists import read_lists
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
+from runlake.pipelines.extract.formats.console.params import add_params
 from runlake.pipelines.extract.formats.console.patterns import scan_by_patterns
 from runlake.pipelines.extract.formats.console.rows import Group, Rows
 from runlake.pipelines.extract.formats.console.scan import Scan
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.model.arrays import Floats
-from runlake.pipelines.model.vocabulary import role, snake
+from runlake.pipelines.model.vocabulary import is_loss, role, snake
 
 _LIST_OF_LOSSES = re.compile(r"(?i)loss[\w '\":=]{0,30}\[")
 _PREDICTION = re.compile("(test|predict)_")
@@ -28,7 +30,8 @@ ADVICE = "Run `runlake explain` on it to see why, and for a `pattern` that reads
 
 def holds_training(file: File) -> bool:
     try:
-        printed = read_text(file, text.blocks(file))
+        printed = read_text(file, printed_blocks(file))
+        file.templates = printed.templates
     except Unreadable:
         return True
     # A plain table is left to the reader of tables, which knows more kinds of cell.
@@ -36,18 +39,30 @@ def holds_training(file: File) -> bool:
     is_plain = 2 * tabled >= printed.log.entries and _rows_adjoin(printed)
     if tabled and (is_plain or file.name.lower().endswith(".md")):
         return False
-    # A README shows a few lines, often invented, of what the program prints.
-    if file.name.lower().startswith("readme") and printed.log.entries < _LEAST_LIKE_LINES:
+    if _is_quotation(file, printed):
         return False
     if claimed := is_log(printed) or looks_like_log(printed):
         file.cache[__name__] = printed
     return claimed or bool(_listed(file, printed))
 
 
+def _is_quotation(file: File, printed: Printed) -> bool:
+    """Tell whether the file is a document that shows a few lines as an example, or a few of each of several runs."""
+    name, lines = file.name.lower(), printed.log.lines
+    if name.startswith("readme") and printed.log.entries < _LEAST_LIKE_LINES:
+        return True
+    if not name.endswith(".md") or lines is None or not len(lines):
+        return False
+    every = (line for block in text.blocks(file) for line in block.splitlines())
+    fences = [number for number, line in enumerate(every, start=1) if line.lstrip().startswith(b"```")]
+    sizes = np.unique(np.searchsorted(fences, lines), return_counts=True)[1]
+    return bool(len(sizes) > 1 and sizes.max() < _LEAST_LIKE_LINES)
+
+
 def _listed(file: File, printed: Printed) -> list[Log]:
     """The histories that the file prints as lists. It is read again only if a line may hold one."""
     examples = [group.found.example for group in printed.groups] + [left.found.example for left in printed.table.left]
-    return read_lists(file, text.blocks(file)) if any(map(_LIST_OF_LOSSES.search, examples)) else []
+    return read_lists(file, printed_blocks(file)) if any(map(_LIST_OF_LOSSES.search, examples)) else []
 
 
 def _rows_adjoin(printed: Printed) -> bool:
@@ -57,7 +72,8 @@ def _rows_adjoin(printed: Printed) -> bool:
 
 
 def read(file: File) -> Iterator[Log]:
-    printed = file.cache.pop(__name__, None) or read_text(file, text.blocks(file))
+    printed = file.cache.pop(__name__, None) or read_text(file, printed_blocks(file))
+    file.templates = printed.templates
     if file.settings.pattern and not printed.log.entries:
         raise Unreadable(f"no line gives a metric by its `pattern` in runlake.toml. {ADVICE}")
     if not is_log(printed):
@@ -67,8 +83,14 @@ def read(file: File) -> Iterator[Log]:
         if looks_like_log(printed):
             raise Unreadable(f"it looks like a printed log, but its lines were not understood. {ADVICE}")
         raise NotALog("it has no line in which a metric moves along a counter.")
+    yield finished(printed, printed_blocks(file))
+
+
+def finished(printed: Printed, blocks: Iterable[bytes]) -> Log:
+    """Return the log with its params and rejects. `blocks` is the text again, and is read only as far as needed."""
     printed.reject_left()
-    yield printed.log
+    add_params(printed.log, printed.launches(), small_blocks(blocks), printed.prefix)
+    return printed.log
 
 
 def read_text(file: File, blocks: Iterable[bytes]) -> Printed:
@@ -127,7 +149,7 @@ def _moves(table: Rows, group: Group) -> bool:
     by_epoch = table.has("epoch", "cycle")[group.rows].any() or "episode" in group.found.example.lower()
     for key, values in zip(meaning.keys, group.values, strict=True):
         fractional, varies = (values != np.floor(values)).any(), (values != values[0]).any()
-        if words.is_loss(key):
+        if is_loss(key):
             if (fractional or by_epoch) and len(values) > 1:
                 return True
         elif words.is_score(key) or words.is_outcome(key):

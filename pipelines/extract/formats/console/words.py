@@ -4,13 +4,13 @@ import re
 from functools import lru_cache
 
 from runlake.pipelines.model.vocabulary import (
-    LOSSES,
     OUTCOMES,
     PRINTED_SCORES,
     SCORES,
     SHORT_SPLITS,
     SPLITS,
     TIME_WORDS,
+    is_loss,
     is_measurement,
     is_metric,
     role,
@@ -23,13 +23,14 @@ GROUPS = ("fold", "seed", "trial", "client")
 _SETTING = re.compile(r"(^|_)(lr|learning_rate|norm)($|_)")
 _SCORE_WORDS = SCORES | PRINTED_SCORES
 _SCORE_NAME = re.compile(
-    r"[a-z]loss($|_)|^((train|avg|average|mean)_)?cost$|(^|_)ap(_?\d|$)|(^|_)(hr|hits?|prec|top|fb)_?\d+($|_)|(^|_)accur"
+    r"(^|_)ap(_?\d|$)|(^|_)(hr|hits?|prec|top|fb)_?\d+($|_)|(^|_)accur"
     r"|(^|_)(episodic|episode|average)_return|(?<!lambda_)(?<!reg_)(?<![^_])l[12]$|损失|准确率|正确率"
 )
 _SPLIT_WORDS = SPLITS | {"validating": "eval", "evaluating": "eval", "evaluate": "eval"}
 # Not in a path or a module's name.
 _WORD = re.compile(r"(?<![\w/\\.])[^\W\d_]++(?![\w/\\]|\.\w)")
 _SINGULAR = frozenset(("epoch", "step", "iter", "iteration", "batch", "episode", "round", *GROUPS))
+_JOINING = frozenset("of on in at to from for by the a an than after over every until into".split())  # noqa: SIM905
 _NOT_COUNTING = frozenset(
     "per max maximum min total num of best warmup start last next each every this one an first bad time loss".split()  # noqa: SIM905
 )
@@ -68,7 +69,12 @@ def is_score(key: str) -> bool:
     """Whether `key` is measured on a split, as a loss or an accuracy is."""
     # `Map` is the title of a progress bar.
     name = snake(key)
-    named = is_metric(key) or not _SCORE_WORDS.isdisjoint(name.split("_")) or _SCORE_NAME.search(name) is not None
+    named = (
+        is_metric(key)
+        or is_loss(key)
+        or not _SCORE_WORDS.isdisjoint(name.split("_"))
+        or _SCORE_NAME.search(name) is not None
+    )
     is_weight = is_metric(key) and not is_measurement(key)
     return named and not is_weight and not is_setting(key) and "packet" not in name and key != "Map"
 
@@ -79,9 +85,8 @@ def is_sure_score(key: str) -> bool:
     return is_score(key) and (not is_vague or (split_word(key) is not None and not is_test(key)))
 
 
-@lru_cache(maxsize=1 << 12)
-def is_loss(key: str) -> bool:
-    return is_score(key) and any(word in snake(key) for word in (*LOSSES, "cost", "cross_entropy"))
+def is_joining(word: str) -> bool:
+    return word.lower() in _JOINING
 
 
 def is_outcome(key: str) -> bool:

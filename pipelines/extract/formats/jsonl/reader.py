@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from runlake.pipelines.extract import detect, json_shape, text
+from runlake.pipelines.extract import detect, envelope, json_shape, text
 from runlake.pipelines.extract.file import HEAD_BYTES, File, NotALog
 from runlake.pipelines.extract.formats.jsonl import documents, histories, sacred, writers
 from runlake.pipelines.extract.log import Log
@@ -28,6 +28,8 @@ _COUNTER = re.compile(json_text.KEY.pattern + r'"?\d')
 
 
 def claims(file: File) -> bool:
+    if envelope.is_wrapped(file):
+        return False
     if file.name.lower().removesuffix(".gz").endswith(_JSON_NAMES):
         # Without an object or an array it may be a table under the wrong name.
         return b"{" in file.head or not text.head(file).lstrip()[:1].isalpha()
@@ -178,7 +180,9 @@ def _starts_with_entry(piece: bytes) -> bool:
 
 def _is_entry(keys: Iterable[str]) -> bool:
     # `epochs` and `steps` are as often the plan as the counter.
-    return any((is_axis(key) and not key.lower().endswith("s")) or is_loss(key) for key in keys)
+    return any(
+        (is_axis(key) and not key.lower().endswith("s")) or (is_loss(key) and is_measurement(key)) for key in keys
+    )
 
 
 def _is_header(first: dict[str, Any], second: dict[str, Any]) -> bool:

@@ -2,4 +2,4 @@
 
 from runlake.pipelines.model.formats import Format
 
-FORMAT = Format("notebook", version=4, reader=f"{__name__}.reader", paths=r"\.ipynb(\.gz)?$", priority=7)
+FORMAT = Format("notebook", version=5, reader=f"{__name__}.reader", paths=r"\.ipynb(\.gz)?$", priority=7)

@@ -31,6 +31,9 @@ def claims(file: File) -> bool:
 def read(file: File) -> Iterator[Log]:
     cells = list(cells_of(file))
     trainings, unread = read_cells(file, cells)
+    file.templates = [
+        report._replace(cell=each.cell) for each in (*trainings, *unread) for report in each.printed.templates
+    ]
     if not trainings and (logs := read_lists(file, (cell.text for cell in cells))):
         yield from logs
         return
@@ -41,8 +44,8 @@ def read(file: File) -> Iterator[Log]:
     for each in unread:
         file.reject(f"cell {each.cell} looks like a training, but was not understood. {console.ADVICE}", fault=False)
     in_cell: Counter[int] = Counter()
-    for cell, _, printed in trainings:
-        printed.reject_left()
+    for cell, text, printed in trainings:
+        console.finished(printed, [text])
         if in_cell:
             printed.log.part = f"cell-{cell}" + (f"-{in_cell[cell] + 1}" if in_cell[cell] else "")
         in_cell[cell] += 1

@@ -4,7 +4,12 @@ import re
 
 from runlake.pipelines.model.formats import Format
 
-_NAME = re.compile(r".*(config|args|params|opt|_results).*\.(json|ya?ml)|training_args\.bin", re.IGNORECASE)
+TEXT_SETTINGS = (
+    r"(?:train(?:ing)?_)?(?:opts?|options|args|arguments|config|h?params|hyper_?param(?:eter)?s|settings)\.txt"
+)
+_NAME = re.compile(
+    r".*(config|args|params|opt|_results).*\.(json|ya?ml)|training_args\.bin|" + TEXT_SETTINGS, re.IGNORECASE
+)
 _TAGGED = re.compile(r"(?:args|config|h?params|opt)[_-](.+)\.\w+", re.IGNORECASE)
 
 
@@ -18,9 +23,9 @@ def _sidecar_for(path: str) -> str | None:
 
 FORMAT = Format(
     "sidecar",
-    version=4,
+    version=5,
     reader=f"{__name__}.reader",
-    paths=r"\.(json|ya?ml)$|/training_args\.bin$",
+    paths=rf"\.(json|ya?ml)$|/training_args\.bin$|/{TEXT_SETTINGS}$",
     priority=9,
     sidecar_for=_sidecar_for,
 )

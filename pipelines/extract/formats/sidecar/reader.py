@@ -6,9 +6,11 @@ from typing import Any
 
 from runlake.pipelines.extract import json_shape, text
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.formats.sidecar import TEXT_SETTINGS
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text
 from runlake.pipelines.extract.parsers.params import MAX_PARAMS, flat_params
+from runlake.pipelines.extract.parsers.printed_settings import printed_settings
 from runlake.pipelines.extract.parsers.records import Records
 from runlake.pipelines.extract.reader import RawLog
 
@@ -26,12 +28,15 @@ _LOSS = re.compile(
     r"""loss(es)?["']\s*:\s*[-\d\[{]|loss(es)?[_ ](history|hist|list|curve|values|(per_|by_)?epochs?)["']\s*:\s*\[""",
     re.IGNORECASE,
 )
+_PRINTED_LOSS = re.compile(r"(?i)(?:epoch|step|iter)\W{0,3}\d+[^\n]{0,80}loss\W{0,3}\d+\.\d{3}")
 _RESULTS = re.compile(r".+_results\.json", re.IGNORECASE)
 
 
 def claims(file: File) -> bool:
     if _is_pickled(file):
         return True
+    if _is_text(file):
+        return not _PRINTED_LOSS.search(text.head(file))
     if not (_SETTINGS.fullmatch(file.name) or _RESULTS.fullmatch(file.name)):
         return False
     return not (_is_json(file) and _is_log(text.head(file)))
@@ -41,12 +46,22 @@ def read(file: File) -> Iterator[Log | RawLog]:
     try:
         if _RESULTS.fullmatch(file.name):
             yield _results(file, _load(file))
-        elif params := _arguments(file) if _is_pickled(file) else _params(file, _load(file)):
+        elif params := _settings(file):
             yield RawLog(params=params)
         else:
             raise NotALog("it holds no settings or results")
     except Unreadable as error:
         raise NotALog(f"settings or results that cannot be read: {error}") from None
+
+
+def _settings(file: File) -> dict[str, Any]:
+    if _is_text(file):
+        return dict(printed_settings([line.rstrip() for line in _content(file).decode().splitlines()]))
+    return _arguments(file) if _is_pickled(file) else _params(file, _load(file))
+
+
+def _is_text(file: File) -> bool:
+    return re.fullmatch(TEXT_SETTINGS, file.name, re.IGNORECASE) is not None
 
 
 def _is_log(head: str) -> bool:
@@ -73,9 +88,14 @@ def _arguments(file: File) -> dict[str, Any]:
     return dict(training_args.params(data))
 
 
-def _load(file: File) -> dict[Any, Any]:
+def _content(file: File) -> bytes:
     if file.listed.size > MAX_BYTES or len(data := text.document(file)) > MAX_BYTES:
         raise Unreadable(f"it is past the limit of {MAX_BYTES >> 20} MiB for such a file.")
+    return data
+
+
+def _load(file: File) -> dict[Any, Any]:
+    data = _content(file)
     if _is_json(file):
         settings = json_text.load(file, data)
         json_text.check_nesting(settings)

@@ -16,7 +16,7 @@ def _run_folder(folder: str) -> str | None:
 
 FORMAT = Format(
     "wandb",
-    version=2,
+    version=3,
     reader=f"{__name__}.reader",
     paths=r"\.wandb$",
     priority=3,

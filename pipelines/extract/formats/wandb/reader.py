@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from posixpath import basename, dirname
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
 from runlake.pipelines.extract.formats.wandb import frames
+from runlake.pipelines.extract.formats.wandb.console_text import read_console
 from runlake.pipelines.extract.formats.wandb.summary import Summary
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text, trackers
@@ -21,7 +23,7 @@ from runlake.pipelines.extract.parsers.records import Records
 _RECORD = message_classes(
     {
         "Record": "History history 2; Changes summary 3; Changes config 5; Telemetry telemetry 11; Run run 17;"
-        "Metric metric 12; Exit exit 18",
+        "Metric metric 12; Exit exit 18; bytes output 4; bytes raw_output 13",
         "Metric": "bytes name 1; bytes axis 4; int32 axis_number 5",
         "History": "repeated Cell cells 1; Count step 2",
         "Cell": "bytes key 1; repeated bytes path 2; bool flag 4; sint64 integer 5; double number 6; bytes text 7;"
@@ -52,13 +54,18 @@ def read(file: File) -> Iterator[Log]:
         if file.rejected or not frames.MAGIC.startswith(file.head[: len(frames.MAGIC)]):
             raise Unreadable("no record in it has a sound checksum. Copy it again from its source, as a binary file.")
         raise NotALog("it holds no records yet")
+    if not log.entries and (printed := read_console(file, attempt.console)):
+        log = attempt.log = replace(
+            printed, part=log.part, label=log.label, metadata=printed.metadata.updated(log.metadata)
+        )
     logged = {column.key for column in log.numbers} | log.texts.keys()
-    if not trackers.take_logged_step(log, attempt.axes) and attempt.counts_afresh and log.step is not None:
+    if log.step is not None and not trackers.take_logged_step(log, attempt.axes) and attempt.counts_afresh:
         log.step = log.step + _calls_before(file)
-    if attempt.summary.has_trainer_ended or "train/train_runtime" in logged:
-        trackers.number_calls_after_trainer(log)
-    attempt.summary.add_to(log, logged)
-    log.params = flat_params(attempt.config)
+    if log.step is not None:
+        if attempt.summary.has_trainer_ended or "train/train_runtime" in logged:
+            trackers.number_calls_after_trainer(log)
+        attempt.summary.add_to(log, logged)
+    log.params |= flat_params(attempt.config)
     log.metadata = log.metadata.updated(trackers.planned(log.params))
     log.log_dir = dirname(file.folder) if _began(file) else file.folder
     log.part = log.part or file.name.removeprefix("run-").removesuffix(".wandb")
@@ -73,6 +80,8 @@ class _Attempt:
         self.summary = Summary()
         self.axes: set[str] = set()
         """The keys that `define_metric` declared as the step of other keys."""
+        self.console: list[bytes] = []
+        """The records of what the run printed, kept only for as long as it has logged no history."""
         self._defined: list[str] = []
         self._file, self._history = file, Records(file)
         self._batch: list[dict[str, Any]] = []
@@ -98,6 +107,9 @@ class _Attempt:
     def _add(self, record: Any) -> None:
         if record.HasField("history"):
             self._add_entry(record.history)
+            self.console.clear()
+        elif record.HasField("output") or record.HasField("raw_output"):
+            self.console += [] if self._steps else [record.output or record.raw_output]
         elif record.HasField("summary"):
             self._summarize(record.summary)
         elif record.HasField("metric"):

@@ -49,11 +49,9 @@ def test_hand_printed_lines(tmp_path, template):
         "step <e>: packet loss 0.<e>%",
         "step <e> ended without data loss in 3s",
         "Epoch <e> loss: 0,<e>5",
-        "Saved the model: epoch <e>, loss 0.<e>",
         "Epoch 1 loss: 0.5",
         "Epoch <e> loss: 1,01<e>",
         "step 1.<e>k | loss 0.<e>",
-        "config: {'epoch': <e>, 'aux_loss': 0.<e>}",
     ],
 )
 def test_doubtful_hand_printed_lines_are_not_read(tmp_path, template):

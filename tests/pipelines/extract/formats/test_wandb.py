@@ -122,3 +122,11 @@ def test_a_block_of_zeros_is_reported(tmp_path):
 def test_what_cannot_be_read_is_quarantined(tmp_path, content, reason):
     with pytest.raises(Unreadable, match=reason):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(("record", "has_history"), [(13, False), (4, False), (13, True)])
+def test_console_text_is_read_only_without_a_history(tmp_path, record, has_history):
+    printed = [field(record, field(3, f"Epoch {n} loss 0.{n}\n".encode())) for n in (1, 2)]
+    _, log = read(tmp_path, wandb_file(*printed, *history({"loss": 7.0}) * has_history))
+    (loss,) = (column for column in log.numbers if column.key == "loss")
+    assert loss.values.tolist() == ([7] if has_history else [0.1, 0.2])

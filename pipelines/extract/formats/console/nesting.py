@@ -1,17 +1,96 @@
-"""Decides which printed numbers count the training, and which epoch each step is in."""
+"""Nests the counters of a file: round, then epoch, then step or batch. An inner line inherits the outer counters."""
 
 import numpy as np
 
 from runlake.pipelines.extract.formats.console import words
-from runlake.pipelines.extract.formats.console.bars import counts_alike
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS, Meaning
+from runlake.pipelines.extract.formats.console.ranking import counts_alike
 from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, below, values_at
 from runlake.pipelines.model.arrays import Mask
+from runlake.pipelines.model.behaviour import counts, counts_within
+from runlake.pipelines.model.vocabulary import is_loss
 
 INNER = ("step", "batch", "progress")
 
 
-def drop_false_counters(table: Rows) -> None:
+def nest_counters(table: Rows) -> None:
+    """Decide which columns count the training, and give each counted line the counters that it lies within."""
+    _drop_preamble(table)
+    _drop_false_counters(table)
+    _promote_counting_column(table)
+    _choose_counter(table)
+    _add_epochs(table)
+    _nest_in_rounds(table)
+    _drop_item_lines(table)
+
+
+def _nest_in_rounds(table: Rows) -> None:
+    """Put the epochs in their rounds, if they restart whenever a round begins, as those of federated clients do."""
+    marks, rows = np.flatnonzero(table.has("cycle")), np.flatnonzero(table.has("epoch"))
+    if len(marks) < 2 or len(rows) < 2 or not counts(table.axes["cycle"][marks]):
+        return
+    cycle, epoch = table.axes["cycle"], table.axes["epoch"]
+    closes = rows[0] < marks[0] and closing_rows(table)[marks[0]]
+    rounds = values_at(cycle, (below if closes else above)(marks, rows))
+    turns = np.diff(rounds) > 0
+    if np.count_nonzero(turns) < 2 or (np.diff(epoch[rows])[turns] > 0).mean() > 0.2:
+        return
+    # The last round may not have been closed yet.
+    cycle[rows] = np.where(np.isnan(rounds), cycle[marks[-1]] + 1 if closes else cycle[marks[0]], rounds)
+    of_rounds = table.where(lambda meaning: meaning.scores and meaning.counters == ["cycle"])
+    if not of_rounds:
+        return
+    # Lines that score each round show one shared model, so the clients are no trainings of their own.
+    table.axes.pop("client", None)
+    local = {
+        key.lower() for group in table.where(lambda meaning: "epoch" in meaning.axes) for key in group.meaning.keys
+    }
+    for group in of_rounds:
+        group.rename(lambda key: f"{key}_round" if key.lower() in local else key)
+        source = above(rows, group.rows)
+        epoch[group.rows] = np.where(values_at(cycle, source) == cycle[group.rows], values_at(epoch, source), np.nan)
+
+
+def _drop_item_lines(table: Rows) -> None:
+    """Set aside the lines about single clients or samples, in a file whose scores come once for each round."""
+    if table.has("epoch", *INNER, *words.GROUPS).any():
+        return
+    groups = table.where(lambda meaning: meaning.keys and "cycle" in meaning.axes)
+    repeated = [
+        group for group in groups if (np.diff(table.axes["cycle"][group.rows]) == 0).sum() > len(group.rows) / 2
+    ]
+    if any(group.meaning.scores and group not in repeated for group in groups):
+        for group in repeated:
+            table.leave(group, "the line is printed several times for one step")
+
+
+def _drop_preamble(table: Rows) -> None:
+    """Set aside the assignments above the first counted score, and those whose value never moves."""
+    counted = table.where(lambda meaning: meaning.counters and meaning.scores)
+    start = min((group.rows[0] for group in counted), default=0)
+    for group in table.where(lambda meaning: meaning.remark == "assignment"):
+        if group.rows[-1] < start or (len(group.rows) > 1 and group.rows[0] < start and not group.varies):
+            table.leave(group, "the line holds settings or source code")
+
+
+def _promote_counting_column(table: Rows) -> None:
+    """Take a column that counts up within each epoch as the step, whatever its name, if no line has one."""
+    if table.has("step", "batch", "count", "progress").any():
+        return
+    for group in table.where(lambda meaning: meaning.counters == ["epoch"] and meaning.keys and not meaning.is_bar):
+        for index, (key, values) in enumerate(zip(group.meaning.keys, group.values, strict=True)):
+            is_free = not (words.is_score(key) or words.is_time(key) or words.is_outcome(key))
+            if is_free and counts_within(values, table.axes["epoch"][group.rows]):
+                table.axis("step")[group.rows], group.is_promoted = values, True
+                keys, axes = tuple(each for each in group.meaning.keys if each != key), (*group.meaning.axes, "step")
+                group.meaning, group.values = (
+                    group.meaning._replace(keys=keys, axes=axes),
+                    np.delete(group.values, index, 0),
+                )
+                break
+
+
+def _drop_false_counters(table: Rows) -> None:
     """Sets aside the counters that are settings, that count something else, or that look back."""
     printed_epochs = table.where(lambda meaning: "epoch" in meaning.axes and not meaning.is_bar)
     for group in table.where(_may_be_settings):
@@ -30,15 +109,15 @@ def drop_false_counters(table: Rows) -> None:
     announced = np.roll(table.mask(table.where(lambda meaning: meaning.remark == "best follows")), 1)
     for group in table.where(lambda meaning: meaning.keys and {"epoch", "step"} & {*meaning.axes}):
         if (suspect := announced[group.rows] | (group.meaning.remark == "best")).any():
-            counts = table.axes["epoch" if "epoch" in group.meaning.axes else "step"]
-            earlier = values_at(counts, above(np.flatnonzero(~np.isnan(counts)), group.rows - 1))
-            goes_back = (counts[group.rows] < earlier) & (
-                announced[group.rows] | (counts[group.rows] > np.nanmin(counts))
+            counter = table.axes["epoch" if "epoch" in group.meaning.axes else "step"]
+            earlier = values_at(counter, above(np.flatnonzero(~np.isnan(counter)), group.rows - 1))
+            goes_back = (counter[group.rows] < earlier) & (
+                announced[group.rows] | (counter[group.rows] > np.nanmin(counter))
             )
             table.leave(group, "the line looks back at the best step", suspect & goes_back)
 
 
-def choose_counter(table: Rows) -> None:
+def _choose_counter(table: Rows) -> None:
     """Leaves one counter below the epoch: the one that most lines have."""
     has_epochs = table.has("epoch").any()
     for group in [] if table.has(*COUNTERS).any() else table.where(lambda meaning: "lead" in meaning.axes):
@@ -62,7 +141,7 @@ def choose_counter(table: Rows) -> None:
             table.forget(group, "batch")
 
 
-def add_epochs(table: Rows) -> None:
+def _add_epochs(table: Rows) -> None:
     """Gives the lines that count only steps or batches their epoch."""
     marks = np.flatnonzero(table.has("epoch"))
     rows = np.flatnonzero(table.has(*INNER) & ~table.has("epoch"))
@@ -82,7 +161,7 @@ def add_epochs(table: Rows) -> None:
 def _may_be_settings(meaning: Meaning) -> bool:
     if not meaning.counters or meaning.form == "box" or (meaning.writer and meaning.keys):
         return False
-    return not meaning.scores or (len(meaning.keys) > 10 and not any(map(words.is_loss, meaning.keys)))
+    return not meaning.scores or (len(meaning.keys) > 10 and not any(map(is_loss, meaning.keys)))
 
 
 def _heads_an_evaluation(table: Rows, group: Group) -> bool:

@@ -1,20 +1,67 @@
-"""Values given in passing: in a progress bar, in a validation's batches, or in a line about saving."""
+"""Chooses among the lines that give one metric.
+
+Another rank, a progress bar, the batches of a validation and a line about saving all count only where no better line
+gives the metric.
+"""
 
 from collections import Counter
 
 import numpy as np
 
 from runlake.pipelines.extract.formats.console import words
-from runlake.pipelines.extract.formats.console.meaning import ASIDE
+from runlake.pipelines.extract.formats.console.meaning import ASIDE, COUNTERS
 from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, values_at
-from runlake.pipelines.model.arrays import Floats, Ints, changes, marked
-from runlake.pipelines.model.vocabulary import SPLITS, snake
+from runlake.pipelines.model.arrays import Floats, Ints, changes, marked, positions
+from runlake.pipelines.model.behaviour import behaviour_of, counts
+from runlake.pipelines.model.vocabulary import SPLITS, is_loss, snake
 
 _RUNNING = "a running value, which a later line replaces"
+_LEAST_REPEATS = 3
 _FILLERS = frozenset(("avg", "average", "mean", "total", "running", "epoch", "batch", "step", "train"))
 
 
-def keep_results(table: Rows) -> None:
+def keep_one_rank(table: Rows) -> None:
+    """Keep the lowest rank whose scores move. In a pipeline only the last stage has the loss."""
+    for group in table.where(lambda meaning: "rank" in meaning.axes):
+        ranks = table.axes["rank"][group.rows]
+        scores = group.values[list(map(words.is_score, group.meaning.keys))] if group.meaning.keys else group.values
+        by_rank = positions(np.unique(ranks, return_inverse=True)[1]) if len(scores) else iter(())
+        moving = (ranks[own[0]] for _, own in by_rank if any(behaviour_of(each[own]) != "constant" for each in scores))
+        table.leave(group, "another rank prints the same line", ranks != next(moving, ranks.min()))
+
+
+def rank_asides(table: Rows) -> None:
+    """Read a line about saving or settings as any other, if it follows a counter with a score that no other gives."""
+    ordinary = table.where(lambda meaning: meaning.scores and meaning.remark not in ("aside", "counted aside"))
+    given = {_score_words(key) for group in ordinary for key in group.meaning.scores}
+    most = max((len(group.rows) for group in ordinary if group.meaning.counters), default=0)
+    for group in table.where(lambda meaning: meaning.remark == "counted aside"):
+        meaning = group.meaning
+        is_new = any(is_loss(key) and _score_words(key) not in given for key in meaning.scores)
+        is_counted = any(counts(table.axes[axis][group.rows]) for axis in meaning.counters)
+        if is_new and is_counted and group.varies and len(group.rows) >= max(most, _LEAST_REPEATS):
+            group.meaning = meaning._replace(remark="", fresh=())
+        elif meaning.fresh:
+            table.forget(group, *COUNTERS, *words.GROUPS)
+            group.values = group.values[[key in meaning.fresh for key in meaning.keys]]
+            group.meaning = group.meaning._replace(remark="aside", keys=meaning.fresh, split="")
+        else:
+            table.leave(group, ASIDE)
+
+
+def keep_final_values(table: Rows) -> None:
+    """Set aside the running values, and the scores that are given in passing and again elsewhere."""
+    _keep_results(table)
+    _name_validation_bars(table)
+    _keep_last_values(table)
+    _keep_new_asides(table)
+
+
+def _score_words(key: str) -> frozenset[str]:
+    return frozenset(filter(_names_a_score, _folded(key)))
+
+
+def _keep_results(table: Rows) -> None:
     """Keeps the one line that closes each epoch of Keras, and that of an `evaluate` after the last."""
     groups = table.where(lambda meaning: meaning.form == "result")
     if not groups:
@@ -46,11 +93,11 @@ def _closing_evaluations(table: Rows, headings: Ints, rows: Ints) -> Ints:
     """The rows that stand alone below a training's last epoch. Of several, none says which data it is about."""
     epochs = table.axis("epoch")[headings]
     last = headings[np.diff(epochs, append=-1) <= 0]
-    heading, first, counts = np.unique(above(headings, rows), return_index=True, return_counts=True)
-    return np.asarray(rows[first[(counts == 1) & np.isin(heading, last)]])
+    heading, first, sizes = np.unique(above(headings, rows), return_index=True, return_counts=True)
+    return np.asarray(rows[first[(sizes == 1) & np.isin(heading, last)]])
 
 
-def name_validation_bars(table: Rows) -> None:
+def _name_validation_bars(table: Rows) -> None:
     """A loop that draws one kind of bar at two lengths in turn validates in the second."""
     for group in table.where(lambda meaning: meaning.form == "bar" and meaning.scores and "done" in meaning.axes):
         totals = table.axes["done_total"][group.rows]
@@ -60,13 +107,16 @@ def name_validation_bars(table: Rows) -> None:
             table.take(group, totals == passes[1]).rename("val ".__add__)
 
 
-def keep_new_asides(table: Rows) -> None:
+def _keep_new_asides(table: Rows) -> None:
     """Keeps the score in a line about saving only if no other line gives it."""
     others = table.where(lambda meaning: meaning.remark != "aside")
     given = [_folded(key) for group in others for key in group.meaning.scores]
+    if table.where(lambda meaning: meaning.has_training_loss and meaning.remark not in ("aside", "unlabelled")):
+        for group in table.where(lambda meaning: meaning.remark == "unlabelled"):
+            table.leave(group, "the number has no label, and another line gives the loss")
     for group in sorted(table.where(lambda meaning: meaning.remark == "aside"), key=lambda group: -len(group.rows)):
         # The other words of its label tell of the saving.
-        own = [frozenset(filter(_names_a_score, _folded(key))) for key in group.meaning.keys]
+        own = list(map(_score_words, group.meaning.keys))
         # A `score` may be any of the others, and a model is saved for its validation whatever that is called.
         is_vague = any(not name or name <= {"eval", "score"} for name in own) and bool(given)
         if is_vague or any(name <= other or (name - {"eval"}) | {"test"} <= other for name in own for other in given):
@@ -79,17 +129,21 @@ def _names_a_score(word: str) -> bool:
     return word in SPLITS or words.is_score(word)
 
 
-def keep_last_values(table: Rows) -> None:
+def _keep_last_values(table: Rows) -> None:
     """Keeps the last values of each pass, of the metrics that no other line gives."""
     running = [group for group in table.where(lambda meaning: meaning.keys) if _is_running(table, group)]
     others = (group for group in table.groups if group not in running and len(group.rows) > 1)
     given = {_folded(key) for group in others if group.meaning.remark != "aside" for key in group.meaning.keys}
     epochs = np.flatnonzero(table.has("epoch"))
+    trained = np.flatnonzero(table.mask(table.where(lambda meaning: meaning.has_training_loss and meaning.counters)))
     for group in running:
         count = next((axis for axis in ("done", "count", "batch", "step") if axis in group.meaning.axes), "done")
         done, total = table.axis(count)[group.rows], table.axis(f"{count}_total")[group.rows]
         epoch = np.nan_to_num(values_at(table.axis("epoch"), above(epochs, group.rows)))
         last = _last_of_passes(done, epoch, "epoch" in group.meaning.axes)
+        if not group.meaning.is_bar:
+            # An evaluation has ended when the training's counter moves on.
+            last = np.union1d(last, np.flatnonzero(np.diff(above(trained, group.rows))))
         if stepped := _prints_global_step(table, group):
             last = np.flatnonzero(np.append(changes(table.axes["step"][group.rows])[1:], True))
         elif group.meaning.is_bar and not len(epochs) and (done == total).all():
@@ -147,8 +201,8 @@ def counts_alike(table: Rows, group: Group, training: Group, axis: str) -> bool:
             return False
         if axis == "step":
             return True
-    counts = table.axes[axis]
-    return bool(np.mean(counts[group.rows] >= values_at(counts, above(training.rows, group.rows))) > 0.8)
+    counter = table.axes[axis]
+    return bool(np.mean(counter[group.rows] >= values_at(counter, above(training.rows, group.rows))) > 0.8)
 
 
 def _last_of_passes(done: Floats, epoch: Floats, names_epoch: bool) -> Ints:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from runlake.pipelines.extract.formats.console import words
-from runlake.pipelines.extract.formats.console.counters import INNER, closing_rows
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
+from runlake.pipelines.extract.formats.console.nesting import INNER, closing_rows
 from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, below, values_at
 from runlake.pipelines.extract.named_curves import has_trend
 from runlake.pipelines.model.arrays import Ints, Mask, changes
-from runlake.pipelines.model.vocabulary import SPLITS
+from runlake.pipelines.model.vocabulary import SPLITS, is_loss
 
 _INHERITED = ("epoch", "step", "batch", "cycle", "epoch_total", "batch_total", *words.GROUPS)
 _LEAST_UNKNOWN = 3
@@ -94,6 +94,7 @@ class _Rhythm:
         # Below its batches, a training's value is the epoch's mean, which gets a name of its own.
         if group.meaning.form == "result" and group.split:
             return
+        self._spread_label(group, places)
         if group.meaning.is_held_out or not self._inner[source[source >= 0]].any():
             # A validation prints its `time` as the training does.
             telling = group.meaning.scores if group.meaning.is_held_out and group.meaning.scores else group.meaning.keys
@@ -106,6 +107,13 @@ class _Rhythm:
         if (final := of_best_model[placed & ~again]).any():
             table.take(group, final).split = "summary"
         self._note_taken(group)
+
+    def _spread_label(self, group: Group, places: Ints) -> None:
+        """Let the `ema` of `ema val_loss: 0.5 val_acc: 0.9` cover all keys, if the plain ones have values there."""
+        label, _, first = group.meaning.keys[0].rpartition(" ")
+        taken = (np.isin(places, self._place[rows]).any() for rows in self._taken.get(first, ()))
+        if label and not words.split_word(label) and any(taken):
+            group.rename(lambda key: key if key.startswith(f"{label} ") else f"{label} {key}")
 
     def _note_taken(self, group: Group) -> None:
         for key in group.meaning.keys:
@@ -171,7 +179,7 @@ def _echoes(group: Group, again: Mask) -> bool:
 
 def _is_of_training(key: str) -> bool:
     """`training from score` is a sentence about a training, and no score of it."""
-    return words.is_loss(key) or (SPLITS.get(words.split_word(key) or "") == "train" and len(key.split()) < 3)
+    return is_loss(key) or (SPLITS.get(words.split_word(key) or "") == "train" and len(key.split()) < 3)
 
 
 def _evaluates_in_turn(groups: list[Group]) -> bool:
