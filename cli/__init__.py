@@ -20,6 +20,8 @@ from runlake.cli import (
     schedule,
     serve,
     sql,
+    sweep,
+    table,
     team,
 )
 from runlake.cli.terminal import warn
@@ -42,7 +44,8 @@ for command in (
     runs.runs,
     runs.show,
     runs.compare,
-    team.sweep,
+    table.table,
+    sweep.sweep,
     team.checkpoints,
     team.tag,
     corrections.merge,

@@ -14,6 +14,9 @@ Warehouse = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+RawCsv = Annotated[
+    bool, typer.Option("--raw-csv", help="In CSV, do not guard text that a spreadsheet would run as a formula.")
+]
 Paths = Annotated[list[str], typer.Argument(metavar="PATH", help="Folders, files or URLs with training logs.")]
 Exclude = Annotated[
     list[str] | None, typer.Option(metavar="GLOB", help="Leave out files and folders that match. Can be repeated.")

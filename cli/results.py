@@ -98,7 +98,13 @@ def write_parquet(result: DuckDBPyConnection, stream: BinaryIO) -> None:
             writer.write_batch(batch.rename_columns(names))
 
 
-WRITERS = {"table": write_table, "json": write_json, "parquet": write_parquet}
+def write(result: DuckDBPyConnection, format: str, path: Path | None, guard_formulas: bool) -> None:
+    """Write `result` to the file at `path`, or to standard output."""
+    with destination(path) as stream:
+        if format == "csv":
+            write_csv(result, stream, guard_formulas)
+        else:
+            {"table": write_table, "json": write_json, "parquet": write_parquet}[format](result, stream)
 
 
 def _names(result: DuckDBPyConnection) -> list[str]:

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -26,7 +26,10 @@ class State(StrEnum):
 def runs(
     matching: Annotated[str, typer.Argument(metavar="TEXT", help="Only runs whose name holds this text.")] = "",
     sort: Annotated[
-        str | None, typer.Option(metavar="METRIC", help="A metric, as `wer` or `eval/loss`, or a column of `runs`.")
+        str | None,
+        typer.Option(
+            metavar="METRIC", help="A metric, as `wer` or `eval/loss`; a benchmark; `main`; or a column of `runs`."
+        ),
     ] = None,
     reverse: Annotated[bool, typer.Option("--reverse", help="Worst first.")] = False,
     limit: Annotated[
@@ -43,7 +46,6 @@ def runs(
     as_json: options.Json = False,
 ) -> None:
     """List runs, best first."""
-    from runlake.cli import screens
     from runlake.warehouse.query import overview
     from runlake.warehouse.query.connection import connect_to
     from runlake.warehouse.query.filters import NO_MATCH, Filters
@@ -51,7 +53,8 @@ def runs(
 
     connection = connect_to(snapshot := read_snapshot(warehouse), script=where or "")
     (filters := Filters(since, where)).apply(connection)
-    board = overview.leaderboard(connection, sort, matching, copies, reverse, state or (), tag or ())
+    selected = overview.selected_runs(matching, copies, state or (), tag or ())
+    board = overview.leaderboard(connection, selected, sort, reverse)
     if as_json:
         print_json(board[:limit])
     elif filters.is_set and not board:
@@ -64,19 +67,36 @@ def runs(
         say(f"No run's name holds {matching!r}." if matching else "There are no runs yet. Try: runlake ingest PATH")
     else:
         shown = board[: limit or _SHOWN_BY_DEFAULT]
-        split, _, metric = board[0]["sorted_by"].partition("/")
-        name = (split, metric) if metric else ("train", "loss")
-        ids = [run["run_id"] for run in shown]
-        curves = (
-            overview.outlines(connection, ids, screens.NARROW_CURVE, name)
-            if overview.has_cheap_curves(snapshot)
-            else {}
-        )
-        screens.print_leaderboard(shown, {run_id: curve for (run_id, *_), curve in curves.items()})
-        if len(board) > len(shown):
-            say(f"and {len(board) - len(shown):,} more: see --limit")
+        _print_boards(connection, shown, overview.has_cheap_curves(snapshot))
+        if rest := board[len(shown) :]:
+            others = {run["sorted_by"] for run in rest if run["value"] is not None} - {
+                run["sorted_by"] for run in shown
+            }
+            ranked_by = f", some of them ranked by {', '.join(sorted(others)[:3])}" if others else ""
+            say(f"and {len(rest):,} more{ranked_by}: see --limit")
     if not as_json and not (copies or state or tag) and (hidden := overview.count_copies(connection, matching)):
         say(f"Left out as copies of other runs: {hidden:,}. See --copies")
+
+
+def _print_boards(connection: "DuckDBPyConnection", runs: list[dict[str, Any]], with_curves: bool) -> None:
+    """Print a table for each metric that the runs are sorted by. Runs that have none close the last table."""
+    from runlake.cli import screens
+    from runlake.schemas.stored import SPLITS
+    from runlake.warehouse.query.overview import outlines
+
+    boards: list[list[dict[str, Any]]] = []
+    for run in runs:
+        if not boards or (run["value"] is not None and run["sorted_by"] != boards[-1][0]["sorted_by"]):
+            boards.append([])
+        boards[-1].append(run)
+    for board in boards:
+        split, _, metric = board[0]["sorted_by"].partition("/")
+        name = (split, metric) if metric and split in SPLITS else ("train", "loss")
+        ids = [run["run_id"] for run in board]
+        curves = outlines(connection, ids, screens.NARROW_CURVE, name) if with_curves else {}
+        if board is not boards[0]:
+            say()
+        screens.print_leaderboard(board, {run_id: curve for (run_id, *_), curve in curves.items()}, "/".join(name))
 
 
 def _print_states(board: list[dict[str, object]], states: list[State], limit: int) -> None:
@@ -114,7 +134,7 @@ def compare(
     warehouse: options.Warehouse = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show the params that differ between runs, and their best metrics."""
+    """Show the params that differ between runs, and their best metrics and benchmarks."""
     from runlake.cli import screens
     from runlake.warehouse.query import overview
 

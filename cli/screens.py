@@ -35,14 +35,15 @@ def sparkline(values: Sequence[float]) -> str:
     )
 
 
-def print_leaderboard(board: Sequence[Record], curves: Mapping[str, Sequence[float]]) -> None:
+def print_leaderboard(board: Sequence[Record], curves: Mapping[str, Sequence[float]], drawn: str) -> None:
+    """`curves` has the outline of the metric `drawn` for each run."""
     console, sorted_by = Console(), board[0]["sorted_by"]
     table, shown = _table(run="fold", status="left", last_step="right"), ["run", "status", "last_step"]
     if sorted_by not in shown:
-        table.add_column(Text(_clipped(cell(sorted_by), 16)), justify="right", max_width=20, overflow="fold")
+        table.add_column(Text(_clipped(cell(sorted_by), 60)), justify="right", max_width=20, overflow="fold")
         shown.append("value")
     if curves:
-        table.add_column("curve" if "/" in sorted_by else "train/loss", no_wrap=True)
+        table.add_column("curve" if drawn == sorted_by else drawn, no_wrap=True)
     table.add_column("findings", justify="right", no_wrap=True)
     for run in board:
         cells = run | {"status": shown_status(_status(run), run["points"])}
@@ -117,6 +118,8 @@ def print_comparison(comparison: Record) -> None:
             table.add_row(name, *map(_text, values[part]))
         for row in comparison["metrics"]:
             table.add_row(_text(f"best {row['split']}/{row['metric']}"), *_ranked(row)[part])
+        for row in comparison["benchmarks"]:
+            table.add_row(_text(row["name"]), *_ranked(row)[part])
         table.add_section()
         for name, values in settings:
             table.add_row(name, *map(_text, values[part]))
@@ -141,8 +144,8 @@ def _print_rest(console: Console, hidden: int) -> None:
 
 
 def _ranked(row: Record) -> list[Text]:
-    known = [value for value in row["best_values"] if value is not None]
-    best = (min if row["goal"] == "min" else max)(known) if len(known) > 1 else math.nan
+    known = [value for value in row["best_values"] if value is not None and math.isfinite(value)]
+    best = (min if row["goal"] == "min" else max)(known) if len(known) > 1 and row["goal"] else math.nan
     return [Text(f"{cell(value)} *", "bold green") if value == best else _text(value) for value in row["best_values"]]
 
 

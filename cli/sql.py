@@ -27,9 +27,7 @@ def sql(
     warehouse: options.Warehouse = None,
     format: Annotated[Format | None, typer.Option(help="Default: by the extension of --output, or else table.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a file.")] = None,
-    raw_csv: Annotated[
-        bool, typer.Option("--raw-csv", help="In CSV, do not guard text that a spreadsheet would run as a formula.")
-    ] = False,
+    raw_csv: options.RawCsv = False,
 ) -> None:
     """Query the warehouse, read-only."""
     import duckdb
@@ -38,6 +36,21 @@ def sql(
     from runlake.warehouse.query.connection import execute_read_only
 
     text = _query_text(query, file)
+    format = output_format(format, output, warehouse)
+    try:
+        results.write(execute_read_only(warehouse, text, warn), format, output, guard_formulas=not raw_csv)
+    except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
+        raise UsageError(f"{error}\nCorrect the query. `show tables` and `describe runs` list the names.") from None
+    except duckdb.Error as error:
+        raise_if_from_bucket(error)
+        advice = "\nIf that is a file of the warehouse, run `runlake verify`." if ".parquet" in str(error) else ""
+        raise RunlakeError(f"The query failed. {error}{advice}") from None
+
+
+def output_format(format: Format | None, output: Path | None, warehouse: str | None) -> Format:
+    """Return the format that was asked for, or else that of the file. Refuse an output that it cannot go to."""
+    from runlake.cli.results import require_outside_warehouse
+
     extension = output.suffix.lower().lstrip(".") if output else ""
     if format is None and extension not in (*Format, "", "txt"):
         raise UsageError(f"{output}: runlake writes .csv, .json, .parquet and .txt. Use one of those, or --format.")
@@ -45,20 +58,8 @@ def sql(
     if format is Format.parquet and output is None and sys.stdout.isatty():
         raise UsageError("Parquet is binary. Give -o FILE, or send the output to a pipe.")
     if output:
-        results.require_outside_warehouse(output, warehouse)
-    try:
-        result = execute_read_only(warehouse, text, warn)
-        with results.destination(output) as stream:
-            if format is Format.csv:
-                results.write_csv(result, stream, guard_formulas=not raw_csv)
-            else:
-                results.WRITERS[format](result, stream)
-    except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
-        raise UsageError(f"{error}\nCorrect the query. `show tables` and `describe runs` list the names.") from None
-    except duckdb.Error as error:
-        raise_if_from_bucket(error)
-        advice = "\nIf that is a file of the warehouse, run `runlake verify`." if ".parquet" in str(error) else ""
-        raise RunlakeError(f"The query failed. {error}{advice}") from None
+        require_outside_warehouse(output, warehouse)
+    return format
 
 
 def _query_text(query: str | None, file: Path | None) -> str:

@@ -1,4 +1,4 @@
-"""`runlake sweep`, `checkpoints` and `tag`."""
+"""`runlake checkpoints` and `tag`."""
 
 from typing import Annotated, Any
 
@@ -8,59 +8,7 @@ from runlake.cli import options
 from runlake.cli.runs import open_runs
 from runlake.cli.terminal import counted, in_units, print_json, print_table, say, warn
 
-_GROUPS_SHOWN = 40
-_SETTINGS_SHOWN = 6
 _CHECKPOINTS_SHOWN = 1000
-
-
-def sweep(
-    matching: Annotated[str, typer.Argument(metavar="TEXT", help="Only runs whose name holds this text.")] = "",
-    by: Annotated[
-        str | None,
-        typer.Option(metavar="NAMES", help="Hyperparameters or params, with commas between. Default: those that vary."),
-    ] = None,
-    metric: Annotated[
-        str | None, typer.Option("--metric", metavar="METRIC", help="Default: eval/loss, or else train/loss.")
-    ] = None,
-    since: options.Since = None,
-    where: options.Where = None,
-    warehouse: options.Warehouse = None,
-    as_json: options.Json = False,
-) -> None:
-    """Group runs by their settings, best group first."""
-    from runlake.warehouse.query import sweeps
-    from runlake.warehouse.query.filters import NO_MATCH, Filters
-
-    connection, _ = open_runs(warehouse, [], where or "")
-    (filters := Filters(since, where)).apply(connection)
-    metric = sweeps.choose_runs(connection, matching, metric)
-    if by is None:
-        from runlake.pipelines.checks.hyperparameters import column_from, defines_experiment
-
-        names = sweeps.varying(connection, defines_experiment, column_from)
-    else:
-        names = list(dict.fromkeys(filter(None, map(str.strip, by.split(",")))))
-    groups = sweeps.groups(connection, names) if metric else []
-    if as_json:
-        print_json({"metric": metric, "by": names, "groups": groups})
-        return
-    if filters.is_set and not groups:
-        say(NO_MATCH)
-        return
-    if not groups:
-        say(f"No run with points has {matching!r} in its name." if matching else "There are no runs with points yet.")
-        return
-    shown = names if by else names[:_SETTINGS_SHOWN]
-    counts = [name for name in ("unfinished", "non_finite") if any(group[name] for group in groups)]
-    results = ["runs", *counts, "mean", "spread", "best", "best_run"]
-    rows = [[*(each["settings"][name] for name in shown), *map(each.get, results)] for each in groups[:_GROUPS_SHOWN]]
-    print_table([*shown, *results], rows)
-    if len(groups) > len(rows):
-        say(f"and {len(groups) - len(rows):,} more: see --json")
-    say(f"\nBy each run's {'last' if str(metric).startswith('train/') else 'best'} {metric}.")
-    if hidden := names[len(shown) :]:
-        more = f" and {len(hidden) - 10:,} more" if len(hidden) > 10 else ""
-        warn(f"The groups also differ in {', '.join(hidden[:10])}{more}. Choose with --by.")
 
 
 def checkpoints(

@@ -139,11 +139,16 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     lock_timeout_s: NotNegative = 600
     grace_hours: NotNegative = 24
     path_pattern: Text | None = None
+    main_metric: Text | tuple[Text, ...] = ()
     aliases: dict[str, Text] = {}
     goals: dict[str, Literal["min", "max", "none"]] = {}
     files: tuple[FileSettings, ...] = ()
     checks: CheckSettings = CheckSettings()
     notify: NotifySettings = msgspec.field(default_factory=NotifySettings)
+
+    @property
+    def main_metrics(self) -> tuple[str, ...]:
+        return (self.main_metric,) if isinstance(self.main_metric, str) else self.main_metric
 
     def __post_init__(self) -> None:
         if self.path_pattern and not re.fullmatch(r"([^{}]|\{[^{}/]+\})+", self.path_pattern):
@@ -151,8 +156,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         for key in self.goals:
             if "/" in key and key.partition("/")[0] not in SPLITS:
                 raise ValueError(f"`goals.{key}` must be a `metric`, or begin with train/, eval/, test/ or summary/")
-        if "path_pattern" in self.aliases:
-            raise ValueError("`path_pattern` must stand above `[aliases]`")
+        for key in self.aliases.keys() & {"path_pattern", "main_metric"}:
+            raise ValueError(f"`{key}` must stand above `[aliases]`")
         for index, block in enumerate(self.files):
             try:
                 glob_matcher((block.glob,))

@@ -62,7 +62,24 @@ _TABLES = (
     Table("hyperparameters", "run", (*_RUN, *stored.HYPERPARAMETERS), ("run_id",)),
     _of_run(stored.TAGS, "key value tagged_at"),
     _of_run(stored.CHECKPOINTS, "step path on_disk abandoned bytes has_weights logged_step complete doubt", key="path"),
-    _of_run(stored.RUN_METRICS, " ".join(stored.RUN_METRICS.names[1:]), key="split metric"),
+    _of_run(
+        stored.RUN_METRICS,
+        " ".join(stored.RUN_METRICS.names[1 : stored.RUN_METRICS.names.index("main_reason")]),
+        key="split metric",
+    ),
+    Table(
+        "main_metrics",
+        grain="run that has a metric which says how good it is",
+        key=("run_id",),
+        columns=(
+            *_RUN,
+            *_pick(stored.RUN_METRICS, "split metric"),
+            replace(stored.RUN_METRICS["main_goal"], name="goal"),
+            replace(stored.RUN_METRICS["rank_value"], name="value", nullable=False),
+            replace(stored.RUN_METRICS["main_reason"], name="reason", nullable=False),
+            replace(stored.RUN_METRICS["replaces_loss"], nullable=False),
+        ),
+    ),
     Table(
         "best_checkpoints",
         grain="run and evaluation metric with a goal",

@@ -16,6 +16,8 @@ DOUBT_KINDS = ("unread", "several_runs", "same_run", "not_training", "guessed_st
 """The gravest first."""
 TOKEN_COUNTERS = ("num_input_tokens_seen", "num_tokens", "tokens_seen", "total_tokens", "consumed_tokens", "tokens")
 """The metrics that `runs.tokens` can come from, by preference."""
+FINAL_EVALUATION = "^(eval|val|valid|validation)_"
+"""A pattern for the prefix of a `summary` metric that is the final value of an `eval` metric."""
 
 REVISION = Column("revision", "integer", "One written version of a run or file. Never reused.", minimum=0)
 SPLIT = Column("split", "label", "The part of training that was measured.", choices=SPLITS)
@@ -69,7 +71,7 @@ RUNS = Table(
         Column("last_epoch", "number", "The last epoch reached.", nullable=True),
         Column("points", "integer", "The run's rows in `metrics`.", minimum=0),
         Column("final_loss", "number", "The last training loss.", nullable=True),
-        Column("best_eval_loss", "number", "The lowest finite evaluation loss.", nullable=True),
+        Column("best_eval_loss", "number", "The lowest finite evaluation loss, final results included.", nullable=True),
         Column("tokens", "integer", "Training tokens seen, summed over resumes.", nullable=True, minimum=0),
         Column(
             "runtime_s",
@@ -224,6 +226,35 @@ RUN_METRICS = Table(
         Column("goal", "text", "Whether lower or higher is better.", nullable=True, choices=("min", "max")),
         Column("best_value", "number", "The best finite value, if there is a goal.", nullable=True),
         Column("best_step", "integer", "The first step with the best value.", nullable=True, minimum=0),
+        Column(
+            "rank_value",
+            "number",
+            "What the run is ranked by. For a training metric that is the mean of its last stretch if that is noisy, "
+            "or else its last value. For any other it is the best value, or the last if there is no goal.",
+            nullable=True,
+        ),
+        Column(
+            "main_reason",
+            "text",
+            "Why it is the main metric: the `setting` names it, the `trainer` monitors it, or it is the run's "
+            "best-known `score`, its `reward` or its `loss`.",
+            nullable=True,
+            choices=("setting", "trainer", "score", "reward", "loss"),
+        ),
+        Column(
+            "main_goal",
+            "text",
+            "Whether lower or higher is better: the metric's goal, or else the direction that the trainer states.",
+            nullable=True,
+            choices=("min", "max"),
+        ),
+        Column(
+            "replaces_loss",
+            "boolean",
+            "Whether `runs` and `sweep` rank by it even if the run has a loss: it was chosen for that, or the loss "
+            "chases a moving target.",
+            nullable=True,
+        ),
     ),
 )
 
@@ -307,7 +338,7 @@ REJECTS = Table(
 
 BENCHMARKS = Table(
     "benchmarks",
-    grain="score in a results file of lm-evaluation-harness",
+    grain="score in a results file of lm-evaluation-harness or lighteval",
     order=("revision",),
     columns=(
         REVISION,

@@ -41,12 +41,17 @@ class LossCurve(NamedTuple):
 
 def falling_losses(training: Training) -> list[Name]:
     """The training losses that ought to fall: the plain one, or else each part that is no penalty."""
-    if any(_marks_moving_target(name.metric) for name in training.curves):
+    if has_moving_target(training):
         return []
     if LOSS in training.curves:
         return [LOSS]
     parts = [name for name in training.curves if name.split == "train" and is_loss(name.metric) and goal_of(name, {})]
     return [name for name in parts if not _PENALTY.search(name.metric)] or parts
+
+
+def has_moving_target(training: Training) -> bool:
+    """Tell whether the run is reinforcement learning or a GAN, whose loss does not say how good the model is."""
+    return any(_marks_moving_target(name.metric) for name in training.curves)
 
 
 @lru_cache(maxsize=1 << 16)

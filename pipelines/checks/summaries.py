@@ -1,6 +1,7 @@
 """One row for each curve, and the columns of `runs` that follow from the training alone."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,20 @@ import numpy as np
 from runlake.pipelines.checks.goals import Goal, goal_of
 from runlake.pipelines.checks.hyperparameters import hyperparameters
 from runlake.pipelines.checks.losses import LossCurve, falling_losses, loss_curves
+from runlake.pipelines.checks.main_metric import main_metric
 from runlake.pipelines.checks.params import model_of, param_row
 from runlake.pipelines.checks.totals import Counter, clock_span, runtime_of, token_counters
 from runlake.pipelines.checks.work_left import has_work_left
+from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.rows import Row, microseconds
 from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Curve, Name, Training
 from runlake.pipelines.model.vocabulary import is_loss, planned_unit
 from runlake.pipelines.normalize.units import may_have_own_counter, unit_of
 from runlake.pipelines.settings import Settings
+from runlake.schemas.stored import FINAL_EVALUATION
+
+_STRETCH_SHARE = 10
+_SHORTEST_STRETCH, _LONGEST_STRETCH = 5, 500
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Summary:
 def summarise(training: Training, settings: Settings) -> Summary:
     with np.errstate(all="ignore"):
         rows = {name: _curve_row(name, curve, goal_of(name, settings.goals)) for name, curve in training.curves.items()}
+        _mark_main_metric(training, rows, settings)
         counters = token_counters(training)
         losses = falling_losses(training)
         started_at, ended_at = clock_span(training)
@@ -62,6 +70,10 @@ def _curve_row(name: Name, curve: Curve, goal: Goal | None) -> Row:
         "goal": goal,
         "best_value": None,
         "best_step": None,
+        "rank_value": _final_level(value) if name.split == "train" else float(value[-1]),
+        "main_reason": None,
+        "main_goal": None,
+        "replaces_loss": None,
     }
     mean = float(value.sum()) / len(value)
     if not math.isfinite(mean):
@@ -78,7 +90,36 @@ def _curve_row(name: Name, curve: Curve, goal: Goal | None) -> Row:
     if goal:
         best = lowest if goal == "min" else highest
         row.update(best_value=float(value[best]), best_step=int(step[best]))
+        if name.split != "train":
+            row["rank_value"] = row["best_value"]
     return row
+
+
+def _final_level(value: Floats) -> float:
+    """Return where a training curve ends: the mean of its last tenth, since its last value is one lucky batch.
+
+    A stretch that only falls or only rises has no noise to average out, and a mean would lag behind it.
+    """
+    length = min(max(len(value) // _STRETCH_SHARE, min(_SHORTEST_STRETCH, len(value) // 2), 1), _LONGEST_STRETCH)
+    last: list[float] = value[-length:].tolist()
+    stretch = list(filter(math.isfinite, last))
+    if not math.isfinite(last[-1]) or sorted(stretch) in (stretch, stretch[::-1]):
+        return last[-1]
+    return sum(each / len(stretch) for each in stretch)
+
+
+def _mark_main_metric(training: Training, rows: dict[Name, Row], settings: Settings) -> None:
+    if main := main_metric(training, rows, settings):
+        row = rows[main.name]
+        row.update(main_reason=main.reason, main_goal=main.goal, replaces_loss=main.replaces_loss)
+        if main.goal and main.name.split != "train" and row["min_value"] is not None:
+            row["rank_value"] = row[f"{main.goal}_value"]
+
+
+def _best_eval_loss(rows: dict[Name, Row]) -> float | None:
+    final = (name for name in rows if name.split == "summary" and re.fullmatch(f"{FINAL_EVALUATION}loss", name.metric))
+    lowest = (rows[name]["min_value"] for name in (EVAL_LOSS, *final) if name in rows)
+    return min((value for value in lowest if value is not None), default=None)
 
 
 def _run_row(
@@ -110,7 +151,7 @@ def _run_row(
         "last_epoch": last_epoch,
         "points": sum(row["points"] for row in rows.values()),
         "final_loss": rows[LOSS]["last_value"] if LOSS in rows else None,
-        "best_eval_loss": rows[EVAL_LOSS]["min_value"] if EVAL_LOSS in rows else None,
+        "best_eval_loss": _best_eval_loss(rows),
         "tokens": _whole(counters[0].total if counters else metadata.tokens, 1),
         "runtime_s": _positive(runtime_of(training, started_at, ended_at)),
         "total_flos": _positive(metadata.total_flos),

@@ -20,7 +20,7 @@ CHECKS = {
     "no_effect": 1,
 }
 """The modules in `findings`. Raise a version when the same points would give other findings."""
-SUMMARIES = 6
+SUMMARIES = 7
 """Raise it when the same points would give other rows of `runs`, `run_metrics` or `params`."""
 LINKER = 4
 """Raise it when the same segments would be linked, composed or sampled differently. All are then linked again."""
@@ -41,5 +41,6 @@ def checked_by(settings: Settings) -> str:
     aliases = sorted(settings.aliases.items())
     grouping = [(each.glob, each.run, each.separate) for each in settings.files if each.run or each.separate]
     pattern = settings.path_pattern, outer_roots(settings)
-    inputs = SUMMARIES, LINKER, enabled_checks(settings), sorted(settings.goals.items()), pattern, grouping, aliases
+    ranking = sorted(settings.goals.items()), settings.main_metrics
+    inputs = SUMMARIES, LINKER, enabled_checks(settings), ranking, pattern, grouping, aliases
     return xxhash.xxh3_64_hexdigest(repr(inputs).encode())

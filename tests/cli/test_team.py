@@ -21,7 +21,7 @@ def lake(tmp_path_factory):
 def test_a_sweep_groups_by_what_varies_and_ranks_by_the_goal(command, lake):
     sweep = json.loads(command("sweep", "--metric", "accuracy", "--json", "-w", lake).out)
     assert (sweep["metric"], sweep["by"]) == ("eval/accuracy", ["learning_rate", "act", "amp"])
-    assert [(*group.pop("settings").values(), *group.values()) for group in sweep["groups"]] == [
+    assert [(*group.pop("settings").values(), *list(group.values())[:7]) for group in sweep["groups"]] == [
         (0.1, "it's", False, 1, 0, 0, 0.9, None, 0.9, "c"),
         (0.1, "relu", True, 2, 0, 0, 0.6, pytest.approx(0.02**0.5), 0.7, "b"),
         (0.2, "relu", None, 1, 0, 1, None, None, None, "d"),

@@ -1,4 +1,4 @@
-"""The filters of `runs` and `sweep`: `--since`, `--user` and `--where`."""
+"""The filters of `runs`, `table` and `sweep`: `--since`, `--user` and `--where`."""
 
 from __future__ import annotations
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from runlake.errors import UsageError
 from runlake.schemas.published import PUBLISHED
 from runlake.schemas.stored import METRICS, RUNS, STATES
+from runlake.warehouse.query import measures
 from runlake.warehouse.query.definitions import identifier, literal, stored_rows
+from runlake.warehouse.query.measures import suggestion
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -20,6 +21,7 @@ Record = dict[str, Any]
 
 SPLIT_ORDER = "list_position(['eval', 'test', 'train', 'summary'], split)"
 SEVERITY_ORDER = "list_position(['error', 'warning', 'info'], severity)"
+_DEFAULT_SORT = "train/loss"
 _LOWEST_FIRST = {"final_loss", "best_eval_loss"}
 
 
@@ -31,11 +33,6 @@ def records(connection: DuckDBPyConnection, sql: str) -> list[Record]:
 
 def among(run_ids: Iterable[str]) -> str:
     return f"run_id in ({', '.join(map(literal, run_ids)) or 'null'})"
-
-
-def suggestion(name: str, names: Sequence[str], otherwise: str) -> str:
-    close = get_close_matches(name, names) or [each for each in names if name.lower() in each.lower()][:3]
-    return f"Did you mean {' or '.join(map(repr, close))}?" if close else otherwise
 
 
 def no_such_run(name: str, names: Sequence[str]) -> UsageError:
@@ -55,50 +52,46 @@ def find_runs(connection: DuckDBPyConnection, names: Sequence[str], snapshot: Sn
     return list(dict.fromkeys(known[name] for name in names))
 
 
-def find_metric(connection: DuckDBPyConnection, name: str, table: str = "run_metrics") -> tuple[str, str]:
-    """The split and metric that `split/metric` or a bare `metric` means. Evaluation comes before training."""
-    known = connection.execute(f"select distinct split, metric from {table} order by {SPLIT_ORDER}").fetchall()
-    for split, metric in known:
-        if name.lower() in (metric, f"{split}/{metric}", f"{split}_{metric}"):
-            return split, metric
-    choices = [*(f"{split}/{metric}" for split, metric in known), *PUBLISHED["runs"].names]
-    advice = suggestion(name, choices, "`runlake show RUN` lists a run's metrics.")
-    raise UsageError(f"No run has a metric or column {name!r}. {advice}")
+def selected_runs(
+    matching: str = "", everything: bool = False, states: Sequence[str] = (), tags: Sequence[str] = ()
+) -> str:
+    """Return a query for the ids of the runs that pass these filters. Copies count only with `everything`."""
+    return f"""
+        select run_id from runs
+        where contains(lower(run), lower({literal(matching)})) and ({everything} or duplicate_of is null)
+            and state in ({", ".join(map(literal, states or STATES))})
+            and {" and ".join(map(_has_tag, tags)) or "true"}
+    """
 
 
-def leaderboard(
-    connection: DuckDBPyConnection,
-    sort: str | None,
-    matching: str,
-    everything: bool,
-    reverse: bool,
-    states: Sequence[str] = (),
-    tags: Sequence[str] = (),
-) -> list[Record]:
-    """Runs, best first, each with the `value` that it is `sorted_by`: a metric's best, or last if it has no goal."""
-    sort = sort or "train/loss"
-    if sort in PUBLISHED["runs"].names:
-        value, chosen = f"runs.{identifier(sort)}", "false"
-        lowest_first = str(sort in _LOWEST_FIRST or PUBLISHED["runs"][sort].type == "text")
+def leaderboard(connection: DuckDBPyConnection, runs: str, sort: str | None, reverse: bool) -> list[Record]:
+    """Return the runs of the query `runs`, best first, each with the `value` that it is `sorted_by`.
+
+    By default, and for `main`, runs can differ in what they are sorted by. The largest such group then comes first.
+    """
+    columns = PUBLISHED["runs"]
+    if sort and sort in columns.names:
+        goal = "min" if sort in _LOWEST_FIRST or columns[sort].type == "text" else "max"
+        values = f"select run_id, {literal(sort)} as name, '{goal}' as goal, {identifier(sort)} as value from runs"
+    elif not sort:
+        sort, values = _DEFAULT_SORT, measures.default_values([_DEFAULT_SORT])
+    elif sort == _DEFAULT_SORT:
+        sort, values = measures.metric_measure(sort)
     else:
-        split, metric = ("train", "loss") if sort == "train/loss" else find_metric(connection, sort)
-        sort, chosen = f"{split}/{metric}", f"split = {literal(split)} and metric = {literal(metric)}"
-        # The lowest training loss is one lucky batch, so the last stands for the run.
-        value = "last_value" if split == "train" else "coalesce(best_value, last_value)"
-        lowest_first = "coalesce(max(goal) over () = 'min', false)"
+        sort, values = measures.find_measure(connection, sort, others=columns.names)
     return records(
         connection,
         f"""
         with board as (
-            select runs.*, {literal(sort)} as sorted_by, {value} as value, {lowest_first} <> {reverse} as rising,
-                (select count(*) from findings where run_id = runs.run_id and severity <> 'info') as findings
-            from runs left join run_metrics on run_metrics.run_id = runs.run_id and {chosen}
-            where contains(lower(runs.run), lower({literal(matching)})) and ({everything} or duplicate_of is null)
-                and state in ({", ".join(map(literal, states or STATES))})
-                and {" and ".join(map(_has_tag, tags)) or "true"}
+            select runs.*, coalesce(name, {literal(sort)}) as sorted_by, value,
+                (select count(*) from findings where run_id = runs.run_id and severity <> 'info') as findings,
+                coalesce(max(goal) over (partition by name) = 'min', false) <> {reverse} as rising,
+                count(name) over (partition by name) as peers
+            from runs left join ({values}) using (run_id)
+            where run_id in ({runs})
         )
-        select * exclude (rising) from board
-        order by points = 0, value is null, value::text in ('nan', '-nan', 'inf', '-inf'),
+        select * exclude (rising, peers) from board
+        order by points = 0, peers desc, sorted_by, value is null, value::text in ('nan', '-nan', 'inf', '-inf'),
             case when rising then value end, value desc, run
         """,
     )
@@ -162,10 +155,12 @@ def details(connection: DuckDBPyConnection, run_id: str) -> Record:
 
 
 def comparison(connection: DuckDBPyConnection, run_ids: Sequence[str]) -> Record:
-    """The params that differ between runs, and their best metrics. Each list of values runs beside `runs`."""
+    """The params that differ between runs, and their best metrics and benchmarks. Lists run beside `runs`."""
     runs = [details(connection, run_id) for run_id in run_ids]
     params = [{param["key"]: param["value"] for param in run["params"]} for run in runs]
     best = [{(row["split"], row["metric"]): row for row in run["metrics"] if row["goal"]} for run in runs]
+    scored = records(connection, measures.benchmark_values(", ".join(map(literal, run_ids))))
+    scores = {(row["name"], row["run_id"]): row for row in scored}
     return {
         "runs": [{name: run[name] for name in PUBLISHED["runs"].names} for run in runs],
         "hyperparameters": [run["hyperparameters"] for run in runs],
@@ -183,5 +178,13 @@ def comparison(connection: DuckDBPyConnection, run_ids: Sequence[str]) -> Record
                 "best_steps": [each.get(name, {}).get("best_step") for each in best],
             }
             for name, goal in sorted({name: row["goal"] for each in best for name, row in each.items()}.items())
+        ],
+        "benchmarks": [
+            {"name": name, "goal": goal}
+            | {
+                plural: [scores.get((name, run_id), {}).get(column) for run_id in run_ids]
+                for plural, column in (("best_values", "value"), ("best_steps", "step"), ("stderrs", "stderr"))
+            }
+            for name, goal in sorted({row["name"]: row["goal"] for row in scored}.items())
         ],
     }

@@ -2,84 +2,105 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from runlake.errors import UsageError
-from runlake.schemas.stored import HYPERPARAMETERS
+from runlake.warehouse.query import measures, statistics, varying
 from runlake.warehouse.query.definitions import literal
-from runlake.warehouse.query.overview import Record, find_metric, records, suggestion
+from runlake.warehouse.query.overview import Record, records
+from runlake.warehouse.query.varying import HYPERPARAMETER_NAMES as _COLUMNS
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_COLUMNS = [column.name for column in HYPERPARAMETERS]
-_DEFAULT_METRICS = (("eval", "loss"), ("train", "loss"))
+_SWEPT = "select run_id from swept"
 
 
-def choose_runs(connection: DuckDBPyConnection, matching: str, metric: str | None) -> str | None:
-    """Fill the table `swept` with the runs that have the metric, and return its full name. None if no run matches."""
+def sweep(
+    connection: DuckDBPyConnection,
+    runs: str,
+    metric: str | None,
+    by: Sequence[str] | None,
+    matters: varying.Matters,
+    column_from: varying.ColumnFrom,
+) -> Record:
+    """Group the runs of the query `runs` by their settings, and judge the result. `sweep --json` prints this.
+
+    The default `metric` is the loss or else the main metric, and the default `by` is all that varies.
+    """
+    result: Record = {"metric": None, "by": list(by or ()), "groups": [], "left_out": 0, "partly_known": []}
+    result |= {"winner_is_clear": None, "p_value": None, "importances": None}
+    measured = f"select run_id from runs where points > 0 and run_id in ({runs})"
+    if not (count := _count(connection, measured)):
+        return result
+    result["metric"] = _choose_runs(connection, measured, metric)
+    result["left_out"] = count - _count(connection, _SWEPT)
+    if by is None:
+        result["by"], result["partly_known"] = varying.settings(connection, _SWEPT, matters, column_from)
+    varying.require_params(connection, _SWEPT, result["by"])
+    result["groups"] = groups = _groups(connection, result["by"])
+    samples = list(map(_sample, groups))
+    for group, sample in zip(groups, samples, strict=True):
+        group["ci_low"], group["ci_high"] = statistics.confidence_interval(sample) if sample else (None, None)
+    if len(groups) > 1 and samples[0] and samples[1]:
+        result["p_value"] = statistics.welch_p_value(samples[0], samples[1])
+        result["winner_is_clear"] = result["p_value"] < statistics.SIGNIFICANCE
+    result["importances"] = _importances(groups, result["by"])
+    for group in groups:
+        del group["costs"]
+    return result
+
+
+def _count(connection: DuckDBPyConnection, runs: str) -> int:
+    return int(connection.execute(f"select count(*) from ({runs})").fetchall()[0][0])
+
+
+def _choose_runs(connection: DuckDBPyConnection, runs: str, metric: str | None) -> str:
+    """Fill the table `swept` with the runs that have the metric, and return its full name."""
+    measure = measures.find_measure(connection, metric, runs) if metric else None
+    if measure is None or measure.name == measures.MAIN:
+        usual = measure.values if measure else measures.default_values(measures.LOSSES)
+        if not (names := measures.names_by_use(connection, usual, runs)):
+            raise UsageError(
+                "These runs have no loss, and no metric of which it is known whether lower or higher is better. "
+                "Name one with --metric. `runlake show RUN` lists a run's."
+            )
+        is_loss = measure is None and names[0] in measures.LOSSES
+        measure = measures.metric_measure(min({*names} & {*measures.LOSSES}) if is_loss else names[0])
+        if is_loss:
+            runs = f"select run_id from ({usual}) where run_id in ({runs}) and name in {measures.LOSSES}"
     connection.execute(
         f"""
-        create temporary table swept as
-        select run_id, run, status, split, metric, goal,
-            -- The lowest training loss is one lucky batch, so the last stands for the run.
-            case when split = 'train' then last_value else coalesce(best_value, last_value) end as value
-        from runs join run_metrics using (run_id, run)
-        where contains(lower(run), lower({literal(matching)})) and duplicate_of is null
+        create or replace temporary table swept as
+        select run_id, run, status, max(goal) over () as goal, value
+        from runs join ({measure.values}) using (run_id)
+        where run_id in ({runs})
         """
     )
-    if not (known := connection.execute("select distinct split, metric from swept").fetchall()):
+    return measure.name
+
+
+def _sample(group: Record) -> statistics.Sample | None:
+    """Return the finite values of a group as a sample, if they have a spread."""
+    if group["spread"] is None or not math.isfinite(group["mean"]):
         return None
-    if metric:
-        split, metric = find_metric(connection, metric, "swept")
-    elif default := next((name for name in _DEFAULT_METRICS if name in known), None):
-        split, metric = default
-    else:
-        raise UsageError("These runs have no loss. Name a metric with --metric. `runlake show RUN` lists a run's.")
-    connection.execute(f"delete from swept where split <> {literal(split)} or metric <> {literal(metric)}")
-    return f"{split}/{metric}"
+    return statistics.Sample(group["runs"] - group["non_finite"], group["mean"], group["spread"])
 
 
-def varying(
-    connection: DuckDBPyConnection, matters: Callable[[str, str], bool], column_from: Callable[[str], str | None]
-) -> list[str]:
-    """The hyperparameters that differ among the chosen runs, and then the other params that do."""
-    wanted = [name for name in _COLUMNS if name not in ("seed", "config_id")]
-    counts = ", ".join(f"count(distinct {name}), count({name}) = count(*)" for name in wanted)
-    (row,) = connection.execute(f"select {counts} from hyperparameters join swept using (run_id)").fetchall()
-    columns = [name for name, count in zip(wanted, row[::2], strict=True) if count > 1]
-    complete = {name for name, is_known in zip(wanted, row[1::2], strict=True) if is_known}
-    # Frameworks have different params, so one that a run lacks only counts among runs of the same format.
-    keys = connection.execute(
-        """
-        with formats as (
-            select run_id, format, count(*) over (partition by format) as runs
-            from swept join runs using (run_id) join hyperparameters using (run_id)
-            where config_id is not null
-        ),
-        by_format as (
-            select key, min(params.value) as example, count(*) < max(runs) as is_lacking,
-                min(coalesce(number::text, params.value)) as lowest,
-                max(coalesce(number::text, params.value)) as highest
-            from params join formats using (run_id)
-            group by key, format
-        )
-        select key, min(example) from by_format group by key having min(lowest) < max(highest) or bool_or(is_lacking)
-        order by key
-        """
-    ).fetchall()
-    shown = complete.intersection(columns)
-    others = [
-        key for key, value in keys if matters(key, value) and key not in columns and column_from(key) not in shown
-    ]
-    return [*columns, *others]
+def _importances(groups: Sequence[Record], by: Sequence[str]) -> list[Record] | None:
+    """Say which params mattered, if most runs have settings of their own and there are enough runs to tell."""
+    runs = [(group["settings"], cost) for group in groups for cost in group["costs"]]
+    if len(runs) < statistics.MIN_RUNS or 2 * sum(group["runs"] == 1 for group in groups) <= len(runs):
+        return None
+    params = {name: [settings[name] for settings, _ in runs] for name in by}
+    return [each._asdict() for each in statistics.importances(params, [cost for _, cost in runs])]
 
 
-def groups(connection: DuckDBPyConnection, by: Sequence[str]) -> list[Record]:
-    """For each group of the chosen runs, best first: its `settings`, and how its runs did."""
+def _groups(connection: DuckDBPyConnection, by: Sequence[str]) -> list[Record]:
+    """Return each group of the chosen runs, best first. In its `costs` lower is better, and not finite is worst."""
     keys = [name for name in by if name not in _COLUMNS]
-    _require_params(connection, keys)
     # A param that is a number is one value however it was spelled.
     picked = "".join(
         f", max(number) filter (key = {literal(key)}) as number_{at}"
@@ -105,7 +126,8 @@ def groups(connection: DuckDBPyConnection, by: Sequence[str]) -> list[Record]:
             avg(score) as mean,
             stddev_samp(case when abs(score) < 1e150 then score end) as spread,
             first(score order by sign * score, run) as best,
-            first(run order by sign * score, run) as best_run
+            first(run order by sign * score, run) as best_run,
+            list(coalesce(sign * score, 'inf'::double) order by run) as costs
         from scored
         {f"group by {', '.join(grouped)}" if grouped else ""}
         order by max(sign) * mean, best_run
@@ -122,13 +144,3 @@ def _param(row: Record, at: int) -> object:
     if number is None:
         return text
     return bool(number) if is_flag else int(number) if number.is_integer() and abs(number) < 2**53 else number
-
-
-def _require_params(connection: DuckDBPyConnection, keys: Sequence[str]) -> None:
-    known = [
-        key for (key,) in connection.execute("select distinct key from params join swept using (run_id)").fetchall()
-    ]
-    for key in keys:
-        if key not in known:
-            advice = suggestion(key, [*_COLUMNS, *known], "`runlake show RUN` lists a run's params.")
-            raise UsageError(f"None of these runs has a hyperparameter or param {key!r}. {advice}")

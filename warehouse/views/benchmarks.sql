@@ -1,9 +1,9 @@
--- One row per score in a results file of lm-evaluation-harness.
+-- One row per score in a results file of lm-evaluation-harness or lighteval.
 with results as (
     -- A file that was copied or moved counts once.
     select revision, path
     from stored.files
-    where format = 'lm_eval'
+    where format in ('lm_eval', 'lighteval')
     qualify row_number() over (partition by digest order by status <> 'loaded', path) = 1
 ),
 

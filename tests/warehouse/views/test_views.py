@@ -60,11 +60,11 @@ def ask(tmp_path_factory):
         ],
         run_metrics=[
             summary(A, "loss", "min", 0.1, 10),
-            summary(A, "accuracy", "max", 0.9, 10),
+            summary(A, "accuracy", "max", 0.9, 10) | {"main_reason": "score", "rank_value": 0.9},
             summary(A, "runtime", None),
             summary(A, "loss", "min", 1, 40, split="train"),
             summary(B, "loss", "min", 5, 20),
-            summary(FORGOTTEN, "loss", "min"),
+            summary(FORGOTTEN, "loss", "min") | {"main_reason": "loss"},
         ],
         checkpoints=[saved(10, on_disk=False), saved(20, abandoned=True), saved(30), saved(40), saved(50), saved(55)],
         replaced_points=everyones(value=6),
@@ -96,6 +96,8 @@ ANSWERS = {
         ("a", "loss", 10, 30, 0.5, "checkpoint-30"),
         ("b", "loss", 20, None, None, None),
     ],
+    "select run, metric, value, reason from main_metrics": [("a", "accuracy", 0.9, "score")],
+    "select rank_value from run_metrics where run = 'b'": [(5,)],
     "select run, kind from findings": [("a", "resumed")],
     "select run, step_unit, loss, learning_rate from train_log where step = 10": [
         ("a", "step", 4, 0.1),

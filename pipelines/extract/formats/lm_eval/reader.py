@@ -7,6 +7,7 @@ from typing import Any
 from runlake.pipelines.extract import text
 from runlake.pipelines.extract.file import File, NotALog
 from runlake.pipelines.extract.formats.lm_eval.models import evaluated_model
+from runlake.pipelines.extract.formats.lm_eval.values import as_number, as_object
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text
 from runlake.pipelines.model.rows import Row, microseconds
@@ -22,13 +23,13 @@ def claims(file: File) -> bool:
 
 
 def read(file: File) -> Iterator[Log]:
-    document = _object(json_text.load(file, text.document(file)))
-    config = _object(document.get("config"))
+    document = as_object(json_text.load(file, text.document(file)))
+    config = as_object(document.get("config"))
     if "model_args" not in config and "n-shot" not in document:
         raise NotALog("it holds scores, and names no model that they belong to.")
     shared = evaluated_model(config, document.get("model_name")) | {"partial": _is_partial(document, config)}
-    shared["evaluated_at"] = microseconds(_number(document.get("date")) or file.listed.modified)
-    file.scores = [score | shared for task in _object(document.get("results")) for score in _scores(document, task)]
+    shared["evaluated_at"] = microseconds(as_number(document.get("date")) or file.listed.modified)
+    file.scores = [score | shared for task in as_object(document.get("results")) for score in _scores(document, task)]
     if not file.scores:
         raise NotALog("it holds no scores.")
     _ = file.digest  # Taken while the bytes are in memory.
@@ -38,20 +39,20 @@ def read(file: File) -> Iterator[Log]:
 
 def _scores(document: dict[str, Any], task: str) -> Iterator[Row]:
     """Keys are `metric,filter` and `metric_stderr,filter`. Before version 0.4 they had no filter."""
-    results = _object(document["results"][task])
-    shots = _number(_object(document.get("n-shot")).get(task, _object(document.get("config")).get("num_fewshot")))
+    results = as_object(document["results"][task])
+    shots = as_number(as_object(document.get("n-shot")).get(task, as_object(document.get("config")).get("num_fewshot")))
     has_filters = any("," in key for key in results)
     for key, logged in results.items():
         metric, comma, filter = key.partition(",")
-        if metric.endswith("_stderr") or (has_filters and not comma) or (value := _number(logged)) is None:
+        if metric.endswith("_stderr") or (has_filters and not comma) or (value := as_number(logged)) is None:
             continue
-        is_higher_better = _object(_object(document.get("higher_is_better")).get(task)).get(metric)
+        is_higher_better = as_object(as_object(document.get("higher_is_better")).get(task)).get(metric)
         yield {
             "task": task,
             "metric": metric,
             "filter": filter or "none",
             "value": value,
-            "stderr": _number(results.get(f"{metric}_stderr{comma}{filter}")),
+            "stderr": as_number(results.get(f"{metric}_stderr{comma}{filter}")),
             "goal": ("max" if is_higher_better else "min") if isinstance(is_higher_better, bool) else None,
             "shots": int(shots) if shots is not None and 0 <= shots < 1e9 else None,
         }
@@ -59,16 +60,6 @@ def _scores(document: dict[str, Any], task: str) -> Iterator[Row]:
 
 def _is_partial(document: dict[str, Any], config: dict[str, Any]) -> bool:
     """Tell whether `--limit` or `--samples` left examples out. A group's score is then partial too."""
-    counts = map(_object, _object(document.get("n-samples")).values())
-    has_fewer = any((_number(each.get("effective")) or 0) < (_number(each.get("original")) or 0) for each in counts)
+    counts = map(as_object, as_object(document.get("n-samples")).values())
+    has_fewer = any((as_number(each.get("effective")) or 0) < (as_number(each.get("original")) or 0) for each in counts)
     return has_fewer or bool(config.get("limit"))
-
-
-def _object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def _number(value: Any) -> float | None:
-    if isinstance(value, float):
-        return value
-    return float(value) if type(value) is int and abs(value) < 2**63 else None

@@ -1,0 +1,51 @@
+"""`runlake table`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runlake.cli import options
+from runlake.cli.runs import open_runs
+from runlake.cli.sql import Format, output_format
+
+
+def table(
+    matching: Annotated[str, typer.Argument(metavar="TEXT", help="Only runs whose name holds this text.")] = "",
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--metric",
+            metavar="METRIC[:best|:last]",
+            help="A metric or benchmark. Can be repeated. Default: the main metrics and the losses.",
+        ),
+    ] = None,
+    param: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A hyperparameter or param. Can be repeated. Default: those that vary."),
+    ] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="KEY[=VALUE]", help="Only runs with this tag. Can be repeated.")
+    ] = None,
+    since: options.Since = None,
+    where: options.Where = None,
+    warehouse: options.Warehouse = None,
+    format: Annotated[Format | None, typer.Option(help="Default: by the extension of --output, or else table.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a file.")] = None,
+    raw_csv: options.RawCsv = False,
+) -> None:
+    """Write one row for each run, with the params that vary and chosen metrics."""
+    from runlake.cli import results
+    from runlake.run_table import table_of
+    from runlake.warehouse.query.filters import Filters
+    from runlake.warehouse.query.overview import selected_runs
+
+    format = output_format(format, output, warehouse)
+    connection, _ = open_runs(warehouse, [], where or "")
+    Filters(since, where).apply(connection)
+    runs = selected_runs(matching, tags=tag or ())
+    rows = table_of(connection, runs, metric or None, list(dict.fromkeys(param)) if param else None)
+    if format is Format.table:
+        rows = rows.drop_columns("run_id")
+    connection.register("run_table", rows)
+    results.write(connection.execute("select * from run_table"), format, output, guard_formulas=not raw_csv)
