@@ -69,11 +69,13 @@ def explain(
 
 
 def _read(files: list[File], settings: Settings) -> dict[File, list[Training]]:
+    from runlake.pipelines.discover.sources import prefetching
     from runlake.pipelines.extract.read import read_files
     from runlake.pipelines.link.linker import trainings_in_logs
     from runlake.pipelines.normalize.folder import normalize_logs
 
-    segments, sidecars = normalize_logs(read_files(files), settings)
+    with prefetching(file.listed for file in files):
+        segments, sidecars = normalize_logs(read_files(files), settings)
     trainings: dict[File, list[Training]] = {file: [] for file in files}
     by_path = {file.path: file for file in files}
     for run in trainings_in_logs(segments, settings):

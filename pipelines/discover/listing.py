@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from runlake.pipelines.discover.sources import exists
 from runlake.pipelines.model.formats import Registry
-from runlake.pipelines.model.layout import HYDRA, is_within, last, parent
+from runlake.pipelines.model.layout import HYDRA, is_archive, is_within, last, parent
 from runlake.pipelines.model.listing import Listed, Scope
 from runlake.pipelines.settings import glob_matcher
 
@@ -45,6 +45,8 @@ class Listing:
         # A file that a listing passes over can have been loaded by name.
         names = path[len(scope.folder) + 1 :].split("/")
         passed_over = not self.formats.is_candidate(path) or any(map(is_passed_over, names))
+        # So can a file in an archive, which a listing of the folder above does not open.
+        passed_over = passed_over or any(map(is_archive, names[:-1]))
         return not (passed_over and exists(path))
 
     def is_excluded(self, path: str, scope: Scope) -> bool:

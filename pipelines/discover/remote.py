@@ -5,12 +5,12 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from runlake.errors import UsageError
 from runlake.pipelines.discover import store
+from runlake.pipelines.discover.entries import Entry, add_entry
 from runlake.pipelines.discover.store import Info
-from runlake.pipelines.model.layout import last, parent
 from runlake.pipelines.model.listing import Listed, is_on_hub
 from runlake.redaction import redact_name
 from runlake.urls import has_login, without_secrets
@@ -18,21 +18,6 @@ from runlake.urls import has_login, without_secrets
 _BUCKET_STORES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "az", "abfs": "abfs"}
 """The stores that list a whole prefix in one pass, and the scheme by which their files are known."""
 _CHAIN = re.compile(r"\w+::|[^\[]*::\w+://")
-
-
-class _Entry(NamedTuple):
-    name: str
-    path: str
-    type: str
-
-    def is_dir(self) -> bool:
-        return self.type == "directory"
-
-    def is_file(self) -> bool:
-        return self.type == "file"
-
-    def is_symlink(self) -> bool:
-        return False
 
 
 class RemoteTree:
@@ -43,7 +28,7 @@ class RemoteTree:
         self.root = root_of(self._url)
         self._is_bucket = store.scheme_of(url) in _BUCKET_STORES
         self._files: dict[str, Info] = {}
-        self._entries: defaultdict[str, set[_Entry]] = defaultdict(set)
+        self._entries: defaultdict[str, set[Entry]] = defaultdict(set)
 
     def open(self) -> Literal["file", "directory", "absent"]:
         """Find out what the URL names. A bucket's whole prefix is listed now, in one pass."""
@@ -62,7 +47,7 @@ class RemoteTree:
                 raise UsageError(f"{self.root}: no such bucket. {advice}") from None
         return "file" if list(self._files) == [self.root] else "directory" if self._files else self._nothing()
 
-    def entries(self, folder: str) -> list[_Entry]:
+    def entries(self, folder: str) -> list[Entry]:
         if not self._is_bucket and folder not in self._entries:
             below = folder[len(self.root) :]
             self._add(*store.request(self._url, lambda fs, top: (top, fs.ls(top + below, detail=True))))
@@ -87,10 +72,7 @@ class RemoteTree:
                 self._files[path] = info
             else:
                 path = path.rstrip("/")
-            # A bucket lists only files, which imply the folders above them.
-            while path != self.root and (entry := _Entry(last(path), path, kind)) not in self._entries[parent(path)]:
-                self._entries[parent(path)].add(entry)
-                path, kind = parent(path), "directory"
+            add_entry(self._entries, self.root, path, kind)
 
 
 def root_of(url: str) -> str:

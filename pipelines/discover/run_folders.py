@@ -131,7 +131,7 @@ def _nearest(folder: str, among: set[str]) -> str | None:
 
 def _is_main_log(path: str) -> bool:
     # `output.log` is a capture of the console, which lies beside another logger's files.
-    return layout.is_conventional(path) and last(path) != "output.log"
+    return layout.is_conventional(path) and last(path) != "output.log" and not layout.is_archive(path)
 
 
 def _split_collection(folder: str, files: list[str], formats: Registry) -> Groups:
@@ -142,6 +142,8 @@ def _split_collection(folder: str, files: list[str], formats: Registry) -> Group
     for path in sorted(path for path in files if parent(path) == folder):
         if (tag := formats.sidecar_for(path)) is not None:
             sidecars[tag].append(path)
+        elif layout.is_archive(path):
+            continue
         elif not (_is_main_log(path) or any(format.may_hold(path) for format in formats.second_loggers)):
             loose.append(path)
     if len(loose) <= MAX_LOOSE_FILES:

@@ -1,12 +1,14 @@
-"""Open a listed file, on local disk or behind a URL."""
+"""Open a listed file, on local disk, behind a URL or in an archive."""
 
 import io
 import os
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from typing import BinaryIO
 
-from runlake.pipelines.model.listing import Listed, is_postgres, is_url
+from runlake.pipelines.model.layout import is_archive, parent
+from runlake.pipelines.model.listing import Listed, Member, is_postgres, is_url
 from runlake.redaction import has_alias, redact_name
 
 
@@ -35,16 +37,37 @@ def list_local(location: str) -> Listed:
     return Listed(printable(location), location, status.st_size, status.st_mtime, signature)
 
 
-def prefetching(files: Iterable[Listed]) -> AbstractContextManager[None]:
-    """Within this block the remote ones of `files` are fetched side by side, and each only once."""
-    if remote := [listed for listed in files if is_url(listed.location) and not is_postgres(listed.location)]:
-        from runlake.pipelines.discover.fetch import fetching
+@contextmanager
+def prefetching(files: Iterable[Listed]) -> Iterator[None]:
+    """Within this block remote files are fetched side by side and archives are unpacked, each only once."""
+    files = list(files)
+    containers = (listed.container for listed in files)
+    with ExitStack() as stack:
+        if remote := [each for each in containers if is_url(each.location) and not is_postgres(each.location)]:
+            from runlake.pipelines.discover.fetch import fetching
 
-        return fetching(remote)
-    return nullcontext()
+            stack.enter_context(fetching(remote))
+        if members := [listed for listed in files if listed.member]:
+            from runlake.pipelines.discover.unpack import unpacking
+
+            stack.enter_context(unpacking(members, open_listed))
+        yield
+
+
+def side_file(listed: Listed, suffix: str) -> Listed:
+    """Return what to open for a file beside a database, such as its `-wal`. That file may not exist."""
+    if not listed.member:
+        return listed._replace(location=listed.location + suffix)
+    if suffix != "-wal" or listed.member.journal is None:
+        raise FileNotFoundError(listed.path + suffix)
+    return listed._replace(member=Member(listed.member.archive, listed.member.journal))
 
 
 def open_listed(listed: Listed) -> BinaryIO:
+    if listed.member:
+        from runlake.pipelines.discover.unpack import open_member
+
+        return open_member(listed.member, open_listed)
     if is_postgres(listed.location):
         return io.BytesIO(listed.signature.encode())
     if is_url(listed.location):
@@ -61,8 +84,32 @@ def exists(location: str) -> bool:
     if is_url(location):
         from runlake.pipelines.discover.fetch import url_exists
 
-        return url_exists(location)
-    return any(map(os.path.lexists, _locations(location)))
+        return url_exists(location) or any(map(url_exists, _archives_above(location)))
+    return any(map(os.path.lexists, _locations(location))) or _is_archived(location)
+
+
+def _archives_above(path: str) -> Iterator[str]:
+    while path := parent(path):
+        if is_archive(path):
+            yield path
+
+
+def _is_archived(path: str) -> bool:
+    for stored in _archives_above(path):
+        for location in filter(os.path.isfile, _locations(stored)):
+            try:
+                return path[len(stored) + 1 :] in _names_in(list_local(location))
+            except OSError:
+                return True  # It may well be in there.
+    return False
+
+
+@lru_cache(maxsize=8)
+def _names_in(archive: Listed) -> frozenset[str]:
+    from runlake.pipelines.discover.archives import list_members
+
+    with open_listed(archive) as stream:
+        return frozenset(map(printable, list_members(stream, archive)))
 
 
 def _locations(path: str) -> list[str]:

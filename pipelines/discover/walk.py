@@ -1,4 +1,4 @@
-"""Find the candidate files under the given folders and URLs, without opening any."""
+"""Find the candidate files under the given folders and URLs, without opening any but an archive that is named."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from typing import Protocol
 
 from runlake.errors import TransientError, UsageError
 from runlake.pipelines.discover.listing import Listing, is_passed_over
-from runlake.pipelines.discover.sources import as_named_on_disk, list_local, printable
+from runlake.pipelines.discover.sources import as_named_on_disk, list_local, open_listed, prefetching, printable
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.formats import Registry
 from runlake.pipelines.model.layout import HYDRA, WEIGHTS, checkpoint_folder, is_within, parent
@@ -173,7 +173,22 @@ class _Walk:
                 self._seen.add(target)
                 self._add_file(_DISK, link, self.listing.formats.journals)
 
+    def _add_archive(self, tree: Tree, path: str) -> None:
+        from runlake.pipelines.discover.archives import ArchiveTree
+
+        try:
+            archive = tree.describe(path)
+            with prefetching([archive]), open_listed(archive) as stream:
+                members = ArchiveTree(path, archive, stream, printable)
+        except _FAILURES as error:
+            self._note_failure(path, error)
+        else:
+            self._add_tree(members, path, Scope.of_root(archive.path))
+
     def _add_named(self, tree: Tree, path: str) -> None:
+        if layout.is_archive(path):
+            self._add_archive(tree, path)
+            return
         self._add_file(tree, path, self.listing.formats.journals)
         self.listing.named[printable(path)] = Scope.of_root(parent(printable(path)))
 
@@ -194,6 +209,8 @@ class _Walk:
         entries = sorted(tree.entries(folder), key=_name)
         names, formats = set(map(_name, entries)), self.listing.formats
         if location.MANIFESTS in names and (names & _WAREHOUSE_MARKS or is_warehouse(Folder(Path(folder)))):
+            return []
+        if location.EXPORT_MARKER in names:
             return []
         if not is_top and names & _ENVIRONMENT_MARKS:
             return []

@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, cast
 
+import msgspec
 import xxhash
 
 from runlake.pipelines.discover.sources import open_listed
@@ -138,6 +139,11 @@ class File:
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
+    @property
+    def was_loaded(self) -> bool:
+        """Whether an earlier load took points from a file at this path."""
+        return self.known is not None and self.known.digest is not None
+
     @cached_property
     def head(self) -> bytes:
         """The first `HEAD_BYTES`, decompressed."""
@@ -221,6 +227,25 @@ class File:
         other = File(self.listed._replace(size=len(content)), self.settings)
         other._held, other.digest = content, digest
         return other
+
+    @contextmanager
+    def read_as(self, content: bytes) -> Iterator[None]:
+        """Within the block, `head` and `open` give `content`: the text that stands for a binary table."""
+        stored = self._held, self.head
+        self._held, self.head = content, content[:HEAD_BYTES]
+        try:
+            yield
+        finally:
+            self._held, self.head = stored
+
+    @contextmanager
+    def with_settings(self, **implied: Any) -> Iterator[None]:
+        """Within the block, the file has these settings, which its format implies."""
+        own, self.settings = self.settings, msgspec.structs.replace(self.settings, **implied)
+        try:
+            yield
+        finally:
+            self.settings = own
 
     def mark_loaded(self) -> None:
         """A quarantine stands: one run of a database can fail while the others load."""

@@ -106,7 +106,8 @@ def _format_of(file: File) -> Format:
     failure = None
     for format in FORMATS.values():
         try:
-            if format.may_hold(path) and reader_of(format).claims(file):
+            is_offered = format.may_hold(path) or (format.magic and file.head.startswith(format.magic))
+            if is_offered and reader_of(format).claims(file):
                 return format
         except PluginError as error:
             if format.name == earlier:

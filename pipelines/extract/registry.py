@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, cast
 
 from runlake.pipelines.extract.formats import (
+    archive,
     console,
     csv,
     jsonl,
@@ -15,6 +16,7 @@ from runlake.pipelines.extract.formats import (
     mlflow,
     notebook,
     sidecar,
+    tables,
     tensorboard,
     trackio,
     trainer,
@@ -32,6 +34,10 @@ _BUILT_IN = (
     wandb.FORMAT,
     mlflow.FORMAT,
     trackio.FORMAT,
+    tables.PARQUET,
+    tables.XLSX,
+    tables.NPY,
+    archive.FORMAT,
     notebook.FORMAT,
     trainer.FORMAT,
     lighteval.FORMAT,

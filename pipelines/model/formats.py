@@ -55,6 +55,8 @@ class Format:
     sidecar_for: Callable[[str], str | None] | None = None
     """For files that describe a run and hold none. Of a path: the tag of the log that it describes, "" for any log
     beside it, or None if it is not named like such a file."""
+    magic: bytes = b""
+    """How its files begin. A file that is named directly and begins so is offered to it, whatever its name."""
     is_plugin: bool = False
 
     @property

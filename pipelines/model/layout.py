@@ -20,6 +20,8 @@ WEIGHTS = (
     "_steps.zip",
 )
 
+ARCHIVES = (".zip", ".tar.gz", ".tgz", ".tar")
+
 SHARDS_INDEX = ".metadata"
 """What torch.distributed.checkpoint writes last into a folder of shards."""
 ORBAX_MARK, ORBAX_COMMIT, ORBAX_UNFINISHED = "_CHECKPOINT_METADATA", "commit_success.txt", ".orbax-checkpoint-tmp"
@@ -50,6 +52,10 @@ def last(path: str) -> str:
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def is_archive(path: str) -> bool:
+    return path.lower().endswith(ARCHIVES)
 
 
 def is_checkpoint(folder_name: str) -> bool:

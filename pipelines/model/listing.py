@@ -11,6 +11,16 @@ LINE_WAITS_S = 24 * 3600
 """After this long without a write, a file's last line will get no line end any more."""
 
 
+class Member(NamedTuple):
+    """Where a file lies in an archive."""
+
+    archive: "Listed"
+    position: int
+    """Its index among the archive's members."""
+    journal: int | None = None
+    """The position of a database's write-ahead log."""
+
+
 class Listed(NamedTuple):
     path: str
     """Absolute, with `/`, and valid Unicode: bytes that are not UTF-8 are written as escapes. Secrets are aliases."""
@@ -25,16 +35,28 @@ class Listed(NamedTuple):
     """The signature of a database's write-ahead log, which is part of its content."""
     checkpoints: str = ""
     """A hash of the checkpoints beside it. When they change, its run folder is read again."""
+    member: Member | None = None
+    """Set if it lies in an archive. Its location is then the archive's, followed by its name there."""
+
+    @property
+    def container(self) -> "Listed":
+        """The archive that holds it, or else the file itself."""
+        return self.member.archive if self.member else self
+
+    @property
+    def is_on_disk(self) -> bool:
+        return not (self.member or is_url(self.location))
 
     @property
     def is_abandoned(self) -> bool:
-        return time.time() - self.modified > LINE_WAITS_S
+        return self.member is not None or time.time() - self.modified > LINE_WAITS_S
 
     def with_journal(self, journal: "Listed") -> "Listed":
         if not journal.size:
             return self
         signature, modified = f"{self.signature}+{journal.signature}", max(self.modified, journal.modified)
-        return self._replace(signature=signature, journal=journal.signature, modified=modified)
+        member = self.member and journal.member and self.member._replace(journal=journal.member.position)
+        return self._replace(signature=signature, journal=journal.signature, modified=modified, member=member)
 
 
 def is_url(path: str) -> bool:

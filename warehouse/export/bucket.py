@@ -7,10 +7,11 @@ import msgspec
 
 from runlake.errors import ExportError, WarehouseError
 from runlake.schemas.published import PUBLISHED
-from runlake.warehouse.export.folder import MARKER, write_tables
+from runlake.warehouse.export.folder import write_tables
 from runlake.warehouse.export.job import Exported, Fingerprint, Job, fingerprint_of
 from runlake.warehouse.export.source import SnapshotReader
 from runlake.warehouse.storage.bucket import Bucket
+from runlake.warehouse.storage.location import EXPORT_MARKER
 from runlake.warehouse.storage.manifest import read_snapshot
 
 
@@ -38,9 +39,9 @@ def export_bucket(job: Job, bucket: Bucket) -> Exported:
             marker = _Marker(fingerprint, {key: file.stat().st_size for key, file in files.items()})
             bucket.delete(found.keys() - files.keys())
             # First, so that the next export knows the files of one that was cut short for its own.
-            bucket.replace(MARKER, msgspec.json.encode(marker))
+            bucket.replace(EXPORT_MARKER, msgspec.json.encode(marker))
             marker.etags = {key: bucket.upload(key, file) for key, file in files.items()}
-        bucket.replace(MARKER, msgspec.json.encode(marker))
+        bucket.replace(EXPORT_MARKER, msgspec.json.encode(marker))
         if _etags(bucket) != marker.etags:
             raise ExportError(f"Something else wrote to {bucket} during this export, so it may be a mix. Export again.")
     except (OSError, WarehouseError) as error:
@@ -49,13 +50,13 @@ def export_bucket(job: Job, bucket: Bucket) -> Exported:
 
 
 def _etags(bucket: Bucket) -> dict[str, str]:
-    return {key: etag for key, etag in bucket.etags().items() if key != MARKER}
+    return {key: etag for key, etag in bucket.etags().items() if key != EXPORT_MARKER}
 
 
 def _previous_export(bucket: Bucket, found: dict[str, str]) -> _Marker | None:
     """The marker of the export there, or None if nothing is there. Raises if it holds anything else."""
     try:
-        marker = msgspec.json.decode(bucket.read(MARKER), type=_Marker)
+        marker = msgspec.json.decode(bucket.read(EXPORT_MARKER), type=_Marker)
     except (FileNotFoundError, ValueError, msgspec.DecodeError):
         marker = None
     if unexpected := sorted(found.keys() - (marker.sizes if marker else ())):

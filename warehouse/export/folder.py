@@ -16,10 +16,9 @@ from runlake.warehouse.export import local
 from runlake.warehouse.export.job import Exported, Fingerprint, Job, fingerprint_of
 from runlake.warehouse.export.source import SnapshotReader
 from runlake.warehouse.storage import disk
+from runlake.warehouse.storage.location import EXPORT_MARKER
 from runlake.warehouse.storage.manifest import read_snapshot
 
-# Spark, Hive and pyarrow ignore names that start with an underscore.
-MARKER = "_runlake.json"
 _OS_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
@@ -38,7 +37,7 @@ def export_folder(job: Job, path: Path, draft: Path) -> Exported:
     with SnapshotReader(snapshot) as source:
         runs, points = source.totals()
         write_tables(source, draft)
-    disk.write_new(draft / MARKER, msgspec.json.encode(_Marker(fingerprint, _sizes(draft))))
+    disk.write_new(draft / EXPORT_MARKER, msgspec.json.encode(_Marker(fingerprint, _sizes(draft))))
     disk.sync_folder(draft)
     # Checked again, since someone may have saved a file there while the tables were written.
     _previous_export(path)
@@ -52,7 +51,7 @@ def _previous_export(path: Path) -> _Marker | None:
     if not path.exists() or (path.is_dir() and not set(os.listdir(path)) - _OS_FILES):
         return None
     try:
-        marker = msgspec.json.decode((path / MARKER).read_bytes(), type=_Marker)
+        marker = msgspec.json.decode((path / EXPORT_MARKER).read_bytes(), type=_Marker)
     except (FileNotFoundError, NotADirectoryError, ValueError, msgspec.DecodeError):
         raise ExportError(
             f"{path} exists and is not an earlier export, so it was left as it is. Name a new or empty folder."
@@ -67,7 +66,7 @@ def _previous_export(path: Path) -> _Marker | None:
 def _sizes(folder: Path) -> dict[str, int]:
     files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     sizes = {path.relative_to(folder).as_posix(): path.lstat().st_size for path in files if path.name not in _OS_FILES}
-    return {name: size for name, size in sizes.items() if name != MARKER}
+    return {name: size for name, size in sizes.items() if name != EXPORT_MARKER}
 
 
 def write_tables(source: SnapshotReader, folder: Path) -> None:

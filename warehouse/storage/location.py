@@ -25,6 +25,8 @@ LOCK_HOLDER = ".holder"
 SETTINGS = "runlake.toml"
 USER_VIEWS = "views"
 USER_CHECKS = "checks"
+# Spark, Hive and pyarrow ignore names that start with an underscore.
+EXPORT_MARKER = "_runlake.json"
 ALERTS = "alerts.json"
 ALERTS_LOCK = "alerts.lock"
 ALERTS_LEASE = "alerts.lease"

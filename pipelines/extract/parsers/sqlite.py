@@ -1,7 +1,7 @@
 """Reading a SQLite database that a training may be writing, without creating or changing anything beside it.
 
 SQLite makes `-wal` and `-shm` files even for a read-only connection to a database in WAL mode, and rolls back
-a crashed writer's journal in place. Such databases, and remote ones, are read from a private copy.
+a crashed writer's journal in place. Such databases, and remote or archived ones, are read from a private copy.
 """
 
 import os
@@ -14,9 +14,9 @@ from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
-from runlake.pipelines.discover.sources import open_listed
+from runlake.pipelines.discover.sources import open_listed, side_file
 from runlake.pipelines.extract.file import Busy, File, Unreadable
-from runlake.pipelines.model.listing import Listed, is_url
+from runlake.pipelines.model.listing import Listed
 
 _MAGIC = b"SQLite format 3\x00"
 _MODE_OFFSET, _ROLLBACK_MODE = 18, b"\x01"
@@ -39,7 +39,7 @@ def tables(file: File) -> frozenset[str]:
 @lru_cache(maxsize=1)
 def _tables(listed: Listed) -> frozenset[str]:
     query = "select name from sqlite_master where type = 'table'"
-    if not is_url(listed.location):
+    if listed.is_on_disk:
         # The main file alone usually has the schema, which spares a copy of every unrelated database.
         with suppress(sqlite3.Error), closing(_open(listed.location, "immutable=1")) as connection:
             if names := frozenset(name for (name,) in connection.execute(query)):
@@ -57,7 +57,7 @@ def columns(connection: sqlite3.Connection, table: str) -> set[str]:
 def connect(file: File) -> Iterator[sqlite3.Connection]:
     location = file.listed.location
     in_place = (
-        not is_url(location)
+        file.listed.is_on_disk
         and file.head[_MODE_OFFSET : _MODE_OFFSET + 1] == _ROLLBACK_MODE
         and not any(os.path.exists(os.path.realpath(location) + suffix) for suffix in _SIDE_FILES)
     )
@@ -79,17 +79,18 @@ def _open(path: str, option: str) -> sqlite3.Connection:
 
 @contextmanager
 def _copied(listed: Listed) -> Iterator[sqlite3.Connection]:
-    location = listed.location if is_url(listed.location) else os.path.realpath(listed.location)
+    if listed.is_on_disk:
+        listed = listed._replace(location=os.path.realpath(listed.location))
     with tempfile.TemporaryDirectory(prefix="runlake-") as folder:
         copy = os.path.join(folder, "copy.db")
         for _ in range(_COPY_ATTEMPTS):
-            before = _generation(location)
-            _copy(listed._replace(location=location), copy)
+            before = _generation(listed)
+            _copy(listed, copy)
             for suffix in _SIDE_FILES:
                 Path(copy + suffix).unlink(missing_ok=True)
                 with suppress(FileNotFoundError):
-                    _copy(listed._replace(location=location + suffix), copy + suffix)
-            if _generation(location) == before:
+                    _copy(side_file(listed, suffix), copy + suffix)
+            if _generation(listed) == before:
                 break
         else:
             raise Busy("it changed each time it was copied. The next ingest will try again.")
@@ -102,11 +103,11 @@ def _copy(listed: Listed, path: str) -> None:
         shutil.copyfileobj(source, target)
 
 
-def _generation(location: str) -> tuple[int, int, bytes] | None:
+def _generation(listed: Listed) -> tuple[int, int, bytes] | None:
     """A value that changes when a copy in progress would be inconsistent. Appends to the WAL do no harm."""
-    if is_url(location):
+    if not listed.is_on_disk:
         return None
-    status, wal_header = os.stat(location), b""
-    with suppress(FileNotFoundError), open(location + "-wal", "rb") as wal:
+    status, wal_header = os.stat(listed.location), b""
+    with suppress(FileNotFoundError), open(listed.location + "-wal", "rb") as wal:
         wal_header = wal.read(_WAL_HEADER_BYTES)
     return status.st_size, status.st_mtime_ns, wal_header

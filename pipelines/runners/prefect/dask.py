@@ -159,7 +159,8 @@ def _require_shared_storage(batch: Batch) -> None:
     """To a worker that lacks a mount, every log would seem to have been deleted."""
     unseen = [] if manifest_numbers(batch.snapshot.root) else [str(batch.snapshot.root)]
     for root in {folder.scope.root for folder in batch.folders if not is_url(folder.scope.root)}:
-        files = [each.location for folder in batch.folders if folder.scope.root == root for each in folder.listed]
+        listed = (each for folder in batch.folders if folder.scope.root == root for each in folder.listed)
+        files = [each.container.location for each in listed]
         if files and not any(map(os.path.exists, files)):
             unseen.append(files[0])
     if unseen:

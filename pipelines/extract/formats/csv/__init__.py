@@ -11,7 +11,7 @@ def dvclive_run(folder: str) -> str | None:
 
 FORMAT = Format(
     "csv",
-    version=4,
+    version=5,
     reader=f"{__name__}.reader",
     paths=TEXT_FILES,
     priority=1,

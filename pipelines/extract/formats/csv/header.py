@@ -37,9 +37,9 @@ class Header:
         """The header that a later launch of the same writer appended."""
         return _header(names, {0} if self.keys[0] is None and _INDEX.fullmatch(names[0] or "#") else set())
 
-    def is_cut(self, cells: list[str], layout: Layout) -> bool:
+    def is_cut(self, cells: list[str], layout: Layout, width: int | None = None) -> bool:
         """Whether a last line with no line end is visibly truncated. A cut inside a number cannot be seen."""
-        if len(cells) != len(self.keys):
+        if len(cells) != (width or len(self.keys)):
             return len(cells) < len(self.keys)
         last = cells[-1].strip()
         if last.startswith('"'):

@@ -25,6 +25,7 @@ from runlake.pipelines.extract.formats.csv.layout import (
     split,
     trimmed,
 )
+from runlake.pipelines.extract.formats.csv.rotated import check_has_not_lost_header, find_continued
 from runlake.pipelines.extract.formats.csv.rows import TOTAL, Rows
 from runlake.pipelines.extract.formats.csv.unheaded import (
     check_is_not_labels,
@@ -115,6 +116,9 @@ def _find_table(file: File) -> tuple[Layout, Iterator[bytes]]:
     head = _head(file)
     check_is_not_labels(file, head)
     plain = _layout_of(head, file)
+    if (not plain or plain.titles) and (continued := find_continued(file, head)):
+        file.repaired("header of an earlier rotation")
+        return continued, text.blocks(file)
     if not plain or _looks_copied(plain):
         # A lone column such as 1.5, 2.4, 3.1 could pass for numbered lines, so a repair must find more columns.
         least = 2 if plain else 1
@@ -126,7 +130,11 @@ def _find_table(file: File) -> tuple[Layout, Iterator[bytes]]:
         swept = swept_metric(file, plain.names) and find_named_curves(file, head)
         return swept or plain, text.blocks(file)
     if unheaded := find_unheaded(head.split("\n")):
-        return name_by_file(file, unheaded), text.blocks(file)
+        try:
+            return name_by_file(file, unheaded), text.blocks(file)
+        except NotALog:
+            check_has_not_lost_header(file, head)
+            raise
     if file.settings.columns:
         raise Unreadable(
             f"no row has the {len(file.settings.columns)} cells that `columns` names. Correct the setting."
@@ -134,6 +142,7 @@ def _find_table(file: File) -> tuple[Layout, Iterator[bytes]]:
     if named := find_named_curves(file, head):
         return named, text.blocks(file)
     check_unknown_header(file, head)
+    check_has_not_lost_header(file, head)
     raise NotALog("it has no table with a step, epoch or metric column")
 
 

@@ -27,6 +27,7 @@ from runlake.pipelines.extract.formats.csv.layout import (
     split,
     trimmed,
 )
+from runlake.pipelines.extract.formats.csv.short_rows import ShortRows
 from runlake.pipelines.extract.parsers.cells import WRAPPED, as_mask, matching
 from runlake.pipelines.model.arrays import Ints, Mask
 from runlake.redaction import is_secret_name, only_numbers
@@ -52,6 +53,7 @@ class Rows:
         """The current header. None within a Markdown table that is not a log."""
         self._headers: dict[tuple[str, ...], Header] = {tuple(layout.names): self.header}
         self._first = self.header
+        self._short = ShortRows(file, layout)
         self.relaunches: list[int] = []
         """The lines at which a training with other columns begins, with no header of its own."""
         self._unheaded: set[int] = set()
@@ -80,6 +82,7 @@ class Rows:
         if self.has_totals and (totals := matching(parted, TOTAL) & ~wordy).any():
             self._reject(text, lines, totals, "a row of totals", fault=False)
             placed |= totals
+        is_quoted = b'"' in block or b"[" in block
         whole = ~placed & ~wordy & ~heads_table
         for header, under in self._sections(text, wordy, heads_table, widths, placed):
             if header is None:
@@ -87,11 +90,18 @@ class Rows:
                 placed |= under
                 continue
             under &= whole
+            unplaced = under.copy()
             if lines[-1] == cut and under[-1] and header.is_cut(cells[-1].as_py(), self.layout):
                 under[-1] = False
             for keys, fitting in self._fitting(header, under, parted, widths):
-                self._add_rows(keys, cells, lines, np.flatnonzero(fitting), quoted=b'"' in block or b"[" in block)
+                self._add_rows(keys, cells, lines, np.flatnonzero(fitting), quoted=is_quoted)
                 placed |= fitting
+            if header.short_keys == header.keys:
+                for width, fitting in self._short.find(header.keys, cells, unplaced & ~placed, under & placed):
+                    if lines[-1] == cut and fitting[-1]:
+                        fitting[-1] = not header.is_cut(cells[-1].as_py(), self.layout, width)
+                    self._add_rows(header.keys[:width], cells, lines, np.flatnonzero(fitting), quoted=is_quoted)
+                    placed |= fitting
             stray = under & ~placed & (lines != cut)
             for keys, fitting in self._relaunched(header, stray, parted, widths, lines):
                 self._add_rows(keys, cells, lines, np.flatnonzero(fitting), quoted=False)
