@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import growing
+import linking
 import loading
 import object_storage
 import page
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "runs": loading.cost_of_a_run,
     "queries": querying.sixty_million_points,
     "upkeep": querying.many_small_loads,
+    "linking": linking.joins_and_cost,
     "page": page.everything,
     "bucket": object_storage.requests_and_bytes,
     "dask": object_storage.loads_on_dask,

@@ -7,6 +7,7 @@ before it made, so a log that was resumed twice meets its twin as one curve.
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import TypeVar
 
 from msgspec.structs import replace as changed
@@ -17,6 +18,7 @@ from runlake.pipelines.link.candidates import Search, search_among
 from runlake.pipelines.link.compare.alignment import align
 from runlake.pipelines.link.compare.samples import with_samples
 from runlake.pipelines.link.compose.loggers import add_log
+from runlake.pipelines.link.corrections import correction_between
 from runlake.pipelines.link.pair import Pair
 from runlake.pipelines.link.rules import IN_ONE_FOLDER, PARTS, Decision, decide, decide_by
 from runlake.pipelines.link.run import Run, tracker_id
@@ -65,12 +67,12 @@ def _join_within_logs(runs: Sequence[Run]) -> list[Run]:
 
 
 def _first_runs(segments: Sequence[Segment], settings: Settings, composed: Mapping[str, Segment]) -> list[Run]:
-    """Make a run of each segment. A stored run stays as it is while all its segments have fixed links."""
+    """Make a run of each segment. A stored run stays as it is while its links are fixed and no user has split it."""
     ordered = sorted(segments, key=lambda each: (each.row.log_dir, each.source_key, each.row.sequence or 0, each.id))
     runs = []
     for members in _grouped(ordered, lambda segment: segment.row.merged_into or segment):
         stored = composed.get(members[0].row.merged_into or "")
-        if stored is None or not stored.row.links_fixed or not all(each.row.links_fixed for each in members):
+        if stored is None or not all(each.row.links_fixed for each in (stored, *members)) or _has_split(members):
             runs += [Run.of(segment, settings) for segment in members]
             continue
         members.sort(key=lambda segment: segment.source_key != stored.source_key)
@@ -79,6 +81,11 @@ def _first_runs(segments: Sequence[Segment], settings: Settings, composed: Mappi
         latest = [each for each in members if each.row.superseded == stored.row.superseded] or members
         runs.append(Run(members, stored.training, settings, latest, links, joined=[[each] for each in members]))
     return sorted(runs, key=lambda run: (run.row.log_dir, run.row.source_key, run.row.sequence or 0))
+
+
+def _has_split(segments: Sequence[Segment]) -> bool:
+    found = (correction_between(a.row, b.row) for a, b in combinations(segments, 2))
+    return any(each and each.command == "split" for each in found)
 
 
 def _join_parts(runs: list[Run]) -> list[Run]:

@@ -115,9 +115,10 @@ def test_a_kill_at_every_step_of_the_commit_leaves_a_whole_snapshot(tmp_path, pl
 
 
 @pytest.mark.slow
-def test_a_kill_at_every_step_of_a_migration_leaves_one_whole_format(tmp_path, place, killer):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_kill_at_every_step_of_a_migration_leaves_one_whole_format(tmp_path, place, killer, version):
     (tmp_path / "logs").mkdir()
-    old = FIXTURES / "format-1" / "lake"
+    old = FIXTURES / f"format-{version}" / "lake"
     clean, seen = query(old, POINTS), set()
     released = {file.path: (old / file.path).read_bytes() for file in read_snapshot(old).manifest.live}
     for step in itertools.count():
@@ -132,7 +133,7 @@ def test_a_kill_at_every_step_of_a_migration_leaves_one_whole_format(tmp_path, p
             assert repr(query(lake, POINTS)) == repr(clean) and verify(lake) == []
             runlake.ingest(tmp_path / "logs", lake)
             assert repr(query(lake, POINTS)) == repr(clean) and verify(lake) == []
-    assert seen == {frozenset([1]), frozenset([format_version()])}
+    assert seen == {frozenset([version]), frozenset([format_version()])}
 
 
 @pytest.mark.slow
