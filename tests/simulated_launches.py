@@ -188,7 +188,7 @@ def mixed(seed, trainings, prefix="team/"):
 
 
 def wrong_pairs(made, folder, lake):
-    """Return the pairs of logs that are falsely in one run, those that are falsely apart, and how many belong together."""
+    """Return the pairs of logs that are falsely joined, those that are falsely apart, and how many belong together."""
     runs = defaultdict(list)
     for run_id, path in query(
         lake, "select coalesce(duplicate_of, run_id), run_files.path from runs join run_files using (run_id)"

@@ -9,7 +9,7 @@ import numpy as np
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.registry import FORMATS, logs_of
 from runlake.pipelines.history.changes import is_read_alike
-from runlake.pipelines.model import points
+from runlake.pipelines.model import layout, points
 from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Curves, Origin, Training, sources_of
 from runlake.pipelines.normalize.folder import Sidecar
@@ -46,6 +46,10 @@ class Coverage:
         digests = {
             digest for each in (stored, *read) for path in each.row.files for digest in self.covered.get(path, ())
         }
+        if len(stored.row.files) > 1 and any(each.source_key != stored.source_key for each in read):
+            # The segment's other files have moved with it, and may now be segments of their own.
+            moved = {(layout.last(path), digest) for path, found in self.covered.items() for digest in found}
+            digests |= {digest for path, digest in stored.digests.items() if (layout.last(path), digest) in moved}
         return _from_origins(stored.training, lambda origin: origin.source not in digests)
 
 

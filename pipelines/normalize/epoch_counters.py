@@ -71,7 +71,10 @@ def _where_values_carry_on(table: LogTable, rows: Ints, turns: Ints, other_key_g
             chains.append([])
             began = fall
     fewest = 1 if other_key_goes_on else _FEWEST_EPOCHS - 1
-    return np.array([turn for chain in chains if len(chain) >= fewest for turn in chain], np.int64)
+    found = np.array([turn for chain in chains if len(chain) >= fewest for turn in chain], np.int64)
+    # Among many trainings of one length, a few begin where the one before ended by chance.
+    as_long = np.isin(steps[falls - 1], steps[found - 1])
+    return found if 2 * len(found) >= np.count_nonzero(as_long) else found[:0]
 
 
 def _carries_on(before: Floats, after: Floats) -> bool:

@@ -1,4 +1,4 @@
-"""A warehouse of the second release. It has a resume, two seeds that were wrongly joined, a copy and a forgotten run."""
+"""A warehouse of the second release, with a resume, two wrongly joined seeds, a copy and a forgotten run."""
 
 import json
 import shutil

@@ -2,9 +2,11 @@
 
 import random
 import shutil
+from contextlib import suppress
 
 import pytest
-from simulated_launches import LAYOUTS, in_layout, mixed, relaunched, wrong_pairs
+from simulated_launches import LAYOUTS, in_layout, mixed, relaunched, stretch, wrong_pairs
+from simulated_trainings import as_csv
 from support import load, query, write
 
 import runlake
@@ -84,10 +86,9 @@ def test_no_sequence_of_loads_merges_and_splits_loses_a_point_or_a_param(tmp_pat
             lake, "select run from run_files where path not like '%.yaml' group by run having count(*) > 1 order by run"
         )
         for (name,) in rng.sample(joined, len(joined)):
-            try:
-                return runlake.split(name, lake)
-            except runlake.UsageError:
-                continue
+            with suppress(runlake.UsageError):
+                runlake.split(name, lake)
+                break
 
     def overwrite():
         name = rng.choice([name for name in made.owners if name.endswith(".csv")])
@@ -109,3 +110,10 @@ def test_no_sequence_of_loads_merges_and_splits_loses_a_point_or_a_param(tmp_pat
         action()
         assert points <= set(query(lake, EVERY_POINT)), action.__name__
     assert params <= stored_params()
+
+
+def test_many_trainings_of_one_length_in_one_log_stay_apart(tmp_path):
+    rng = random.Random(0)
+    trainings = [list(stretch(rng, 10, 500, rng.uniform(1, 5)).items()) for _ in range(60)]
+    lake = load(tmp_path, {"metrics.csv": as_csv([point for each in trainings for point in each])})
+    assert curves(lake) == sorted(trainings)

@@ -1,4 +1,4 @@
-"""Each threshold of the linker, with logs just on either side of it. All are loaded together, in folders of their own."""
+"""Each threshold of the linker, with logs just on either side of it. All are loaded at once."""
 
 import json
 import random
@@ -203,7 +203,10 @@ def run_counts(tmp_path_factory):
         for path, text in logs(random.Random(f"{name} {value}"), value).items()
     }
     lake = load(tmp_path_factory.mktemp("thresholds"), files)
-    counted = "select split_part(run, '/', 1), split_part(run, '/', 2), count(*) from runs where duplicate_of is null group by all"
+    counted = """
+        select split_part(run, '/', 1), split_part(run, '/', 2), count(*)
+        from runs where duplicate_of is null group by all
+    """
     return {(name, side): count for name, side, count in query(lake, counted)}
 
 
