@@ -12,6 +12,8 @@ import runlake
 from runlake.pipelines.discover.sources import list_local
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.settings import FileSettings
+from runlake.warehouse.query.connection import connect_to
+from runlake.warehouse.storage.manifest import read_snapshot
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples" / "logs"
@@ -40,7 +42,7 @@ def state(history, **fields):
 
 
 def query(lake, sql):
-    with runlake.connect(lake) as connection:
+    with connect_to(read_snapshot(lake), script=sql) as connection:
         return connection.execute(sql).fetchall()
 
 

@@ -7,6 +7,9 @@ import duckdb
 import pytest
 from support import COMMAND, query, write
 
+import runlake
+from runlake.schemas.published import PUBLISHED
+
 
 def test_json_is_one_array_with_non_finite_numbers_as_text(command, examples):
     sql = "select 'nan'::double a, ['-inf'::double] a, null n, 1.5 d, timestamptz '2024-01-02 03:04:05+01' t"
@@ -68,3 +71,13 @@ def test_a_reader_that_stops_early_is_no_error(examples):
 def test_what_cannot_be_written_is_refused_with_advice(command, examples, tmp_path, sql, name, advice):
     done = command("sql", sql, "-w", examples, "-o", tmp_path / name)
     assert (done.code, advice in done.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_columns_are_described_in_sql_and_in_python(command, examples):
+    expected = [column.description for column in PUBLISHED["params"].columns]
+    comments = "select comment as description from duckdb_columns() where table_name = 'params' order by column_index"
+    for sql in ("DESCRIBE params;", comments):
+        rows = json.loads(command("sql", sql, "--format", "json", "-w", examples).out)
+        assert [row["description"] for row in rows] == expected
+    with runlake.connect(examples) as connection:
+        assert [comment for (comment,) in connection.execute(comments).fetchall()] == expected

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 import duckdb
 import pyarrow as pa
 
-from runlake.warehouse.query.connection import connect_to
-from runlake.warehouse.query.definitions import Script, as_glob, first_line, is_query, literal
-from runlake.warehouse.storage.location import DATA
+from runlake.warehouse.query import confined
+from runlake.warehouse.query.definitions import Script, first_line
 from runlake.warehouse.storage.manifest import Snapshot
 
 MAX_ROWS = 100_000
@@ -18,12 +17,7 @@ _TYPES = {"run_id": "text", "message": "text", "severity": "text", "split": "tex
 
 def run_scripts(snapshot: Snapshot, scripts: Sequence[Script], timeout_s: float) -> Iterator[pa.Table | str]:
     """For each script its rows, or else why it is broken."""
-    folders = ", ".join(literal(f"{root}/{DATA}") for root in (snapshot.root, as_glob(snapshot.root)))
-    with connect_to(snapshot, script=" ".join(script.text for script in scripts)) as connection:
-        connection.execute(
-            f"set allowed_directories = [{folders}]; set enable_external_access = false;"
-            "set memory_limit = '1GB'; set enable_progress_bar = false; set lock_configuration = true"
-        )
+    with confined.connect(snapshot, " ".join(script.text for script in scripts)) as connection:
         for script in scripts:
             yield script.fault or _run(connection, script.text, timeout_s)
 
@@ -52,18 +46,14 @@ def _run(connection: duckdb.DuckDBPyConnection, sql: str, timeout_s: float) -> p
 
 
 def _rows(connection: duckdb.DuckDBPyConnection, sql: str) -> pa.Table:
-    statements = connection.extract_statements(sql)
-    if len(statements) != 1 or not is_query(statements[0]):
-        raise ValueError("it must hold one query, and nothing else")
-    # Unlike a statement of its own, a view cannot have a `copy` within it.
-    connection.execute(f"create or replace temporary view runlake_check as\n{statements[0].query}")
-    present = {column[0].lower() for column in connection.execute("describe runlake_check").fetchall()}
+    view = confined.as_view(connection, sql)
+    present = {column[0].lower() for column in connection.execute(f"describe {view}").fetchall()}
     if not present >= {"run_id", "message"}:
         raise ValueError("it must return the columns run_id and message")
     cast = {name: f"{name if name in present else 'null'}::{type}" for name, type in _TYPES.items()}
     cast["message"] = f"left({cast['message']}, {_MAX_CHARACTERS})"
     columns = ", ".join(f"{value} as {name}" for name, value in cast.items())
-    limited = f"select {columns} from runlake_check limit {MAX_ROWS + 1}"
+    limited = f"select {columns} from {view} limit {MAX_ROWS + 1}"
     rows = connection.sql(f"from ({limited}) order by all").to_arrow_table()
     if len(rows) > MAX_ROWS:
         raise ValueError(f"it returns more than {MAX_ROWS:,} rows")

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import duckdb
 
 from runlake.errors import UsageError
-from runlake.schemas.published import MACROS
+from runlake.schemas.published import MACROS, PUBLISHED
 from runlake.warehouse.query import definitions
 from runlake.warehouse.storage.location import USER_VIEWS
 from runlake.warehouse.storage.manifest import Snapshot, read_snapshot
@@ -29,6 +29,8 @@ set variable harmless = (
 set allowed_configs = getvariable('harmless');
 set lock_configuration = true
 """
+_READS_DESCRIPTIONS = re.compile(r"duckdb_(?:columns|views)|information_schema|pg_description|_description\s*\(")
+_DESCRIBE = re.compile(r"\s*(?:describe|desc)\s+(\w+)[\s;]*", re.IGNORECASE)
 _REFUSED = re.compile("configuration has been locked|Persistent secrets are disabled")
 
 
@@ -46,13 +48,15 @@ def connect_to(
 ) -> duckdb.DuckDBPyConnection:
     """A connection to `snapshot`. `notify` hears of the user's broken views.
 
-    One that is only for `script` starts sooner, without the macros that it does not name.
+    One that is only for `script` starts sooner, without the macros and descriptions that it does not ask for.
     """
     connection, views = open_duckdb(snapshot), definitions.read_scripts(snapshot.root, USER_VIEWS)
     named = "\n".join([script or "", *(view.text for view in views)]).lower()
     macros = [name for name in MACROS if script is None or "duckdb_functions" in named or name in named]
     # Binding a view reads a file of each of its tables. DuckDB 1.5 cannot put that off until the view is used.
     definitions.define_published(connection, snapshot, macros, snapshot.root.is_remote and duckdb.__version__ >= "2")
+    if script is None or _READS_DESCRIPTIONS.search(named):
+        definitions.describe_published(connection)
     for message in definitions.define_user_views(connection, views):
         notify(message)
     return connection
@@ -65,6 +69,7 @@ def execute_read_only(
 
     This guards against accidents, and is no sandbox: the script can read any file that the user can.
     """
+    sql = with_descriptions(sql)
     connection = connect_to(read_snapshot(warehouse), notify, sql)
     _require_query(connection, sql)
     if "secret" in sql.lower():
@@ -79,6 +84,19 @@ def execute_read_only(
             "Queries are read-only, so they cannot store a secret, or change the settings for profiles, logs and "
             "extensions. `explain analyze` prints a profile, and a plain `create secret` lasts for the query."
         ) from None
+
+
+def with_descriptions(sql: str) -> str:
+    """Make `describe TABLE` of a published table also give what each column means, which DuckDB's own does not."""
+    if not (match := _DESCRIBE.fullmatch(sql)) or (table := match[1].lower()) not in PUBLISHED:
+        return sql
+    return f"""
+        select described.*, columns.comment as description
+        from (describe {table}) as described
+        join duckdb_columns() as columns using (column_name)
+        where columns.table_name = '{table}' and not columns.internal
+        order by columns.column_index
+    """
 
 
 def open_duckdb(snapshot: Snapshot | None = None) -> duckdb.DuckDBPyConnection:
