@@ -7,6 +7,8 @@ from runlake.errors import ExportError, LockTimeoutError, RunlakeError, UsageErr
 
 if TYPE_CHECKING:
     from runlake import schemas
+    from runlake.pipelines.explain.reading import explain
+    from runlake.pipelines.explain.results import Explanation
     from runlake.pipelines.flows import ingest_flow
     from runlake.pipelines.ingest import ingest
     from runlake.pipelines.load.corrections import merge, split
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from runlake.warehouse.query.connection import connect
 
 __all__ = [
+    "Explanation",
     "ExportError",
     "LockTimeoutError",
     "Report",
@@ -23,6 +26,7 @@ __all__ = [
     "UsageError",
     "WarehouseError",
     "connect",
+    "explain",
     "ingest",
     "ingest_flow",
     "merge",
@@ -34,8 +38,10 @@ __all__ = [
 
 # Imported on first use: Prefect alone takes longer to import than a small load takes to run.
 _LAZY = {
+    "Explanation": "runlake.pipelines.explain.results",
     "Report": "runlake.pipelines.model.report",
     "connect": "runlake.warehouse.query.connection",
+    "explain": "runlake.pipelines.explain.reading",
     "ingest": "runlake.pipelines.ingest",
     "ingest_flow": "runlake.pipelines.flows",
     "merge": "runlake.pipelines.load.corrections",

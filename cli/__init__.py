@@ -17,6 +17,7 @@ from runlake.cli import (
     mcp,
     notify,
     plugins,
+    review,
     runs,
     schedule,
     serve,
@@ -38,6 +39,7 @@ app = typer.Typer(
 )
 for command in (
     ingest.ingest,
+    review.review,
     explain.explain,
     schedule.schedule,
     notify.notify,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _RUNS_SHOWN = 20
 _FINDINGS_SHOWN = 5
+_DOUBTS_SHOWN = 3
 _PROBLEMS_SHOWN = 10
 _FIRST_QUERY = "select run, last_step, final_loss, best_eval_loss from runs order by final_loss"
 _QUERY_WITHOUT_LOSS = "select run, split, metric, best_value from run_metrics where goal is not null order by 2, 3, 4"
@@ -92,12 +93,19 @@ def ingest(
             watch.finish(report)
     if as_json:
         print_json(asdict(report))
+        _print_problems(report, said)
     else:
-        _print_changes(report)
-        _print_findings(report)
-        _print_hint(report, warehouse)
-    _print_problems(report, said)
+        print_report(report, warehouse, said)
     raise typer.Exit(0 if report.ok else 1)
+
+
+def print_report(report: Report, warehouse: str | None, said: Sequence[str] = ()) -> None:
+    """`said` has the warnings that were printed during the load."""
+    _print_changes(report)
+    _print_findings(report)
+    _print_hint(report, warehouse)
+    _print_doubts(report, warehouse)
+    _print_problems(report, said)
 
 
 @contextmanager
@@ -119,7 +127,7 @@ def _progress_bar() -> Iterator[Callable[[int, int], None]]:
 def _print_changes(report: Report) -> None:
     holds = f"{report.warehouse} holds {counted(report.total_runs, 'run')} and {counted(report.total_points, 'point')}."
     if not report.changed:
-        unchanged = "No log changed." if report.findings else "Nothing changed."
+        unchanged = "No log changed." if report.findings or report.doubts else "Nothing changed."
         say(f"{unchanged} {holds}" if report.total_runs else f"No new training logs were found. {holds}")
         return
     if report.runs:
@@ -151,6 +159,15 @@ def _print_findings(report: Report) -> None:
         say(f"and {len(grave) - _FINDINGS_SHOWN:,} more in the `findings` table")
 
 
+def _print_doubts(report: Report, warehouse: str | None) -> None:
+    if not report.doubts:
+        return
+    say(f"\n{counted(len(report.doubts), 'new doubt')} about how the logs were read:")
+    for doubt in report.doubts[:_DOUBTS_SHOWN]:
+        say(one_line(f"{doubt.kind}: {doubt.path}: {doubt.message}"))
+    say("To see all, and fix or accept them: runlake review" + (f" -w {shlex.quote(warehouse)}" if warehouse else ""))
+
+
 def _print_hint(report: Report, warehouse: str | None) -> None:
     if report.changed and report.runs_added == report.total_runs:
         query = _FIRST_QUERY if report.total_runs else "select path, status, reason from files"
@@ -159,7 +176,7 @@ def _print_hint(report: Report, warehouse: str | None) -> None:
         say(f'\nTry: runlake sql "{query}"' + (f" -w {shlex.quote(warehouse)}" if warehouse else ""))
 
 
-def _print_problems(report: Report, said: list[str]) -> None:
+def _print_problems(report: Report, said: Sequence[str]) -> None:
     sys.stdout.flush()
     for problem in report.problems[:_PROBLEMS_SHOWN]:
         warn(f"{'Quarantined ' if problem.status == 'quarantined' else ''}{problem.path}: {problem.reason}")

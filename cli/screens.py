@@ -67,6 +67,11 @@ def print_run(run: Record, curves: Mapping[tuple[str, str], Sequence[float]], ev
     for finding in run["findings"]:
         console.print(Text(f"{finding['severity']}: {finding['kind']}", _SEVERITY_STYLES[finding["severity"]]))
         console.print(Padding(_text(finding["message"]), (0, 0, 0, 2), expand=False))
+    if run["doubts"]:
+        _heading(console, "Doubts (`runlake review` fixes or accepts them)")
+    for doubt in run["doubts"]:
+        console.print(_text(f"{doubt['kind']}: {doubt['path']}", "yellow"))
+        console.print(Padding(_text(doubt["message"]), (0, 0, 0, 2), expand=False))
     if run["metrics"]:
         table = _table(metric="fold", curve="left", last="right", best="right", at_step="right")
         metrics = run["metrics"] if everything else _leading(run["metrics"])

@@ -27,7 +27,7 @@ from runlake.pipelines.runners.early_listing import EarlyListing
 from runlake.pipelines.runners.local import cores, import_for_the_commit, import_for_workers, run_locally
 from runlake.pipelines.runners.plugins import plugin_warnings
 from runlake.pipelines.runners.retries import Retries, Runner, RunStage
-from runlake.pipelines.settings import NotifySettings, read_settings
+from runlake.pipelines.settings import NotifySettings, Settings, glob_matcher, read_settings
 from runlake.schemas.stored import SQL_FINDINGS
 from runlake.warehouse.catalog import broken_views
 from runlake.warehouse.storage.location import USER_CHECKS, resolve
@@ -89,7 +89,9 @@ def run_load(
     run_stage: RunStage = lambda name, action: action(),
     observer: Observer | None = None,
     early: EarlyListing | None = None,
+    only_known: bool = False,
 ) -> Report:
+    """With `only_known`, files that no earlier load has seen stay out, since those may have been excluded."""
     started, observer = time.perf_counter(), observer or Observer()
     given = as_list(paths)
     require_paths(given)
@@ -110,6 +112,8 @@ def run_load(
         early = None  # A load that lost a race lists again.
         listing = listed or run_stage("discover", lambda: discover(given, FORMATS, as_list(exclude)))
         leave_out_purged(listing, writer.snapshot, state.files)
+        for path in listing.files.keys() - state.files.keys() if only_known else ():
+            del listing.files[path]
         roots = dict.fromkeys([*(scope.root for scope in listing.scopes.values()), *listing.named])
         state.paths = list(roots)
         state.settings = settings = rooted(settings, writer, roots)
@@ -146,6 +150,7 @@ def run_load(
 
     report, listing, state = open_writer(root, settings, observer.notice).run(load)
     report.warnings += [*plugin_warnings(settings), *broken_views(root)]
+    report.warnings += _idle_blocks(settings, state.files)
     _add_problems(report, listing, state.files, strict)
     report.seconds = time.perf_counter() - started
     return report
@@ -215,6 +220,12 @@ def _in_order(folders: list[RunFolder], state: LoadState) -> Iterator[list[RunFo
     )
     if stale := state.runs_to_check():
         yield stale
+
+
+def _idle_blocks(settings: Settings, files: Iterable[str]) -> Iterator[str]:
+    for block in settings.files:
+        if not any(map(glob_matcher(block.globs), files)):
+            yield f"runlake.toml: the block for {', '.join(block.globs)} has no effect, as no known file matches it."
 
 
 def _add_problems(report: Report, listing: Listing, files: dict[str, FileRow], strict: bool) -> None:

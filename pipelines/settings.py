@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -18,6 +18,11 @@ from runlake.warehouse.storage.location import SETTINGS, Warehouse, resolve
 NotNegative = Annotated[float, msgspec.Meta(ge=0)]
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 
+Texts = Text | tuple[Text, ...]
+Split = Literal["train", "eval", "test"]
+
+FOLDER = "{folder}"
+"""In `run`, it stands for the path of each file's folder."""
 MAX_PATTERN_LENGTH = 500
 _PATTERN_TOKEN = r"""(?sx)
     (?P<free> [*+?] | \(\?[\w-]*\) )
@@ -31,30 +36,61 @@ _PATTERN_TOKEN = r"""(?sx)
 class FileSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One `[[files]]` block: how to read the files that match `glob`."""
 
-    glob: Text
+    glob: Text | Annotated[tuple[Text, ...], msgspec.Meta(min_length=1)]
     step: Text | None = None
     group: Text | None = None
     columns: tuple[Text, ...] | None = None
     decimal: Literal[".", ","] | None = None
     encoding: Text | None = None
-    pattern: Text | tuple[Text, ...] | None = None
+    pattern: Texts | None = None
     run: Text | None = None
     separate: bool | None = None
+    extra_pattern: Texts | None = None
+    role: Literal["training", "evaluation", "ignore"] | None = None
+    params: Texts | None = None
+    split: Split | dict[Text, Split] | None = None
+    resume: bool | None = None
+    every: Annotated[int, msgspec.Meta(ge=1, le=10**12)] | None = None
+
+    @property
+    def globs(self) -> tuple[str, ...]:
+        return as_tuple(self.glob)
 
     @property
     def patterns(self) -> tuple[str, ...]:
-        return (self.pattern,) if isinstance(self.pattern, str) else self.pattern or ()
+        """Those of `pattern`, and then those of `extra_pattern`."""
+        return (*as_tuple(self.pattern), *as_tuple(self.extra_pattern))
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The keys that are set, apart from `glob`."""
+        return {
+            key: value for key, value in msgspec.structs.asdict(self).items() if value is not None and key != "glob"
+        }
+
+    def __hash__(self) -> int:
+        # `split` may be a table, which has no hash.
+        return hash((self.glob, self.pattern, self.run))
 
     def __post_init__(self) -> None:
-        for pattern in self.patterns:
-            _check_pattern(pattern)
+        for key in ("pattern", "extra_pattern", "params"):
+            for pattern in as_tuple(getattr(self, key)):
+                try:
+                    _check_pattern(pattern)
+                except ValueError as error:
+                    raise ValueError(str(error).replace("`pattern`", f"`{key}`", 1)) from None
+        if re.search(r"\{\w*\}", (self.run or "").replace(FOLDER, "")):
+            raise ValueError(f"`run` can hold {FOLDER}, and no other name in braces")
         with suppress(LookupError, ValueError):
             if b"step".decode(self.encoding or "utf-8", "replace") == "step":
                 return
         raise ValueError('`encoding` must be "utf-8" or a code page such as "cp1250" (UTF-16 and UTF-32 need none)')
 
 
-@cache
+def as_tuple(texts: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else texts or ()
+
+
 def is_valid_pattern(pattern: str) -> bool:
     """Tell whether the `pattern` setting would accept this."""
     try:
@@ -64,6 +100,7 @@ def is_valid_pattern(pattern: str) -> bool:
     return True
 
 
+@cache
 def _check_pattern(pattern: str) -> None:
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -109,7 +146,7 @@ class CheckSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timeout_s: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 10
 
 
-Event = Literal["error", "warning", "failed", "stalled", "stopped", "finished", "quarantined", "load_failed"]
+Event = Literal["error", "warning", "failed", "stalled", "stopped", "finished", "quarantined", "doubt", "load_failed"]
 
 
 class Route(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -121,7 +158,7 @@ class Route(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def globs(self) -> tuple[str, ...]:
-        return (self.runs,) if isinstance(self.runs, str) else self.runs
+        return as_tuple(self.runs)
 
     def __post_init__(self) -> None:
         try:
@@ -160,17 +197,19 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"`{key}` must stand above `[aliases]`")
         for index, block in enumerate(self.files):
             try:
-                glob_matcher((block.glob,))
+                glob_matcher(block.globs)
             except UsageError:
                 raise ValueError(f"`files[{index}].glob` is not a valid glob") from None
 
     def for_file(self, path: str) -> FileSettings:
         """The merged settings of the blocks that match `path`. A later block wins."""
-        chosen: dict[str, object] = {"glob": "*"}
+        chosen: dict[str, Any] = {}
         for block in self.files:
-            if glob_matcher((block.glob,))(path):
-                chosen |= {key: value for key, value in msgspec.structs.asdict(block).items() if value is not None}
-        return msgspec.convert(chosen, FileSettings) if len(chosen) > 1 else NO_FILE_SETTINGS
+            if glob_matcher(block.globs)(path):
+                chosen |= block.chosen
+        if "run" in chosen:
+            chosen["run"] = chosen["run"].replace(FOLDER, re.sub("[{}]", "_", path.rpartition("/")[0]))
+        return FileSettings("*", **chosen) if chosen else NO_FILE_SETTINGS
 
 
 class RootedSettings(Settings, frozen=True):
@@ -206,7 +245,18 @@ def glob_matcher(globs: Sequence[str]) -> Callable[[str], bool]:
 def read_settings(warehouse: Warehouse) -> Settings:
     root = resolve(warehouse)
     try:
-        table = tomllib.loads(root.read(SETTINGS).decode("utf-8-sig"))
+        text = root.read(SETTINGS).decode("utf-8-sig")
+    except (FileNotFoundError, NotADirectoryError):
+        return Settings()
+    except (OSError, ValueError) as error:
+        raise _refusal(root.path(SETTINGS), error) from None
+    return parse_settings(text, root.path(SETTINGS))
+
+
+def parse_settings(text: str, source: str) -> Settings:
+    """Read settings from TOML. `source` names the text in errors."""
+    try:
+        table = tomllib.loads(text)
         # msgspec does not name the key of a wrong value in a mapping, so those are tried one at a time.
         for section in ("aliases", "goals"):
             for key, value in table[section].items() if isinstance(table.get(section), dict) else ():
@@ -215,12 +265,12 @@ def read_settings(warehouse: Warehouse) -> Settings:
                 except msgspec.ValidationError as error:
                     raise ValueError(str(error).replace("[...]", f".{key}")) from None
         settings = msgspec.convert(table, Settings)
-        goals = {"/".join(map(snake, key.split("/", 1))): goal for key, goal in settings.goals.items()}
-        return msgspec.structs.replace(settings, goals=goals)
-    except (FileNotFoundError, NotADirectoryError):
-        return Settings()
-    except (OSError, ValueError, msgspec.ValidationError) as error:
-        problem = str(error).replace("$.", "").replace("Object contains unknown field", "Unknown setting")
-        raise UsageError(
-            f"{root.path(SETTINGS)}: {problem}. Correct it; docs/settings.md lists the settings."
-        ) from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise _refusal(source, error) from None
+    goals = {"/".join(map(snake, key.split("/", 1))): goal for key, goal in settings.goals.items()}
+    return msgspec.structs.replace(settings, goals=goals)
+
+
+def _refusal(source: str, error: Exception) -> UsageError:
+    problem = str(error).replace("$.", "").replace("Object contains unknown field", "Unknown setting")
+    return UsageError(f"{source}: {problem}. Correct it; docs/settings.md lists the settings.")

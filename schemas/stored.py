@@ -338,7 +338,7 @@ REJECTS = Table(
 
 BENCHMARKS = Table(
     "benchmarks",
-    grain="score in a results file of lm-evaluation-harness or lighteval",
+    grain="score in a results file of lm-evaluation-harness or lighteval, or in an evaluation's log",
     order=("revision",),
     columns=(
         REVISION,
@@ -428,6 +428,10 @@ DOUBTS = Table(
         replace(RUNS["run_id"], nullable=True),
         Column("message", "text", "What is uncertain, and why."),
         Column("fix", "text", "The command or the `[[files]]` block that gives the other reading."),
+        Column("settings", "text", "The keys of that block as JSON, without its glob.", nullable=True),
+        Column("lines", "text", "A few of the lines in question, with their numbers.", nullable=True),
+        Column("count", "integer", "How many lines, points or runs are at stake.", nullable=True, minimum=0),
+        Column("accepted", "boolean", "Whether a user has accepted the present reading.", nullable=True),
     ),
 )
 

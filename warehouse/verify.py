@@ -127,7 +127,7 @@ def _cost(root: Store, file: DataFile) -> str:
     if file.table == PURGED_FILES.name:
         return "The next ingest then loads the purged runs whose logs still exist."
     if file.table == DOUBTS.name:
-        return "The next ingest lists the doubts again."
+        return "The next ingest lists the doubts again, including those that were accepted."
     if file.table == INGESTS.name:
         return "That drops the record of earlier loads, and no data of any run."
     return f"That drops its {file.rows:,} rows of {file.table}, and the next ingest restores those whose logs exist."
@@ -190,6 +190,8 @@ def _with_losses_marked(sound: Snapshot, damaged: Sequence[DataFile], notify: Ca
     runs = _set(runs, affected, {"content": 0})
     runs = _with_points_counted(sound, runs, _had_rows_in(runs, damaged, (METRICS,)))
     sources = pc.is_in(files["path"], pc.list_flatten(runs.filter(affected)["files"]))
+    if any(file.table == DOUBTS.name for file in damaged):
+        sources = pc.or_(sources, files["doubts"].is_valid())
     files = _set(files, pc.or_(sources, _had_rows_in(files, damaged, BY_FILE)), _UNREAD)
     if names := list(dict.fromkeys(runs.filter(affected)["run"].to_pylist())):
         notify(f"Runs that lost rows ({len(names):,}): {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}")

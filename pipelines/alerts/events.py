@@ -38,6 +38,7 @@ where severity in ({{chosen}})
 order by severity, modified_at desc, runs.run, kind, step
 """
 _QUARANTINED = "select path, reason from published.files where status = 'quarantined' order by modified_at desc, path"
+_DOUBTS = "select kind, path, run_id, run, message, fix from published.doubts order by path, kind"
 
 
 class Event(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -78,6 +79,7 @@ def survey(
     with open_duckdb(snapshot) as connection:
         runs, findings = (records(connection, over(snapshot, sql.format(**lists))) for sql in (_STATES, _FINDINGS))
         files = records(connection, over(snapshot, _QUARANTINED)) if "quarantined" in chosen else []
+        doubts = records(connection, over(snapshot, _DOUBTS)) if "doubt" in chosen else []
     found = [(_of_finding(row), row) for row in findings]
     next_stall = math.inf
     for run in runs:
@@ -89,7 +91,7 @@ def survey(
             found.append((_of_state(run, "stalled" if run["has_work_left"] else "stopped"), run))
         elif run["is_live"] and run["stalls_at"]:
             next_stall = min(next_stall, run["stalls_at"])
-    events = [event for event, _ in found if event.event in chosen] + list(map(_of_file, files))
+    events = [event for event, _ in found if event.event in chosen] + [*map(_of_file, files), *map(_of_doubt, doubts)]
     elsewhere = {event.id for event, run in found if not _lies_in(run, roots)}
     return Survey(events, elsewhere, [run["run_id"] for run in runs if run["is_recent"]], next_stall)
 
@@ -126,6 +128,15 @@ def _of_state(run: Row, state: str) -> Event:
 def _of_file(row: Row) -> Event:
     reason = cut(row["reason"][:1].upper() + row["reason"][1:])
     return Event(id_of(row["path"]), "quarantined", "quarantined", row["path"], "quarantined", reason)
+
+
+def _of_doubt(row: Row) -> Event:
+    # A file can be in several pairs of runs, and a doubt about a file lasts although its latest run changes.
+    event_id = id_of("doubt", row["kind"], row["path"], row["run_id"] if row["fix"].startswith("runlake merge") else "")
+    subject = row["run"] or row["path"]
+    return Event(
+        event_id, "doubt", row["kind"], subject, f"in doubt ({row['kind']})", cut(row["message"]), row["run_id"]
+    )
 
 
 def _at(unit: str, step: int | None) -> str:

@@ -13,8 +13,8 @@ _NAMED = 5
 MAX_CHARACTERS = 1900
 """The longest body worth reading, even where the service allows more."""
 
-_GRAVEST_FIRST = ("load_failed", "failed", "error", "stalled", "warning", "quarantined", "stopped", "finished")
-_TYPES = {"warning": "warning", "quarantined": "warning", "stopped": "info", "finished": "success"}
+_GRAVEST_FIRST = ("load_failed", "failed", "error", "stalled", "warning", "quarantined", "doubt", "stopped", "finished")
+_TYPES = {"warning": "warning", "quarantined": "warning", "doubt": "warning", "stopped": "info", "finished": "success"}
 _FINDINGS = 'sql "select run, kind, step, message from findings order by first_seen_at desc"'
 _FILES = 'sql "select path, status, reason from files where reason is not null order by status"'
 # `@channel`, and the mentions of Slack (`<!here>`, `<@U1>`), Discord (`<@&1>`) and Teams (`<at>`).
@@ -49,7 +49,9 @@ def _cuts(text: str) -> Iterator[str]:
 
 
 def as_text(event: Event, warehouse: str) -> str:
-    if event.run_id:
+    if event.event == "doubt":
+        command = "review"
+    elif event.run_id:
         # Any other name would need quotes, or would not survive `_inert`.
         is_plain = re.fullmatch(r"\w[\w./=+-]{0,99}", event.subject)
         command = f"show {event.subject if is_plain else event.run_id}"
@@ -66,6 +68,7 @@ def _digest(events: Sequence[Event], warehouse: str) -> str:
     if states := sorted(present & {"failed", "stalled", "stopped", "finished"}):
         commands.append("runs " + " ".join(f"--state {state}" for state in states))
     commands += [_FILES] if "quarantined" in present else []
+    commands += ["review"] if "doubt" in present else []
     lines = [f"And {len(events):,} more ({_counted(events)}): {named}"]
     return "\n".join(lines + [_command(command, warehouse) for command in commands])
 

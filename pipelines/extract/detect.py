@@ -64,7 +64,8 @@ def metric_named_by(file: File) -> str | None:
 
 
 def is_declared(file: File) -> bool:
-    return bool(file.settings.step or file.settings.group or file.settings.columns)
+    settings = file.settings
+    return bool(settings.step or settings.group or settings.columns or settings.role)
 
 
 def why_not_a_log(columns: Columns, *, is_part: bool = False) -> str | None:

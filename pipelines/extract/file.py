@@ -17,7 +17,7 @@ import msgspec
 import xxhash
 
 from runlake.pipelines.discover.sources import open_listed
-from runlake.pipelines.model.doubts import LONGEST_LINE, SAMPLE_LINES, Doubt, Fix, Kind
+from runlake.pipelines.model.doubts import LONGEST_LINE, SAMPLE_LINES, Doubt, Exemption, Fix, Kind
 from runlake.pipelines.model.formats import Format
 from runlake.pipelines.model.listing import Listed
 from runlake.pipelines.model.rows import FileRow, Row
@@ -121,6 +121,7 @@ class File:
     """Set for a tracker's database, so that the next load can skip its unchanged runs."""
     repairs: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
+    unused_settings: list[str] = field(default_factory=list)
     rejected: int = 0
     """How many rows and cells were faulty."""
     _sample: list[Reject] = field(default_factory=list)
@@ -219,7 +220,7 @@ class File:
         for name in ("head", "digest", "_digests", "has_only_grown", "ends_lines"):
             self.__dict__.pop(name, None)
         self.size, self._held = size, held and held[:size]
-        self.cache, self.repairs, self.doubts = {}, [], []
+        self.cache, self.repairs, self.doubts, self.unused_settings = {}, [], [], []
         self.set_rejects([], 0)
 
     def with_content(self, content: bytes, digest: int) -> File:
@@ -257,14 +258,27 @@ class File:
             self.repairs.append(name)
 
     def doubt(
-        self, kind: Kind, message: str, fix: Fix, *, lines: Iterable[tuple[int | None, str]] = (), count: int = 1
+        self,
+        kind: Kind,
+        message: str,
+        fix: Fix,
+        *,
+        lines: Iterable[tuple[int | None, str]] = (),
+        count: int = 1,
+        unless: Exemption = "",
     ) -> None:
         """Say that the reading may be wrong: `doubt("guessed_split", "No line names a split.", {"split": "eval"})`.
 
         It holds whether or not the file gives a run. Of one kind, the doubt with the highest `count` is published.
         """
         sample = tuple((number, redact_text(text)[:LONGEST_LINE]) for number, text in islice(lines, SAMPLE_LINES))
-        self.doubts.append(Doubt(kind, redact_text(message), dict(fix), sample, count))
+        self.doubts.append(Doubt(kind, redact_text(message), dict(fix), sample, count, unless))
+
+    def unused_setting(self, key: str, why: str) -> None:
+        """Say why a setting that matches the file changes nothing. The load warns of it, and `rejects` keeps it."""
+        if (reason := f"the setting `{key}` has no effect: {why}") not in self.unused_settings:
+            self.unused_settings.append(reason)
+            self.reject(reason, fault=False)
 
     def reject(
         self,

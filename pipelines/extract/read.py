@@ -6,14 +6,17 @@ from contextlib import contextmanager
 
 from runlake.errors import TransientError
 from runlake.pipelines.extract.file import Busy, File, NotALog, Unreadable
+from runlake.pipelines.extract.file_settings import apply_settings, matches_pattern
 from runlake.pipelines.extract.job_output import job_output
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.open_line import hold_back
+from runlake.pipelines.extract.passed_over import doubt_passed_over
 from runlake.pipelines.extract.reader import RawLog, as_log
 from runlake.pipelines.extract.registry import FORMATS, reader_of
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.formats import Format
 from runlake.pipelines.model.plugins import PluginError
+from runlake.pipelines.settings import NO_FILE_SETTINGS
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
@@ -25,7 +28,7 @@ def read_files(files: Sequence[File]) -> list[Log]:
     for file in files:
         file.neighbours = files
         with recording_failure([file]):
-            logs += _read(file)
+            logs += _read_or_doubt(file)
         file.job_output = job_output(file)
     for file in files:
         file.release()
@@ -73,7 +76,19 @@ def reason_for(error: BaseException) -> str:
     return f"runlake failed on it ({type(error).__name__}: {error}). Please report this, with the file."
 
 
+def _read_or_doubt(file: File) -> list[Log]:
+    try:
+        return _read(file)
+    except NotALog as error:
+        doubt_passed_over(file, str(error))
+        raise
+
+
 def _read(file: File) -> list[Log]:
+    if file.settings.role == "ignore":
+        if file.known and file.known.digest is not None:
+            _ = file.digest, file.has_only_grown  # They tell which stored points came from it.
+        raise NotALog('runlake.toml gives it `role = "ignore"`.')
     if file.head.startswith(_LFS_POINTER):
         if _is_named_like_a_log(file):
             raise Unreadable("it is a Git LFS pointer, not the log. Run `git lfs pull` in its repository.")
@@ -85,6 +100,8 @@ def _read(file: File) -> list[Log]:
     file.format = _format_of(file)
     hold_back(file)
     logs = [as_log(file, log) if isinstance(log, RawLog) else log for log in reader_of(file.format).read(file)]
+    if file.settings is not NO_FILE_SETTINGS:
+        apply_settings(file, logs)
     if logs:
         _ = file.digest, file.has_only_grown, file.ends_lines  # Taken while the bytes are in memory.
     return logs
@@ -105,6 +122,8 @@ def _format_of(file: File) -> Format:
         raise Unreadable(f"its reader, the plug-in {earlier}, is gone or broken. Its runs are kept. Install it again.")
     failure = None
     for format in FORMATS.values():
+        if format.gives_way_to_patterns and format.may_hold(path) and matches_pattern(file):
+            continue
         try:
             is_offered = format.may_hold(path) or (format.magic and file.head.startswith(format.magic))
             if is_offered and reader_of(format).claims(file):

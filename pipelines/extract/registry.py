@@ -54,8 +54,8 @@ _USABLE = {plugin.name: plugin for plugin in READER_PLUGINS if not plugin.proble
 FORMATS = Registry(
     *(plugin_format(name, plugin.version, plugin.target.globs) for name, plugin in _USABLE.items()),
     *_BUILT_IN,
-    # Raise this when shared parsing or normalizing gives other points: every file is then read again.
-    shared_version=7,
+    # Raise this when shared code gives other points or doubts: every file is then read again.
+    shared_version=8,
 )
 
 

@@ -83,6 +83,10 @@ def coverage_of(
         {file.path: file for file in loaded if file.has_only_grown}, read, stored
     ):
         covered[path].add(digest)
+    for file in files:
+        # The user has said that these hold no training, so the runs that they gave go.
+        if file.settings.role in ("ignore", "evaluation") and file.status in ("loaded", "skipped"):
+            covered.setdefault(file.path, set()).update(_versions_within(file))
     unchanged = [file for file in loaded if file.known and file.known.digest == file.digest]
     return Coverage(
         covered,
@@ -90,6 +94,12 @@ def coverage_of(
         frozenset(file.path for file in unchanged if is_read_alike(file)),
         unseen | {file.path for file in files if file.status == "quarantined"},
     )
+
+
+def _versions_within(file: File) -> list[int]:
+    """Return the digest that was last loaded of a file, if the file still has those bytes."""
+    digest = file.known.digest if file.known else None
+    return [digest] if digest is not None and (digest == file.digest or file.has_only_grown) else []
 
 
 def _earlier_versions_read(

@@ -15,6 +15,7 @@ import numpy as np
 
 from runlake.pipelines.attach.folder import attach
 from runlake.pipelines.discover.batches import Batch, RunFolder
+from runlake.pipelines.doubts.folder import raise_doubts
 from runlake.pipelines.extract import excerpts
 from runlake.pipelines.extract.file import File, Reject, carry_rejects
 from runlake.pipelines.extract.log import Log
@@ -25,6 +26,7 @@ from runlake.pipelines.history.moves import MovedSegments
 from runlake.pipelines.history.renewal import renew
 from runlake.pipelines.link.linker import link_folder
 from runlake.pipelines.model import points
+from runlake.pipelines.model.doubts import decode_doubts
 from runlake.pipelines.model.growth import Growth, growth_of, same_points
 from runlake.pipelines.model.rows import RunRow, SourceKey, to_rows
 from runlake.pipelines.model.segment import Segment
@@ -62,6 +64,8 @@ def read_on(folder: RunFolder, files: list[File], batch: Batch) -> Grown | None:
         return None
     if not any(map(excerpts.may_have_gap, files)) or not all(is_read_alike(file) for file in files):
         return None
+    if any(file.settings.role == "evaluation" for file in files):
+        return None  # Its scores are stored with the file, and cannot be appended to.
     try:
         gaps = {file: gap for file in files if (gap := excerpts.find_gap(file))}
         if 3 * sum(gap.size for gap in gaps.values()) < 2 * sum(file.listed.size for file in files):
@@ -117,6 +121,7 @@ def first_segments(folder: RunFolder, batch: Batch, files: Sequence[File], logs:
     """Return the segments that a first load of these files would give."""
     nothing = Snapshot(batch.snapshot.root, msgspec.structs.replace(batch.snapshot.manifest, live=()))
     read, sidecars = normalize_logs(logs, batch.settings)
+    raise_doubts(files, read)
     unknown = replace(folder, known={}, segments=[])
     segments = renew(unknown, files, read, sidecars, [], MovedSegments(nothing, (), batch.settings)).segments
     runs = attach(link_folder(segments, batch.settings, {}), unknown, files, sidecars)
@@ -194,11 +199,13 @@ def _grown(stored: Segment, readings: _Readings, is_last: bool) -> Segment:
 
 
 def _carry_over(file: File, earlier: File, later: File, snapshot: Snapshot) -> bool:
-    """Give a long file its status and rejects. False if the new lines have faults or repairs of a new kind."""
+    """Give a long file its status, rejects and doubts. False if the new lines bring any of a new kind."""
     known = file.known
     assert known is not None
     repairs = known.repairs.split(", ") if known.repairs else []
     if (later.status, later.format) != ("loaded", file.format) or not set(later.repairs) <= set(repairs):
+        return False
+    if {doubt.kind for doubt in earlier.doubts} != {doubt.kind for doubt in later.doubts}:
         return False
     rows = to_rows(parquet.read(snapshot, REJECTS, [known.revision]))
     stored = [Reject._make(row[name] for name in (*Reject._fields[:-1], "count")) for row in rows]
@@ -206,6 +213,6 @@ def _carry_over(file: File, earlier: File, later: File, snapshot: Snapshot) -> b
     if rejects is None:
         return False
     file.set_rejects([*file.rejects, *rejects], known.rejected + later.rejected - earlier.rejected)
-    file.repairs = repairs
+    file.repairs, file.doubts = repairs, decode_doubts(known.doubts)
     file.mark_loaded()
     return True

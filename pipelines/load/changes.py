@@ -1,10 +1,11 @@
 """Count what a load changed, for its report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from operator import attrgetter
 
-from runlake.pipelines.model.report import Report, RunChange
-from runlake.pipelines.model.rows import FileRow, RunRow
+from runlake.pipelines.model.report import NewDoubt, Report, RunChange
+from runlake.pipelines.model.rows import FileRow, Row, RunRow
+from runlake.schemas.stored import DOUBT_KINDS
 
 # A change to any other column is not worth reporting.
 _of_run = attrgetter("run", "path", "status", "superseded", "duplicate_of", "content", "error")
@@ -42,3 +43,9 @@ def count_files(report: Report, before: Mapping[str, FileRow | None], after: Map
             count = f"files_{file.status}"
             setattr(report, count, getattr(report, count) + 1)
             report.rejected += file.rejected if file.status != "missing" else 0
+
+
+def list_doubts(report: Report, new: Iterable[Row], runs: Mapping[str, RunRow]) -> None:
+    for row in sorted(new, key=lambda row: (DOUBT_KINDS.index(row["kind"]), -row["count"], row["path"])):
+        name = runs[row["run_id"]].run if row["run_id"] in runs else None
+        report.doubts.append(NewDoubt(row["kind"], row["path"], row["run_id"], name, row["message"], row["fix"]))

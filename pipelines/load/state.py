@@ -14,8 +14,8 @@ from runlake.errors import WarehouseError
 from runlake.pipelines.checks.versions import checked_by
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.extract.registry import FORMATS
-from runlake.pipelines.load.changes import count_files, count_runs
-from runlake.pipelines.load.doubts import doubts_of_files, doubts_of_links
+from runlake.pipelines.load.changes import count_files, count_runs, list_doubts
+from runlake.pipelines.load.doubts import find_doubts
 from runlake.pipelines.load.outcome import Outcome
 from runlake.pipelines.load.run_names import name_runs, with_outdated_names
 from runlake.pipelines.load.segment_rows import SegmentRows, read_rows
@@ -55,6 +55,7 @@ class LoadState:
         self._written: list[DataFile] = []
         self._warnings: list[str] = []
         self._errors: list[str] = []
+        self._new_doubts: dict[str, Row] = {}
         self._is_dirty = False
 
     @cached_property
@@ -195,8 +196,8 @@ class LoadState:
 
     def _doubts(self) -> Iterator[Upsert]:
         stored = {row["doubt_id"]: row for row in to_rows(parquet.read(self._writer.snapshot, DOUBTS))}
-        found = {row["doubt_id"]: row for row in doubts_of_links(self.rows.segments.values(), self.rows.run_of)}
-        found |= {row["doubt_id"]: row for row in doubts_of_files(self.files.values(), self.rows.published.values())}
+        found = find_doubts(self.rows, self.files, self.settings, stored)
+        self._new_doubts = {key: row for key, row in found.items() if key in self._new_doubts or key not in stored}
         if found != stored:
             yield _upsert(DOUBTS, stored, found)
 
@@ -210,6 +211,7 @@ class LoadState:
             return report
         count_runs(report, self.rows.published_before, self.rows.published)
         count_files(report, self._files_before, self.files)
+        list_doubts(report, self._new_doubts.values(), self.rows.published)
         return report
 
     def _apply_file(self, row: FileRow) -> None:

@@ -125,6 +125,7 @@ class Tables:
     def add_files(self, folder: RunFolder, files: Sequence[File]) -> None:
         self.outcome.files += [self._file_row(file) for file in files if file.status != "missing"]
         self.outcome.warnings += [f"{file.path}: {file.warning}." for file in files if file.warning]
+        self.outcome.warnings += [f"{file.path}: {unused}." for file in files for unused in file.unused_settings]
         for path in (*folder.gone, *(file.path for file in files if file.status == "missing")):
             if (known := folder.known.get(path)) and known.digest is not None:
                 missing = msgspec.structs.replace(known, status="missing", reason=None, signature="")

@@ -6,7 +6,9 @@ from typing import Literal
 import msgspec
 
 Kind = Literal["unread", "same_run", "several_runs", "not_training", "guessed_step", "guessed_split"]
-Setting = str | int | bool | tuple[str, ...]
+Exemption = Literal["", "one run", "no other run", "runs nearby", "no training beside it"]
+"""What settles a doubt although one file cannot show it. It is looked for at the commit, among all runs."""
+Setting = str | int | bool | tuple[str, ...] | dict[str, str]
 Fix = Mapping[str, Setting]
 """The keys of a `[[files]]` block, without its `glob`."""
 
@@ -24,6 +26,7 @@ class Doubt(msgspec.Struct, frozen=True, omit_defaults=True):
     """A few of the lines in question, each with its number."""
     count: int = 1
     """How many lines or points are at stake."""
+    unless: Exemption = ""
 
 
 def encode_doubts(doubts: Iterable[Doubt]) -> str | None:

@@ -40,6 +40,10 @@ class Format:
     """In a binary format, that stretch is made of blocks of this size. In text it is made of lines."""
     has_plain_lines: bool = False
     """Whether only its line end shows that a record is whole."""
+    gives_way_to_patterns: bool = False
+    """Whether a file with a line that matches the `pattern` setting is read as printed text instead."""
+    is_table: bool = False
+    """Whether it is a table of cells, to which the settings `columns` and `decimal` apply."""
     journal: str = ""
     """The suffix of a second file that is part of a file's content."""
     counts_across_files: bool = False

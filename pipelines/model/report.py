@@ -35,6 +35,16 @@ class NewFinding:
     message: str
 
 
+@dataclass(frozen=True)
+class NewDoubt:
+    kind: str
+    path: str
+    run_id: str | None
+    run: str | None
+    message: str
+    fix: str
+
+
 @dataclass
 class Report:
     warehouse: str
@@ -58,6 +68,8 @@ class Report:
     """What was asked for and not done. All else was loaded."""
     findings: list[NewFinding] = field(default_factory=list)
     """Those that this load was the first to see."""
+    doubts: list[NewDoubt] = field(default_factory=list)
+    """The readings that may be wrong and that this load was the first to see, the gravest first."""
 
     @property
     def changed(self) -> bool:

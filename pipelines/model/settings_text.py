@@ -24,6 +24,8 @@ def exact_glob(path: str) -> str:
 def _assignment(key: str, value: Setting) -> str:
     if isinstance(value, str | int):
         return f"{key} = {_value(value)}"
+    if isinstance(value, dict):
+        return f"{key} = {{ {', '.join(f'{_value(name)} = {_value(each)}' for name, each in value.items())} }}"
     items = list(map(_value, value))
     line = f"{key} = [{', '.join(items)}]"
     return line if len(line) <= _LONGEST_LINE else "\n".join([f"{key} = [", *(f"  {item}," for item in items), "]"])

@@ -272,3 +272,16 @@ def comparison_rank(metric: str) -> tuple[bool, bool, bool, bool, bool]:
         not is_loss(metric),
         not is_measurement(metric),
     )
+
+
+def is_outcome(key: str) -> bool:
+    """Tell whether `key` names what an agent or a search achieves, such as a reward or a fitness."""
+    return not (OUTCOMES | {"reward", "rewards", "rew"}).isdisjoint(snake(key).split("_"))
+
+
+@lru_cache(maxsize=1 << 12)
+def is_score_name(key: str) -> bool:
+    """Tell whether `key` names a loss or any score, including those too common to make a table a log."""
+    words = {word.rstrip("0123456789") or word for word in snake(key).split("_")} | {*snake(key).split("_")}
+    is_named_so = is_measurement(key) or is_loss(key) or not (SCORES | PRINTED_SCORES | {"top"}).isdisjoint(words)
+    return is_named_so and "thr" not in words and not _SETTING.search(snake(key))

@@ -14,6 +14,7 @@ from runlake.pipelines.model.rows import RunRow, SourceKey, microseconds
 from runlake.pipelines.model.segment import SAME_MOMENT_S, Segment
 from runlake.pipelines.model.training import Checkpoint, Param, Training, first_step, last_step, sources_of
 from runlake.pipelines.normalize.concatenate import concatenate
+from runlake.pipelines.normalize.evaluations import keep_as_scores
 from runlake.pipelines.normalize.families import find_families
 from runlake.pipelines.normalize.pieces import Pieces, find_pieces
 from runlake.pipelines.normalize.trainings import normalize
@@ -53,7 +54,10 @@ def normalize_logs(logs: Sequence[Log], settings: Settings) -> tuple[list[Segmen
     for each in [*pieces, *(Pieces(group) for group in groups.values() if group[0] not in taken)]:
         with recording_failure([log.file for log in each.logs]):
             if found := _segments(each, families.get(each.logs[0]), settings):
-                by_log.append(found)
+                if each.logs[0].file.settings.role == "evaluation":
+                    keep_as_scores(found, each.logs[0].file)
+                else:
+                    by_log.append(found)
                 for log in each.logs:
                     log.file.mark_loaded()
     segments = _oldest_first(by_log)
@@ -65,7 +69,7 @@ def normalize_logs(logs: Sequence[Log], settings: Settings) -> tuple[list[Segmen
 
 def _may_be_a_part(log: Log) -> bool:
     """Return False where the format itself says what the run is."""
-    return log.log_dir is None and not (log.cumulative or log.declared)
+    return log.log_dir is None and not (log.cumulative or log.declared or log.file.settings.role == "evaluation")
 
 
 def _joined_with(log: Log) -> object:

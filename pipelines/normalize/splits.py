@@ -1,6 +1,7 @@
 """Gives every number its split: from its key, a phase column, its file's name, or the other keys of its entry."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,8 @@ from runlake.pipelines.model.vocabulary import (
     SCORES,
     SPLITS,
     is_measurement,
+    is_progress,
+    is_schedule,
     singular,
     snake,
     split_in,
@@ -61,6 +64,8 @@ def assign_splits(table: LogTable, phases: Labels | None, summary: Mask | None, 
             divide(series, summary.astype(np.int64), lambda item, last: _in(item, "summary") if last else item)
         )
     series = [item if item.split else _in(item, read_key(item.label).split) for item in series]
+    if log.file.settings.split and log.has_free_columns:
+        series = _by_setting(series, log.file.settings.split, phases is not None, log)
     if phases is not None:
         series = _by_phase(series, phases)
     elif _is_evaluation_file(log, series):
@@ -72,6 +77,19 @@ def assign_splits(table: LogTable, phases: Labels | None, summary: Mask | None, 
 
 def _in(series: Series, split: str | None) -> Series:
     return Series(series.key, series.rows, series.values, split, series.name)
+
+
+def _by_setting(series: list[Series], setting: str | Mapping[str, str], has_phases: bool, log: Log) -> list[Series]:
+    """Apply `split`. One word is for the keys that name no split, and a table decides for the keys that it lists."""
+    if isinstance(setting, str):
+        if has_phases or all(item.split for item in series):
+            log.file.unused_setting("split", "the log names the split of every key. A table of keys overrides that")
+        return [item if item.split or has_phases else _in(item, setting) for item in series]
+    chosen = {snake(key): split for key, split in setting.items()}
+    if chosen.keys().isdisjoint(snake(item.key) for item in series):
+        keys = ", ".join(list(dict.fromkeys(item.key for item in series))[:20])
+        log.file.unused_setting("split", f"it names none of the log's keys ({keys})")
+    return [_in(item, chosen.get(snake(item.key), item.split)) for item in series]
 
 
 def _is_evaluation_file(log: Log, series: list[Series]) -> bool:
@@ -134,11 +152,23 @@ def _by_convention(series: list[Series], entries: int) -> list[Series]:
         twin = spelled.get(("eval", metric)) or spelled.get(("test", metric))
         if twin is not None and twin.key != item.key:
             return "train"
+        if usual is None and _accompanies_evaluation(item, series, entries):
+            return "train"
         if usual is None and evaluated is not None and not SCORES.isdisjoint(metric.split("_")):
             return "eval" if evaluated[item.rows].all() else None
         return usual
 
     return [item if item.split else _in(item, usual_split(item)) for item in series]
+
+
+def _accompanies_evaluation(item: Series, series: list[Series], entries: int) -> bool:
+    """Tell whether a key of unknown name, as in `step,CE,val_top1`, is all that a log has of its training."""
+    if len(item.rows) < entries or is_progress(item.label) or is_measurement(item.label) or _is_score(item):
+        return False
+    if not (item.values < 0.9 * item.values[0]).any():
+        return False  # It does not fall as a loss does.
+    others = (other for other in series if other is not item and not is_progress(other.label))
+    return all(other.split in ("eval", "test") or is_schedule(other.label) for other in others)
 
 
 def _by_entry(series: list[Series], entries: int) -> list[Series]:

@@ -17,6 +17,11 @@ _PLACED = "epoch rows placed at the preceding step"
 
 def count_steps(table: LogTable, counting: Counting, log: Log) -> tuple[LogTable | None, StepUnit]:
     """The table with its steps, less the entries that have none. Those are rejected."""
+    if (every := log.file.settings.every) and log.has_free_columns:
+        if not _has_rising_steps(table, counting, log):
+            table.step, table.counter = _line_counts(table, log) * every, None
+            return table, "step"
+        log.file.unused_setting("every", "the log has steps of its own, and none of them repeats")
     unit: StepUnit = "step"
     if table.cycle is not None and table.counter is not None and table.epoch is None:
         table.counter = _counted_on(table, table.counter, table.cycle)
@@ -42,6 +47,24 @@ def count_steps(table: LogTable, counting: Counting, log: Log) -> tuple[LogTable
         return table, unit
     _reject(table, logged, ~good, unit, log)
     return table.parts(good.astype(np.int64) - 1).get(0), unit
+
+
+def _has_rising_steps(table: LogTable, counting: Counting, log: Log) -> bool:
+    steps = (table.step if log.step_unit == "step" else None) if counting == "marked" else table.counter
+    return steps is not None and all(rises(at(steps, rows)) for rows in table.row_sets())
+
+
+def _line_counts(table: LogTable, log: Log) -> Ints:
+    """Number the commonest kind of entry from 1 in each training. Any other entry gets the number before it.
+
+    If two values of a key would then share a number, every entry is numbered.
+    """
+    counted = marked(max(table.row_sets(), key=len), len(table))
+    if not all(rises(np.cumsum(counted)[rows]) for rows in table.row_sets()):
+        counted[:] = True
+    counts = np.cumsum(counted)
+    starts = np.arange(len(table)) + 1 - _row_numbers(table, log)
+    return np.asarray(counts - (counts - counted)[starts])
 
 
 def _reject(table: LogTable, logged: Floats, bad: Mask, unit: StepUnit, log: Log) -> None:

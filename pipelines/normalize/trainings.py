@@ -19,7 +19,8 @@ from runlake.pipelines.normalize.log_table import LogTable
 from runlake.pipelines.normalize.metadata import config_params, describe, text_params
 from runlake.pipelines.normalize.names import name_series
 from runlake.pipelines.normalize.open_entry import without_open_entry
-from runlake.pipelines.normalize.restarts import cut_at_restarts, settle
+from runlake.pipelines.normalize.restarts import settle
+from runlake.pipelines.normalize.resume_setting import cut_as_set
 from runlake.pipelines.normalize.splits import assign_splits, is_phase
 from runlake.pipelines.normalize.steps import count_steps
 from runlake.pipelines.normalize.summary import summary_entries
@@ -96,12 +97,12 @@ def _separate(
         return
     tables = {0: columns.table} if groups is None else columns.table.parts(groups.codes)
     for code, table in tables.items():
-        ended = split_at_endings(table, summary)
+        ended = [table] if log.file.settings.resume else split_at_endings(table, summary)
         for until_end, following in zip_longest(ended, ended[1:]):
             # A training that has ended loses nothing to the purge with which the next one begins.
             own = log if following is None else _until(log, until_end)
             counted, unit = count_steps(until_end, columns.counting, own)
-            for begins, part in () if counted is None else cut_at_restarts(without_open_entry(counted, own), own):
+            for begins, part in () if counted is None else cut_as_set(without_open_entry(counted, own), own):
                 follows_ending = begins == "log" and until_end is not ended[0]
                 yield (
                     "" if groups is None else groups.values[code],

@@ -15,6 +15,7 @@ import msgspec
 from runlake.pipelines.attach.folder import attach
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.discover.sources import prefetching
+from runlake.pipelines.doubts.folder import raise_doubts
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.read import read_files, recording_failure
@@ -122,6 +123,7 @@ def normalize(extracted: Staged[FolderLogs]) -> Staged[FolderSegments]:
             segments, sidecars = normalize_logs(each.logs, batch.settings)
             assert each.database is not None
             each.database.gather(segments, sidecars)
+        raise_doubts(each.files, segments)
         folders.append(FolderSegments(each.folder, each.files, segments, sidecars, each.grown, each.database))
     return Staged(batch, folders, extracted.touched)
 

@@ -1,4 +1,8 @@
+import json
+
 from support import write
+
+import runlake
 
 LOOP = "".join(f"Epoch {n} | loss: 0.{n}\nVal Acc: 0.{n}5\nSaving the best loss 0.{n}\n" for n in (1, 2, 3))
 ODD = "".join(f"@{n} loss~{n / 8}~ [bold]\x1b]0;title\x07\n" for n in range(1, 7))
@@ -44,3 +48,23 @@ def test_a_folder_has_a_line_for_each_file(command, tmp_path):
 def test_a_missing_path(command, tmp_path):
     done = command("explain", tmp_path / "nothing")
     assert (done.code, "no such file" in done.err) == (2, True)
+
+
+def test_editing_one_name_in_the_settings_loses_no_other_metric(tmp_path):
+    log = write(tmp_path / "train.log", LOOP)
+    (before,) = runlake.explain(log, tmp_path).files
+    (after,) = runlake.explain(log, tmp_path, settings=before.settings.replace("<val_acc>", "<test_f1>")).files
+    assert {(each.split, each.metric, each.points) for each in after.metrics} == {
+        ("train", "loss", 3),
+        ("test", "f1", 3),
+    }
+
+
+def test_settings_are_tried_without_saving_them(command, tmp_path):
+    log = write(tmp_path / "m.csv", "loss,acc\n0.5,0.1\n0.25,0.2\n")
+    done = command("explain", log, "--try", "every = 10", "--try", "split.acc = 'eval'", "--json", "-w", tmp_path)
+    (file,) = json.loads(done.out)["files"]
+    assert file["trainings"][0]["last_step"] == 20
+    assert {each["key"]: each["split"] for each in file["metrics"]} == {"loss": "train", "acc": "eval"}
+    assert "Unknown setting `evry`" in command("explain", log, "--try", "evry = 1").err
+    assert list(tmp_path.iterdir()) == [log]

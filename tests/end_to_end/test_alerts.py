@@ -168,3 +168,12 @@ def test_runs_that_only_went_quiet_alert_those_who_ask(hook, tmp_path):
     for expected in ["3 alerts (3 stopped)"], []:
         runlake.ingest("logs", notify=hook.url)
         assert titles(hook) == expected
+
+
+def test_a_doubt_is_sent_once_to_those_who_chose_it(hook, tmp_path):
+    write(tmp_path / "lake/runlake.toml", '[notify]\non = ["doubt"]\n')
+    for rows in (6, 7):
+        write(tmp_path / "logs/a.csv", "seen,loss\n" + "".join(f"{n}0,{1 / n}\n" for n in range(1, rows)))
+        runlake.ingest("logs", notify=hook.url)
+    [text] = hook.take()
+    assert text.startswith("runlake: a: in doubt (guessed_step)\n") and "runlake review -w" in text

@@ -144,6 +144,7 @@ def details(connection: DuckDBPyConnection, run_id: str) -> Record:
         ("benchmarks", "benchmarks", "step, task, metric, filter, evaluated_at"),
         ("checkpoints", "checkpoints", "step, path"),
         ("findings", "findings", f"{SEVERITY_ORDER}, step, kind, metric"),
+        ("doubts", "doubts", "kind, path"),
         ("files", "run_files", "path"),
     ):
         sql = f"select * exclude (run_id, run) from {table} where {among([run_id])} order by {order}"

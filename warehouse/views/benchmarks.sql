@@ -1,9 +1,9 @@
--- One row per score in a results file of lm-evaluation-harness or lighteval.
+-- One row per score in a results file of lm-evaluation-harness or lighteval, or in an evaluation's log.
 with results as (
     -- A file that was copied or moved counts once.
     select revision, path
     from stored.files
-    where format in ('lm_eval', 'lighteval')
+    where revision in (select revision from stored.benchmarks)
     qualify row_number() over (partition by digest order by status <> 'loaded', path) = 1
 ),
 

@@ -8,3 +8,5 @@ select
     doubt.fix
 from stored.doubts as doubt
 left join stored.runs as runs on runs.run_id = doubt.run_id
+-- `runlake review --accepted` lists the others.
+where doubt.accepted is not true

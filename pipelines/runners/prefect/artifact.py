@@ -33,6 +33,9 @@ def as_markdown(report: Report) -> str:
         _list("Errors", report.errors),
         _list("Warnings", report.warnings),
         _table("New findings", ["run", "severity", "kind", "step", "message"], findings),
+        _table(
+            "New doubts", ["kind", "path", "message"], [(each.kind, each.path, each.message) for each in report.doubts]
+        ),
         _table("Runs", ["run", "change", "status", "last step", "points", "final loss"], runs),
         _table("Files with problems", ["path", "status", "reason"], problems),
     ]

@@ -65,12 +65,16 @@ def assemble(file: File, scan: Scan) -> Printed:
     table = Rows.of(scan.found)
     # A counter may be as large as a float.
     with np.errstate(all="ignore"):
+        # With `every`, the lines of the user's patterns count themselves, so none needs a place of its own.
+        counted = table.where(lambda meaning: meaning.form == "pattern" and meaning.keys and file.settings.every)
+        table.groups = [group for group in table.groups if group not in counted]
         ranking.keep_one_rank(table)
         writer = _main_writer(table)
         if writer == TRAINER:
             trainer.drop_echoes(table)
         else:
             _interpret(table)
+        table.groups += counted
         entries = np.flatnonzero(table.mask(table.where(lambda meaning: meaning.keys)))
         entries = entries if writer == TRAINER else placement.shared_entries(table, entries)
         log = _log(file, table, entries, WRITERS[writer].names if writer else {})

@@ -1,7 +1,7 @@
 """Reads lines by the `pattern` setting, and suggests one. RE2 takes linear time, so no pattern can hang a load."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -23,22 +23,23 @@ _CAPTURED = r"[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?|nan|inf"
 _LONGEST_LITERAL = 24
 
 
-def scan_by_patterns(file: File, patterns: Sequence[str], blocks: Iterable[bytes]) -> Scan:
-    """Each line is read by the first pattern that matches it."""
-    scan, first = Scan(), 1
-    for block in blocks:
-        lines = cut(block).cast(pa.large_string())
-        lines, free = pc.utf8_rtrim(lines, "\n"), np.ones(len(lines), np.bool_)
-        pieces: Pieces = {}
-        for pattern in patterns:
-            matches = pc.extract_regex(lines, pattern)
-            which = np.flatnonzero(as_mask(matches.is_valid()) & free)
-            free[which] = False
-            if len(which):
-                _keep(file, scan, pieces, pattern, matches.take(which), lines.take(which), which + first)
-        scan.store(pieces)
-        first += len(lines)
-    return scan
+def take_by_patterns(file: File, scan: Scan, block: bytes, first_line: int) -> tuple[bytes, int]:
+    """Read each line by the first pattern that matches it.
+
+    Return the block with those lines emptied, and the number of the line after it.
+    """
+    whole = cut(block).cast(pa.large_string())
+    lines, free = pc.utf8_rtrim(whole, "\n"), np.ones(len(whole), np.bool_)
+    pieces: Pieces = {}
+    for pattern in file.settings.patterns:
+        matches = pc.extract_regex(lines, pattern)
+        which = np.flatnonzero(as_mask(matches.is_valid()) & free)
+        free[which] = False
+        if len(which):
+            _keep(file, scan, pieces, pattern, matches.take(which), lines.take(which), which + first_line)
+    scan.store(pieces)
+    rest = [] if file.settings.pattern else pc.if_else(free, whole, pa.scalar("\n", whole.type)).to_pylist()
+    return "".join(rest).encode(), first_line + len(lines)
 
 
 def suggest(template: Template, names: Mapping[int, str]) -> str:

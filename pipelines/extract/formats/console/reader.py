@@ -9,6 +9,7 @@ from functools import cache
 
 from runlake.pipelines.extract import envelope, text
 from runlake.pipelines.extract.file import HEAD_BYTES, File
+from runlake.pipelines.extract.file_settings import matches_pattern
 from runlake.pipelines.extract.formats.console.lines import without_terminal_codes
 from runlake.pipelines.extract.log import Log
 
@@ -42,7 +43,7 @@ _SIGNS = [
 
 
 def claims(file: File) -> bool:
-    if file.settings.pattern:
+    if file.settings.pattern or (file.settings.extra_pattern and matches_pattern(file)):
         return True
     if not envelope.is_wrapped(file) and (
         not may_be_printed(file) or not _has_signs(file, head := text.head(file)) or _is_table(head)

@@ -15,7 +15,7 @@ from runlake.pipelines.extract.formats.console.lines import small_blocks
 from runlake.pipelines.extract.formats.console.lists import read_lists
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.params import add_params
-from runlake.pipelines.extract.formats.console.patterns import scan_by_patterns
+from runlake.pipelines.extract.formats.console.patterns import take_by_patterns
 from runlake.pipelines.extract.formats.console.rows import Group, Rows
 from runlake.pipelines.extract.formats.console.scan import Scan
 from runlake.pipelines.extract.log import Log
@@ -76,6 +76,8 @@ def read(file: File) -> Iterator[Log]:
     file.templates = printed.templates
     if file.settings.pattern and not printed.log.entries:
         raise Unreadable(f"no line gives a metric by its `pattern` in runlake.toml. {ADVICE}")
+    if file.settings.extra_pattern and not any(group.meaning.form == "pattern" for group in printed.groups):
+        file.unused_setting("extra_pattern", "no line gives a metric by it")
     if not is_log(printed):
         if logs := _listed(file, printed):
             yield from logs
@@ -96,11 +98,12 @@ def finished(printed: Printed, blocks: Iterable[bytes]) -> Log:
 def read_text(file: File, blocks: Iterable[bytes]) -> Printed:
     """Reads UTF-8 blocks of whole lines, from a file or from a part of one."""
     blocks = small_blocks(blocks)
-    if file.settings.pattern:
-        return assemble(file, scan_by_patterns(file, file.settings.patterns, blocks))
-    scan = Scan(snake(file.settings.step or ""))
+    scan, first_line = Scan(snake(file.settings.step or "")), 1
     for block in blocks:
-        scan.add(block)
+        if file.settings.patterns:
+            block, first_line = take_by_patterns(file, scan, block, first_line)
+        if not file.settings.pattern:
+            scan.add(block)
     return assemble(file, scan)
 
 

@@ -14,6 +14,7 @@ FORMAT = Format(
     version=5,
     reader=f"{__name__}.reader",
     paths=TEXT_FILES,
+    is_table=True,
     priority=1,
     is_appended_to=True,
     has_plain_lines=True,

@@ -25,12 +25,12 @@ class ShortRows:
 
     def __init__(self, file: File, layout: Layout) -> None:
         self._file = file
-        self._is_delimited = layout.separator not in (MARKDOWN, *ALIGNED)
+        self._is_table = layout.separator not in (MARKDOWN, *ALIGNED)
         self._accepted: set[tuple[str | None, ...]] = set()
 
     def find(self, keys: list[str | None], cells: pa.Array, unplaced: Mask, full: Mask) -> Iterator[tuple[int, Mask]]:
         """Yield each width that loads, with its rows among the `unplaced`. `full` are the rows with all cells."""
-        if not (self._is_delimited and unplaced.any()):
+        if not (self._is_table and unplaced.any()):
             return
         widths = pc.list_value_length(cells).to_numpy()
         for width in np.unique(widths[unplaced & (widths > 1) & (widths < len(keys))])[:_MAX_WIDTHS].tolist():

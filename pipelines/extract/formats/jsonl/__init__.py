@@ -14,6 +14,7 @@ FORMAT = Format(
     version=3,
     reader=f"{__name__}.reader",
     paths=TEXT_FILES,
+    gives_way_to_patterns=True,
     priority=2,
     is_appended_to=True,
     run_folder=mmengine_run,

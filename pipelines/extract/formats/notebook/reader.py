@@ -30,9 +30,10 @@ def claims(file: File) -> bool:
 
 def read(file: File) -> Iterator[Log]:
     cells = list(cells_of(file))
-    trainings, unread = read_cells(file, cells)
+    trainings, others = read_cells(file, cells)
+    unread = [each for each in others if console.looks_like_log(each.printed)]
     file.templates = [
-        report._replace(cell=each.cell) for each in (*trainings, *unread) for report in each.printed.templates
+        report._replace(cell=each.cell) for each in (*trainings, *others) for report in each.printed.templates
     ]
     if not trainings and (logs := read_lists(file, (cell.text for cell in cells))):
         yield from logs
@@ -53,9 +54,9 @@ def read(file: File) -> Iterator[Log]:
 
 
 def read_cells(file: File, cells: Iterable[Cell]) -> tuple[list[Training], list[Training]]:
-    """The trainings, and the cells that look like one and were not understood."""
+    """Return the trainings, and the other outputs that show signs of one."""
     trainings: list[Training] = []
-    unread: list[Training] = []
+    others: list[Training] = []
     follows_training = False
     for cell in cells:
         outputs = _outputs(file, cell)
@@ -66,16 +67,17 @@ def read_cells(file: File, cells: Iterable[Cell]) -> tuple[list[Training], list[
             is_log = output.text in cell.tables or _is_training(output.printed)
             if trainings and (
                 _continues(trainings[-1].printed.log, output.printed.log)
+                or (is_log and file.settings.resume)
                 or (follows_training and not is_log and _is_test(output.printed))
             ):
                 text = trainings[-1].text + b"\n" + output.text
                 trainings[-1] = Training(trainings[-1].cell, text, _read(file, text))
             elif is_log:
                 trainings.append(output)
-            elif console.looks_like_log(output.printed):
-                unread.append(output)
+            else:
+                others.append(output)
             follows_training = is_log
-    return trainings, unread
+    return trainings, others
 
 
 def _outputs(file: File, cell: Cell) -> list[Training]:
@@ -83,7 +85,7 @@ def _outputs(file: File, cell: Cell) -> list[Training]:
     tables = [Training(cell.number, table, _read(file, table)) for table in cell.tables]
     if tables := [table for table in tables if any(group.meaning.scores for group in table.printed.groups)]:
         return tables
-    if file.settings.pattern or shows_signs(cell.text):
+    if file.settings.patterns or shows_signs(cell.text):
         return [Training(cell.number, cell.text, _read(file, cell.text))]
     return []
 

@@ -51,6 +51,7 @@ def read(file: File) -> Iterator[Log | RawLog]:
         else:
             raise NotALog("it holds no settings or results")
     except Unreadable as error:
+        file.doubt("unread", f"The run lacks these settings or results, which cannot be read: {error}", {})
         raise NotALog(f"settings or results that cannot be read: {error}") from None
 
 

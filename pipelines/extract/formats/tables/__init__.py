@@ -11,9 +11,12 @@ PARQUET = Format(
     paths=r"(?<!\d-of-\d{5})\.(parquet|pq)$",
     priority=1,
     magic=b"PAR1",
+    is_table=True,
 )
 # `~$name.xlsx` is the lock of an open workbook. Excel stores 15 digits, so a CSV file of the same run is preferred.
-XLSX = Format("xlsx", version=1, reader=f"{__name__}.workbook", paths=r"/(?!~\$)[^/]*\.xls[xm]$", priority=2)
+XLSX = Format(
+    "xlsx", version=1, reader=f"{__name__}.workbook", paths=r"/(?!~\$)[^/]*\.xls[xm]$", priority=2, is_table=True
+)
 
 _METRIC_WORDS = "|".join(sorted(SCORES | PRINTED_SCORES | {"lrs?", "learning.?rates?"}))
 NPY = Format(
@@ -24,4 +27,5 @@ NPY = Format(
     paths=rf"/(?=[^/]*\.npy$)[^/]*?(?:{LOG_FILE_NAME.pattern}|(?<![a-z])(?:{_METRIC_WORDS})(?![a-z]))",
     priority=1,
     magic=b"\x93NUMPY",
+    is_table=True,
 )

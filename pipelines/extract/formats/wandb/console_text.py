@@ -16,7 +16,7 @@ def read_console(file: File, records: list[bytes]) -> Log | None:
     if any(other.path == f"{file.folder}/files/output.log" for other in file.neighbours):
         return None
     text = b"".join(map(_text, records)).decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n").encode()
-    if not text or not (file.settings.pattern or shows_signs(text)):
+    if not text or not (file.settings.patterns or shows_signs(text)):
         return None
     from runlake.pipelines.extract.formats.console import trainings
 

@@ -1,0 +1,82 @@
+"""Doubt a file that no reader took for a log, if its head looks like one all the same."""
+
+import re
+from collections import defaultdict
+
+from runlake.pipelines.extract import text
+from runlake.pipelines.extract.file import File
+from runlake.pipelines.model.vocabulary import is_loss, is_score_name, snake
+from runlake.pipelines.settings import is_valid_pattern
+
+_LEAST_LINES = 5
+_CHARACTERS = 16 << 10
+_LONGEST_LINE = 400
+_MOST_NUMBERS = 12
+_LOG_NAME = re.compile(r"(?i)\.(log|out)(\.\d+)?$|((?<!cata)(?<!dia)(?<!change)log(?!it|o)|loss|train)[^/]*\.txt$")
+_TABLE_NAME = re.compile(r"(?i)\.(csv|tsv|jsonl?|ndjson)$")
+_TRACKERS_OWN = re.compile(r"/(offline-)?run-\d{8}_\d{6}-\w+/")
+_NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
+_LABELLED = re.compile(r"(?<![\w@])([A-Za-z][\w@-]{0,30})\W{1,4}(\d*\.\d{2,})")
+_HEADER_LOSS = re.compile(r"(?i)\w*loss\w*")
+_CAPTURED = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
+
+
+def doubt_passed_over(file: File, reason: str) -> None:
+    """It needs the file's bytes, so it is called before they are released."""
+    if file.settings.role or file.settings.pattern or _TRACKERS_OWN.search(file.path):
+        return
+    is_log, is_table = _LOG_NAME.search(file.name), _TABLE_NAME.search(file.name)
+    lines = text.head(file)[:_CHARACTERS].split("\n") if is_log or is_table else []
+    if is_table:
+        _doubt_table(file, lines, reason)
+    elif is_log and not _doubt_scores(file, lines):
+        _doubt_bare_numbers(file, lines)
+
+
+def _doubt_table(file: File, lines: list[str], reason: str) -> None:
+    """Doubt a table with many rows and a column of losses, which a reader parsed and then declined."""
+    if file.format and len(lines) > 2 * _LEAST_LINES and any(map(is_loss, _HEADER_LOSS.findall(lines[0][:2000]))):
+        message = f"It has a loss in many rows, and was skipped: {reason.rstrip('.')}."
+        file.doubt("unread", message, {"role": "training"}, lines=enumerate(lines, 1), unless="runs nearby")
+
+
+def _doubt_scores(file: File, lines: list[str]) -> bool:
+    """Doubt a log that prints scores, be it only once at its end."""
+    patterns: dict[str, str] = {}
+    shown = []
+    for number, line in enumerate(lines, 1):
+        line = line[:_LONGEST_LINE]
+        found = {snake(each[1]): each for each in _LABELLED.finditer(line) if _is_sure_score(each[1])}
+        if found.keys() - patterns.keys() and len(shown) < _MOST_NUMBERS:
+            groups = (rf"{re.escape(each[1])}\W+?(?P<{name}>{_CAPTURED})" for name, each in found.items())
+            if is_valid_pattern(pattern := ".*?".join(groups)):
+                patterns |= dict.fromkeys(found, pattern)
+                shown.append((number, line))
+    if shown:
+        message = f"It is named like a log and prints {', '.join(list(patterns)[:5])}, but gave no run."
+        file.doubt(
+            "unread", message, {"pattern": tuple(dict.fromkeys(patterns.values()))}, lines=shown, unless="runs nearby"
+        )
+    return bool(shown)
+
+
+def _is_sure_score(label: str) -> bool:
+    """Any program prints an error or a score."""
+    return is_score_name(label) and snake(label) not in ("err", "error", "score")
+
+
+def _doubt_bare_numbers(file: File, lines: list[str]) -> None:
+    """Doubt a log that consists of one line of numbers with no names, over and over."""
+    by_shape = defaultdict(list)
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            by_shape[" ".join(_NUMBER.sub("0", line[:_LONGEST_LINE]).split())].append((number, line))
+    shape, alike = max(by_shape.items(), key=lambda item: len(item[1]), default=("", []))
+    is_most = len(alike) >= _LEAST_LINES and 2 * len(alike) > sum(map(len, by_shape.values()))
+    if not is_most or re.search(r"[^\W\d]", shape) or not re.search(r"\d\.\d{3}", alike[0][1]):
+        return
+    count = len(_NUMBER.findall(alike[0][1]))
+    pattern = "^[^\\d-]*" + "[^\\d-]+".join(f"(?P<value_{at}>{_CAPTURED})" for at in range(1, count + 1))
+    if count <= _MOST_NUMBERS and is_valid_pattern(pattern):
+        message = "It is named like a log, and repeats a line of numbers that have no names."
+        file.doubt("unread", message, {"pattern": pattern}, lines=alike, count=len(alike))

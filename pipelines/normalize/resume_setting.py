@@ -1,0 +1,49 @@
+"""Cut a log into segments as the `resume` setting says, in place of what its steps and values suggest."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from runlake.pipelines.extract.log import Log
+from runlake.pipelines.model.arrays import at, marked, same
+from runlake.pipelines.model.training import Beginning
+from runlake.pipelines.normalize.log_table import LogTable
+from runlake.pipelines.normalize.restarts import cut_at_restarts
+
+
+def cut_as_set(table: LogTable, log: Log) -> list[tuple[Beginning, LogTable]]:
+    resume = log.file.settings.resume if log.has_free_columns else None
+    if resume is None:
+        return cut_at_restarts(table, log)
+    parts = [part for _, part in cut_at_restarts(table, log if resume else replace(log, purges=[]))]
+    if resume:
+        _count_on(table, parts)
+        return cut_at_restarts(table, replace(log, purges=[]))
+    pieces = [piece for part in parts for piece in _cut_at_repeats(part)]
+    return [("new training" if number else "log", piece) for number, piece in enumerate(pieces)]
+
+
+def _count_on(table: LogTable, parts: list[LogTable]) -> None:
+    """Move each part that starts from the beginning again behind the one before it, so that no point is replaced."""
+    table.step, table.attempt, table.abandoned = table.step.copy(), None, None
+    table.epoch = None if table.epoch is None else table.epoch.copy()
+    first, offset, reached, epochs = parts[0].step[parts[0].main_series().rows[0]], 0, -1, 0.0
+    for part in parts:
+        rows = np.searchsorted(table.entry, part.entry)
+        if reached >= 0 and part.step.min() <= max(first, 1):
+            offset = reached + (part.step.min() == 0)
+            if table.epoch is not None and (known := table.epoch[: rows[0]][np.isfinite(table.epoch[: rows[0]])]).size:
+                epochs = known.max() + (np.fmin.reduce(table.epoch[rows]) == 0)
+        table.step[rows] += offset
+        reached = max(reached, table.step[rows].max())
+        if table.epoch is not None:
+            table.epoch[rows] += epochs
+
+
+def _cut_at_repeats(table: LogTable) -> list[LogTable]:
+    """Begin a training wherever the leading key has another value at a step that is not past its last."""
+    main = table.main_series()
+    moves = np.diff(at(table.step, main.rows))
+    starts = main.rows[1:][(moves < 0) | ((moves == 0) & ~same(main.values[1:], main.values[:-1]))]
+    table.attempt = table.abandoned = None
+    return list(table.parts(np.cumsum(marked(starts, len(table)))).values()) if len(starts) else [table]
