@@ -248,9 +248,11 @@ class Pair:
         folders = {folder_of(each.row) for each in self.first.segments} - {folder_of(self.second.row)}
         return bool(self.fit and named and any(f"/{folder}".endswith(f"/{named.lstrip('/')}") for folder in folders))
 
-    @property
+    @cached_property
     def proof_of_resume(self) -> str | None:
         """Why `second` began from a checkpoint of `first`, which is in another log."""
+        if self.fit is None:
+            return None
         if self.names_checkpoint:
             return "it names that run's checkpoint to resume from"
         if self.repeats_values:
