@@ -11,6 +11,7 @@ Behaviour = Literal["constant", "counter", "restarting counter", "clock", "measu
 _UNIX_SECONDS = (1e9, 1e10)
 _LEAST_NESTED = 4
 _LEAST_CLOCK_TICKS = 4
+_TURN_DISTANCE = 0.6
 
 
 def behaviour_of(values: Floats) -> Behaviour:
@@ -43,6 +44,15 @@ def counts_within(values: Floats, outer: Floats) -> bool:
     within = np.diff(outer) == 0
     is_nested = 2 * np.count_nonzero(within) >= max(len(within), _LEAST_NESTED)
     return is_nested and bool((np.diff(values)[within] > 0).all()) and counts(values)
+
+
+def takes_turns(values: Floats, series: int) -> bool:
+    """Tell whether a column interleaves this many series: values are far nearer to those of their own turn."""
+    if len(values) < 2 * series:
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        own, next_to = np.abs(values[series:] - values[:-series]), np.abs(np.diff(values))
+        return bool(np.median(own) < _TURN_DISTANCE * np.median(next_to))
 
 
 def _restarts(moves: Floats) -> bool:

@@ -12,9 +12,10 @@ SPLITS = {
     **dict.fromkeys(
         ("eval", "evaluation", "val", "vali", "valid", "validation", "validate", "dev", "验证", "验证集"), "eval"
     ),
+    **dict.fromkeys(("holdout", "heldout"), "eval"),
     **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
 }
-SHORT_SPLITS = {"tr": "train", "va": "val", "vl": "val", "te": "test", "tst": "test"}
+SHORT_SPLITS = {"tr": "train", "va": "val", "vl": "val", "v": "val", "te": "test", "tst": "test"}
 """These mean a split only before `loss` or `acc`: `tr_bleu` is Turkish."""
 
 
@@ -25,6 +26,10 @@ def split_words(*splits: str) -> str:
 
 
 _SPLIT_IN_TEXT = re.compile(rf"(?<![a-z])(?<!std.){split_words()}(?![a-z])", re.IGNORECASE)
+# `valloss`, and Chinese names, which have no separators: `整体测试集上的损失` is the loss on the whole test set.
+_GLUED_SPLIT = re.compile(
+    rf"^(?:整体|在)?((?>{split_words()}))(?:上的|上|的)?(?=(?:loss|acc|accuracy)$|[\u4e00-\u9fff])"
+)
 
 # Spelled without separators, and best first: of several columns of one kind, the earliest listed is used.
 _SPELLINGS: dict[Kind, str] = {
@@ -34,11 +39,12 @@ _SPELLINGS: dict[Kind, str] = {
         iternum iterationnum iterationnumber iterno iteridx timesteps timestep numtimesteps totalenvsteps envsteps
         envstep numupdates update updates updatestep gradientstep gradstep numsteps numstep nsteps numiter niter
         numiters nupdates it
-        步数 步 迭代 迭代次数 ステップ schritt paso étape шаг итерация""",
+        步数 步 训练次数 迭代 迭代次数 ステップ schritt paso étape шаг итерация""",
     "epoch": """epoch currentepoch epochnum epochnumber epochno epochid epochidx epochindex epochs numepoch nepoch ep
         epoche época epoca époque epoque эпоха 轮次 轮数 エポック 에폭""",
     "batch": "batchidx batch batchindex batchid batchnum batchnumber batchno minibatch",
-    "cycle": "episode episodes episodenum episodeid round roundnum commround generation cycle checkpoint",
+    "cycle": """episode episodes episodenum episodenumber episodeno episodeid episodeidx round roundnum roundnumber
+        roundno roundid roundidx globalround commround communicationround generation cycle checkpoint""",
     "clock": """walltime timestamp timestamputc unixtime datetime ts createdat loggedat logtime currenttime wallclock
         date time timestampms datum fecha 时间 日期""",
     "planned_steps": """maxsteps totalsteps maxiter maxiters maxiterations totaliters totaliterations numtrainingsteps
@@ -174,6 +180,11 @@ def snake(key: str) -> str:
     text = re.sub(r"(?<=[a-z]{2})(?<![Rr]ouge)(?=[A-Z])", "_", unicodedata.normalize("NFKC", key)).lower()
     kept = (letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in text)
     return "_".join("".join(kept).split())
+
+
+def snake_with_split(key: str) -> str:
+    """Return the key in snake case, with a word for a split set apart where it is glued to a metric's name."""
+    return _GLUED_SPLIT.sub(r"\1_", snake(key))
 
 
 @lru_cache(maxsize=1 << 16)

@@ -8,20 +8,30 @@ from typing import NamedTuple
 
 from runlake.pipelines.extract.log import Series
 from runlake.pipelines.model.training import Name
-from runlake.pipelines.model.vocabulary import SCORES, SHORT_SPLITS, SPLITS, is_loss, is_metric, snake, split_words
+from runlake.pipelines.model.vocabulary import (
+    PRINTED_SCORES,
+    SCORES,
+    SHORT_SPLITS,
+    SPLITS,
+    is_loss,
+    is_metric,
+    snake,
+    snake_with_split,
+)
 
 _SYNONYMS = {"acc": "accuracy", "lr": "learning_rate", "learningrate": "learning_rate", "gradient_norm": "grad_norm"}
 # Ray's folder, Chainer's, and an object that only holds the numbers, as in `{"val_metrics": {"loss": 1}}`.
 _WRAPPER = re.compile(r"^ray/tune/|(^|(?<=/))main/|(^|(?<=[_.]))(metrics|logs|scalars)\.")
-# `valloss`, and Chinese names, which have no separators.
-_GLUED_SPLIT = re.compile(rf"^(?>{split_words()})(?=(loss|acc|accuracy)$|[\u4e00-\u9fff])")
 # Ultralytics keeps its validation scores under `metrics/`; COCO's evaluators write `bbox/AP` and `coco/bbox_mAP`.
 _SCORE_FOLDER = re.compile(r"^metrics/", re.IGNORECASE)
 _EVALUATION_ONLY = re.compile(
     r"(bbox|segm|keypoints)_a[pr]|coco_|(wer|cer|meteor|chrf|gen_len)$|(sacre_?)?bleu(_?\d)?$|rouge"
 )
 # Too common to make a table a log, but in a log they are measured on a split.
-_MEASURES = re.compile(r"err|error|error_rate|r2|cost|score|precision|recall|map|kappa|mcc|sensitivity|specificity")
+_MEASURES = re.compile(rf"error_rate|cost|precision|recall|map|accur\w+|({'|'.join(sorted(PRINTED_SCORES))})(_\d+)?")
+_QUALIFIER = re.compile(r"^((avg|average|averaged|mean|std|best|final|global|total|overall|current|epoch)_)+")
+# A ranking is cut off at `@10` only in an evaluation. `Acc@1` and `Prec@1` are tracked in training too.
+_RANKING = re.compile(r"(?i)(?<![a-z])(ndcg|mrr|(hr|hits?|recall|map) ?@)")
 _ALWAYS_TRAINING = re.compile(r"(learning_rate|lr|grad_norm)($|_)")
 
 # What stands in for a plain metric that a run lacks, best first. `{}` is the metric.
@@ -59,14 +69,14 @@ def read_key(key: str) -> ParsedKey:
     split, words = _take_split(key)
     metric = "_".join(words) or ("loss" if split else "unnamed")
     metric = _SYNONYMS.get(metric, metric)
-    if scored or _EVALUATION_ONLY.match(metric):
+    if scored or _EVALUATION_ONLY.match(metric) or (_RANKING.search(key) and not is_loss(key)):
         return ParsedKey(split, metric, "eval")
     trains = is_loss(metric) or _ALWAYS_TRAINING.match(metric)
     return ParsedKey(split, metric, "train" if trains else None)
 
 
 def _take_split(key: str) -> tuple[str | None, list[str]]:
-    words = _GLUED_SPLIT.sub(r"\g<0>_", snake(key)).split("_")
+    words = snake_with_split(key).split("_")
     if key.startswith("train/") and len(words) > 2 and words[1] in SPLITS:
         # A logger that files everything under `train/` does so with `val_loss` too.
         words = words[1:]
@@ -84,7 +94,7 @@ def _take_split(key: str) -> tuple[str | None, list[str]]:
 
 def _is_measured(words: list[str]) -> bool:
     name = "_".join(words)
-    return is_metric(name) or _MEASURES.fullmatch(name) is not None
+    return is_metric(name) or _MEASURES.fullmatch(_QUALIFIER.sub("", name)) is not None
 
 
 def summary_name(key: str) -> str:

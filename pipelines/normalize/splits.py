@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import dropwhile
 
 import numpy as np
 
@@ -143,18 +144,23 @@ def _by_phase(series: list[Series], phases: Labels) -> list[Series]:
 def _by_convention(series: list[Series], entries: int) -> list[Series]:
     """Places the keys whose name, or whose neighbours' names, imply a split."""
     spelled = {(item.split, read_key(item.label).metric): item for item in series if item.split}
-    # Where the training loss is marked as such, as in a model card, the bare scores are the evaluation's.
-    evaluation = spelled.get(("eval", "loss")) if ("train", "loss") in spelled else None
+    # Bare scores are the evaluation's if they follow its loss, or if the training loss is marked, as in a model card.
+    scored = (item for (split, metric), item in spelled.items() if split == "eval" and is_measurement(metric))
+    evaluation = spelled.get(("eval", "loss")) or next(scored, None)
     evaluated = None if evaluation is None else marked(evaluation.rows, entries)
+    is_marked = {("train", "loss"), ("eval", "loss")} <= spelled.keys()
+    following = set(map(id, dropwhile(lambda item: item is not evaluation, series)))
 
     def usual_split(item: Series) -> str | None:
         _, metric, usual = read_key(item.label)
         twin = spelled.get(("eval", metric)) or spelled.get(("test", metric))
-        if twin is not None and twin.key != item.key:
+        # One closing `test_bleu` does not make the `bleu` of each epoch the training's.
+        if twin is not None and twin.key != item.key and (usual != "eval" or 2 * len(twin.rows) > len(item.rows)):
             return "train"
         if usual is None and _accompanies_evaluation(item, series, entries):
             return "train"
-        if usual is None and evaluated is not None and not SCORES.isdisjoint(metric.split("_")):
+        is_bare_score = usual is None and not SCORES.isdisjoint(metric.split("_"))
+        if is_bare_score and evaluated is not None and (is_marked or id(item) in following):
             return "eval" if evaluated[item.rows].all() else None
         return usual
 

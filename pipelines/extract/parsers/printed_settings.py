@@ -8,7 +8,15 @@ from typing import Any
 
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.model.training import Param
-from runlake.pipelines.model.vocabulary import HYPERPARAMETER, is_measurement, is_schedule, planned_unit, role, snake
+from runlake.pipelines.model.vocabulary import (
+    HYPERPARAMETER,
+    SCORES,
+    is_measurement,
+    is_schedule,
+    planned_unit,
+    role,
+    snake,
+)
 
 _LONGEST_LITERAL = 64 << 10
 _MOST_SCORES = 10
@@ -52,15 +60,16 @@ def printed_settings(lines: Sequence[str]) -> dict[str, Param]:
             plain += taken[1:]
         elif opening["name"]:
             settings[opening["name"]] = literal
-        elif isinstance(literal, dict) and not (line[start] == "{" and _holds_scores(literal)):
+        elif isinstance(literal, dict) and not (line[start] == "{" and _holds_data(literal)):
             settings |= literal
     return flat_params(_listed(plain) | settings)
 
 
-def _holds_scores(literal: dict[Any, Any]) -> bool:
-    """Tell whether a dict is an evaluation's result. A long one is a configuration, which has weights of losses."""
+def _holds_data(literal: dict[Any, Any]) -> bool:
+    """Tell whether a dict numbers classes or gives scores. A long one is a configuration, with weights of losses."""
     scored = any(is_measurement(key) and isinstance(value, float) for key, value in literal.items())
-    return scored and len(literal) <= _MOST_SCORES
+    is_label_map = len(literal) > 1 and list(literal.values()) == list(range(len(literal)))
+    return is_label_map or (scored and len(literal) <= _MOST_SCORES)
 
 
 def _balanced(taken: list[str], remaining: Iterator[str]) -> str:
@@ -149,7 +158,8 @@ def _pairs(line: str) -> list[re.Match[str]]:
 def _is_progress(key: str, value: Any) -> bool:
     """Tell whether a pair gives a counter, a time or a score, rather than a setting."""
     is_counter = role(key).kind in ("step", "epoch", "batch", "cycle", "clock") and not snake(key).endswith("s")
-    return is_counter or (is_measurement(key) and isinstance(value, float))
+    is_numeric = isinstance(value, float) or bool(re.match(r"\[ ?\d*\.\d", str(value)))
+    return is_counter or (is_numeric and (is_measurement(key) or snake(key).rpartition("_")[2] in SCORES))
 
 
 def _is_hyperparameter(key: str) -> bool:

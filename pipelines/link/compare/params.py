@@ -22,7 +22,7 @@ _NAMES_AN_INPUT = re.compile(
 )
 _RESUMING = re.compile(
     r"resum|restor|ckpt|checkpoint|(^|_)(load|pretrained|weights|continue|init_from|start_(epoch|step|iter))"
-    r"|(^|_)(log|logging|save|eval|print)_(steps|interval|every|freq)"
+    r"|(^|_)(log|logging|save|eval|val|print)_(steps|every|freq)|(^|_)(interval|t_max)$"
 )
 _CHECKPOINT = re.compile(r"checkpoint|ckpt|\.pth?$|(^|/)(weights|last|(global_)?(step|epoch|iter)[-_=]?\d+)$")
 _CORE = re.compile(r"(^|_)(lr|learning_rate|batch_size|seed|weight_decay)$")

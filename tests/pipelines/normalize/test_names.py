@@ -57,7 +57,11 @@ def test_spellings_fold(key, name):
         ("wer val_wer", "train/wer eval/wer"),
         ("acc val_acc", "train/accuracy eval/accuracy"),
         ("train_loss val_loss Accuracy time", "train/loss eval/loss eval/accuracy train/time"),
-        ("loss val_loss accuracy", "train/loss eval/loss train/accuracy"),
+        ("loss val_loss accuracy", "train/loss eval/loss eval/accuracy"),
+        ("loss accuracy val_loss", "train/loss train/accuracy eval/loss"),
+        ("loss val_acc f1", "train/loss eval/accuracy eval/f1"),
+        ("loss NDCG@10 HR@10 Acc@1", "train/loss eval/ndcg_10 eval/hr_10 train/acc_1"),
+        ("loss v_loss mean_val_score", "train/loss eval/loss eval/mean_score"),
         ("val_loss memory", "eval/loss eval/memory"),
     ],
 )

@@ -7,7 +7,7 @@ A file repeats a few templates of line many times. The numbers of each template 
     lines       masks the numbers and groups the lines by template
     shapes      labels the numbers of one example, with notation, fields, values, tables and writers
     scan        gathers the numbers of all lines as columns; patterns does so by the user's setting
-    entries     builds the log from the columns, with ranking, headings, nesting, placement and steps
+    entries     builds the log from the columns, with ranking, headings, turns, nesting, placement and steps
     account     reports what each column was taken for
     params      reads the settings above the first measurement
     lists       reads histories that were printed whole, where no line counts

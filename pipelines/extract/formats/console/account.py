@@ -78,6 +78,8 @@ def _columns(sample: Sample, read_keys: list[str], has_axes: bool) -> Iterator[t
     others = {slot for number in (*part.axes.values(), *part.values.values()) for slot in number.slots}
     for slot, values in sample.numbers.items():
         behaviour: Behaviour = behaviour_of(values)
+        if behaviour == "measurement" and slot in axes and slot not in metrics and part.meaning.is_bar:
+            behaviour = "restarting counter"
         if axes.get(slot) == "date":
             yield slot, ColumnReport("wall_time", "clock", "axis")
         elif slot in metrics and metrics[slot] in final:

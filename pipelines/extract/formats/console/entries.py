@@ -7,7 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from runlake.pipelines.extract.file import File
-from runlake.pipelines.extract.formats.console import headings, nesting, placement, ranking, steps, trainer, words
+from runlake.pipelines.extract.formats.console import (
+    headings,
+    nesting,
+    placement,
+    ranking,
+    steps,
+    trainer,
+    turns,
+    words,
+)
 from runlake.pipelines.extract.formats.console.account import UNLABELLED, account
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.rows import Group, Rows
@@ -63,6 +72,7 @@ class Printed:
 
 def assemble(file: File, scan: Scan) -> Printed:
     table = Rows.of(scan.found)
+    table.has_given_split = bool(file.settings.split)
     # A counter may be as large as a float.
     with np.errstate(all="ignore"):
         # With `every`, the lines of the user's patterns count themselves, so none needs a place of its own.
@@ -93,9 +103,7 @@ def _main_writer(table: Rows) -> str:
         lines[group.meaning.writer] += group.found.count
     writer = max(lines, key=lines.__getitem__, default="")
     others = table.where(
-        lambda meaning: (
-            meaning.scores and not (meaning.writer or meaning.is_bar or meaning.remark in ("aside", "counted aside"))
-        )
+        lambda meaning: meaning.scores and not (meaning.writer or meaning.is_bar or meaning.remark == "aside")
     )
     # A known writer cannot silence a training's lines that outnumber its own.
     most = max((len(group.rows) for group in others if group.meaning.counters or lines[writer] == 1), default=0)
@@ -106,7 +114,7 @@ def _main_writer(table: Rows) -> str:
     for group in table.where(lambda meaning: (meaning.keys or meaning.counters) and meaning.writer != writer):
         if writer and (WRITERS[writer].alone or group.meaning.writer == TRAINER):
             if group.meaning.is_bar:
-                group.meaning, group.values = group.meaning._replace(keys=()), group.values[:0]
+                group.keep_keys(lambda key: False)
             else:
                 table.leave(group, f"the file is the output of {writer}, and this line is not one of its entries")
     return writer
@@ -116,9 +124,11 @@ def _interpret(table: Rows) -> None:
     """Give each value its name and its counters. Each step sees whole columns, and none looks at a line's text."""
     ranking.rank_asides(table)
     headings.apply_headings(table)
+    turns.separate_counted(table)
     ranking.keep_final_values(table)
     nesting.nest_counters(table)
     placement.place_uncounted(table)
+    headings.name_evaluations(table)
     steps.count_steps(table)
     _name_scores(table)
 

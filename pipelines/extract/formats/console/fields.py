@@ -26,6 +26,7 @@ _BEST_AT = pattern(r"\bbest\b[^|]{0,60}(?:@|\bat |\bin |\()\w+\W{0,3}$")
 _FILLER = r"(?:of|on|for|in|over|the|all|network|model|set|data|dataset|images|samples|examples)"
 # `the accuracy of the network on the 10000 test images`
 _WORDY = pattern(rf"(?:the )?(.+?) (?:of|on|for|in|over) (?:{_FILLER} |<n> )*({split_words()})(?:[ -]{_FILLER})*")
+_WORDS_AROUND_LABEL = pattern(r"^the |(?<=\w) (?:of|on|over) <n> (?:batches|samples|images|examples)$")
 _LONGEST_GAP = 200
 
 
@@ -172,7 +173,7 @@ class Fields:
             words.is_score(wordy[1]) or (wordy[1].isupper() and not value.is_whole)
         ):
             label = f"{wordy[2]} {wordy[1]}"
-        label = re.sub(r"(?i)^the ", "", label)
+        label = _WORDS_AROUND_LABEL.sub("", label)
         parts = label.split()
         if not parts or words.is_joining(parts[-1]) or (link["bracket"] and not link["mark"]):
             self._note_heading(label)
@@ -195,6 +196,8 @@ class Fields:
             self.first_score = min(self.first_score, at) if words.is_score(key) else self.first_score
 
     def _with_split(self, key: str) -> str:
+        if key.lower() == "best" and self._part.values and not self._part.meaning.writer:
+            return f"best {next(reversed(self._part.values))}"
         if own := words.split_word(key):
             self._carried = "" if "/" in key else own
             self._is_carried_by_name = own not in key.lower().replace(".", " ").split()

@@ -1,16 +1,18 @@
 """What a line takes from the lines around it, other than its step: its box, its section and its split."""
 
+import re
+
 import numpy as np
 
-from runlake.pipelines.extract.file import Unreadable
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, values_at
 from runlake.pipelines.model.arrays import Ints, Mask, changes, latest
-from runlake.pipelines.model.vocabulary import SPLITS, snake
+from runlake.pipelines.model.vocabulary import SPLITS, is_loss, snake
 
 # Boxes have two rules between them, and the rows of a grid one.
 _BOX_GAP = 2
+_ACCURACY = re.compile(r"(?i)acc|top|prec@|[准正]确率")
 _BOX_AXES = ("step", "epoch", "cycle")
 
 
@@ -20,7 +22,36 @@ def apply_headings(table: Rows) -> None:
     _add_sections(table)
     _add_splits(table)
     _add_evaluation_passes(table)
-    _refuse_second_passes(table)
+
+
+def name_evaluations(table: Rows) -> None:
+    """Give the validation the scores that name no split and have a line of their own, with no loss in it.
+
+    Training loops often track a plain accuracy too, so that one must follow a held-out line. A key that other
+    lines give for a held-out split is the training's.
+    """
+    keyed = table.where(lambda meaning: meaning.scores)
+    if table.has_given_split or not any(group.meaning.has_training_loss for group in keyed):
+        return
+    held_out = [group for group in keyed if any(map(words.is_held_out, group.meaning.scores))]
+    twins = {_folded(key) - {"eval", "test"} for group in held_out for key in group.meaning.scores}
+    rows, is_held_out = np.flatnonzero(table.mask(keyed)), table.mask(held_out)
+    losses = max(len(group.rows) for group in keyed if group.meaning.has_training_loss)
+    for group in keyed:
+        meaning = group.meaning
+        if group.split or meaning.split or meaning.writer or meaning.form not in ("text", "dict", "row"):
+            continue
+        if any(is_loss(key) or words.split_word(key) or "/" in key or _folded(key) in twins for key in meaning.keys):
+            continue
+        previous = above(rows, group.rows - 1)
+        follows = np.mean(is_held_out[previous] & (previous >= 0)) > 0.8
+        # A score for each of many logged steps is measured on the batch.
+        is_sparse = 2 * len(group.rows) <= losses or not table.has("step", "batch")[group.rows].any()
+        if is_sparse and any(
+            words.is_quality(key) and (follows or not _ACCURACY.search(key)) for key in meaning.scores
+        ):
+            group.rename(lambda key: f"val {key}" if words.is_score(key) else key)
+            is_held_out[group.rows] = True
 
 
 def _join_boxes(table: Rows) -> None:
@@ -39,7 +70,7 @@ def _join_boxes(table: Rows) -> None:
     counts = np.full(box[-1] + 1, np.nan)
     counts[box[np.searchsorted(rows, chosen.rows)]] = chosen.values[0]
     table.axis(axis)[rows] = counts[box]
-    chosen.meaning, chosen.values = chosen.meaning._replace(keys=()), chosen.values[:0]
+    chosen.keep_keys(lambda key: False)
     for group in groups:
         group.meaning = group.meaning._replace(axes=(*group.meaning.axes, axis))
         table.leave(group, "its box has no counter", np.isnan(table.axes[axis][group.rows]))
@@ -118,20 +149,6 @@ def _add_evaluation_passes(table: Rows) -> None:
             table.axes["cycle"][taken.rows] = np.arange(1, len(taken.rows) + 1)
 
 
-def _refuse_second_passes(table: Rows) -> None:
-    """A loop that validates with its training's `print` counts the batches of one loss twice in most epochs."""
-    for group in table.where(lambda meaning: meaning.has_training_loss and "epoch" in meaning.axes):
-        for axis in {"step", "batch", "count"} & {*group.meaning.axes}:
-            epochs, batches = table.axes["epoch"][group.rows], table.axes[axis][group.rows]
-            twice = int(np.count_nonzero((np.diff(epochs) == 0) & (2 * batches[1:] < batches[:-1])))
-            passes = int(np.count_nonzero(changes(epochs)))
-            if passes > 1 and max(1, passes // 2) < twice <= 2 * passes:
-                raise Unreadable(
-                    f"its lines count the batches of `{group.meaning.scores[0]}` twice in most epochs. "
-                    "If some are the validation's, begin those with `val`."
-                )
-
-
 def _second_pass(table: Rows, group: Group, heading: Ints) -> Mask:
     """The rows that, below a heading, go through an epoch or a step that their like has been through above it."""
     earlier = above(group.rows, heading)
@@ -149,4 +166,4 @@ def _second_pass(table: Rows, group: Group, heading: Ints) -> Mask:
 
 
 def _folded(key: str) -> frozenset[str]:
-    return frozenset(SPLITS.get(word, word) for word in snake(key).split("_"))
+    return frozenset(SPLITS.get(word, word) for word in snake(key).replace("accuracy", "acc").split("_"))

@@ -11,9 +11,7 @@ from runlake.pipelines.model.vocabulary import is_loss
 
 Form = Literal["text", "dict", "bar", "result", "box", "row", "pattern"]
 """A `result` is a progress bar that ends in the epoch's final values. A `box` has a line for each value."""
-Remark = Literal[
-    "", "ends", "best", "best follows", "restores", "wiped", "aside", "counted aside", "unlabelled", "assignment"
-]
+Remark = Literal["", "ends", "best", "best follows", "restores", "wiped", "aside", "unlabelled", "assignment"]
 """An `aside` is about saving or the best model, and gives a score in passing. An `assignment` is `name = 1.0`."""
 ASIDE = "the line is about settings, saving or the best so far"
 
@@ -34,7 +32,7 @@ class Meaning(NamedTuple):
     left: str = ""
     """Why it is not read, although it names a metric."""
     fresh: tuple[str, ...] = ()
-    """The keys of a `counted aside` that were just measured. They remain if its numbers show it to be an aside."""
+    """The keys of an `aside` that its words show to be just measured. Any other must show that by its numbers."""
     writer: str = ""
     """The known writer that prints it."""
 

@@ -78,15 +78,12 @@ def _promote_counting_column(table: Rows) -> None:
     if table.has("step", "batch", "count", "progress").any():
         return
     for group in table.where(lambda meaning: meaning.counters == ["epoch"] and meaning.keys and not meaning.is_bar):
-        for index, (key, values) in enumerate(zip(group.meaning.keys, group.values, strict=True)):
+        for key, values in zip(group.meaning.keys, group.values, strict=True):
             is_free = not (words.is_score(key) or words.is_time(key) or words.is_outcome(key))
             if is_free and counts_within(values, table.axes["epoch"][group.rows]):
                 table.axis("step")[group.rows], group.is_promoted = values, True
-                keys, axes = tuple(each for each in group.meaning.keys if each != key), (*group.meaning.axes, "step")
-                group.meaning, group.values = (
-                    group.meaning._replace(keys=keys, axes=axes),
-                    np.delete(group.values, index, 0),
-                )
+                group.meaning = group.meaning._replace(axes=(*group.meaning.axes, "step"))
+                group.keep_keys(key.__ne__)
                 break
 
 

@@ -76,7 +76,8 @@ _COUNTERS = _Table(
 BARE_LOSS = pattern(r"^(?: *(<n>) )? *(?=tensor\(<n>,[^()]*grad_fn=)")
 """Only a loss is printed with its gradient function and no label."""
 _COUNTERS_BEFORE_VALUE = pattern(
-    rf"(?<=\w)((?: (?:(?:at|after|for|in|on|of) {_COUNTER} +<n>|after <n> (?:step|iteration|epoch)s)){{1,3}})"
+    r"(?<=[\w)\ue000-\uefff])"
+    rf"((?: (?:(?:at|after|for|in|on|of) {_COUNTER} +<n>|after <n> (?:step|iteration|epoch)s)){{1,3}})"
     r" ?(?::|=|is|was) *(<n>)"
 )
 _NAMES_THEN_NUMBERS = pattern(

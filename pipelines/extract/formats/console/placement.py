@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runlake.pipelines.extract.formats.console import words
+from runlake.pipelines.extract.formats.console import turns, words
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.nesting import INNER, closing_rows
 from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, below, values_at
@@ -22,7 +22,7 @@ def place_uncounted(table: Rows) -> None:
         _keep_in_order(table, groups)
     elif groups:
         rhythm = _Rhythm(table, groups)
-        for group in sorted(groups, key=lambda group: -len(group.rows)):
+        for group in sorted(groups, key=lambda group: (-len(group.rows), not group.meaning.has_training_loss)):
             rhythm.place(group)
 
 
@@ -46,6 +46,8 @@ class _Rhythm:
         self._inner = table.has(*INNER)
         self._restores = np.flatnonzero(table.mask(table.where(lambda meaning: meaning.remark == "restores")))
         self._losses = len(table.where(lambda meaning: meaning.has_training_loss))
+        self._batch_counts: set[int] = set()
+        """The number of lines of each template that was read as one for each uncounted batch."""
         self._taken: dict[str, list[Ints]] = {}
         """For each key, the rows that give it."""
         for group in table.where(lambda meaning: meaning.counters):
@@ -83,19 +85,34 @@ class _Rhythm:
 
         of_best_model = (above(self._restores, group.rows) > source) & group.meaning.is_held_out
         again = ~changes(places) & ~of_best_model
-        if 2 * len(np.unique(places[again])) > len(np.unique(places)) and not _echoes(group, again):
+        repeats = again.any() and not _echoes(group, again)
+        is_beside_batches = len(group.rows) in self._batch_counts and not group.meaning.is_held_out
+        if repeats and not is_beside_batches and (parts := turns.separate(table, group, places)):
+            self._leading += parts if group in self._leading else []
+            for part in parts:
+                self.place(part)
+            return
+        if repeats and 2 * len(np.unique(places[again])) > len(np.unique(places)):
             # The only training loss, printed many times an epoch, is that of batches that the line does not count.
             # So is one beside the mean of a single epoch, which makes no curve.
             is_only_curve = self._losses == 1 or self._place[self._marks[-1]] == 1
-            if not (group.meaning.has_training_loss and is_only_curve and not self._inner.any()):
+            is_batch = group.meaning.has_training_loss and is_only_curve and not self._inner.any()
+            if not (is_batch or is_beside_batches):
                 table.leave(group, "the line is printed several times for one step")
                 return
+            self._batch_counts.add(len(group.rows))
             again[:] = False
+        elif repeats and group.meaning.is_held_out:
+            # One more evaluation after the last step is that of the final or the best model.
+            is_last = np.append(changes(places)[1:], True) & np.isin(places, self._between_trainings)
+            is_new = np.append(False, (np.diff(group.values) != 0).any(axis=0))
+            of_best_model |= again & is_last & is_new
+            again &= ~of_best_model
         # Below its batches, a training's value is the epoch's mean, which gets a name of its own.
         if group.meaning.form == "result" and group.split:
             return
         self._spread_label(group, places)
-        if group.meaning.is_held_out or not self._inner[source[source >= 0]].any():
+        if not group.split and (group.meaning.is_held_out or not self._inner[source[source >= 0]].any()):
             # A validation prints its `time` as the training does.
             telling = group.meaning.scores if group.meaning.is_held_out and group.meaning.scores else group.meaning.keys
             for rows in (rows for key in telling for rows in self._taken.get(key, ())):
@@ -156,6 +173,8 @@ def _leads(table: Rows, group: Group, marks: Ints, training_leads: bool) -> bool
     following = below(marks, group.rows)
     if len(group.rows) < 2 or len(np.unique(following)) < 2:
         return False
+    if np.array_equal(following, marks):
+        return True  # Each line has a counter of its own below it, whereas the first has none above.
     if group.meaning.is_held_out and table.has("step")[marks[0]] and not table.has("epoch").any():
         # Evaluations come at round steps.
         sides = (values_at(table.axes["step"], side(marks, group.rows)) for side in (above, below))

@@ -17,6 +17,7 @@ from runlake.pipelines.model.vocabulary import SPLITS, is_loss, snake
 
 _RUNNING = "a running value, which a later line replaces"
 _LEAST_REPEATS = 3
+_LEAST_DRAWINGS = 5
 _FILLERS = frozenset(("avg", "average", "mean", "total", "running", "epoch", "batch", "step", "train"))
 
 
@@ -31,28 +32,42 @@ def keep_one_rank(table: Rows) -> None:
 
 
 def rank_asides(table: Rows) -> None:
-    """Read a line about saving or settings as any other, if it follows a counter with a score that no other gives."""
-    ordinary = table.where(lambda meaning: meaning.scores and meaning.remark not in ("aside", "counted aside"))
+    """Read a line about saving or settings as any other, if it follows a counter with a score that no other gives.
+
+    Of the other asides, keep the scores that were just measured, by their words or by how their numbers move.
+    """
+    ordinary = table.where(lambda meaning: meaning.scores and meaning.remark != "aside")
     given = {_score_words(key) for group in ordinary for key in group.meaning.scores}
     most = max((len(group.rows) for group in ordinary if group.meaning.counters), default=0)
-    for group in table.where(lambda meaning: meaning.remark == "counted aside"):
-        meaning = group.meaning
-        is_new = any(is_loss(key) and _score_words(key) not in given for key in meaning.scores)
+    for group in table.where(lambda meaning: meaning.remark == "aside"):
+        meaning, repeats = group.meaning, len(group.rows) >= _LEAST_REPEATS
+        is_new = not ordinary or any(is_loss(key) and _score_words(key) not in given for key in meaning.scores)
         is_counted = any(counts(table.axes[axis][group.rows]) for axis in meaning.counters)
-        if is_new and is_counted and group.varies and len(group.rows) >= max(most, _LEAST_REPEATS):
+        if is_new and is_counted and group.varies and repeats and len(group.rows) >= most:
             group.meaning = meaning._replace(remark="", fresh=())
-        elif meaning.fresh:
-            table.forget(group, *COUNTERS, *words.GROUPS)
-            group.values = group.values[[key in meaning.fresh for key in meaning.keys]]
-            group.meaning = group.meaning._replace(remark="aside", keys=meaning.fresh, split="")
-        else:
-            table.leave(group, ASIDE)
+            continue
+        table.forget(group, *COUNTERS, *words.GROUPS)
+        group.meaning = group.meaning._replace(split="")
+        moving = (
+            key
+            for key, values in zip(meaning.keys, group.values, strict=True)
+            if repeats and words.is_score(key) and behaviour_of(values) in ("measurement", "clock")
+        )
+        _keep_keys(table, group, {*meaning.fresh, *moving})
+
+
+def _keep_keys(table: Rows, group: Group, keys: set[str]) -> None:
+    if keys:
+        group.keep_keys(keys.__contains__)
+    else:
+        table.leave(group, ASIDE)
 
 
 def keep_final_values(table: Rows) -> None:
     """Set aside the running values, and the scores that are given in passing and again elsewhere."""
     _keep_results(table)
     _name_validation_bars(table)
+    _count_by_long_bars(table)
     _keep_last_values(table)
     _keep_new_asides(table)
 
@@ -107,6 +122,29 @@ def _name_validation_bars(table: Rows) -> None:
             table.take(group, totals == passes[1]).rename("val ".__add__)
 
 
+def _count_by_long_bars(table: Rows) -> None:
+    """Read a bar that spans the whole training as a line for each step, if no printed line counts steps."""
+    bars = table.where(lambda meaning: meaning.form == "bar" and meaning.has_training_loss and "done" in meaning.axes)
+    printed = table.where(
+        lambda meaning: meaning.has_training_loss and not meaning.is_bar and meaning.remark != "aside"
+    )
+    rows = np.flatnonzero(table.mask(bars))
+    if not bars or any(len(group.rows) > 1 for group in printed) or table.has("epoch", "step", "cycle")[rows].any():
+        return
+    done, total, epochs = table.axes["done"][rows], table.axes["done_total"][rows], np.flatnonzero(table.has("epoch"))
+    is_in_one_epoch = len(epochs) and above(epochs, rows[:1]) == above(epochs, rows[-1:])
+    if is_in_one_epoch or (2 * done[1:] < done[:-1]).any() or np.count_nonzero(changes(done)) < _LEAST_DRAWINGS:
+        return
+    if table.has("step", "batch", "count").any() or (total != total[0]).any():
+        return
+    table.axis("step")[rows], table.axis("step_total")[rows] = done, total
+    # tqdm draws a step once when it advances, and again with that step's values.
+    stale = marked(rows[:-1][np.diff(done) == 0], len(table))
+    for group in bars:
+        group.meaning = group.meaning._replace(form="text", axes=(*group.meaning.axes, "step", "step_total"))
+        table.leave(group, "", stale[group.rows])
+
+
 def _keep_new_asides(table: Rows) -> None:
     """Keeps the score in a line about saving only if no other line gives it."""
     others = table.where(lambda meaning: meaning.remark != "aside")
@@ -116,13 +154,16 @@ def _keep_new_asides(table: Rows) -> None:
             table.leave(group, "the number has no label, and another line gives the loss")
     for group in sorted(table.where(lambda meaning: meaning.remark == "aside"), key=lambda group: -len(group.rows)):
         # The other words of its label tell of the saving.
-        own = list(map(_score_words, group.meaning.keys))
-        # A `score` may be any of the others, and a model is saved for its validation whatever that is called.
-        is_vague = any(not name or name <= {"eval", "score"} for name in own) and bool(given)
-        if is_vague or any(name <= other or (name - {"eval"}) | {"test"} <= other for name in own for other in given):
-            table.leave(group, ASIDE)
-        else:
-            given += own
+        own = {key: _score_words(key) for key in group.meaning.keys}
+        new = {key for key, name in own.items() if not _is_given(name, given)}
+        given += [own[key] for key in new]
+        _keep_keys(table, group, new)
+
+
+def _is_given(name: frozenset[str], given: list[frozenset[str]]) -> bool:
+    """A `score` may be any of the others, and a model is saved for its validation whatever that is called."""
+    is_vague = name <= {"eval", "score"} and bool(given)
+    return is_vague or any(name <= other or (name - {"eval"}) | {"test"} <= other for other in given)
 
 
 def _names_a_score(word: str) -> bool:
@@ -159,11 +200,10 @@ def _keep_last_values(table: Rows) -> None:
         if rest.any():
             passed = table.take(group, rest)
             table.note(passed, _RUNNING)
-            passed.meaning, passed.values = passed.meaning._replace(keys=()), passed.values[:0]
+            passed.keep_keys(lambda key: False)
             table.forget(passed, "count", "batch", "step", "progress")
         if not rest.all():
-            keys = tuple(key for key, is_new in zip(group.meaning.keys, new, strict=True) if is_new)
-            group.meaning, group.values = group.meaning._replace(keys=keys), group.values[new]
+            group.keep_keys(lambda key: _folded(key) not in given)
             own_steps = ["step"] if not stepped and (count == "step" or "epoch" in group.meaning.axes) else []
             table.forget(group, "count", "batch", "progress", *own_steps)
 

@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"\d[\d.]*")
 _TIED_NUMBER = re.compile(r"[:=|\[\t\uff1a][ '\"(-]*(?:\d|nan)")
 # Each begins with a literal, which `re` finds far faster than any of several.
 _METRIC_STEMS = rb"loss acc(?:uracy|[^a-z]) rew(?:ard|_) ppl[^a-z] rmse auc[^a-z] learn: t[re]l: _runtime \]\t".split()
-_COUNTER_STEMS = b"poc[ha] step iter iteration episode generation".split()
+_COUNTER_STEMS = "poc[ha] ep iter iteration episode generation round update поха".encode().split()
 _HEADER_AND_ROW = rb"loss[^\n]{0,120}+\n[^a-z]{0,200}?\d\.\d"
 _SIGNS = [
     *(rb"%s[^\n]{0,40}?(?:\d\.\d|\de-\d|nan)" % stem for stem in _METRIC_STEMS),

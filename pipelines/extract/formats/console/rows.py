@@ -12,6 +12,7 @@ from runlake.pipelines.extract.formats.console.meaning import Meaning
 from runlake.pipelines.extract.formats.console.scan import Found
 from runlake.pipelines.extract.formats.console.shapes import MAX_PARTS
 from runlake.pipelines.model.arrays import Floats, Ints, Mask, rises
+from runlake.pipelines.model.doubts import Doubt
 
 
 @dataclass(eq=False)
@@ -33,6 +34,11 @@ class Group:
 
     def rename(self, rename: Callable[[str], str]) -> None:
         self.meaning = self.meaning._replace(keys=tuple(map(rename, self.meaning.keys)))
+
+    def keep_keys(self, is_kept: Callable[[str], bool]) -> None:
+        kept = [index for index, key in enumerate(self.meaning.keys) if is_kept(key)]
+        self.meaning = self.meaning._replace(keys=tuple(self.meaning.keys[index] for index in kept))
+        self.values = self.values[kept]
 
     @property
     def varies(self) -> bool:
@@ -56,6 +62,10 @@ class Rows:
     """NaN where a row has none."""
     groups: list[Group] = field(default_factory=list)
     left: list[Left] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    """They are raised only if the text turns out to be a log."""
+    has_given_split: bool = False
+    """Whether the user's settings give the split of the keys that name none."""
 
     @staticmethod
     def of(found: Mapping[Meaning, Found]) -> Rows:

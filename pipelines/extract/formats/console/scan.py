@@ -19,6 +19,7 @@ from runlake.pipelines.model.arrays import Floats, Ints, Mask, positions
 _MAX_SHAPES = 20_000
 _MAX_MEANINGS = 5_000
 _MAX_NAMES = 200
+_MAX_WORDINGS = 32
 _LONGEST_KEPT_SHAPE = 2000
 _MAX_SAMPLES = 1000
 _SAMPLED_LINES = 200
@@ -42,6 +43,8 @@ class Found:
     count: int = 0
     alike: int = 0
     """The most lines of one shape in a block."""
+    wordings: dict[int, str] = field(default_factory=dict)
+    """An example of each of its first shapes, by line."""
     places: list[Ints] = field(default_factory=list)
     """For each block: `MAX_PARTS` times the line, plus the part's place in it."""
     columns: list[Floats] = field(default_factory=list)
@@ -116,6 +119,8 @@ class Scan:
         found = self.found.setdefault(meaning, Found(example, line))
         if line < found.line:
             found.example, found.line = example, line
+        if len(found.wordings) < _MAX_WORDINGS:
+            found.wordings[line] = example
         found.count, found.alike = found.count + len(places), max(found.alike, len(places))
         if meaning.counters or not meaning.left:
             pieces.setdefault(meaning, []).append((places, np.array(columns).reshape(len(columns), len(places))))
@@ -125,10 +130,15 @@ class Scan:
         joined = {meaning: _in_order(parts) for meaning, parts in pieces.items()}
         printed = [places for meaning, (places, _) in joined.items() if not meaning.is_bar]
         between = np.sort(np.concatenate(printed)) if printed and len(printed) < len(joined) else np.empty(0, np.int64)
+        has_printed_loss = any(
+            each.has_training_loss and each.counters and not each.is_bar and each.remark != "aside"
+            for each in self.found
+        )
         for meaning, (places, columns) in joined.items():
             if meaning.is_bar:
                 axes = dict(zip(meaning.axes, columns, strict=False))
-                kept = _telling_bars(axes, np.searchsorted(between, places), bool(meaning.scores))
+                may_span = meaning.form == "bar" and meaning.has_training_loss and not has_printed_loss
+                kept = _telling_bars(axes, np.searchsorted(between, places), bool(meaning.scores), may_span)
                 places, columns = places[kept], columns[:, kept]
             self.found[meaning].places.append(places)
             self.found[meaning].columns.append(columns)
@@ -227,7 +237,7 @@ def _in_order(parts: list[tuple[Ints, Floats]]) -> tuple[Ints, Floats]:
     return places[order], np.concatenate([columns for _, columns in parts], axis=1)[:, order]
 
 
-def _telling_bars(axes: dict[str, Floats], printed_before: Ints, has_values: bool) -> Mask:
+def _telling_bars(axes: dict[str, Floats], printed_before: Ints, has_values: bool, may_span: bool) -> Mask:
     """The first and last drawing of a bar between two printed lines. Keeping only these keeps memory flat."""
     nothing = np.zeros(len(printed_before))
     order = np.argsort(axes.get("done_total", nothing), kind="stable")
@@ -238,6 +248,9 @@ def _telling_bars(axes: dict[str, Floats], printed_before: Ints, has_values: boo
     # A bar that prints the training's step beside its values has a point for each.
     if has_values and "step" in axes and "step_total" not in axes:
         breaks |= np.diff(axes["step"][order]) != 0
+    # So has a bar that spans the whole training, which only later stages can tell.
+    elif may_span and "epoch" not in axes:
+        breaks |= np.diff(done) != 0
     kept = np.empty(len(order), np.bool_)
     kept[order] = np.concatenate(([True], breaks)) | np.concatenate((breaks, [True])) | ((done == total) & (total > 0))
     return kept

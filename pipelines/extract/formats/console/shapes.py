@@ -47,10 +47,11 @@ _DICT = pattern(r"""(?<!["'])\{['"]""")
 _NAMED_DICT = pattern(rf"""(?<![\w'"]){split_words()}(?: \w+)?[:= ]+\{{['"]""")
 _ASIDE = pattern(
     r"(?<![\w/.])(?:best|sav(?:e|ed|ing)|resum\w+|load(?:ing)?|loaded(?!: <n>)|restor\w+|stop\w*|checkpoint|\w*warning:"
-    r"|(?-i:ERROR)|\w+Error|config\w*|args|arguments|namespace|(?:Train|Prediction)Output|\w*parameters)(?![a-z/]|\.\w)|保存|最佳"
+    r"|(?-i:ERROR|[A-Z]\w+Error)|config\w*|args|arguments|namespace|(?:Train|Prediction)Output|\w*parameters)(?![a-z/]|\.\w)|保存|最佳"
 )
 _NEWS = pattern(r"\b(?:sav(?:ed|ing)|improve\w*|reached|stopping|best model|new best)\b")
 _LOOKS_BACK = pattern(r"resum|load|restor|stop|config|warning|not improve|no improve|n't improve|\bwas\b|previous")
+_RECALLS = pattern(r"\b(?:resum|load(?:ing|ed)?\b|restor|previous)")
 _PLAIN_NAME = pattern(r"(?:[a-z][\w@.-]* ){0,3}(?:[a-z]+/)?[a-z][\w@-]*")
 _LOSSES_FOLLOW = pattern(r"\bloss(?:es)?[:= ]*$")
 _RESTORES = pattern(r"(?:load|restor|using)[a-z ]{0,30}best")
@@ -179,7 +180,8 @@ class Shape:
             elif item["value"]:
                 pairs.append((".".join((*path, item["key"][1:-1])), item["value"].lower().removesuffix("inity")))
         # `pprint` goes on in the next line.
-        if not (closed or (text.endswith(",") and len(pairs) == 1)) or _ASIDE.search(text, 0, start):
+        goes_on = text.endswith(",") and (len(pairs) == 1 or any(words.is_score(key) for key, _ in pairs[:1]))
+        if not (closed or goes_on) or _ASIDE.search(text, 0, start):
             part.note(left="the line is cut, or is about settings or a saved model" if _MENTIONS.search(text) else "")
             return
         Fields(text[:start], self.template, part, self._step_label)
@@ -205,7 +207,7 @@ class Shape:
         if _ASIDE.search(text, 0, min(fields.first_counter, fields.first_score)) or _NEWS.search(
             text, 0, fields.first_score
         ):
-            _set_aside(text, part, fields)
+            _mark_aside(text, part, fields)
         elif not counted and part.values:
             # Without a counter, a whole number of an unknown name is a size or a setting.
             sizes = {key for key in fields.whole if key in fields.loose or not words.is_score(key)}
@@ -228,20 +230,21 @@ class Shape:
         }
 
 
-def _set_aside(text: str, part: Part, fields: Fields) -> None:
-    """Mark a line about settings or a saved model. Without a counter, only a score that was just measured can count."""
-    scores = [key for key in part.values if words.is_score(key)]
-    fresh = [key for key in scores if key not in fields.whole and (_NEWS.search(text) or words.is_test(key))]
+def _mark_aside(text: str, part: Part, fields: Fields) -> None:
+    """Mark a line about settings or a saved model. Whether its scores count is decided when their numbers are known."""
     # A checkpoint's path may hold a score too.
-    fresh = [] if _LOOKS_BACK.search(text) else [key for key in fresh if _PLAIN_NAME.fullmatch(key)]
-    if scores and part.full_meaning().counters:
-        part.meaning = part.meaning._replace(remark="counted aside", fresh=tuple(fresh))
+    scores = [key for key in part.values if _is_result(key) and _PLAIN_NAME.fullmatch(key)]
+    fresh = [key for key in scores if key not in fields.whole and (_NEWS.search(text) or words.is_test(key))]
+    if scores and (part.full_meaning().counters or not _RECALLS.search(text)):
+        part.meaning = part.meaning._replace(remark="aside", fresh=() if _LOOKS_BACK.search(text) else tuple(fresh))
         return
-    part.values = {key: part.values[key] for key in fresh}
-    part.axes = {axis: number for axis, number in part.axes.items() if fresh and axis in ("date", "time", "rank")}
-    announces = "best" in text.lower() and text.endswith(":")
-    part.note(split="", remark="aside" if fresh else "best follows" if announces else "")
-    part.note(left=ASIDE if scores and not fresh else "")
+    part.note(left=ASIDE if any(map(words.is_score, part.values)) else "", split="")
+    part.note(remark="best follows" if "best" in text.lower() and text.endswith(":") else "")
+    part.values, part.axes = {}, {}
+
+
+def _is_result(key: str) -> bool:
+    return words.is_score(key) or words.is_outcome(key)
 
 
 def _says_something(part: Part) -> bool:

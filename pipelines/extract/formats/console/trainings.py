@@ -91,6 +91,8 @@ def read(file: File) -> Iterator[Log]:
 def finished(printed: Printed, blocks: Iterable[bytes]) -> Log:
     """Return the log with its params and rejects. `blocks` is the text again, and is read only as far as needed."""
     printed.reject_left()
+    for doubt in printed.table.doubts:
+        printed.log.file.doubt(doubt.kind, doubt.message, doubt.fix, lines=doubt.lines, count=doubt.count)
     add_params(printed.log, printed.launches(), small_blocks(blocks), printed.prefix)
     return printed.log
 

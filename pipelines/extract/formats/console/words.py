@@ -15,6 +15,7 @@ from runlake.pipelines.model.vocabulary import (
     is_metric,
     role,
     snake,
+    snake_with_split,
 )
 
 GROUPS = ("fold", "seed", "trial", "client")
@@ -39,7 +40,7 @@ _NOT_COUNTING = frozenset(
 @lru_cache(maxsize=1 << 12)
 def split_word(key: str) -> str | None:
     """The word in a key that names a split."""
-    words = snake(key).split("_")
+    words = snake_with_split(key).split("_")
     if words[0] in SHORT_SPLITS and words[1:] in (["loss"], ["acc"], ["accuracy"]):
         return SHORT_SPLITS[words[0]]
     return next((word for word in words if word in SPLITS), None)
@@ -83,6 +84,12 @@ def is_sure_score(key: str) -> bool:
     """Whether only a training would print a score of this name. A solver has an `error` and an `L2` too."""
     is_vague = re.search(r"(?i)err|score|(?<![a-z])l[12]$", key) or PRINTED_SCORES.intersection(snake(key).split("_"))
     return is_score(key) and (not is_vague or (split_word(key) is not None and not is_test(key)))
+
+
+def is_quality(key: str) -> bool:
+    """Tell whether `key` names a score of predictions, as opposed to an agent's outcome or a term of a loss."""
+    is_term = re.search(r"(?i)err|entropy|ppl|perplexity|mse|mae|(?<![a-z])l[12]$|reward|return", key)
+    return is_score(key) and not is_term and not is_loss(key)
 
 
 def is_joining(word: str) -> bool:

@@ -116,7 +116,7 @@ def _continues(earlier: Log, later: Log) -> bool:
 
 def _is_test(printed: Printed) -> bool:
     """Whether the output is just the scores of a closing evaluation."""
-    scored = [left for left in printed.table.left if left.meaning.scores]
+    scored = [left for left in printed.table.left if left.meaning.scores and left.meaning.remark != "aside"]
     return bool(scored) and all(_is_evaluation(left.meaning) and left.times == 1 for left in scored)
 
 

@@ -2,7 +2,6 @@ import pytest
 from reading import read_one, values
 from support import as_file, write
 
-from runlake.pipelines.extract.file import Unreadable
 from runlake.pipelines.extract.formats.console import reader as console
 
 
@@ -62,12 +61,6 @@ def test_an_unknown_word_vetoes_nothing(tmp_path):
     log = read_output(tmp_path, loop("epoch <e> | loss 0.<e>\nepoch <e> | on 'dev' data | loss 1.<e>"))
     assert values(log)["loss"] == [0.1, 0.2, 0.3]
     assert (values(log)["dev loss"], log.file.rejects) == ([1.1, 1.2, 1.3], [])
-
-
-def test_validation_that_prints_like_training_is_refused(tmp_path):
-    batch = "Epoch <e> Batch {} loss 0.5\n"
-    with pytest.raises(Unreadable, match="twice in most epochs"):
-        read_output(tmp_path, loop(batch.format(10) + batch.format(20) + batch.format(5)))
 
 
 def placed(log, key, axis="epoch"):
@@ -170,11 +163,10 @@ def test_a_baseline_is_left_out_and_moves_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("template", "lines"),
     [
-        ("Epoch <e> | loss 0.<e>\nVal Loss: 1.<e>\nVal Loss: 2.<e>", 6),
+        ("Epoch <e> | loss 0.<e>" + "\nVal Loss: 1.<e>\nVal Loss: 2.<e>" * 2, 12),
         ("Epoch <e> | loss 0.<e>\nVal loss and AUC: 1.<e> 0.5", 3),
         ("Epoch <e> | loss 0.<e>\nSaving the model with loss 0.<e>", 3),
         ("Epoch <e> | loss 0.<e>\nEpoch <e>: loss improved from 2.5 to 0.<e>", 3),
-        ("Epoch <e> | loss 0.<e>\nBest val loss: 1.<e>", 3),
         ("Epoch <e> | loss 0.<e>\nLoading the saved model with val loss 1.<e>", 3),
         ("[rank1] Epoch <e> | loss 1.<e>\n[rank0] Epoch <e> | loss 0.<e>", 3),
     ],
