@@ -88,3 +88,9 @@ def test_scores_above_their_step_in_each_block_belong_to_it(tmp_path):
 def test_a_bar_that_spans_the_training_gives_a_point_for_each_step(tmp_path):
     drawn = (bar(at, 5, "Steps: ", f", loss={value}") for at in LOW for value in (LOW.get(at - 1, 9.5), LOW[at]))
     assert curves(tmp_path, "".join(drawn) + "\n") == {"train/loss": LOW}
+
+
+def test_the_split_setting_ends_the_guess_about_a_second_series(tmp_path):
+    text = loop("Epoch <e> loss <low>\nEpoch <e> loss <high>")
+    assert curves(tmp_path, text, split="train") == {"train/loss": LOW, "train/loss_2": HIGH}
+    assert not read(tmp_path, text, split="train")[0].doubts
