@@ -23,7 +23,7 @@ _LOOKS_BACK = re.compile(r"(?i)(?<![a-z])(best|improved|saving|saved)(?![a-z])")
 # The reader's reasons are sentences for people. These words in them say how the lines relate to the loaded ones.
 _REPEATS_OTHERS = re.compile("another rank|best")
 _RUNNING = re.compile("running value")
-_SHARES_A_STEP = re.compile("running value|several times|at that step|before any")
+_SHARES_A_STEP = re.compile("running value|several times|at that step|before any|printed once")
 
 
 def doubt_unread_templates(file: File, own: Sequence[Training], in_folder: Sequence[Training]) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -93,13 +93,12 @@ def doubt_restarts(file: File, trainings: Sequence[Training]) -> None:
         return
     if file.format.is_cumulative or file.format.is_store or any(each.group or not each.curves for each in trainings):
         return
-    for earlier, later in pairwise(trainings):
-        if first_step(later.curves) > max(first_step(earlier.curves), 1):
-            continue
-        if why := _why_one_training(earlier, later):
-            message = f"Its {later.step_unit}s start again, and each start counts as a training. But {why}."
-            file.doubt("same_run", message, {"resume": True}, count=len(trainings), unless="one run")
-            return
+    restarts = [(a, b) for a, b in pairwise(trainings) if first_step(b.curves) <= max(first_step(a.curves), 1)]
+    reasons = list(filter(None, starmap(_why_one_training, restarts)))
+    # The fix joins them all, so one odd start among many trainings is not enough.
+    if reasons and 3 * len(reasons) >= len(restarts):
+        message = f"Its {trainings[0].step_unit}s start again, and each start counts as a training. But {reasons[0]}."
+        file.doubt("same_run", message, {"resume": True}, count=len(trainings), unless="one run")
 
 
 def _why_one_training(earlier: Training, later: Training) -> str | None:
