@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import quote, unquote
 
 from runlake.errors import UsageError
+from runlake.remote import Watchdog
 from runlake.urls import scrub
 
 _HOST = r"(?:\[[^\]@/]*\]|[^:@/?,\[\]]*)(?::[0-9]*)?"
@@ -17,7 +18,11 @@ _URL = re.compile(
 _BAD_CHARACTER = re.compile(r"%(?![0-9a-fA-F]{2})|%00|[\s\x00\ud800-\udfff]")
 # libpq would wait without end for a host that does not answer.
 _DEFAULTS = {"connect_timeout": ("PGCONNECT_TIMEOUT", "15"), "application_name": ("PGAPPNAME", "runlake")}
+# With these it notices within a minute that a host or the network has gone, also during a long query.
+_KEEPALIVES = {"keepalives_idle": "30", "keepalives_interval": "10", "keepalives_count": "3"}
 _MAX_NAME_BYTES = 63
+ANSWER_TIMEOUT_S = 900
+"""A server that is at work is silent too, as while it builds an index. So this limit is long."""
 
 
 @dataclass(frozen=True)
@@ -27,10 +32,14 @@ class Url:
     """The host, the port and the database."""
     schema: str
     for_libpq: str = field(repr=False)
+    answer_timeout_s: int
+
+    def watchdog(self) -> Watchdog:
+        return Watchdog(self.answer_timeout_s, "if it is only slow, raise `answer_timeout` in the URL")
 
 
 def parse_url(text: str, default_schema: str = "runlake") -> Url:
-    """libpq's URL, with one more parameter: `schema`. A driver's name, as in `postgresql+psycopg2://`, is ignored."""
+    """libpq's URL, with `schema` and `answer_timeout`. A driver's name, as in `postgresql+psycopg2://`, is ignored."""
     match = None if _BAD_CHARACTER.search(text) else _URL.fullmatch(text)
     if not match:
         raise UsageError(
@@ -42,14 +51,18 @@ def parse_url(text: str, default_schema: str = "runlake") -> Url:
     schema = unquote(parameters.pop("schema", default_schema))
     if not 0 < len(schema.encode()) <= _MAX_NAME_BYTES:
         raise UsageError(f"The `schema` in the PostgreSQL URL must have 1 to {_MAX_NAME_BYTES} bytes.")
+    timeout = parameters.pop("answer_timeout", str(ANSWER_TIMEOUT_S))
+    if not re.fullmatch("[1-9][0-9]{0,5}", timeout):
+        raise UsageError("The `answer_timeout` in the PostgreSQL URL must be a number of seconds, from 1 to 999999.")
     defaults = {name: value for name, (variable, value) in _DEFAULTS.items() if variable not in os.environ}
-    query = "&".join(map("=".join, (defaults | parameters | {"client_encoding": "UTF8"}).items()))
+    query = "&".join(map("=".join, (defaults | _KEEPALIVES | parameters | {"client_encoding": "UTF8"}).items()))
     user = f"{match['user']}@" if match["user"] else ""
     return Url(
         shown=f"postgresql://{user}{match['place']}?schema={quote(schema)}",
         place=match["place"],
         schema=schema,
         for_libpq=f"postgresql://{match['login']}{match['place']}?{query}",
+        answer_timeout_s=int(timeout),
     )
 
 

@@ -3,6 +3,7 @@
 import http.client
 import logging
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -29,7 +30,10 @@ class Proxy(ThreadingHTTPServer):
         self.upstream, self.delay_s = upstream, 0.0
         self.requests: list[Request] = []
         self.fault: Callable[[Request], int | str | None] = lambda request: None
-        """Gives a status to answer with, or `hang`, `lose the answer`, `cut the answer` or `drop the condition`."""
+        """Gives a status to answer with, or `hang`, `lose the answer`, `cut the answer` or `drop the condition`.
+
+        To a delete, `refuse keys: CODE` answers with that error for each key.
+        """
         # moto looks at a put's condition and stores the object in two steps, and frees an object that is being read.
         self.turn = threading.Lock() if is_moto else nullcontext()
 
@@ -68,7 +72,10 @@ class _Handler(BaseHTTPRequestHandler):
             return
         if fault == "drop the condition":
             del self.headers["If-None-Match"]
-        status, headers, content = self._refusal(fault) if isinstance(fault, int) else self._forward(body)
+        if isinstance(fault, str) and fault.startswith("refuse keys: "):
+            status, headers, content = self._refusal_of_keys(body.decode(), fault.rpartition(" ")[2])
+        else:
+            status, headers, content = self._refusal(fault) if isinstance(fault, int) else self._forward(body)
         self.server.requests.append(Request(self.command, self.path, len(content)))
         self.close_connection = fault in ("lose the answer", "cut the answer")
         if fault != "lose the answer":
@@ -84,6 +91,10 @@ class _Handler(BaseHTTPRequestHandler):
     def _refusal(self, status: int) -> tuple[int, dict[str, str], bytes]:
         code = {403: "AccessDenied", 409: "ConditionalRequestConflict", 503: "SlowDown"}.get(status, "Failed")
         return status, {}, f"<Error><Code>{code}</Code><Message>Refused</Message></Error>".encode()
+
+    def _refusal_of_keys(self, request: str, code: str) -> tuple[int, dict[str, str], bytes]:
+        errors = (f"<Error>{key}<Code>{code}</Code></Error>" for key in re.findall("<Key>.*?</Key>", request))
+        return 200, {}, f"<DeleteResult>{''.join(errors)}</DeleteResult>".encode()
 
     def _forward(self, body: bytes) -> tuple[int, dict[str, str], bytes]:
         del self.headers["Expect"]

@@ -41,5 +41,9 @@ def test_a_url_whose_password_libpq_would_misread_is_refused(rest):
 
 def test_the_users_own_settings_win_over_the_defaults(monkeypatch):
     monkeypatch.setenv("PGAPPNAME", "mine")
-    url = parse_url("postgresql://127.0.0.1/db?connect_timeout=3&sslmode=require")
-    assert url.for_libpq == "postgresql://127.0.0.1/db?connect_timeout=3&sslmode=require&client_encoding=UTF8"
+    url = parse_url("postgresql://127.0.0.1/db?connect_timeout=3&keepalives_idle=9&answer_timeout=60")
+    assert url.answer_timeout_s == 60
+    assert url.for_libpq.partition("?")[2].split("&") == [
+        *("connect_timeout=3", "keepalives_idle=9", "keepalives_interval=10", "keepalives_count=3"),
+        "client_encoding=UTF8",
+    ]

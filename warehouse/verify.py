@@ -170,7 +170,9 @@ def _repair(root: Store, notify: Callable[[str], None]) -> None:
     parent = replace(sound, number=max([*numbers, manifests[0].number]))
     next_revision = manifests[0].next_revision + _LOST_REVISIONS
     snapshot = commit.publish(root, commit.next_manifest(parent, live, next_revision, float("inf")))
-    root.delete(strays)  # Only now is no other writer about to commit them.
+    # Only now is no other writer about to commit them.
+    if refused := root.delete(strays):
+        notify(root.describe_refusal(refused))
     commit.keep_spare(snapshot)
     refresh_catalog(snapshot, notify)
     moved = f" Files moved to {root.path(SET_ASIDE)}: {len(strays):,}." if strays else ""

@@ -202,7 +202,7 @@ class Writer:
         stored = commit.written_keys(self.root) if self._has_lock else self._stored
         if not (self._has_lock or stored):
             return
-        commit.remove_expired(self.snapshot, stored, grace_s)
+        refused = commit.remove_expired(self.snapshot, stored, grace_s)
         unlisted = commit.unlisted(self.snapshot.manifest, stored)
         if not self._stored.issuperset(unlisted):
             # Their writer must be dead, as the lock is free. In case it is on a machine that does not see the lock,
@@ -213,7 +213,8 @@ class Writer:
             except OSError as error:
                 if error.errno not in FULL:
                     raise
-        self.root.delete(unlisted)
+        if refused := refused + self.root.delete(unlisted):
+            self._say(self.root.describe_refusal(refused))
 
     def _create(self) -> Snapshot:
         return commit.publish(self.root, commit.first_manifest())

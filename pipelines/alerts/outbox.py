@@ -50,7 +50,7 @@ class Outbox:
         with ExitStack() as held:
             try:
                 if is_warehouse(self._root):
-                    held.enter_context(_turn(self._root))
+                    held.enter_context(_turn(self._root, self.warnings.append))
                     with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
                         self._saved = self._root.read(ALERTS)
                         self._record = msgspec.json.decode(self._saved, type=_Record)
@@ -145,7 +145,7 @@ def _redacted(event: Event) -> Event:
 
 
 @contextmanager
-def _turn(root: Store) -> Iterator[None]:
+def _turn(root: Store, notify: Callable[[str], None]) -> Iterator[None]:
     """Two loads that end together must not both send what is owed."""
     lock = root.prepare(ALERTS_LOCK)
     if lock and not acquire(lock, _LOCK_WAIT_S):
@@ -154,5 +154,5 @@ def _turn(root: Store) -> Iterator[None]:
         if lock and lock.is_locked:
             held.callback(lock.release)
         else:
-            held.enter_context(leased(root, ALERTS_LEASE, _LOCK_WAIT_S))
+            held.enter_context(leased(root, ALERTS_LEASE, _LOCK_WAIT_S, notify))
         yield

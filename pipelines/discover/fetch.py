@@ -5,19 +5,18 @@ from __future__ import annotations
 import errno
 import io
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from fsspec.spec import AbstractBufferedFile
 
 from runlake.errors import TransientError
 from runlake.pipelines.discover import store
 from runlake.pipelines.model.listing import Listed
-from runlake.urls import without_secrets
 
 _REQUESTS_AT_ONCE = 10
 _BLOCK_BYTES = 8 << 20
@@ -28,27 +27,12 @@ _BLOCKS_AHEAD = 4
 _MAX_FAILURES_IN_A_ROW = 20
 
 
-class _Batch:
-    """The objects of one batch. Its requests stop once the store seems down, since each would wait out its retries."""
+class _Batch(store.Requests):
+    """The objects of one batch."""
 
     def __init__(self) -> None:
+        super().__init__(_MAX_FAILURES_IN_A_ROW)
         self.objects: dict[str, _Object] = {}
-        self._failures = 0
-
-    def request(self, url: str, action: Callable[[Any, str], store.T]) -> store.T:
-        if self._failures >= _MAX_FAILURES_IN_A_ROW:
-            raise TransientError(
-                f"{without_secrets(url)}: not fetched, since {_MAX_FAILURES_IN_A_ROW} requests in a row had failed. "
-                "Check the store and the network, then load again."
-            )
-        answered = True
-        try:
-            return store.request(url, action)
-        except TransientError:
-            answered = False
-            raise
-        finally:
-            self._failures = 0 if answered else self._failures + 1
 
 
 _batch: ContextVar[_Batch] = ContextVar("batch")
@@ -66,6 +50,7 @@ def fetching(files: Sequence[Listed]) -> Iterator[None]:
             yield
         finally:
             _batch.reset(token)
+            batch.cancelled.set()
             pool.shutdown(cancel_futures=True)
 
 

@@ -1,16 +1,18 @@
 """The Hugging Face Hub, as the part of an fsspec file system that a load uses.
 
 The library's own file system cannot list an owner, and keeps its listings for the life of the process.
+Its `HfApi` lists without a timeout, and with retries of its own. So the requests are made here, in its session.
 """
 
 import errno
 import re
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
-from huggingface_hub import HfApi, constants, hf_hub_url
-from huggingface_hub.hf_api import RepoFile
+from huggingface_hub import constants, hf_hub_url
 from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status
+
+from runlake import remote
 
 _IN_REPOSITORY = re.compile(
     r"(?P<top>(?:(?P<kind>model|dataset|space)s/)?+(?P<id>[^/@]+/[^/@]+)"
@@ -21,7 +23,8 @@ _IN_REPOSITORY = re.compile(
 
 class Hub:
     def __init__(self, **_: object) -> None:
-        self._api = HfApi()
+        self._pages: dict[str, tuple[list[Any], str | None]] = {}
+        """The entries and the next page's URL, of each page that an earlier attempt got."""
 
     @staticmethod
     def _get_kwargs_from_urls(url: str) -> dict[str, object]:
@@ -35,30 +38,53 @@ class Hub:
         """An owner's models, or all that lies below a folder of a repository."""
         if "/" not in path:
             # The Hub takes an owner's name in any case, and paths must keep the one that was given.
-            names = (model.id.partition("/")[2] for model in self._api.list_models(author=path))
-            return [{"name": f"{path}/{name}", "type": "directory"} for name in names]
+            models = self._list(f"{constants.ENDPOINT}/api/models?author={quote(path, safe='')}")
+            return [{"name": f"{path}/{model['id'].partition('/')[2]}", "type": "directory"} for model in models]
         top, below, repository = _parse(path)
+        folder = f"/{quote(below, safe='')}" if below else ""
         # Only an expanded listing has times.
-        return [
-            _info(top, each)
-            for each in self._api.list_repo_tree(path_in_repo=below, recursive=True, expand=True, **repository)
-        ]
+        entries = self._list(f"{_api_url('tree', repository)}{folder}?recursive=true&expand=true")
+        return [_info(top, entry) for entry in entries]
 
     def info(self, path: str) -> dict[str, Any]:
         top, below, repository = _parse(path) if "/" in path else (path, None, {})
         if not below:
             return {"name": top, "type": "directory"}
-        if not (found := self._api.get_paths_info(paths=[below], expand=True, **repository)):
+        answer = _send("POST", _api_url("paths-info", repository), data={"paths": below, "expand": "true"})
+        if not (found := answer.json()):
             raise FileNotFoundError(errno.ENOENT, "no such file")
         return _info(top, found[0])
 
     def cat_file(self, path: str, start: int = 0, end: int | None = None) -> bytes:
         _, below, repository = _parse(path)
-        headers = build_hf_headers() | ({} if end is None else {"range": f"bytes={start}-{end - 1}"})
-        url = hf_hub_url(filename=below or "", endpoint=self._api.endpoint, **repository)
-        response = get_session().get(url, headers=headers, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
-        hf_raise_for_status(response)
-        return bytes(response.content)
+        headers = {} if end is None else {"range": f"bytes={start}-{end - 1}"}
+        return bytes(_send("GET", hf_hub_url(filename=below or "", **repository), headers).content)
+
+    def _list(self, first_page: str) -> list[Any]:
+        entries, seen = [], set()
+        url: str | None = first_page
+        while url:
+            if url in seen:
+                raise ValueError("the pages of its listing go round in a circle")
+            seen.add(url)
+            if url not in self._pages:
+                answer = _send("GET", url)
+                self._pages[url] = answer.json(), answer.links.get("next", {}).get("url")
+            page, url = self._pages[url]
+            entries += page
+        return entries
+
+
+def _send(method: str, url: str, headers: dict[str, str] | None = None, data: dict[str, str] | None = None) -> Any:
+    headers = build_hf_headers() | (headers or {})
+    answer = get_session().request(method, url, headers=headers, data=data, timeout=remote.TIMEOUT_S)
+    hf_raise_for_status(answer)
+    return answer
+
+
+def _api_url(route: str, repository: dict[str, Any]) -> str:
+    kind, revision = repository["repo_type"] or "model", quote(repository["revision"] or "main", safe="")
+    return f"{constants.ENDPOINT}/api/{kind}s/{quote(repository['repo_id'])}/{route}/{revision}"
 
 
 def _parse(path: str) -> tuple[str, str | None, dict[str, Any]]:
@@ -69,14 +95,9 @@ def _parse(path: str) -> tuple[str, str | None, dict[str, Any]]:
     return match["top"], match["path"], {"repo_id": match["id"], "repo_type": match["kind"], "revision": revision}
 
 
-def _info(top: str, entry: Any) -> dict[str, Any]:
-    if not isinstance(entry, RepoFile):
-        return {"name": f"{top}/{entry.path}", "type": "directory"}
-    committed = entry.last_commit and entry.last_commit.date
-    return {
-        "name": f"{top}/{entry.path}",
-        "type": "file",
-        "size": entry.size,
-        "etag": entry.blob_id,
-        "mtime": committed,
-    }
+def _info(top: str, entry: dict[str, Any]) -> dict[str, Any]:
+    name = f"{top}/{entry['path']}"
+    if entry["type"] != "file":
+        return {"name": name, "type": "directory"}
+    committed = (entry.get("lastCommit") or {}).get("date")
+    return {"name": name, "type": "file", "size": entry["size"], "etag": entry["oid"], "mtime": committed}

@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
 import xxhash
 
+from runlake import remote
 from runlake.errors import TransientError, UsageError
 from runlake.pipelines.model.listing import Listed
 from runlake.postgres_url import parse_url, reason_of
@@ -72,13 +74,23 @@ def reading(location: str) -> Iterator[Query]:
         raise UsageError("Reading PostgreSQL needs its driver. Install runlake with the `postgres` extra.") from None
 
     def query(sql: str) -> pa.RecordBatchReader:
-        return cursor.execute(sql).fetch_record_batch()
+        rows = watchdog.call(lambda: cursor.execute(sql).fetch_record_batch())
+        return pa.RecordBatchReader.from_batches(rows.schema, batches(iter(rows)))
+
+    def batches(rows: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        while (batch := watchdog.call(partial(next, rows, None))) is not None:
+            yield batch
 
     url = parse_url(location, default_schema="public")
+    schema = url.schema.replace('"', '""')
+    # A migration of the database locks its tables for as long as it runs.
+    begin = f"""begin isolation level repeatable read read only; set local search_path = "{schema}";
+        set local lock_timeout = '{remote.TIMEOUT_S}s'"""
     try:
-        with dbapi.connect(url.for_libpq, autocommit=True) as connection, connection.cursor() as cursor:
-            schema = url.schema.replace('"', '""')
-            cursor.executescript(f'begin isolation level repeatable read read only; set local search_path = "{schema}"')
+        with url.watchdog() as watchdog:
+            connection = watchdog.open(partial(dbapi.connect, url.for_libpq, autocommit=True))
+            cursor = watchdog.open(connection.cursor)
+            watchdog.call(partial(cursor.executescript, begin))
             yield query
     except (dbapi.Error, OSError, pa.ArrowException) as error:
         raise TransientError(

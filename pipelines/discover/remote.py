@@ -17,6 +17,7 @@ from runlake.urls import has_login, without_secrets
 
 _BUCKET_STORES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "az", "abfs": "abfs"}
 """The stores that list a whole prefix in one pass, and the scheme by which their files are known."""
+_MAX_FAILURES_IN_A_ROW = 3
 _CHAIN = re.compile(r"\w+::|[^\[]*::\w+://")
 
 
@@ -27,6 +28,7 @@ class RemoteTree:
         self._url = url.rstrip("/")
         self.root = root_of(self._url)
         self._is_bucket = store.scheme_of(url) in _BUCKET_STORES
+        self._request = store.Requests(_MAX_FAILURES_IN_A_ROW).request
         self._files: dict[str, Info] = {}
         self._entries: defaultdict[str, set[Entry]] = defaultdict(set)
 
@@ -34,12 +36,12 @@ class RemoteTree:
         """Find out what the URL names. A bucket's whole prefix is listed now, in one pass."""
         try:
             if self._is_bucket:
-                self._add(*store.request(self._url, lambda fs, top: (top, fs.find(top, detail=True).values())))
-            elif (info := store.request(self._url, lambda fs, top: fs.info(top)))["type"] == "directory":
+                self._add(*self._request(self._url, lambda fs, top: (top, fs.find(top, detail=True).values())))
+            elif (info := self._request(self._url, lambda fs, top: fs.info(top)))["type"] == "directory":
                 return "directory" if self.entries(self.root) else self._nothing()
             else:
                 size = info["size"]
-                size = len(store.request(self._url, lambda fs, top: fs.cat_file(top))) if size is None else size
+                size = len(self._request(self._url, lambda fs, top: fs.cat_file(top))) if size is None else size
                 self._files[self.root] = info | {"size": size}
         except FileNotFoundError as error:
             if self._is_bucket:
@@ -50,7 +52,7 @@ class RemoteTree:
     def entries(self, folder: str) -> list[Entry]:
         if not self._is_bucket and folder not in self._entries:
             below = folder[len(self.root) :]
-            self._add(*store.request(self._url, lambda fs, top: (top, fs.ls(top + below, detail=True))))
+            self._add(*self._request(self._url, lambda fs, top: (top, fs.ls(top + below, detail=True))))
         return list(self._entries[folder])
 
     def describe(self, path: str) -> Listed:

@@ -37,7 +37,8 @@ def export_bucket(job: Job, bucket: Bucket) -> Exported:
             write_tables(source, Path(folder))
             files = {key: Path(folder, key) for key in (f"{name}/{name}.parquet" for name in PUBLISHED)}
             marker = _Marker(fingerprint, {key: file.stat().st_size for key, file in files.items()})
-            bucket.delete(found.keys() - files.keys())
+            if refused := bucket.delete(found.keys() - files.keys()):
+                raise WarehouseError(bucket.describe_refusal(refused))
             # First, so that the next export knows the files of one that was cut short for its own.
             bucket.replace(EXPORT_MARKER, msgspec.json.encode(marker))
             marker.etags = {key: bucket.upload(key, file) for key, file in files.items()}

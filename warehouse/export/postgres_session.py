@@ -5,13 +5,15 @@ It avoids ADBC's DB-API layer, whose import alone would be a quarter of a usual 
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from runlake.errors import ExportError, UsageError
 from runlake.postgres_url import Url, reason_of
+from runlake.remote import Watchdog
 from runlake.warehouse.export.job import WAIT_S, Job
 from runlake.warehouse.query.definitions import identifier
 
@@ -28,17 +30,26 @@ _POLL_S = 0.2
 class Session:
     """Within a transaction, bare table names are those of the export's schema."""
 
-    def __init__(self, connection: adbc.AdbcConnection, url: Url, job: Job) -> None:
-        self._connection, self._job = connection, job
+    def __init__(self, connection: adbc.AdbcConnection, url: Url, job: Job, watchdog: Watchdog) -> None:
+        self._connection, self._job, self._watchdog = connection, job, watchdog
         self.url = url
 
     def execute(self, *statements: str) -> None:
         for sql in statements:
-            with adbc.AdbcStatement(self._connection) as statement:
-                statement.set_sql_query(sql)
-                statement.execute_update()
+            self._watchdog.call(partial(self._execute, sql))
 
     def query(self, sql: str, *parameters: str | Sequence[str]) -> list[tuple[Any, ...]]:
+        return self._watchdog.call(partial(self._query, sql, parameters))
+
+    def copy(self, table: str, rows: pa.RecordBatchReader | pa.Table) -> None:
+        self._watchdog.call(partial(self._copy, table, rows))
+
+    def _execute(self, sql: str) -> None:
+        with adbc.AdbcStatement(self._connection) as statement:
+            statement.set_sql_query(sql)
+            statement.execute_update()
+
+    def _query(self, sql: str, parameters: Sequence[str | Sequence[str]]) -> list[tuple[Any, ...]]:
         with adbc.AdbcStatement(self._connection) as statement:
             statement.set_sql_query(sql)
             if parameters:
@@ -46,7 +57,7 @@ class Session:
             stream, _ = statement.execute_query()
             return [tuple(row.values()) for row in pa.RecordBatchReader.from_stream(stream).read_all().to_pylist()]
 
-    def copy(self, table: str, rows: pa.RecordBatchReader | pa.Table) -> None:
+    def _copy(self, table: str, rows: pa.RecordBatchReader | pa.Table) -> None:
         target = {"target_db_schema": self.url.schema, "target_table": table, "mode": adbc.INGEST_OPTION_MODE_APPEND}
         with adbc.AdbcStatement(self._connection) as statement:
             statement.set_options(**{f"adbc.ingest.{name}": value for name, value in target.items()})
@@ -69,7 +80,7 @@ class Session:
         return self.query(_TRY_LOCK, self.url.schema) == [(True,)]
 
     def _wait_for_lock(self) -> None:
-        # Polled, because Ctrl-C cannot interrupt a query that waits for the lock.
+        # Polled, so that waiting for another export does not count as the server's silence.
         deadline = time.monotonic() + WAIT_S
         while not self._try_lock():
             if time.monotonic() > deadline:
@@ -82,16 +93,16 @@ class Session:
 @contextmanager
 def open_session(url: Url, job: Job) -> Iterator[Session]:
     """Whatever is not committed when the block ends is rolled back by the server."""
-    with ExitStack() as stack:
+    with url.watchdog() as watchdog:
         try:
-            database = stack.enter_context(adbc_driver_postgresql.connect(url.for_libpq))
-            connection = stack.enter_context(adbc.AdbcConnection(database))
-        except adbc.Error as error:
+            database = watchdog.open(partial(adbc_driver_postgresql.connect, url.for_libpq))
+            connection = watchdog.open(partial(adbc.AdbcConnection, database))
+        except (adbc.Error, TimeoutError) as error:
             raise ExportError(
                 f"Cannot connect to {url.shown}: {reason_of(error, url)}. Check the URL, the password and the server."
             ) from None
         try:
-            yield Session(connection, url, job)
+            yield Session(connection, url, job, watchdog)
         except (adbc.Error, OSError, pa.ArrowException) as error:
             raise ExportError(
                 f"The export to {url.shown} failed: {reason_of(error, url)}. "

@@ -5,11 +5,9 @@ It calls botocore itself. s3fs hides which error a conditional put met, and its 
 
 import errno
 import os
-import random
-import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +16,16 @@ from botocore import exceptions
 from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
+from runlake import remote
 from runlake.errors import TransientWarehouseError, WarehouseError
 from runlake.warehouse.storage.store import Store
 
-RETRY_DELAYS_S = (0.2, 0.5, 1.0, 3.0, 6.0)
-TIMEOUT_S = 30
-"""How long the store may be silent during a request."""
 PART_BYTES = 64 << 20
 
 _KEYS_A_REQUEST = 1000
 # S3 answers 409 while another conditional put of the same key is under way.
-_TRANSIENT_STATUSES = (408, 409, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (409, *remote.TRANSIENT_STATUSES)
+_TRANSIENT_CODES = ("InternalError", "SlowDown", "ServiceUnavailable", "OperationAborted")
 _NETWORK_ERRORS = (
     exceptions.HTTPClientError,
     exceptions.ConnectionError,
@@ -93,10 +90,14 @@ class Bucket(Store):
             raise
         return str(done["ETag"])
 
-    def delete(self, keys: Collection[str]) -> None:
-        objects = [{"Key": self.prefix + key} for key in keys]
+    def delete(self, keys: Collection[str]) -> list[str]:
+        objects, refused = [{"Key": self.prefix + key} for key in keys], []
         for at in range(0, len(objects), _KEYS_A_REQUEST):
-            self._request("delete_objects", Delete={"Objects": objects[at : at + _KEYS_A_REQUEST], "Quiet": True})
+            some = {"Objects": objects[at : at + _KEYS_A_REQUEST], "Quiet": True}
+            # The answer's status is 200 even if no key was deleted.
+            errors = self._request("delete_objects", Delete=some).get("Errors", ())
+            refused += [each["Key"].removeprefix(self.prefix) for each in errors if each.get("Code") != "NoSuchKey"]
+        return refused
 
     def prepare(self, lock: str) -> None:
         """A bucket has no locks. The lock's file serves to see that the store refuses to create a file twice."""
@@ -130,35 +131,42 @@ class Bucket(Store):
     def _request(self, operation: str, key: str = "", **options: object) -> Any:
         """The answer, with its body read. A failure that may pass is tried again."""
         options |= {"Bucket": self.name} | ({"Key": self.prefix + key} if key else {})
-        path, delays = self.path(key).rstrip("/"), iter(RETRY_DELAYS_S)
-        while True:
-            try:
-                answer = getattr(_client(), operation)(**options)
-                return answer | {"Body": answer["Body"].read()} if "Body" in answer else answer
-            except exceptions.ClientError as error:
-                status, code = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"].get("Code")
-                if code == "NoSuchKey":
-                    raise FileNotFoundError(errno.ENOENT, "No such object", path) from None
-                if status == 416:
-                    return {"Body": b""}  # As when a file is read past its end.
-                if status == 412:
-                    raise FileExistsError(errno.EEXIST, "The object exists", path) from None
-                if status == 501 and "IfNoneMatch" in options:
-                    raise self._without_conditions() from None
-                reason = f"{error.response['Error'].get('Message', '').rstrip('.')} ({code})"
-                # An answer that was cut short has only its status for a code.
-                may_pass = status in _TRANSIENT_STATUSES or code in ("RequestTimeout", str(status))
-            except (exceptions.BotoCoreError, ResponseParserError, ValueError) as error:
-                reason, may_pass = " ".join(str(error).split()), isinstance(error, _NETWORK_ERRORS)
-            if not may_pass:
-                raise WarehouseError(
-                    f"{path}: {reason}. Check the bucket's name, your keys and their rights, and the endpoint."
-                )
-            if (delay := next(delays, None)) is None:
-                raise TransientWarehouseError(
-                    f"{path}: {reason}. What was committed is safe. Check the store and the network, then try again."
-                )
-            time.sleep(delay * random.uniform(0.5, 1.5))
+        path = self.path(key).rstrip("/")
+        try:
+            return remote.with_retries(str(self), partial(self._attempt, operation, path, options))
+        except remote.FailedAttempt as error:
+            raise TransientWarehouseError(
+                f"{path}: {error}. What was committed is safe. Check the store and the network, then try again."
+            ) from None
+
+    def _attempt(self, operation: str, path: str, options: dict[str, object]) -> Any:
+        try:
+            answer = getattr(_client(), operation)(**options)
+            if failed := [each for each in answer.get("Errors", ()) if each.get("Code") in _TRANSIENT_CODES]:
+                raise remote.FailedAttempt(f"{failed[0]['Key']} was not deleted ({failed[0]['Code']})")
+            return answer | {"Body": answer["Body"].read()} if "Body" in answer else answer
+        except exceptions.ClientError as error:
+            metadata, code = error.response["ResponseMetadata"], error.response["Error"].get("Code")
+            status = metadata["HTTPStatusCode"]
+            if code == "NoSuchKey":
+                raise FileNotFoundError(errno.ENOENT, "No such object", path) from None
+            if status == 416:
+                return {"Body": b""}  # As when a file is read past its end.
+            if status == 412:
+                raise FileExistsError(errno.EEXIST, "The object exists", path) from None
+            if status == 501 and "IfNoneMatch" in options:
+                raise self._without_conditions() from None
+            reason = f"{error.response['Error'].get('Message', '').rstrip('.')} ({code})"
+            # An answer that was cut short has only its status for a code.
+            if status in _TRANSIENT_STATUSES or code in ("RequestTimeout", str(status)):
+                raise remote.FailedAttempt(reason, error, metadata.get("HTTPHeaders")) from None
+        except (exceptions.BotoCoreError, ResponseParserError, ValueError) as error:
+            reason = " ".join(str(error).split())
+            if isinstance(error, _NETWORK_ERRORS):
+                raise remote.FailedAttempt(reason, error) from None
+        raise WarehouseError(
+            f"{path}: {reason}. Check the bucket's name, your keys and their rights, and the endpoint."
+        )
 
 
 def _client() -> Any:
@@ -170,6 +178,9 @@ def _client_for(process: int, settings: object) -> Any:
     """A forked worker must not use its parent's connections."""
     # botocore's own retries would leave out an answer whose body is cut short.
     config = Config(
-        connect_timeout=TIMEOUT_S, read_timeout=TIMEOUT_S, retries={"total_max_attempts": 1}, max_pool_connections=32
+        connect_timeout=remote.TIMEOUT_S,
+        read_timeout=remote.TIMEOUT_S,
+        retries={"total_max_attempts": 1},
+        max_pool_connections=32,
     )
     return botocore.session.get_session().create_client("s3", config=config)

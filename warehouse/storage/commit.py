@@ -116,9 +116,9 @@ def unlisted(manifest: Manifest, keys: Collection[str]) -> list[str]:
     return [key for key in keys if key.removesuffix(SPARE) not in listed]
 
 
-def remove_expired(snapshot: Snapshot, stored: Collection[str], grace_s: float) -> None:
-    """Remove old manifests, and those of the `stored` files whose grace period is over."""
+def remove_expired(snapshot: Snapshot, stored: Collection[str], grace_s: float) -> list[str]:
+    """Remove old manifests, and those of the `stored` files whose grace period is over. Return what was refused."""
     now = time.time()
     expired = {file.path for file in snapshot.manifest.retired if now >= file.retired_at + grace_s}
     old = map(manifest_key, manifest_numbers(snapshot.root)[:-KEPT_MANIFESTS])
-    snapshot.root.delete([*(key for key in stored if key.removesuffix(SPARE) in expired), *old])
+    return snapshot.root.delete([*(key for key in stored if key.removesuffix(SPARE) in expired), *old])

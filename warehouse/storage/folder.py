@@ -60,11 +60,14 @@ class Folder(Store):
             self._write(draft, content)
         self.sync([key])
 
-    def delete(self, keys: Collection[str]) -> None:
+    def delete(self, keys: Collection[str]) -> list[str]:
+        refused = []
         for key in keys:
-            # Windows will not remove a file that a reader has open. A later load will.
-            with suppress(FileNotFoundError, PermissionError):
-                (self.top / key).unlink()
+            try:
+                (self.top / key).unlink(missing_ok=True)
+            except PermissionError:
+                refused.append(key)  # Windows will not remove a file that a reader has open. A later load will.
+        return refused
 
     def prepare(self, lock: str) -> "BaseFileLock":
         import filelock

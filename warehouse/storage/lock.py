@@ -19,6 +19,9 @@ from runlake.warehouse.storage.store import Store, writing
 # As Lustre without its `flock` option, NFS without a lock daemon and Cray DVS answer. 524 is the kernel's ENOTSUPP.
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, 524)
 
+_RELEASED = b"released"
+"""What a lease holds if its holder was not allowed to delete it. Nobody waits for such a lease."""
+
 
 @contextmanager
 def locked(root: Store, timeout_s: float, notify: Callable[[str], None]) -> Iterator[bool]:
@@ -51,7 +54,7 @@ def locked(root: Store, timeout_s: float, notify: Callable[[str], None]) -> Iter
 
 
 @contextmanager
-def leased(root: Store, key: str, seconds: float) -> Iterator[None]:
+def leased(root: Store, key: str, seconds: float, notify: Callable[[str], None]) -> Iterator[None]:
     """Take turns without a lock, by creating a file. One that stays for `seconds` is taken for a dead holder's."""
     token, deadline = os.urandom(16).hex().encode(), time.monotonic() + seconds
     while time.monotonic() < deadline:
@@ -60,13 +63,15 @@ def leased(root: Store, key: str, seconds: float) -> Iterator[None]:
             break
         # A put that was sent twice finds its own file.
         with suppress(FileNotFoundError):
-            if root.read(key) == token:
+            if root.read(key) in (token, _RELEASED):
                 break
         time.sleep(0.2)
     try:
         yield
     finally:
-        root.delete([key])
+        if root.delete([key]):
+            root.replace(key, _RELEASED)
+            notify(root.describe_refusal([key]))
 
 
 def acquire(lock: filelock.BaseFileLock, timeout_s: float) -> bool:

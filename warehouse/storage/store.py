@@ -2,7 +2,7 @@
 
 import errno
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -58,8 +58,14 @@ class Store(ABC):
         """Write a file in one step and durably, or raise FileExistsError. Of two that race, exactly one succeeds."""
 
     @abstractmethod
-    def delete(self, keys: Collection[str]) -> None:
-        """Remove those of the files that exist."""
+    def delete(self, keys: Collection[str]) -> list[str]:
+        """Remove those of the files that exist, and return those that the storage refused to remove."""
+
+    def describe_refusal(self, keys: Sequence[str]) -> str:
+        return (
+            f"{len(keys):,} of the files that are no longer needed could not be removed, such as {self.path(keys[0])}. "
+            "Check your right to delete there, and that no other program has it open."
+        )
 
     @abstractmethod
     def prepare(self, lock: str) -> "BaseFileLock | None":

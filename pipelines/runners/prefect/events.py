@@ -6,6 +6,9 @@ from typing import Any
 import httpx
 from prefect.client.orchestration import get_client
 from prefect.events import Event
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+
+from runlake import remote
 
 _AT_ONCE = 500
 
@@ -14,7 +17,10 @@ def emit(payloads: Sequence[dict[str, Any]]) -> str | None:
     """None if Prefect's API took them, or else why not. `emit_event` would drop them silently."""
     events = [_event(payload).model_dump(mode="json") for payload in payloads]
     try:
-        with get_client(sync_client=True) as client:
+        with (
+            temporary_settings({PREFECT_CLIENT_MAX_RETRIES: remote.SILENT_ATTEMPTS - 1}),
+            get_client({"timeout": remote.TIMEOUT_S}, sync_client=True) as client,
+        ):
             for start in range(0, len(events), _AT_ONCE):
                 client.request("POST", "/events", json=events[start : start + _AT_ONCE]).raise_for_status()
     except (httpx.HTTPError, RuntimeError) as error:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -12,7 +13,7 @@ from servers import contents, curve
 from support import FIXTURES, query, state, write
 
 import runlake
-from runlake.pipelines.discover import fetch, store
+from runlake.pipelines.discover import fetch
 
 pytestmark = pytest.mark.services
 
@@ -24,6 +25,7 @@ RESOLVE = re.compile(r"/(.+?)/resolve/([^/]+)/(.*)")
 class Hub(ThreadingHTTPServer):
     def reset(self):
         self.repositories, self.refused, self.requests = {}, {}, []
+        self.fault = lambda path: None
 
     def commit(self, repository, files, date=MARCH):
         own = self.repositories.setdefault(repository, {})
@@ -38,6 +40,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, url = self.server, urlsplit(self.path)
         hub.requests.append(url.path)
+        if (fault := hub.fault(self.path)) == "silence":
+            return self.rfile.read()  # Until the client gives up.
+        if fault:
+            return self.answer(429, headers=fault)
         form = parse_qs(url.query + self.rfile.read(int(self.headers.get("content-length", 0))).decode())
         if url.path == "/api/models":
             owned = [name for name in hub.repositories if re.fullmatch(f"{form['author'][0]}/[^/@]+", name, re.I)]
@@ -76,8 +82,10 @@ class Handler(BaseHTTPRequestHandler):
         link = f'<{self.server.url}{self.path}&cursor={start + 2}>; rel="next"' if entries[start + 2 :] else ""
         self.answer(200, json.dumps(entries[start : start + 2]).encode(), link)
 
-    def answer(self, status, body=b"{}", link=""):
+    def answer(self, status, body=b"{}", link="", headers=()):
         self.send_response(status)
+        for name, value in headers:
+            self.send_header(name, value)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Link", link)
         self.end_headers()
@@ -95,7 +103,7 @@ def running(tmp_path_factory):
         for name, value in {"HF_ENDPOINT": server.url, "HF_HOME": home, "HF_HUB_DISABLE_TELEMETRY": 1}.items():
             patch.setenv(name, str(value))
         patch.delenv("HF_TOKEN", raising=False)
-        patch.setattr(store, "RETRY_DELAYS_S", (0,))
+        patch.setattr("runlake.remote.FIRST_DELAY_S", 0)
         # The library reads its endpoint when it is imported.
         assert pytest.importorskip("huggingface_hub").HfApi().endpoint == server.url
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -181,3 +189,35 @@ def test_a_wrong_url_is_bad_usage(hub, tmp_path, url):
     with pytest.raises(runlake.UsageError, match=r"no such file or folder|takes no login") as raised:
         runlake.ingest(url, tmp_path)
     assert "made-up" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "route"),
+    [("acme", "?author"), ("acme/a", "/tree/"), ("acme/a/log.csv", "/paths-info/"), ("acme/a", "/resolve/")],
+)
+def test_a_silent_hub_fails_the_load(hub, tmp_path, monkeypatch, url, route):
+    monkeypatch.setattr("runlake.remote.TIMEOUT_S", 1)
+    hub.commit("acme/a", {"log.csv": curve(1)})
+    silenced = []
+    hub.fault = lambda path: route in path and (silenced.append(path) or "silence")
+    assert "no answer for 1 s" in runlake.ingest(f"hf://{url}", tmp_path).errors[0] and len(silenced) == 2
+
+
+def test_the_other_models_are_not_asked_for_once_the_hub_seems_down(hub, tmp_path):
+    for number in range(9):
+        hub.commit(f"acme/m{number}", {"log.csv": curve(number)})
+        hub.refused[f"acme/m{number}"] = 503
+    assert len(runlake.ingest("hf://acme", tmp_path).errors) == 9
+    assert len({path for path in hub.requests if "/tree/" in path}) == 3
+
+
+@pytest.mark.parametrize("route", ["cursor=2", "/resolve/main/a"])
+def test_a_rate_limit_is_waited_out_and_no_page_is_asked_for_twice(hub, tmp_path, route):
+    hub.commit("acme/a", {f"{name}.csv": curve(seed) for seed, name in enumerate("abc", 1)})
+    asked = []
+    hub.fault = lambda path: (
+        route in path and not asked.append(time.monotonic()) and len(asked) == 1 and [("Retry-After", "1")]
+    )
+    assert runlake.ingest("hf://acme/a", tmp_path).runs_added == 3
+    assert len(asked) == 2 and asked[1] - asked[0] >= 1
+    assert sum("/tree/" in path for path in hub.requests) == 2 + (route == "cursor=2")

@@ -10,7 +10,6 @@ from servers import contents, curve, free_port
 from support import EXAMPLES, FIXTURES, query, write
 
 import runlake
-from runlake.pipelines.discover import store
 
 pytestmark = pytest.mark.services
 
@@ -65,7 +64,8 @@ def s3(monkeypatch, tmp_path):
     from werkzeug.serving import make_server
 
     gate = Store()
-    monkeypatch.setattr(store, "RETRY_DELAYS_S", (0, 0))
+    monkeypatch.setattr("runlake.remote.ATTEMPTS", 3)
+    monkeypatch.setattr("runlake.remote.FIRST_DELAY_S", 0)
     with serving(make_server("127.0.0.1", 0, gate, threaded=True)) as address:
         for name, value in {
             "AWS_ACCESS_KEY_ID": "testing",

@@ -7,14 +7,15 @@ from support import EXAMPLES, query, write
 
 import runlake
 from runlake.errors import TransientError
-from runlake.pipelines.discover import fetch, store
+from runlake.pipelines.discover import fetch
 from runlake.pipelines.model.listing import Listed
 from runlake.urls import scrub, without_secrets
 
 
 @pytest.fixture
 def memory(monkeypatch):
-    monkeypatch.setattr(store, "RETRY_DELAYS_S", (0,))
+    monkeypatch.setattr("runlake.remote.ATTEMPTS", 2)
+    monkeypatch.setattr("runlake.remote.FIRST_DELAY_S", 0)
     filesystem = fsspec.filesystem("memory")
     yield filesystem
     filesystem.store.clear()
