@@ -39,12 +39,12 @@ def ingest(
     export: options.Export = None,
     notify: options.Notify = None,
     fail_on: options.FailOn = None,
+    heartbeat: options.Heartbeat = None,
 ) -> None:
     """Load training logs, and print what changed."""
     from runlake.pipelines.alerts.watch import Watch, prefect_api_is_set
     from runlake.pipelines.discover.walk import require_paths
-    from runlake.pipelines.settings import read_settings
-    from runlake.warehouse.storage.location import resolve
+    from runlake.pipelines.model.request import Request
 
     said: list[str] = []
 
@@ -52,45 +52,25 @@ def ingest(
         said.append(message)
         warn(message)
 
-    watch = Watch(paths, warehouse, notify or (), fail_on, prefect_api_is_set())
-    with watch.failures(warn):
-        if read_settings(resolve(warehouse)).prefect or prefect or dask:
+    request = Request(paths, warehouse, exclude or [], workers, strict, export or [], notify or [], fail_on, heartbeat)
+    watch = Watch(request, prefect_api_is_set())
+    if watch.settings.prefect or prefect or dask:
+        with watch.failures(warn):
             require_paths(paths)  # Before Prefect's slow import.
-            from runlake.pipelines.flows import ingest_once
+        from runlake.pipelines.flows import ingest_once
 
-            report = ingest_once(
-                paths,
-                warehouse,
-                exclude=exclude or [],
-                workers=workers,
-                strict=strict,
-                dask=dask,
-                export=export or [],
-                notify=notify or [],
-                fail_on=fail_on,
-            )
-        else:
-            from runlake.pipelines.runners.early_listing import EarlyListing
+        report = ingest_once(request, dask, warn)
+    else:
+        from runlake.pipelines.runners.early_listing import EarlyListing
 
-            early = EarlyListing.start(paths, exclude or ())
-            from runlake.pipelines.ingest import Observer, export_all, run_load
-            from runlake.pipelines.runners.local import run_locally
+        early = EarlyListing.start(paths, request.exclude)
+        from runlake.pipelines.ingest import Observer, Pipeline, run_pipeline
+        from runlake.pipelines.runners.local import local_workers
 
-            with _progress_bar() as progress:
-                # This process can fork cheaply, and then even a crash in native code costs only one file.
-                runner, observer = partial(run_locally, always_in_workers=True), Observer(notice, progress)
-                report = run_load(
-                    paths,
-                    warehouse,
-                    exclude=exclude or (),
-                    workers=workers,
-                    strict=strict,
-                    runner=runner,
-                    observer=observer,
-                    early=early,
-                )
-            export_all(report, export or (), warn)
-            watch.finish(report)
+        # This process can fork cheaply, and then even a crash in native code costs only one file.
+        pipeline = Pipeline(workers=partial(local_workers, always_in_workers=True))
+        with _progress_bar() as progress:
+            report = run_pipeline(request, pipeline, watch, Observer(notice, progress), early)
     if as_json:
         print_json(asdict(report))
         _print_problems(report, said)

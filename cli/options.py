@@ -22,7 +22,9 @@ Exclude = Annotated[
     list[str] | None, typer.Option(metavar="GLOB", help="Leave out files and folders that match. Can be repeated.")
 ]
 Workers = Annotated[int | None, typer.Option(metavar="N", min=1, help="Worker processes. Default: one a core.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Fail if any file is quarantined or has rejected rows.")]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Fail on a quarantined file, a rejected row or a folder that is now empty.")
+]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Read and write on this Dask cluster's workers.")]
 Notify = Annotated[
     list[str] | None,
@@ -30,6 +32,9 @@ Notify = Annotated[
 ]
 FailOn = Annotated[
     str | None, typer.Option(metavar="SEVERITY", help="`error` or `warning`: fail if a run has a finding that grave.")
+]
+Heartbeat = Annotated[
+    str | None, typer.Option(metavar="URL", help="Call this after a successful load. Default: $RUNLAKE_HEARTBEAT.")
 ]
 Export = Annotated[
     list[str] | None, typer.Option(metavar="DEST", help="Export after the load, as `export` does. Can be repeated.")

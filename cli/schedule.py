@@ -20,29 +20,22 @@ def schedule(
     export: options.Export = None,
     notify: options.Notify = None,
     fail_on: options.FailOn = None,
+    heartbeat: options.Heartbeat = None,
 ) -> None:
     """Load now, and then on a Prefect schedule until stopped.
 
     Uses the Prefect API in $PREFECT_API_URL, or else starts a Prefect server on this machine.
     """
     from runlake.pipelines.alerts.watch import Watch
+    from runlake.pipelines.model.request import Request
 
-    Watch(paths, warehouse, notify or (), fail_on)  # Refuses a mistyped URL.
+    request = Request(paths, warehouse, exclude or [], workers, strict, export or [], notify or [], fail_on, heartbeat)
+    Watch(request)  # Refuses a mistyped URL before Prefect's slow import.
     from runlake.pipelines.flows import ingest_flow
     from runlake.pipelines.runners.prefect.schedule import schedule
 
-    schedule(
-        ingest_flow,
-        paths,
-        warehouse,
-        every=every,
-        cron=cron,
-        notice=warn,
-        exclude=exclude,
-        workers=workers,
-        strict=strict,
-        dask=dask,
-        export=export,
-        notify=notify,
-        fail_on=fail_on,
-    )
+    def alert(headline: str, message: str) -> None:
+        for warning in Watch(request).tell_of_incident(headline, message):
+            warn(warning)
+
+    schedule(ingest_flow, request, dask, every=every, cron=cron, notice=warn, alert=alert)

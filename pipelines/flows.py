@@ -1,28 +1,124 @@
-"""The load as a Prefect flow. It runs the stages of `ingest` as tasks, and has no logic of its own."""
+"""The load as a Prefect flow.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+    discover → plan → extract → normalize → validate → link → check → load → commit → export
+                      └───────── once for each batch of run folders ─────────┘
+
+A batch's tasks all run in one worker process, so its points never travel. The tasks call the same functions as a plain
+`runlake ingest`, and the same driver, `ingest.run_pipeline`, takes the warehouse's lock and hands out the batches.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 import runlake.pipelines.runners.prefect  # noqa: F401  Turns Prefect's telemetry off before it is imported.
 
 # isort: split
-from prefect import get_run_logger, task
+from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.client.orchestration import get_client
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from runlake.errors import RunlakeError
 from runlake.escapes import one_line
-from runlake.pipelines.alerts.watch import Watch
-from runlake.pipelines.ingest import Observer, as_list, export_all, run_load
+from runlake.pipelines.alerts.watch import Watch, prefect_api_is_set
+from runlake.pipelines.discover.batches import Batch, RunFolder
+from runlake.pipelines.discover.listing import Listing
+from runlake.pipelines.ingest import Observer, Pipeline, run_pipeline
+from runlake.pipelines.load.outcome import Outcome
+from runlake.pipelines.load.state import LoadState
+from runlake.pipelines.load.tables import Tables
 from runlake.pipelines.model.report import Report
-from runlake.pipelines.runners.prefect import artifact, tasks
+from runlake.pipelines.model.request import Request, as_list
+from runlake.pipelines.runners import committer, stages
+from runlake.pipelines.runners.prefect import artifact, labels
 from runlake.pipelines.runners.prefect.api import prefect_api
 from runlake.pipelines.runners.prefect.dask import dask_cluster, require_dask
 from runlake.pipelines.runners.prefect.parameters import redacting_flow, restored
+from runlake.pipelines.runners.prefect.tasks import local_workers, new_graph, record_rows, stage
 from runlake.pipelines.runners.retries import Runner
+from runlake.pipelines.runners.stages import FolderLogs, FolderRuns, FolderSegments, Staged
+from runlake.warehouse.export import Exported
+from runlake.warehouse.writer import Writer
+
+
+@stage(labels.of_paths, retried=True)
+def discover(paths: Sequence[str], exclude: Sequence[str]) -> Listing:
+    """List the files that may be logs."""
+    return committer.discover(paths, exclude)
+
+
+@stage(labels.of_listing, retried=True)
+def plan(listing: Listing, state: LoadState) -> list[RunFolder]:
+    """Find the run folders that have changed since they were loaded."""
+    return committer.plan(listing, state)
+
+
+@stage(labels.of_batch, retried=True)
+def extract(batch: Batch) -> Staged[FolderLogs]:
+    """Read each log with the reader of its format."""
+    return stages.extract(batch)
+
+
+# The next four stages consume their input. After a transient error in one, the driver runs the whole batch again.
+
+
+@stage(labels.of_batch)
+def normalize(logs: Staged[FolderLogs]) -> Staged[FolderSegments]:
+    """Give the points their steps, splits and names, and cut them into segments."""
+    return stages.normalize(logs)
+
+
+@stage(labels.of_batch)
+def validate(segments: Staged[FolderSegments]) -> Staged[FolderSegments]:
+    """Check the points against their pandera schema, and set aside those that fail."""
+    return stages.validate(segments)
+
+
+@stage(labels.of_batch)
+def link(segments: Staged[FolderSegments]) -> Staged[FolderRuns]:
+    """Join new and stored segments into runs."""
+    return stages.link(segments)
+
+
+@stage(labels.of_batch)
+def check(runs: Staged[FolderRuns]) -> Tables:
+    """Summarise each run, and look for findings."""
+    return stages.check(runs)
+
+
+@stage(labels.of_batch, retried=True)
+def load(tables: Tables) -> Outcome:
+    """Write the batch's Parquet files."""
+    return stages.load(tables)
+
+
+@stage(labels.of_warehouse, retried=True, materializes=labels.warehouse_asset)
+def commit(state: LoadState) -> Report:
+    """Publish the batches' files in one step."""
+    report = committer.commit(state)
+    record_rows(runs=report.total_runs, points=report.total_points, points_added=report.points_added)
+    return report
+
+
+@stage(retried=True)
+def sql_checks(writer: Writer, state: LoadState) -> list[str]:
+    """Run the checks in the warehouse's `checks` folder."""
+    return committer.sql_checks(writer, state)
+
+
+@stage(labels.of_destination, retried=True, materializes=labels.export_asset, is_leaf=True)
+def export(report: Report, destination: str, notice: Callable[[str], None]) -> Exported:
+    """Bring a copy of the tables up to date."""
+    exported = committer.export(report, destination, notice)
+    record_rows(runs=report.total_runs, points=report.total_points, points_written=exported.points)
+    return exported
+
+
+def process_batch(batch: Batch) -> Outcome:
+    return load(check(link(validate(normalize(extract(batch))))))
 
 
 class IncompleteLoadError(RunlakeError):
@@ -48,6 +144,7 @@ def ingest_flow(
     dask: str | None = None,
     notify: str | list[str] | None = None,
     fail_on: str | None = None,
+    heartbeat: str | None = None,
 ) -> Report:
     """Load training logs into a runlake warehouse, and report what changed.
 
@@ -58,31 +155,29 @@ def ingest_flow(
         warehouse: The warehouse's folder or s3:// URL. Default: $RUNLAKE_WAREHOUSE, or `lake`.
         exclude: Globs for the files and folders to leave out.
         workers: How many batches run at once. Default: one a core, or one a thread of the Dask cluster.
-        strict: Fail if any file is quarantined or has rejected rows.
+        strict: Fail if any file is quarantined or has rejected rows, or a folder that held logs is empty.
         export: Where to export to after the load.
         dask: The address of a Dask scheduler, whose workers then read and write.
         notify: apprise URLs for alerts. In a deployment, write `${VARIABLE}` in place of a secret.
         fail_on: `error` or `warning`: fail if a run under the paths has a finding that grave.
+        heartbeat: A URL to call after a successful load. In a deployment, write `${VARIABLE}` in its place.
     """
     logger = get_run_logger()
     observer = Observer(notice=lambda message: logger.warning(one_line(message)))
-    given = restored("paths", as_list(paths))
-    watch = Watch(given, warehouse, restored("notify", as_list(notify or ())), fail_on, bool(PREFECT_API_URL.value()))
-    with watch.failures(observer.notice):
-        with _workers(dask) as (runner, threads):
-            report = run_load(
-                given,
-                warehouse,
-                exclude=exclude or (),
-                workers=threads if workers is None else workers,
-                strict=strict,
-                runner=runner,
-                run_stage=tasks.run_as_task,
-                observer=observer,
-            )
-        for destination in restored("export", as_list(export or ())):
-            _export(tasks.Opaque(report), destination, return_state=True)
-    watch.finish(report)
+    request = Request(
+        paths=restored("paths", as_list(paths)),
+        warehouse=warehouse,
+        exclude=as_list(exclude),
+        workers=workers,
+        strict=strict,
+        export=restored("export", as_list(export or ())),
+        notify=restored("notify", as_list(notify or ())),
+        fail_on=fail_on,
+        heartbeat=restored("heartbeat", heartbeat),
+    )
+    watch = Watch(request, has_prefect_api=bool(PREFECT_API_URL.value()))
+    with new_graph():
+        report = run_pipeline(request, replace(TASKS, workers=lambda: _workers(dask)), watch, observer)
     logger.info(artifact.summary(report))
     for warning in report.warnings:
         observer.notice(warning)
@@ -92,33 +187,29 @@ def ingest_flow(
     return report
 
 
-@task(name="export", **tasks.UNCACHED)
-def _export(report: tasks.Opaque[Report], destination: str) -> None:
-    """Fails as a task if the export does. The report has the reason either way."""
-    errors = report.content.errors
-    before = len(errors)
-    export_all(report.content, [destination], lambda message: get_run_logger().warning(one_line(message)))
-    if errors[before:]:
-        raise RunlakeError(" ".join(errors[before:]))
+TASKS = Pipeline(discover=discover, plan=plan, commit=commit, sql_checks=sql_checks, export=export)
 
 
 @contextmanager
-def _workers(dask: str | None) -> Iterator[tuple[Runner, int | None]]:
+def _workers(dask: str | None) -> Iterator[tuple[Runner, int]]:
     # Workers inherit these settings. Not told of a temporary server's address, each would start one of its own.
-    with temporary_settings({PREFECT_API_URL: str(get_client(sync_client=True).api_url).rstrip("/")}):
-        if dask:
-            with dask_cluster(dask) as cluster:
-                yield cluster
-        else:
-            yield tasks.run_as_tasks, None
+    with (
+        temporary_settings({PREFECT_API_URL: str(get_client(sync_client=True).api_url).rstrip("/")}),
+        dask_cluster(dask, process_batch) if dask else local_workers(process_batch) as workers,
+    ):
+        yield workers
 
 
-def ingest_once(paths: list[str], warehouse: str | None, **options: Any) -> Report:
+def ingest_once(request: Request, dask: str | None, notice: Callable[[str], None]) -> Report:
     """Run `ingest_flow` on the configured Prefect API, or else on a temporary one. It ends as `ingest` does."""
-    if options.get("dask"):
-        require_dask()
-    with prefect_api(temporary=True):
+    with ExitStack() as stack:
+        # The flow reports its own failures, but not that it could not start.
+        with Watch(request, prefect_api_is_set()).failures(notice):
+            if dask:
+                require_dask()
+            stack.enter_context(prefect_api(temporary=True))
+        parameters: dict[str, Any] = vars(request) | {"dask": dask}
         try:
-            return cast(Report, ingest_flow([*paths], warehouse, **options))
+            return cast(Report, ingest_flow(**parameters))
         except IncompleteLoadError as error:
             return error.report

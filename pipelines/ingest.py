@@ -1,8 +1,8 @@
-"""One load from start to end: discover, plan, hand out batches and commit."""
+"""The driver of a load, for the command, `runlake.ingest` and the flow: discover, plan, hand out batches, commit."""
 
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,33 +10,31 @@ from msgspec.structs import replace
 
 from runlake.errors import RunlakeError, UsageError
 from runlake.pipelines.alerts.watch import Watch, prefect_api_is_set
-from runlake.pipelines.discover import plan
 from runlake.pipelines.discover.batches import RunFolder
 from runlake.pipelines.discover.listing import Listing
-from runlake.pipelines.discover.walk import discover, require_paths
-from runlake.pipelines.extract.registry import FORMATS
+from runlake.pipelines.discover.walk import require_paths
 from runlake.pipelines.load.changing import open_writer, rooted
 from runlake.pipelines.load.findings import new_findings
 from runlake.pipelines.load.forget import Selection, forget_runs, select_runs
 from runlake.pipelines.load.purged_files import leave_out_purged
 from runlake.pipelines.load.state import LoadState
 from runlake.pipelines.model.layout import is_within
-from runlake.pipelines.model.report import FileProblem, Report
+from runlake.pipelines.model.report import FileProblem, Report, now_empty
+from runlake.pipelines.model.request import AnyPath, Request, as_list
 from runlake.pipelines.model.rows import FileRow
+from runlake.pipelines.runners import committer
 from runlake.pipelines.runners.early_listing import EarlyListing
-from runlake.pipelines.runners.local import cores, import_for_the_commit, import_for_workers, run_locally
+from runlake.pipelines.runners.local import import_for_the_commit, import_for_workers, local_workers
 from runlake.pipelines.runners.plugins import plugin_warnings
-from runlake.pipelines.runners.retries import Retries, Runner, RunStage
+from runlake.pipelines.runners.retries import Retries, Runner
 from runlake.pipelines.settings import NotifySettings, Settings, glob_matcher, read_settings
 from runlake.schemas.stored import SQL_FINDINGS
 from runlake.warehouse.catalog import broken_views
-from runlake.warehouse.storage.location import USER_CHECKS, resolve
+from runlake.warehouse.storage.location import SETTINGS, USER_CHECKS, resolve
 from runlake.warehouse.storage.manifest import read_snapshot
 from runlake.warehouse.writer import Writer
 
 COMMIT_EVERY_S = 60.0
-
-AnyPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,22 @@ class Observer:
     """Told at once of what should not wait for the report, such as a lock that another writer holds."""
     progress: Callable[[int, int], None] = lambda done, total: None
     """Told how many of the changed run folders are done."""
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """The stages that the driver calls. By default they are plain functions, and the flow gives its tasks instead."""
+
+    discover: Callable[[Sequence[str], Sequence[str]], Listing] = committer.discover
+    plan: Callable[[Listing, LoadState], list[RunFolder]] = committer.plan
+    workers: Callable[[], AbstractContextManager[tuple[Runner, int]]] = local_workers
+    """Gives what takes batches through the stages from extract to load, and how many it can take at once."""
+    commit: Callable[[LoadState], Report] = committer.commit
+    sql_checks: Callable[[Writer, LoadState], list[str]] = committer.sql_checks
+    export: Callable[[Report, str, Callable[[str], None]], object] = committer.export
+
+
+_PLAIN, _SILENT = Pipeline(), Observer()
 
 
 def ingest(
@@ -57,47 +71,67 @@ def ingest(
     export: AnyPath | Iterable[AnyPath] = (),
     notify: str | Iterable[str] = (),
     fail_on: str | None = None,
+    heartbeat: str | None = None,
 ) -> Report:
     """Load the training logs in folders, files or URLs into a warehouse, and report what changed.
 
     A file that cannot be read is quarantined and stops nothing. `Report.errors` lists what was asked for and not
     done: a folder that could not be listed, a named file that did not load, a failed export,
-    with `strict` any file that is quarantined or has rejected rows, and with `fail_on` any finding that grave.
+    with `strict` any file that is quarantined or has rejected rows and any folder that is now empty,
+    and with `fail_on` any finding that grave.
     `notify` has apprise URLs, which are told of new errors and of runs that fail or stall.
+    `heartbeat` is a URL that is called if the load succeeds.
     """
-    given = as_list(paths)
-    watch = Watch(given, warehouse, as_list(notify or ()), fail_on, prefect_api_is_set())
-    with watch.failures():
-        report = run_load(given, warehouse, exclude=exclude, workers=workers, strict=strict)
-        export_all(report, as_list(export))
+    request = Request(
+        as_list(paths),
+        warehouse,
+        as_list(exclude),
+        workers,
+        strict,
+        as_list(export),
+        as_list(notify or ()),
+        fail_on,
+        heartbeat,
+    )
+    return run_pipeline(request)
+
+
+def run_pipeline(
+    request: Request,
+    pipeline: Pipeline = _PLAIN,
+    watch: Watch | None = None,
+    observer: Observer = _SILENT,
+    early: EarlyListing | None = None,
+) -> Report:
+    """Load, export, and tell whoever watches how it went."""
+    watch = watch or Watch(request, prefect_api_is_set())
+    with watch.failures(observer.notice):
+        report = run_load(request, pipeline, observer, early)
+        for destination in request.export:
+            try:
+                pipeline.export(report, destination, observer.notice)
+            except RunlakeError as error:
+                report.errors.append(str(error))  # The load stays committed.
     watch.finish(report)
     return report
 
 
-def as_list(given: AnyPath | Iterable[AnyPath]) -> list[str]:
-    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(each) for each in given]
-
-
 def run_load(
-    paths: AnyPath | Iterable[AnyPath],
-    warehouse: AnyPath | None = None,
-    *,
-    exclude: str | Iterable[str] = (),
-    workers: int | None = None,
-    strict: bool = False,
-    runner: Runner = run_locally,
-    run_stage: RunStage = lambda name, action: action(),
-    observer: Observer | None = None,
+    request: Request,
+    pipeline: Pipeline = _PLAIN,
+    observer: Observer = _SILENT,
     early: EarlyListing | None = None,
     only_known: bool = False,
 ) -> Report:
-    """With `only_known`, files that no earlier load has seen stay out, since those may have been excluded."""
-    started, observer = time.perf_counter(), observer or Observer()
-    given = as_list(paths)
-    require_paths(given)
+    """Bring the warehouse up to date with the logs. If another writer commits first, start again.
+
+    With `only_known`, files that no earlier load has seen stay out, since those may have been excluded.
+    """
+    started, workers = time.perf_counter(), request.workers
+    require_paths(request.paths)
     if workers is not None and workers < 1:
         raise UsageError(f"workers is {workers}. Give 1 or more, or leave it out to use every core.")
-    root = resolve(warehouse)
+    root = resolve(request.warehouse)
     # Workers get the settings, and have no use for the secrets in them.
     settings = replace(read_settings(root), notify=NotifySettings())
 
@@ -110,18 +144,14 @@ def run_load(
             writer.snapshot.manifest.committed_at if writer.snapshot.number else 0, meanwhile
         )
         early = None  # A load that lost a race lists again.
-        listing = listed or run_stage("discover", lambda: discover(given, FORMATS, as_list(exclude)))
+        listing = listed or pipeline.discover(request.paths, request.exclude)
         leave_out_purged(listing, writer.snapshot, state.files)
         for path in listing.files.keys() - state.files.keys() if only_known else ():
             del listing.files[path]
         roots = dict.fromkeys([*(scope.root for scope in listing.scopes.values()), *listing.named])
         state.paths = list(roots)
         state.settings = settings = rooted(settings, writer, roots)
-        folders = run_stage(
-            "plan", lambda: plan.changed_folders(listing, settings, state.files, lambda: state.rows.before.values())
-        )
-        for folder in folders:
-            folder.composed = state.rows.composed_before(folder.segments)
+        folders = pipeline.plan(listing, state)
         retries = Retries(runner, state.new_batch)
         done, committed = 0, time.monotonic()
         # Beside a writer that commits often, a long load only gets on in short steps.
@@ -129,44 +159,33 @@ def run_load(
         for group in _in_order(folders, state):
             total = max(len(folders), done + len(group))
             observer.progress(done, total)
-            for outcome in retries.process(group, workers or cores()):
+            for outcome in retries.process(group, workers or capacity):
                 state.apply(outcome)
                 observer.progress(done := done + outcome.folders, total)
                 if time.monotonic() - committed > commit_every_s:
-                    run_stage("commit", state.commit)
+                    pipeline.commit(state)
                     committed = time.monotonic()
-        run_stage("commit", state.commit)
-        report = state.report()
+        report = pipeline.commit(state)
         if root.scripts(USER_CHECKS) or writer.snapshot.files(SQL_FINDINGS):
-            from runlake.pipelines.load.sql_checks import run_sql_checks
-
-            timeout_s = settings.checks.timeout_s
-            report.warnings += run_stage("sql-checks", lambda: run_sql_checks(writer, timeout_s, state.started_at))
+            report.warnings += pipeline.sql_checks(writer, state)
         if writer.snapshot is not state.snapshot:
             report.findings = new_findings(
                 state.snapshot, writer.snapshot, state.started_at, lambda: state.rows.published
             )
         return report, listing, state
 
-    report, listing, state = open_writer(root, settings, observer.notice).run(load)
+    with pipeline.workers() as (runner, capacity):
+        report, listing, state = open_writer(root, settings, observer.notice).run(load)
     report.warnings += [*plugin_warnings(settings), *broken_views(root)]
     report.warnings += _idle_blocks(settings, state.files)
-    _add_problems(report, listing, state.files, strict)
+    if state.snapshot.manifest.had_settings and SETTINGS not in root.entries():
+        report.warnings.append(
+            f"{root.path(SETTINGS)} has vanished, so its settings no longer apply. Restore it and load again. "
+            "If you removed it on purpose, put an empty file in its place."
+        )
+    _add_problems(report, listing, state.files, request.strict)
     report.seconds = time.perf_counter() - started
     return report
-
-
-def export_all(
-    report: Report, destinations: Iterable[AnyPath], notice: Callable[[str], None] = Observer.notice
-) -> None:
-    """Export after a load. A failure is noted in the report, and the load stays committed."""
-    for destination in destinations:
-        from runlake.warehouse.export import export
-
-        try:
-            export(report.warehouse, os.fspath(destination), notify=notice)
-        except RunlakeError as error:
-            report.errors.append(str(error))
 
 
 def forget(
@@ -243,7 +262,8 @@ def _add_problems(report: Report, listing: Listing, files: dict[str, FileRow], s
             report.errors.append(f"{path} was not loaded: {(path in files and files[path].reason) or 'it is gone.'}")
     if strict and report.problems:
         report.errors.append(f"Strict: {len(report.problems):,} of the files are quarantined or have rejected rows.")
-    for root in {scope.root for scope in listing.scopes.values()} - listing.unlisted.keys():
+    for root in sorted({scope.root for scope in listing.scopes.values()} - listing.unlisted.keys()):
         is_empty = not any(scope and scope.root == root for scope in map(listing.scope_of, listing.files))
         if is_empty and any(is_within(path, root) for path in files):
-            report.warnings.append(f"{root} held logs and is now empty. Is its storage mounted? Its runs are kept.")
+            report.empty_paths.append(root)
+            (report.errors if strict else report.warnings).append(now_empty(root))

@@ -17,6 +17,7 @@ from runlake.pipelines.load.corrections import merge_runs, split_run
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.doubts import Setting
 from runlake.pipelines.model.report import Report
+from runlake.pipelines.model.request import Request
 from runlake.pipelines.model.rows import Row, from_rows, to_rows
 from runlake.pipelines.model.settings_text import exact_glob, files_block
 from runlake.pipelines.settings import glob_matcher, parse_settings, read_settings
@@ -107,7 +108,7 @@ def apply_fixes(groups: Sequence[DoubtGroup], warehouse: Warehouse, notice: Noti
     if not roots:
         notice("The fix is saved. The files cannot be reached from here, so it takes effect at their next ingest.")
         return None
-    return run_load(roots, location, observer=Observer(notice), only_known=True)
+    return run_load(Request(roots, location), observer=Observer(notice), only_known=True)
 
 
 def _cause(row: Row) -> str:

@@ -151,6 +151,24 @@ _TABLES = (
 PUBLISHED = {table.name: table for table in _TABLES}
 """In an order in which each view needs only those before it."""
 
+LAST_LOADS = Table(
+    "last_loads",
+    "path that was given to a load",
+    (
+        Column("path", "text", "The folder, file or URL."),
+        Column("started_at", "time", "When its last load began, whether or not that changed anything."),
+        Column("finished_at", "time", "When that load ended."),
+        Column("succeeded", "boolean", "Whether that load had no error, and did not find the folder emptied."),
+        Column("error", "text", "What went wrong.", nullable=True),
+        Column("succeeded_at", "time", "When its last successful load began.", nullable=True),
+        Column("doubts", "integer", "The open doubts about files under it.", minimum=0),
+        Column("quarantined", "integer", "The quarantined files under it.", minimum=0),
+        Column("data_bytes", "integer", "The size of the whole warehouse's current data files.", minimum=0),
+    ),
+    ("path",),
+)
+"""It changes with every load, also one that makes no commit, so it is no part of a snapshot or of an export."""
+
 MACROS = {
     "at_step": "`at_step(n)` gives `run, step, loss`: the last training loss at or before step `n`, "
     "for each run that reached it and counts in real steps.",

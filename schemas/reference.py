@@ -1,6 +1,6 @@
 """Renders docs/tables.md from the declarations: `python -m runlake.schemas.reference > docs/tables.md`."""
 
-from runlake.schemas.published import MACROS, PUBLISHED, SQL_TYPES
+from runlake.schemas.published import LAST_LOADS, MACROS, PUBLISHED, SQL_TYPES
 from runlake.schemas.table import Column, Table
 
 _INTRODUCTION = """\
@@ -17,11 +17,12 @@ NaN and infinities are stored as logged. DuckDB sorts NaN above every number, so
 
 
 def render() -> str:
+    tables = [*PUBLISHED.values(), LAST_LOADS]
     contents = ["| Table | One row per |", "|---|---|"]
-    contents += [f"| [`{name}`](#{name}) | {table.grain} |" for name, table in PUBLISHED.items()]
+    contents += [f"| [`{table.name}`](#{table.name}) | {table.grain} |" for table in tables]
     macros = ["## Macros", "", "Use a macro as a table: `select * from at_step(1000)`.", ""]
     macros += [f"- {description}" for description in MACROS.values()]
-    sections = [contents, *map(_section, PUBLISHED.values()), macros]
+    sections = [contents, *map(_section, tables), macros]
     return "\n".join([_INTRODUCTION, *("\n".join(lines) + "\n" for lines in sections)])
 
 

@@ -1,6 +1,7 @@
 """Real Prefect and Dask processes on loopback, and comparing what different drivers loaded."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -91,9 +92,19 @@ class Api:
 
         return eventually(ended)
 
+    def assets_of(self, run, count):
+        """The outcome and the metadata of each asset that the run wrote, by key."""
+        prefix = "prefect.asset.materialization."
+        wanted = {"event": {"prefix": [prefix]}, "related": {"id": [f"prefect.flow-run.{run['id']}"]}}
+        events = eventually(lambda: len(found := self.find("events", filter=wanted)["events"]) >= count and found)
+        return {
+            each["resource"]["prefect.resource.id"]: (each["event"].removeprefix(prefix), each["payload"])
+            for each in events
+        }
+
 
 def outcomes(tasks):
-    return sorted((task["name"].rpartition("-")[0], task["state_type"]) for task in tasks)
+    return sorted((re.sub(r" .*|-[0-9a-f]+$", "", task["name"]), task["state_type"]) for task in tasks)
 
 
 def contents(lake):

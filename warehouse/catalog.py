@@ -66,6 +66,7 @@ def _build(snapshot: Snapshot) -> tuple[bytes, list[str]]:
                 connection.execute(f"attach {definitions.literal(str(path))} as runlake (storage_version 'v1.0.0')")
                 connection.execute("use runlake; begin")
                 definitions.define_published(connection, snapshot)
+                definitions.define_last_loads(connection, snapshot, is_live=True)
                 definitions.describe_published(connection)
                 connection.commit()
                 broken = definitions.define_user_views(connection, definitions.read_scripts(snapshot.root, USER_VIEWS))

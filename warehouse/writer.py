@@ -190,6 +190,7 @@ class Writer:
         )
         parent = replace(parent, retired=tuple(retired))
         manifest = commit.next_manifest(parent, live, self._next_revision, self._grace_s)
+        manifest = replace(manifest, had_settings=parent.had_settings or location.SETTINGS in self.root.entries())
         self.snapshot = commit.publish(self.root, manifest if has_grace else erase.without_grace(manifest, stored))
         self._stored, self._has_committed = stored, True
 
@@ -227,7 +228,7 @@ class Writer:
 
     def _refresh(self) -> bool:
         """Bring the spare manifest and the catalog up to date, and say whether the catalog now is."""
-        snapshot = self.snapshot
+        snapshot, self._is_refreshed = self.snapshot, False
         while True:
             commit.keep_spare(snapshot)
             self._is_refreshed = refresh_catalog(snapshot, self._say)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import msgspec
 
-from runlake.errors import RunlakeError
+from runlake.errors import RunlakeError, TransientError
 from runlake.pipelines.alerts.events import SILENCES, Event, cut, id_of, survey
 from runlake.pipelines.alerts.messages import as_text, message
 from runlake.pipelines.alerts.receivers import Receiver
@@ -45,11 +45,11 @@ class Outbox:
         self._record, self._saved, self._can_save = _Record(), b"", False
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
+    def opened(self, is_reachable: bool = True) -> Iterator[None]:
         """Where there is no record to be had, events go out unrecorded: twice is better than never."""
         with ExitStack() as held:
             try:
-                if is_warehouse(self._root):
+                if is_reachable and is_warehouse(self._root):
                     held.enter_context(_turn(self._root, self.warnings.append))
                     with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
                         self._saved = self._root.read(ALERTS)
@@ -57,19 +57,20 @@ class Outbox:
                     for account in self._record.receivers.values():
                         account.owed = list(map(_redacted, account.owed))
                     self._can_save = True
-            except OSError as error:
+            except (OSError, TransientError) as error:
                 self._note_unrecorded(error)
             yield
 
-    def note_load(self, roots: Sequence[str], errors: Sequence[str]) -> None:
-        load_id, said = id_of(roots), cut(redact_text(" ".join(errors)))
+    def note_failure(self, failure_id: str, headline: str, errors: Sequence[str], paths: Sequence[str]) -> None:
+        """Owe a `load_failed` when a failure begins. Without `errors` it is over, and can begin again."""
+        said = cut(redact_text(" ".join(errors)))
         for receiver, account in self._accounts():
             if not errors:
-                account.failing.discard(load_id)
-            elif load_id not in account.failing and receiver.wants("load_failed", ""):
-                account.failing.add(load_id)
-                about = "load_failed", "load_failed", "", "The load failed", said
-                account.owed.append(Event(load_id, *about, paths=tuple(roots)))
+                account.failing.discard(failure_id)
+            elif failure_id not in account.failing and receiver.wants("load_failed", ""):
+                account.failing.add(failure_id)
+                about = "load_failed", "load_failed", "", headline, said
+                account.owed.append(Event(failure_id, *about, paths=tuple(paths)))
 
     def note_events(self, roots: Sequence[str], started: float) -> None:
         record, snapshot = self._record, read_snapshot(self._root)
@@ -125,12 +126,13 @@ class Outbox:
             try:
                 self._root.replace(ALERTS, content)
                 self._saved = content
-            except OSError as error:
+            except (OSError, TransientError) as error:
                 self._can_save = False
                 self._note_unrecorded(error)
 
-    def _note_unrecorded(self, error: OSError) -> None:
-        self.warnings.append(f"{self._root.path(ALERTS)} cannot be kept ({error.strerror}), so alerts may repeat.")
+    def _note_unrecorded(self, error: OSError | TransientError) -> None:
+        reason = error.strerror if isinstance(error, OSError) else "its storage does not answer"
+        self.warnings.append(f"{self._root.path(ALERTS)} cannot be kept ({reason}), so alerts may repeat.")
 
 
 def _redacted(event: Event) -> Event:

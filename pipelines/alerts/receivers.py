@@ -57,7 +57,7 @@ def receivers_of(given: Sequence[str], settings: NotifySettings) -> list[Receive
     for source, urls, route in sources:
         for number, written in enumerate(urls, 1):
             name = f"URL {number} of {source}"
-            if (url := _expanded(written, name)) not in found:
+            if (url := expanded(written, name)) not in found:
                 found[url] = _receiver(url, name)
             found[url].routes.append(route)
     return list(found.values())
@@ -87,7 +87,9 @@ def _receiver(url: str, name: str) -> Receiver:
     return Receiver(digest.hex(), f"{name} ({service.service_name})", [], service)
 
 
-def _expanded(url: str, name: str) -> str:
+def expanded(url: str, name: str) -> str:
+    """Replace each `${VARIABLE}` in a URL. `name` says in an error where the URL was given."""
+
     def value(variable: re.Match[str]) -> str:
         if not os.environ.get(variable[1]):
             raise UsageError(f"{name} needs the environment variable {variable[1]}, which is not set.")

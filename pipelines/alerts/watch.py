@@ -1,93 +1,157 @@
-"""Alerts around one load. Without receivers it imports and reads nothing."""
+"""Make the outcome of one load known: in the warehouse's status, by alerts and by the heartbeat."""
 
 import os
+import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from runlake.errors import RunlakeError, UsageError
+from runlake.errors import RunlakeError, TransientWarehouseError, UsageError
+from runlake.pipelines.alerts import heartbeat
 from runlake.pipelines.alerts.receivers import Receiver, receivers_of, service_at
 from runlake.pipelines.discover.walk import stored_path
 from runlake.pipelines.model.listing import is_url
-from runlake.pipelines.model.report import Report
-from runlake.pipelines.settings import NotifySettings, read_settings
-from runlake.warehouse.storage.location import Warehouse, resolve
+from runlake.pipelines.model.report import Report, now_empty
+from runlake.pipelines.model.request import Request
+from runlake.pipelines.settings import Settings, read_settings
+from runlake.redaction import redact_text
+from runlake.warehouse.storage.last_loads import record_load
+from runlake.warehouse.storage.location import STATUS, resolve
+from runlake.warehouse.storage.manifest import is_warehouse
+
+if TYPE_CHECKING:
+    from runlake.pipelines.alerts.outbox import Outbox
 
 _GATES = {"error": ("error",), "warning": ("error", "warning")}
-_REPORTED = "_runlake_reported"
+_LOAD_FAILED = "The load failed"
+_ERROR_CHARACTERS = 1000
 
 
 class Watch:
-    """Making one refuses a mistyped URL, so make it before the load."""
+    """Making one refuses a mistyped URL, so make it before the load. Without receivers it imports no more."""
 
-    def __init__(
-        self,
-        paths: Sequence[str],
-        warehouse: Warehouse,
-        notify: Sequence[str] = (),
-        fail_on: str | None = None,
-        has_prefect_api: bool = False,
-    ) -> None:
-        if fail_on not in (None, *_GATES):
-            raise UsageError(f"--fail-on takes error or warning, not {fail_on!r:.40}.")
-        self._paths, self._root, self._fail_on, self._started = paths, resolve(warehouse), fail_on, time.time()
-        settings = NotifySettings()
-        # The load will fail on these too, and the other receivers are then told so.
-        with suppress(RunlakeError):
-            settings = read_settings(self._root).notify
-        self._receivers = receivers_of(notify, settings)
-        if self._receivers and any(service_at(path) for path in paths if is_url(path)):
+    def __init__(self, request: Request, has_prefect_api: bool = False) -> None:
+        if request.fail_on not in (None, *_GATES):
+            raise UsageError(f"--fail-on takes error or warning, not {request.fail_on!r:.40}.")
+        self._request, self._root, self._started = request, resolve(request.warehouse), time.time()
+        self._heartbeat = heartbeat.heartbeat_url(request.heartbeat)
+        self.settings = Settings()
+        """The warehouse's, or the defaults if they cannot be read."""
+        self._settings_error: RunlakeError | None = None
+        try:
+            self.settings = read_settings(self._root)
+        except RunlakeError as error:
+            self._settings_error = error
+        notify = self.settings.notify
+        self._receivers = receivers_of(request.notify, notify)
+        if self._receivers and any(service_at(path) for path in request.paths if is_url(path)):
             raise UsageError("One of the paths is a URL for alerts. Put --notify before each of those.")
         if has_prefect_api:
-            self._receivers.append(Receiver("prefect", "Prefect", [settings, *settings.routes]))
+            self._receivers.append(Receiver("prefect", "Prefect", [notify, *notify.routes]))
+
+    @cached_property
+    def _roots(self) -> list[str]:
+        return sorted(map(stored_path, self._request.paths))
 
     @contextmanager
     def failures(self, notice: Callable[[str], None] = lambda message: None) -> Iterator[None]:
-        """Tell of an error that ends the load, unless a block within this one has."""
+        """Tell of an error that ends the load. Settings that could not be read are such an error."""
         try:
+            if self._settings_error:
+                raise self._settings_error
             yield
         except Exception as error:
-            if self._receivers and not hasattr(error, _REPORTED):
-                setattr(error, _REPORTED, True)
-                said = str(error) if isinstance(error, RunlakeError) else f"{type(error).__name__}: {error}"
-                for warning in self._tell([said], is_committed=False):
-                    notice(warning)
+            said = str(error) if isinstance(error, RunlakeError) else f"{type(error).__name__}: {error}"
+            # Each further request to a bucket that is silent would hold up the alert for minutes.
+            is_reachable = not (self._root.is_remote and isinstance(error, TransientWarehouseError))
+            warnings = self._tell(lambda outbox: self._note_load(outbox, [said]), is_reachable)
+            with suppress(RunlakeError):
+                if is_reachable and is_warehouse(self._root):
+                    # A mistyped path must not be listed as failing for ever.
+                    warnings += self._record(dict.fromkeys(self._roots, said), isinstance(error, UsageError))
+            for warning in warnings:
+                notice(warning)
             raise
 
     def finish(self, report: Report) -> None:
-        """Tell of what the load left, and apply `fail_on`."""
-        if self._receivers:
-            report.warnings += self._tell(report.errors, is_committed=True)
-        if self._fail_on:
-            report.errors += self._gate(self._fail_on)
+        """Tell of what the load left, and apply `fail_on`, which judges the runs and not the load."""
+        emptied = [now_empty(path) for path in report.empty_paths]
+        errors = [error for error in report.errors if error not in emptied]
 
-    def _tell(self, errors: Sequence[str], is_committed: bool) -> list[str]:
+        def note(outbox: "Outbox") -> None:
+            from runlake.pipelines.alerts.events import id_of
+
+            self._note_load(outbox, errors)
+            for root in self._roots:
+                said = [now_empty(root)] if root in report.empty_paths else []
+                outbox.note_failure(id_of("empty", root), "A folder of logs is empty", said, [root])
+            outbox.note_events(self._roots, self._started)
+
+        report.warnings += self._record(_by_path([*errors, *emptied], self._roots))
+        report.warnings += self._tell(note)
+        if self._heartbeat and not (errors or emptied) and (problem := heartbeat.call(self._heartbeat)):
+            report.warnings.append(f"The heartbeat was not delivered: {problem}.")
+        if self._request.fail_on:
+            report.errors += self._gate(self._request.fail_on)
+
+    def tell_of_incident(self, headline: str, message: str) -> list[str]:
+        """Send an alert about something that is over as soon as it has happened, and return any warnings."""
+
+        def note(outbox: "Outbox") -> None:
+            for errors in [message], []:
+                outbox.note_failure("incident", headline, errors, self._roots)
+
+        return self._tell(note)
+
+    def _note_load(self, outbox: "Outbox", errors: Sequence[str]) -> None:
+        from runlake.pipelines.alerts.events import id_of
+
+        outbox.note_failure(id_of(self._roots), _LOAD_FAILED, errors, self._roots)
+
+    def _tell(self, note: Callable[["Outbox"], None], is_reachable: bool = True) -> list[str]:
+        if not self._receivers:
+            return []
         from runlake.pipelines.alerts.outbox import Outbox
 
-        outbox, roots = Outbox(self._root, self._receivers), sorted(map(stored_path, self._paths))
+        outbox = Outbox(self._root, self._receivers)
         try:
-            with outbox.opened():
-                outbox.note_load(roots, errors)
+            with outbox.opened(is_reachable):
                 try:
-                    if is_committed:
-                        outbox.note_events(roots, self._started)
+                    note(outbox)
                 finally:
                     outbox.deliver()
         except Exception as error:
             outbox.warnings.append(f"Alerts wait for the next load: {error}.")
         return outbox.warnings
 
+    def _record(self, errors: Mapping[str, str | None], only_known: bool = False) -> list[str]:
+        redacted = {path: error and redact_text(error)[:_ERROR_CHARACTERS] for path, error in errors.items()}
+        try:
+            record_load(self._root, redacted, self._started, time.time(), only_known)
+        except (OSError, RunlakeError) as error:
+            return [f"{self._root.path(STATUS)} cannot be written, so `runlake status` misses this load: {error}"]
+        return []
+
     def _gate(self, severity: str) -> list[str]:
         """As with `strict`, old findings count too. Otherwise a job would pass when it is run again."""
         from runlake.pipelines.alerts.events import survey
         from runlake.warehouse.storage.manifest import read_snapshot
 
-        found = survey(read_snapshot(self._root), _GATES[severity], list(map(stored_path, self._paths)), self._started)
+        found = survey(read_snapshot(self._root), _GATES[severity], self._roots, self._started)
         names = list(
             dict.fromkeys(f"{each.subject} ({each.kind})" for each in found.events if each.id not in found.elsewhere)
         )
         more = f" and {len(names) - 5:,} more" if names[5:] else ""
         return [f"--fail-on {severity}: {', '.join(names[:5])}{more}. `runlake show RUN` says why."] if names else []
+
+
+def _by_path(errors: Sequence[str], roots: Sequence[str]) -> dict[str, str | None]:
+    """Give each path the errors that begin with it, and those that begin with none, such as a failed export."""
+    own = {root: [error for error in errors if re.match(f"{re.escape(root)}[/: ]", error)] for root in roots}
+    common = [error for error in errors if not any(error in each for each in own.values())]
+    return {root: " ".join([*each, *common]) or None for root, each in own.items()}
 
 
 def prefect_api_is_set() -> bool:

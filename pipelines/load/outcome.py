@@ -1,9 +1,13 @@
 """What a worker returns to the committer."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from runlake.pipelines.model.rows import FileRow, RunRow
 from runlake.warehouse.storage.manifest import DataFile
+
+if TYPE_CHECKING:
+    from uuid import UUID
 
 
 @dataclass
@@ -31,3 +35,5 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Both are for the report."""
+    task_run: "UUID | None" = None
+    """In a flow, the task run that returned it."""

@@ -143,9 +143,15 @@ class LoadState:
         report = self.report()
         if report.changed and self.paths:
             upserts.append(Upsert(_checked(INGESTS, [self._ingest_row(report)])))
-        if self._written or any(len(each.rows.data) or each.removed for each in upserts):
-            self._writer.commit(self._written, upserts)
-        self._written, self._is_dirty = [], False
+        before = self._writer.snapshot
+        try:
+            if self._written or any(len(each.rows.data) or each.removed for each in upserts):
+                self._writer.commit(self._written, upserts)
+        finally:
+            # An error can also come after the commit has landed. A retry must then not add the same files again.
+            if self._writer.snapshot is not before:
+                self._written = []
+        self._is_dirty = False
         self._committed = _copied(rows.segments, self._committed)
         self._committed_published = _copied(published, self._committed_published)
         self._committed_files = dict(self.files)

@@ -50,6 +50,7 @@ class Tables:
     """The rows that one batch adds. Those of `runs` and `files` go to the committer, in `outcome`."""
 
     def __init__(self, batch: Batch, valid: ValidPoints | None = None) -> None:
+        self.batch = batch
         self.outcome = Outcome(len(batch.folders))
         self._valid = valid or ValidPoints()
         self._valid_revisions: list[int] = []

@@ -66,6 +66,8 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """What was asked for and not done. All else was loaded."""
+    empty_paths: list[str] = field(default_factory=list)
+    """The folders that held logs and now hold none, as when a mount is gone."""
     findings: list[NewFinding] = field(default_factory=list)
     """Those that this load was the first to see."""
     doubts: list[NewDoubt] = field(default_factory=list)
@@ -79,3 +81,7 @@ class Report:
     @property
     def ok(self) -> bool:
         return not self.errors
+
+
+def now_empty(path: str) -> str:
+    return f"{path} held logs and is now empty. Is its storage mounted? Its runs are kept."

@@ -15,9 +15,9 @@ _AMOUNT = re.compile(rf"(\d{{1,9}}(?:\.\d+)?) *({'|'.join(_UNITS)})(?![a-z]) *")
 _LONGEST_S = 366 * 86400
 
 
-def read_interval(every: str) -> timedelta:
+def read_interval(every: str, option: str = "--every") -> timedelta:
     text = every.strip().lower()
     seconds = sum(float(amount) * _UNITS[unit] for amount, unit in _AMOUNT.findall(text))
     if _AMOUNT.sub("", text) or not 1 <= seconds <= _LONGEST_S:
-        raise UsageError(f"--every {every}: give a time from 1s to 366d with its unit, such as 30s, 10m or 1h30m.")
+        raise UsageError(f"{option} {every}: give a time from 1s to 366d with its unit, such as 30s, 10m or 1h30m.")
     return timedelta(seconds=seconds)

@@ -12,11 +12,11 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 
 from runlake.pipelines.discover.batches import MIN_PARALLEL_WORK, Batch, work
 from runlake.pipelines.load.outcome import Outcome
-from runlake.pipelines.runners.retries import Result
+from runlake.pipelines.runners.retries import Result, Runner
 from runlake.schemas.stored import FILES, INGESTS, RUNS
 from runlake.schemas.validation import import_pandera, pandera_schema
 
@@ -25,6 +25,12 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def local_workers(always_in_workers: bool = False) -> Iterator[tuple[Runner, int]]:
+    """Give a way to process batches on this machine's cores, and their number."""
+    yield partial(run_locally, always_in_workers=always_in_workers), cores()
 
 
 def run_locally(

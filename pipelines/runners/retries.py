@@ -7,7 +7,6 @@ memory, a worker that is killed. That batch is run again alone and then in halve
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
 
 from runlake.errors import RunlakeError, TransientError
 from runlake.pipelines.discover.batches import Batch, RunFolder, into_batches
@@ -19,16 +18,9 @@ from runlake.pipelines.model.listing import Listed
 MAX_CULPRITS = 50
 """With this many the fault is not in single files, so the search stops and a failed batch is quarantined whole."""
 
-T = TypeVar("T")
 Result = Outcome | BaseException
 Runner = Callable[[Sequence[Batch], int], Iterable[tuple[Batch, Result]]]
 """Runs each batch once, on a number of workers. A worker that died is a `BrokenExecutor`."""
-
-
-class RunStage(Protocol):
-    """Calls a stage of this name. The flow makes a task of it."""
-
-    def __call__(self, name: str, action: Callable[[], T], /) -> T: ...
 
 
 @dataclass

@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import msgspec
@@ -36,7 +35,6 @@ from runlake.pipelines.model.formats import DATABASES
 from runlake.pipelines.model.rows import FileRow, RunRow
 from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.normalize.folder import Sidecar, normalize_logs
-from runlake.pipelines.runners.retries import RunStage
 from runlake.pipelines.settings import Settings
 
 if TYPE_CHECKING:
@@ -182,14 +180,8 @@ def load(tables: Tables) -> Outcome:
     return tables.write()
 
 
-def process_batch(batch: Batch, run_stage: RunStage = lambda name, action: action()) -> Outcome:
-    extracted = run_stage("extract", partial(extract, batch))
-    segments = run_stage("normalize", partial(normalize, extracted))
-    segments = run_stage("validate", partial(validate, segments))
-    runs = run_stage("link", partial(link, segments))
-    tables = run_stage("check", partial(check, runs))
-    del extracted, segments, runs
-    return run_stage("load", partial(load, tables))
+def process_batch(batch: Batch) -> Outcome:
+    return load(check(link(validate(normalize(extract(batch))))))
 
 
 def _add_runs(linked: FolderRuns, tables: Tables) -> FolderRows:

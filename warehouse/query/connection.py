@@ -8,7 +8,7 @@ from collections.abc import Callable
 import duckdb
 
 from runlake.errors import UsageError
-from runlake.schemas.published import MACROS, PUBLISHED
+from runlake.schemas.published import LAST_LOADS, MACROS, PUBLISHED
 from runlake.warehouse.query import definitions
 from runlake.warehouse.storage.location import USER_VIEWS
 from runlake.warehouse.storage.manifest import Snapshot, read_snapshot
@@ -30,6 +30,7 @@ set allowed_configs = getvariable('harmless');
 set lock_configuration = true
 """
 _READS_DESCRIPTIONS = re.compile(r"duckdb_(?:columns|views)|information_schema|pg_description|_description\s*\(")
+_READS_LAST_LOADS = re.compile(rf"{LAST_LOADS.name}|duckdb_|pg_|sqlite_|\bshow\b")
 _DESCRIBE = re.compile(r"\s*(?:describe|desc)\s+(\w+)[\s;]*", re.IGNORECASE)
 _REFUSED = re.compile("configuration has been locked|Persistent secrets are disabled")
 
@@ -55,7 +56,10 @@ def connect_to(
     macros = [name for name in MACROS if script is None or "duckdb_functions" in named or name in named]
     # Binding a view reads a file of each of its tables. DuckDB 1.5 cannot put that off until the view is used.
     definitions.define_published(connection, snapshot, macros, snapshot.root.is_remote and duckdb.__version__ >= "2")
-    if script is None or _READS_DESCRIPTIONS.search(named):
+    is_described = script is None or _READS_DESCRIPTIONS.search(named)
+    if is_described or _READS_LAST_LOADS.search(named):
+        definitions.define_last_loads(connection, snapshot)
+    if is_described:
         definitions.describe_published(connection)
     for message in definitions.define_user_views(connection, views):
         notify(message)

@@ -6,10 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
+
 from runlake.errors import WarehouseError, raise_if_from_bucket
-from runlake.schemas.published import MACROS, PUBLISHED, SQL_TYPES
+from runlake.schemas.published import LAST_LOADS, MACROS, PUBLISHED, SQL_TYPES
 from runlake.schemas.stored import STORED, TOKEN_COUNTERS
 from runlake.schemas.table import Table
+from runlake.warehouse.storage.last_loads import read_last_loads
+from runlake.warehouse.storage.location import STATUS
 from runlake.warehouse.storage.manifest import DataFile, Snapshot
 from runlake.warehouse.storage.store import Store
 
@@ -163,6 +167,27 @@ def over(snapshot: Snapshot, sql: str) -> str:
     return expanded(sql, lambda table: stored_rows(snapshot, STORED[table]))
 
 
+def last_loads_sql(snapshot: Snapshot, is_live: bool = False) -> str:
+    """Return the query of the view `last_loads`, whose records change without a commit.
+
+    If it `is_live` it reads the records each time it runs. Otherwise it holds them as they are now.
+    """
+    if is_live:
+        records = f"read_text({literal(f'{as_glob(snapshot.root)}/{STATUS}/*.json')})"
+    else:
+        texts = (literal(msgspec.json.encode(each).decode()) for each in read_last_loads(snapshot.root))
+        records = f"(select unnest([{', '.join(texts)}]::varchar[]) as content)"
+    data_bytes = str(sum(file.size for file in snapshot.manifest.live))
+    before, _, after = (
+        (BUILT_IN / "last_loads.sql").read_text("utf-8").replace("$data_bytes", data_bytes).partition("$records")
+    )
+    return over(snapshot, before) + records + over(snapshot, after)
+
+
+def define_last_loads(connection: "DuckDBPyConnection", snapshot: Snapshot, is_live: bool = False) -> None:
+    connection.execute(f"create view {LAST_LOADS.name} as\n{last_loads_sql(snapshot, is_live)}")
+
+
 def describe_published(connection: "DuckDBPyConnection") -> None:
     connection.execute(";\n".join(_comments()))
 
@@ -178,7 +203,7 @@ def define_user_views(connection: "DuckDBPyConnection", pending: Sequence[Script
 
 
 def _comments() -> Iterator[str]:
-    for table in PUBLISHED.values():
+    for table in (*PUBLISHED.values(), LAST_LOADS):
         yield f"comment on view {table.name} is {literal(f'One row per {table.grain}.')}"
         for column in table.columns:
             yield f"comment on column {table.name}.{identifier(column.name)} is {literal(column.description)}"
@@ -207,7 +232,7 @@ def _user_statements(connection: "DuckDBPyConnection", script: Script) -> list[s
     for statement in statements:
         if definition := _opens_with(statement, _DEFINITION):
             name = definition[1].replace('"', "").rpartition(".")[2].lower()
-            if name in PUBLISHED or name in MACROS:
+            if name in (*PUBLISHED, *MACROS, LAST_LOADS.name):
                 raise ValueError(f"the name {name} is taken by runlake")
         elif not _opens_with(statement, r"comment\s+on\b"):
             raise ValueError("it may hold one query, or else `create view`, `create macro` and `comment on` statements")

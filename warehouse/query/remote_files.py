@@ -12,6 +12,7 @@ import fsspec
 from fsspec.spec import AbstractBufferedFile
 
 from runlake.schemas.stored import STORED, SUMMARIES
+from runlake.warehouse.storage.location import STATUS
 from runlake.warehouse.storage.manifest import DamageError, DataFile, Snapshot
 
 SMALL_BYTES = 256 << 10
@@ -30,6 +31,8 @@ class RemoteFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
         self._files = {self._strip_protocol(self._root.path(file.path)): file for file in snapshot.manifest.live}
 
     def glob(self, path: str, **options: Any) -> Any:
+        if self._strip_protocol(path) == self._strip_protocol(self._root.path(f"{STATUS}/*.json")):
+            return []  # The catalog's `last_loads` is being defined. Only its clients read these files.
         return [path] if self._file(path) else _others().glob(path, **options)
 
     def info(self, path: str, **options: Any) -> Any:

@@ -58,6 +58,9 @@ class Bucket(Store):
     def walk(self, folder: str) -> list[str]:
         return [f"{folder}/{name}" for name, _ in self._list(f"{folder}/")]
 
+    def size(self) -> int:
+        return sum(each["Size"] for page in self._pages(self.prefix) for each in page.get("Contents", ()))
+
     def etags(self) -> dict[str, str]:
         """Of all files, by their keys."""
         return dict(self._list(""))
@@ -118,12 +121,15 @@ class Bucket(Store):
     def _list(self, start: str, **options: str) -> Iterator[tuple[str, str]]:
         """The rest of each key that begins with `start`, and its ETag."""
         prefix = self.prefix + start
-        while True:
-            page = self._request("list_objects_v2", Prefix=prefix, **options)
+        for page in self._pages(prefix, **options):
             # Consoles show an empty folder by an object whose key ends in a slash.
             files = (each for each in page.get("Contents", ()) if not each["Key"].endswith("/"))
             yield from ((each["Key"][len(prefix) :], each["ETag"]) for each in files)
             yield from ((each["Prefix"][len(prefix) : -1], "") for each in page.get("CommonPrefixes", ()))
+
+    def _pages(self, prefix: str, **options: str) -> Iterator[Any]:
+        while True:
+            yield (page := self._request("list_objects_v2", Prefix=prefix, **options))
             if not page["IsTruncated"]:
                 return
             options["ContinuationToken"] = page["NextContinuationToken"]

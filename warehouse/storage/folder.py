@@ -44,6 +44,14 @@ class Folder(Store):
                 keys += self.walk(key) if entry.is_dir() else [key]
         return keys
 
+    def size(self) -> int:
+        total = 0
+        for folder, _, names in os.walk(self.top):
+            for name in names:
+                with suppress(FileNotFoundError):  # A load has just removed it.
+                    total += os.lstat(os.path.join(folder, name)).st_size
+        return total
+
     def write(self, key: str, content: bytes | memoryview) -> None:
         self._write(self.top / key, content)
 

@@ -30,6 +30,7 @@ EXPORT_MARKER = "_runlake.json"
 ALERTS = "alerts.json"
 ALERTS_LOCK = "alerts.lock"
 ALERTS_LEASE = "alerts.lease"
+STATUS = "status"
 SET_ASIDE = "set-aside"
 
 # `Path` turns `s3://bucket` into `s3:/bucket`. One letter is a drive of Windows.

@@ -86,6 +86,8 @@ class Manifest(msgspec.Struct, frozen=True):
     next_revision: int
     live: tuple[DataFile, ...] = ()
     retired: tuple[RetiredFile, ...] = ()
+    had_settings: bool = False
+    """Whether `runlake.toml` was there at this commit or an earlier one. A load then notices if it vanishes."""
 
 
 class _Versions(msgspec.Struct):

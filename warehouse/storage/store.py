@@ -42,6 +42,10 @@ class Store(ABC):
         """The keys of all files below `folder`."""
 
     @abstractmethod
+    def size(self) -> int:
+        """The bytes in all its files."""
+
+    @abstractmethod
     def write(self, key: str, content: bytes | memoryview) -> None:
         """Write a file under a new name, which nobody reads yet. It is durable after `sync`."""
 
@@ -92,4 +96,5 @@ def writing(root: Store) -> Iterator[None]:
 
 
 def unreadable(path: str, error: OSError) -> WarehouseError:
-    return WarehouseError(f"Cannot read {path}: {error.strerror}. Check its storage and rights.")
+    kind = TransientWarehouseError if error.errno in _MAY_PASS else WarehouseError
+    return kind(f"Cannot read {path}: {error.strerror}. Check its storage and rights.")

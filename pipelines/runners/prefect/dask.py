@@ -21,7 +21,7 @@ from runlake.errors import RunlakeError, TransientError, UsageError
 from runlake.pipelines.discover.batches import Batch
 from runlake.pipelines.load.outcome import Outcome
 from runlake.pipelines.model.listing import is_url
-from runlake.pipelines.runners.prefect.tasks import UNCACHED, Opaque, run_stages
+from runlake.pipelines.runners.prefect.tasks import UNCACHED, Opaque, Process, fan_out
 from runlake.pipelines.runners.retries import Result, Runner
 from runlake.pipelines.runners.stages import process_batch
 from runlake.warehouse.storage.manifest import manifest_numbers
@@ -38,7 +38,7 @@ def require_dask() -> None:
 
 
 @contextmanager
-def dask_cluster(address: str) -> Iterator[tuple[Runner, int]]:
+def dask_cluster(address: str, as_tasks: Process) -> Iterator[tuple[Runner, int]]:
     """A way to process batches on the cluster, and how many it runs at once."""
     require_dask()
     from prefect_dask.task_runners import DaskTaskRunner
@@ -58,8 +58,8 @@ def dask_cluster(address: str) -> Iterator[tuple[Runner, int]]:
         hosts = _require_runlake(client)
         if hosts == {platform.node()} or urlsplit(get_current_settings().api.url).hostname not in _LOOPBACK:
 
-            def submit(batch: Batch) -> Any:
-                return runner.submit(_batch_task, {"batch": Opaque(batch)}).wrapped_future
+            def submit(batch: Batch, process: Process) -> Any:
+                return runner.submit(_batch_task, {"batch": Opaque(batch), "process": Opaque(process)}).wrapped_future
 
         else:
             get_run_logger().warning(
@@ -67,14 +67,14 @@ def dask_cluster(address: str) -> Iterator[tuple[Runner, int]]:
                 "To see them, set PREFECT_API_URL to a server that the workers can reach."
             )
 
-            def submit(batch: Batch) -> Any:
+            def submit(batch: Batch, process: Process) -> Any:
                 return client.submit(_run_unobserved, Opaque(batch), pure=False)
 
-        yield partial(_process, client, submit), threads
+        yield fan_out(as_tasks, partial(_process, client, submit)), threads
 
 
 def _process(
-    client: Any, submit: Callable[[Batch], Any], batches: Sequence[Batch], workers: int
+    client: Any, submit: Callable[[Batch, Process], Any], batches: Sequence[Batch], workers: int, process: Process
 ) -> Iterator[tuple[Batch, Result]]:
     """Dask hands a dead worker's batch to another, whose files have new names, and gives up after several."""
     from distributed import wait
@@ -86,7 +86,7 @@ def _process(
         while waiting or running:
             while waiting and len(running) < 2 * workers:
                 batch = waiting.pop()
-                running[submit(batch)] = batch
+                running[submit(batch, process)] = batch
             finished: set[Any] = set()
             with suppress(TimeoutError), client.as_current():
                 finished, _ = wait(list(running), timeout=CONNECT_S, return_when="FIRST_COMPLETED")  # type: ignore[no-untyped-call]
@@ -145,9 +145,9 @@ def _require_runlake(client: Any) -> set[str]:
 
 
 @task(name="batch", **UNCACHED)
-def _batch_task(batch: Opaque[Batch]) -> Opaque[Outcome]:
+def _batch_task(batch: Opaque[Batch], process: Opaque[Process]) -> Opaque[Outcome]:
     _require_shared_storage(batch.content)
-    return Opaque(run_stages(batch.content))
+    return Opaque(process.content(batch.content))
 
 
 def _run_unobserved(batch: Opaque[Batch]) -> Opaque[Outcome]:

@@ -42,16 +42,16 @@ def pass_to_subprocesses(parameters: dict[str, Any]) -> None:
     os.environ[_URLS_VARIABLE] = json.dumps(secret)
 
 
-def restored(name: str, urls: list[str]) -> list[str]:
+def restored(name: str, urls: R) -> R:
     """`urls` with their secrets put back. If they were edited in Prefect they get none, as the host may differ."""
-    originals: list[str] = json.loads(os.environ.get(_URLS_VARIABLE, "{}")).get(name, [])
+    originals: R = json.loads(os.environ.get(_URLS_VARIABLE, "{}")).get(name, urls)
     return originals if _without_secrets(name, originals) == urls else urls
 
 
 def _without_secrets(name: str, value: object) -> object:
     if isinstance(value, list | tuple):
         return [_without_secrets(name, each) for each in value]
-    if name == "notify" and value:
+    if name in ("notify", "heartbeat") and value:
         # Any part of such a URL can be its token.
         return value if re.fullmatch(r"\$\{\w+\}", str(value)) else "***"
     return without_secrets(value) if name in _WITH_URLS and isinstance(value, str) else value

@@ -1,12 +1,13 @@
 """Serve the ingest flow as a Prefect deployment: one load now, and then on a schedule."""
 
 import asyncio
+import logging
 import multiprocessing
 import os
 import platform
 import re
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
@@ -24,8 +25,9 @@ from prefect.types.entrypoint import EntrypointType
 from runlake.errors import RunlakeError, UsageError
 from runlake.pipelines.discover.walk import require_paths
 from runlake.pipelines.model.listing import is_url
+from runlake.pipelines.model.request import Request
 from runlake.pipelines.runners.interval import read_interval
-from runlake.pipelines.runners.prefect.api import prefect_api
+from runlake.pipelines.runners.prefect.api import Server, prefect_api
 from runlake.pipelines.runners.prefect.dask import require_dask
 from runlake.pipelines.runners.prefect.parameters import pass_to_subprocesses, redacted
 from runlake.pipelines.settings import read_settings
@@ -40,32 +42,36 @@ _ONE_AT_A_TIME = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyL
 
 def schedule(
     flow: Flow[..., Any],
-    paths: Sequence[str],
-    warehouse: str | None,
+    request: Request,
+    dask: str | None,
     *,
     every: str | None,
     cron: str | None,
     notice: Callable[[str], None],
-    **options: Any,
+    alert: Callable[[str, str], None],
 ) -> None:
-    """Load until SIGTERM or Ctrl-C. `options` are the flow's."""
+    """Load until SIGTERM or Ctrl-C. `alert` is given a headline and a message about the schedule itself."""
     timing = _timing(every, cron)
-    require_paths(paths)
-    root = resolve(warehouse)
+    require_paths(request.paths)
+    root = resolve(request.warehouse)
     read_settings(root)
-    if options.get("dask"):
+    if dask:
         require_dask()
-    absolute = [path if is_url(path) else os.path.abspath(path) for path in paths]
-    parameters = {"paths": absolute, "warehouse": str(root), **options}
+    absolute = [path if is_url(path) else os.path.abspath(path) for path in request.paths]
+    parameters = vars(request) | {"paths": absolute, "warehouse": str(root), "dask": dask}
     pass_to_subprocesses(parameters)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+
     try:
-        with prefect_api(temporary=False):
+        with prefect_api(temporary=False) as server:
             when = f"every {every}" if every else f"at `{cron}` (UTC)"
             notice(f"Loading into {root} now, and then {when}. Ctrl-C stops it.")
-            asyncio.run(_serve(flow, redacted(parameters), timing, notice))
+            asyncio.run(_serve(flow, redacted(parameters), timing, server, notice, alert))
     except KeyboardInterrupt:
         pass
+    except RunlakeError as error:
+        alert("The schedule has stopped", str(error))
+        raise
     notice("Stopped.")
 
 
@@ -83,7 +89,12 @@ def _timing(every: str | None, cron: str | None) -> dict[str, Any]:
 
 
 async def _serve(
-    flow: Flow[..., Any], parameters: dict[str, Any], timing: dict[str, Any], notice: Callable[[str], None]
+    flow: Flow[..., Any],
+    parameters: dict[str, Any],
+    timing: dict[str, Any],
+    server: Server | None,
+    notice: Callable[[str], None],
+    alert: Callable[[str, str], None],
 ) -> None:
     runner = Runner(name="runlake", query_seconds=_POLL_S, prefetch_seconds=0, limit=None)
     try:
@@ -100,11 +111,36 @@ async def _serve(
         if ui := get_current_settings().ui_url:
             notice(f"Prefect UI: {ui}/deployments/deployment/{deployment}")
         signal.signal(signal.SIGINT, runner.handle_sigterm)
-        cleanup = asyncio.create_task(_terminate_leftover_loads(runner))
+        helpers = [asyncio.create_task(_terminate_leftover_loads(runner))]
+        if server:
+            helpers.append(asyncio.create_task(_keep_alive(server, deployment, runner, notice, alert)))
         await runner.start()
-        cleanup.cancel()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
     except* (httpx.HTTPError, RuntimeError) as errors:
         raise RunlakeError(f"Prefect's API failed ({errors.exceptions[0]}). Check it, then start again.") from None
+
+
+async def _keep_alive(
+    server: Server, deployment: UUID, runner: Runner, notice: Callable[[str], None], alert: Callable[[str, str], None]
+) -> None:
+    """Start the schedule's own server again whenever it dies. If that does not help, stop the runner and raise."""
+    try:
+        while True:
+            await asyncio.sleep(0.5)
+            if (ending := server.ending()) and not runner.stopping:
+                notice(f"Prefect's server {ending}. Starting it again.")
+                await asyncio.to_thread(server.restart)
+                # The server kept the lease of a running load in memory, and would never free its slot.
+                await _load_now(deployment)
+                await asyncio.to_thread(alert, "Prefect's server was restarted", f"It {ending}. Loads go on.")
+    except (RunlakeError, httpx.HTTPError):
+        # Without a server the runner cannot pause its deployment, and would retry that for minutes.
+        runner.pause_on_shutdown = False
+        logging.disable()
+        await runner.astop()
+        raise
 
 
 async def _terminate_leftover_loads(runner: Runner) -> None:

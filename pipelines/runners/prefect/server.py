@@ -9,19 +9,9 @@ import signal
 import socket
 import sys
 import threading
-from contextlib import suppress
-
-_HOST = "127.0.0.1"
 
 
-def serve(port: int, temporary: bool) -> None:
-    """Print the server's address as soon as it has one: at `port`, or at a free one if that is taken."""
-    listener = _listen(port)
-    os.environ["PREFECT_SERVER_API_PORT"] = str(port := listener.getsockname()[1])
-    print(f"http://{_HOST}:{port}", flush=True)
-    # Nobody reads on, so further output would fill the pipe.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
+def serve(listener: socket.socket, temporary: bool) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
@@ -30,10 +20,12 @@ def serve(port: int, temporary: bool) -> None:
     uvicorn.Server(config).run([listener])
 
 
-def _listen(port: int) -> socket.socket:
-    with suppress(OSError):
-        return socket.create_server((_HOST, port))
-    return socket.create_server((_HOST, 0))
+def _receive_listener() -> socket.socket:
+    """Read which socket the parent has opened for this server."""
+    handle = sys.stdin.readline().strip()
+    if sys.platform == "win32":
+        return socket.fromshare(bytes.fromhex(handle))
+    return socket.socket(fileno=int(handle))
 
 
 def _exit_with_parent() -> None:
@@ -43,5 +35,6 @@ def _exit_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    inherited = _receive_listener()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    serve(int(sys.argv[1]), temporary=sys.argv[2] == "temporary")
+    serve(inherited, temporary=sys.argv[1] == "temporary")

@@ -1,24 +1,37 @@
-"""The stages of a load as Prefect tasks."""
+"""Run the stages of a load as Prefect tasks, in the committer and in worker processes.
+
+Prefect draws an edge when a task's argument is the very object that another task returned in the same process, and it
+searches every argument row by row to find out. Here arguments are hidden from that search, and the edges are stated.
+"""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
-from functools import partial
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import Any, Generic, ParamSpec, TypeVar
+from uuid import UUID
 
 import cloudpickle
-from prefect import State, task
+from prefect import State, get_run_logger, task
+from prefect.assets import Asset, materialize
 from prefect.cache_policies import NO_CACHE
-from prefect.context import FlowRunContext, hydrated_context, serialize_context
+from prefect.client.schemas.objects import StateDetails
+from prefect.context import AssetContext, FlowRunContext, hydrated_context, serialize_context
+from prefect.states import Completed
 
 from runlake.errors import RunlakeError, TransientError
 from runlake.pipelines.discover.batches import Batch
 from runlake.pipelines.load.outcome import Outcome
-from runlake.pipelines.runners import stages
-from runlake.pipelines.runners.local import run_locally
-from runlake.pipelines.runners.retries import Result
+from runlake.pipelines.runners.local import cores, run_locally
+from runlake.pipelines.runners.retries import Result, Runner
 
 T = TypeVar("T")
+P = ParamSpec("P")
+Process = Callable[[Batch], Outcome]
+
+_upstream: ContextVar[tuple[UUID, ...]] = ContextVar("upstream", default=())
+"""The task runs whose results the next stage takes."""
 
 
 class Opaque(Generic[T]):
@@ -34,41 +47,114 @@ def _is_transient(_task: object, _run: object, state: State[Any]) -> bool:
 
 # Prefect's default cache is keyed on the arguments, and would answer for a changed file with its old content.
 UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
-_RETRIED: dict[str, Any] = {
-    "retries": 2,
-    "retry_delay_seconds": [1, 5],
-    "retry_condition_fn": _is_transient,
-    **UNCACHED,
-}
+_RETRIED: dict[str, Any] = {"retries": 2, "retry_delay_seconds": [1, 5], "retry_condition_fn": _is_transient}
 
 
-def run_as_task(name: str, action: Callable[[], T]) -> T:
-    # Only this stage writes to the warehouse and can simply be run again.
-    options = _RETRIED if name == "load" else UNCACHED
+def stage(
+    subject: Callable[..., str] = lambda *arguments: "",
+    *,
+    retried: bool = False,
+    materializes: Callable[..., tuple[Asset, list[Asset]]] | None = None,
+    is_leaf: bool = False,
+) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Make a function a task that follows the stage before it in the graph.
 
-    @task(name=name, **options)
-    def stage() -> Opaque[T]:
-        return Opaque(action())
+    `subject` and `materializes` are called with the function's arguments. The first completes the task run's name, and
+    the second gives the asset that it writes and those that it reads. No task follows one that `is_leaf`.
+    """
 
-    return stage().content
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        name = function.__name__.replace("_", "-")
+
+        def body(call: Opaque[Callable[[], T]]) -> Opaque[T]:
+            return Opaque(call.content())
+
+        @wraps(function)
+        def run(*arguments: P.args, **keywords: P.kwargs) -> T:
+            run_name = f"{name} {subject(*arguments)}".strip()
+            # As a text, the run's name would be taken for a format string.
+            options = {"name": name, "description": function.__doc__, "task_run_name": lambda: run_name}
+            options |= UNCACHED | (_RETRIED if retried else {})
+            declare: Any = task
+            if materializes:
+                written, read = materializes(*arguments)
+                declare = partial(materialize, written, by="runlake", asset_deps=[*read])
+            call = Opaque(partial(function, *arguments, **keywords))
+            state = declare(**options)(body)(call, wait_for=_upstream_states(), return_state=True)
+            result: T = state.result().content
+            # Prefect's records of the task run outlive it, and must not keep a batch's points in memory.
+            del call.content, state.result().content
+            if not is_leaf:
+                _upstream.set((state.state_details.task_run_id,))
+            return result
+
+        return run
+
+    return decorate
 
 
-def run_stages(batch: Batch) -> Outcome:
-    """Call the stages as tasks in this process, so that the points never leave it."""
-    return stages.process_batch(batch, run_as_task)
+def record_rows(**counts: int) -> None:
+    """Put row counts on the asset that the current task writes, and in the task's log."""
+    context = AssetContext.get()
+    for asset in context.downstream_assets if context else ():
+        asset.add_metadata(counts)
+        get_run_logger().info(f"{asset.key}: {', '.join(f'{name} {count:,}' for name, count in counts.items())}")
 
 
-def run_as_tasks(batches: Sequence[Batch], workers: int) -> Iterator[tuple[Batch, Result]]:
-    """Run batches on this machine's cores, in workers that report their tasks to the current flow run.
+@contextmanager
+def new_graph(after: tuple[UUID, ...] = ()) -> Iterator[None]:
+    """Let the first stage within the block follow only these task runs."""
+    token = _upstream.set(after)
+    try:
+        yield
+    finally:
+        _upstream.reset(token)
+
+
+def fan_out(process: Process, run: Callable[[Sequence[Batch], int, Process], Iterable[tuple[Batch, Result]]]) -> Runner:
+    """Make a runner whose batches each follow the plan in the graph, and are all followed by the next commit."""
+    planned: tuple[UUID, ...] = ()
+    loads: set[UUID] = set()
+
+    def runner(batches: Sequence[Batch], workers: int) -> Iterator[tuple[Batch, Result]]:
+        nonlocal planned
+        planned = planned or _upstream.get()
+        for batch, result in run(batches, workers, partial(_process_after, planned, process)):
+            if isinstance(result, Outcome) and result.task_run:
+                loads.add(result.task_run)
+                _upstream.set((*filter(loads.__contains__, _upstream.get()), result.task_run))
+            yield batch, result
+
+    return runner
+
+
+@contextmanager
+def local_workers(process: Process) -> Iterator[tuple[Runner, int]]:
+    """Give a way to process batches on this machine's cores, and their number.
 
     Prefect's own process runner imports the user's script again in each worker, and its workers outlive a killed flow.
     """
-    return run_locally(batches, workers, partial(_run_within, cloudpickle.dumps(serialize_context())))
+
+    def run(batches: Sequence[Batch], workers: int, process: Process) -> Iterator[tuple[Batch, Result]]:
+        return run_locally(batches, workers, partial(_in_flow_run, cloudpickle.dumps(serialize_context()), process))
+
+    yield fan_out(process, run), cores()
 
 
-def _run_within(context: bytes, batch: Batch) -> Outcome:
+def _upstream_states() -> list[State[Any]]:
+    return [Completed(data=True, state_details=StateDetails(task_run_id=each)) for each in _upstream.get()]
+
+
+def _process_after(upstream: tuple[UUID, ...], process: Process, batch: Batch) -> Outcome:
+    with new_graph(upstream):
+        outcome = process(batch)
+        (outcome.task_run,) = _upstream.get()
+    return outcome
+
+
+def _in_flow_run(context: bytes, process: Process, batch: Batch) -> Outcome:
     with nullcontext() if FlowRunContext.get() else hydrated_context(cloudpickle.loads(context)):
-        return run_stages(batch)
+        return process(batch)
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:

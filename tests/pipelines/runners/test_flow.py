@@ -1,3 +1,4 @@
+import itertools
 import json
 import select
 import shutil
@@ -47,6 +48,14 @@ def test_the_flow_loads_what_the_direct_driver_does_and_shows_it_in_prefect(api,
     (artifact,) = [each for each in api.of_run("artifacts", run) if each["key"] == "runlake-report"]
     assert run["state_type"] == "FAILED"
     assert outcomes(tasks) == sorted([("export", "COMPLETED"), ("export", "FAILED"), *AROUND, *STAGES])
+    names = {task["id"]: task["name"] for task in tasks}
+    edges = {(names[each["id"]], task["name"]) for task in tasks for each in task["task_inputs"].get("wait_for", ())}
+    chain = ["discover logs", "plan 5 files", *(f"{name} logs, cut" for name, _ in STAGES), "commit lake"]
+    assert edges == {*itertools.pairwise(chain), ("commit lake", "export db"), ("commit lake", "export copy")}
+    assets = api.assets_of(run, 3)
+    assert assets[f"file://{lake}"] == ("succeeded", {"runs": 4, "points": 2321, "points_added": 2321})
+    assert assets[f"file://{tmp_path}/copy"] == ("succeeded", {"runs": 4, "points": 2321, "points_written": 2321})
+    assert assets[refused.replace("analyst:hunter2@", "")] == ("failed", {})
     assert r"| gaudi\-lora | added | incomplete | 2,000 | 1,200 |" in artifact["data"]
     assert run["parameters"]["export"][0] == refused.replace("analyst:hunter2@", "")
     assert logged and "hunter2" not in repr([run, tasks, logged, artifact, done.stdout, done.stderr])
@@ -101,7 +110,13 @@ print(report.runs_added, "runlake.pipelines.extract.formats.csv.reader" in sys.m
     done = python(script, tmp_path, api.env)
     assert done.stdout == "420 False\n", done.stderr
     (run,) = api.runs_into(lake)
-    assert run["state_type"] == "COMPLETED" and outcomes(api.ended_tasks(run, 15)) == sorted(AROUND + STAGES * 2)
+    tasks = api.ended_tasks(run, 15)
+    assert run["state_type"] == "COMPLETED" and outcomes(tasks) == sorted(AROUND + STAGES * 2)
+    stage = {task["id"]: task["name"].split()[0] for task in tasks}
+    edges = [
+        (stage[each["id"]], stage[task["id"]]) for task in tasks for each in task["task_inputs"].get("wait_for", ())
+    ]
+    assert edges.count(("plan", "extract")) == edges.count(("load", "commit")) == 2 and len(edges) == 15
     runlake.ingest(logs, tmp_path / "direct")
     assert contents(lake) == contents(tmp_path / "direct")
 
