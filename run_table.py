@@ -31,6 +31,7 @@ def table(
     params: str | Iterable[str] | None = None,
     tags: str | Iterable[str] = (),
     since: str | None = None,
+    user: str | None = None,
     where: str | None = None,
 ) -> pa.Table:
     """Return one row for each run whose name holds `matching`, in order of name. Copies are left out.
@@ -40,7 +41,7 @@ def table(
     The other arguments filter as the options of `runlake runs` do.
     """
     with connect_to(read_snapshot(warehouse), script=where or "") as connection:
-        Filters(since=since, where=where).apply(connection)
+        Filters(since, user, where).apply(connection)
         runs = overview.selected_runs(matching, tags=_listed(tags))
         return table_of(
             connection, runs, None if metrics is None else _listed(metrics), None if params is None else _listed(params)

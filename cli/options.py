@@ -42,4 +42,5 @@ Export = Annotated[
 Since = Annotated[
     str | None, typer.Option(metavar="TIME", help="Only runs that have logged since then: `12h`, `7d` or a date.")
 ]
+User = Annotated[str | None, typer.Option(metavar="NAME", help="Only the runs of this person.")]
 Where = Annotated[str | None, typer.Option(metavar="SQL", help="Only runs that meet this condition.")]

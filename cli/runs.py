@@ -41,6 +41,7 @@ def runs(
         list[str] | None, typer.Option(metavar="KEY[=VALUE]", help="Only runs with this tag. Can be repeated.")
     ] = None,
     since: options.Since = None,
+    user: options.User = None,
     where: options.Where = None,
     warehouse: options.Warehouse = None,
     as_json: options.Json = False,
@@ -52,7 +53,7 @@ def runs(
     from runlake.warehouse.storage.manifest import read_snapshot
 
     connection = connect_to(snapshot := read_snapshot(warehouse), script=where or "")
-    (filters := Filters(since, where)).apply(connection)
+    (filters := Filters(since, user, where)).apply(connection)
     selected = overview.selected_runs(matching, copies, state or (), tag or ())
     board = overview.leaderboard(connection, selected, sort, reverse)
     if as_json:
@@ -116,12 +117,13 @@ def show(
     as_json: options.Json = False,
     everything: Annotated[bool, typer.Option("--all", help="Show every metric and param, however many.")] = False,
 ) -> None:
-    """Show a run's curves, params, checkpoints and findings."""
+    """Show a run's origin, curves, params, checkpoints and findings."""
     from runlake.cli import screens
     from runlake.warehouse.query import overview
+    from runlake.warehouse.query.provenance import origins
 
-    connection, run_ids = open_runs(warehouse, [run])
-    details = overview.details(connection, run_ids[0])
+    connection, run_ids = open_runs(warehouse, [run], script="lineage")
+    details = overview.details(connection, run_ids[0]) | origins(connection, run_ids[0])
     if as_json:
         print_json(details)
     else:

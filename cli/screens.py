@@ -18,6 +18,7 @@ NARROW_CURVE, WIDE_CURVE = 12, 15
 
 _SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "info": "dim"}
 _CHECKPOINTS_SHOWN = 12
+_CHILDREN_SHOWN = 12
 _METRICS_SHOWN = 40
 _PARAMS_SHOWN = 150
 _VALUE_WIDTH = 120
@@ -59,6 +60,12 @@ def print_run(run: Record, curves: Mapping[tuple[str, str], Sequence[float]], ev
     console = Console()
     console.print(_text(run["run"], "bold"))
     console.print(_pairs(_overview(run)))
+    if known := [(name, value) for name, value in run["provenance"].items() if value and "parent" not in name]:
+        _heading(console, "Provenance")
+        console.print(_pairs(known))
+    if len(run["lineage"]) > 1:
+        _heading(console, "Lineage")
+        console.print(_pairs(_lineage(run["lineage"])))
     if run["tags"]:
         _heading(console, "Tags")
         console.print(_pairs([(tag["key"], tag["value"]) for tag in run["tags"]]))
@@ -81,6 +88,14 @@ def print_run(run: Record, curves: Mapping[tuple[str, str], Sequence[float]], ev
             table.add_row(_text(f"{row['split']}/{row['metric']}"), Text(sparkline(curve), "cyan"), *numbers)
         console.print("", table)
         _print_rest(console, len(run["metrics"]) - len(metrics))
+    if run["system_metrics"]:
+        table = _table(machine="fold", device="fold", mean="right", peak="right")
+        gauges = run["system_metrics"] if everything else run["system_metrics"][:_METRICS_SHOWN]
+        for row in gauges:
+            device = " ".join(str(part) for part in (row["node"], row["device"]) if part is not None)
+            table.add_row(*map(_text, (row["metric"], device, round(row["mean"], 1), round(row["peak"], 1))))
+        console.print("", table)
+        _print_rest(console, len(run["system_metrics"]) - len(gauges))
     if run["checkpoints"]:
         _heading(console, "Checkpoints")
         console.print(_pairs(_checkpoints(run["checkpoints"])))
@@ -178,6 +193,18 @@ def _overview(run: Record) -> list[tuple[str, object]]:
         ("started", run["started_at"] and f"{cell(run['started_at'])} UTC"),
     ]
     return [(name, value) for name, value in lines if value]
+
+
+def _lineage(family: Sequence[Record]) -> list[tuple[str, object]]:
+    """List the chain from the first ancestor down to the run, and then the run's children."""
+    lines: list[tuple[str, object]] = []
+    for run in (each for each in family if each["generation"] <= 1):
+        label = {-1: "parent", 0: "this run", 1: "child"}.get(run["generation"], "ancestor")
+        step = "" if run["parent_step"] is None else f", from its parent's step {run['parent_step']:,}"
+        lines.append((label, f"{run['run']}{step}"))
+    children = sum(label == "child" for label, _ in lines)
+    hidden = max(children - _CHILDREN_SHOWN, 0)
+    return [*lines[:-hidden], ("", f"and {hidden:,} more: see --json")] if hidden else lines
 
 
 def _checkpoints(checkpoints: Sequence[Record]) -> list[tuple[str, object]]:

@@ -30,6 +30,7 @@ def sweep(
         ),
     ] = None,
     since: options.Since = None,
+    user: options.User = None,
     where: options.Where = None,
     warehouse: options.Warehouse = None,
     as_json: options.Json = False,
@@ -40,7 +41,7 @@ def sweep(
     from runlake.warehouse.query.filters import NO_MATCH, Filters
 
     connection, _ = open_runs(warehouse, [], where or "")
-    (filters := Filters(since, where)).apply(connection)
+    (filters := Filters(since, user, where)).apply(connection)
     names = None if by is None else list(dict.fromkeys(filter(None, map(str.strip, by.split(",")))))
     result = sweeps.sweep(connection, overview.selected_runs(matching), metric, names, defines_experiment, column_from)
     if as_json:

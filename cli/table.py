@@ -28,6 +28,7 @@ def table(
         list[str] | None, typer.Option(metavar="KEY[=VALUE]", help="Only runs with this tag. Can be repeated.")
     ] = None,
     since: options.Since = None,
+    user: options.User = None,
     where: options.Where = None,
     warehouse: options.Warehouse = None,
     format: Annotated[Format | None, typer.Option(help="Default: by the extension of --output, or else table.")] = None,
@@ -42,7 +43,7 @@ def table(
 
     format = output_format(format, output, warehouse)
     connection, _ = open_runs(warehouse, [], where or "")
-    Filters(since, where).apply(connection)
+    Filters(since, user, where).apply(connection)
     runs = selected_runs(matching, tags=tag or ())
     rows = table_of(connection, runs, metric or None, list(dict.fromkeys(param)) if param else None)
     if format is Format.table:

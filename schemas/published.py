@@ -60,6 +60,18 @@ _TABLES = (
     _of_run(stored.REPLACED_POINTS, _POINT),
     _of_run(stored.PARAMS, "key value number", key="key"),
     Table("hyperparameters", "run", (*_RUN, *stored.HYPERPARAMETERS), ("run_id",)),
+    Table(
+        "provenance",
+        grain="run",
+        key=("run_id",),
+        columns=(
+            *_RUN,
+            *stored.PROVENANCE,
+            replace(stored.PARENTS["parent_run_id"], nullable=True),
+            Column("parent_run", "text", "That run's name.", nullable=True),
+            stored.PARENTS["parent_step"],
+        ),
+    ),
     _of_run(stored.TAGS, "key value tagged_at"),
     _of_run(stored.CHECKPOINTS, "step path on_disk abandoned bytes has_weights logged_step complete doubt", key="path"),
     _of_run(
@@ -78,6 +90,17 @@ _TABLES = (
             replace(stored.RUN_METRICS["rank_value"], name="value", nullable=False),
             replace(stored.RUN_METRICS["main_reason"], name="reason", nullable=False),
             replace(stored.RUN_METRICS["replaces_loss"], nullable=False),
+        ),
+    ),
+    Table(
+        "system_metrics",
+        stored.SYSTEM_METRICS.grain,
+        (
+            *_RUN,
+            stored.SYSTEM_METRICS["metric"],
+            Column("node", "text", "The tracker's label for the machine, if several report to one run.", nullable=True),
+            Column("device", "integer", "The GPU's index on its machine. NULL for CPU and memory.", nullable=True),
+            *_pick(stored.SYSTEM_METRICS, "wall_time value"),
         ),
     ),
     Table(
@@ -177,6 +200,8 @@ MACROS = {
     "at_time": "`at_time(seconds)` gives `run, step, loss, estimated`: the last training loss logged within that much "
     "training time, for each run that trained so long. Gaps of over an hour in a run's clock do not count. Where "
     "only the total runtime is known, the step is `estimated` as if all steps took equally long.",
+    "lineage": "`lineage(run)` gives `run_id, run, generation, parent_run, parent_step` for a run, all its ancestors "
+    "and all its descendants. `generation` is 0 for the run, -1 for its parent, 1 for its children, and so on.",
     "mean_curve": "`mean_curve(run, split, metric)` gives `step, mean, spread, runs`: the mean and standard deviation "
     "of the finite values, over the runs with that run's `config_id`. A `config_id` can stand in place of the run.",
     "curve": "`curve(run, split, metric)` gives `step, value, smoothed, epoch, wall_time`, in order of step. "

@@ -1,6 +1,6 @@
 """The tables that are kept as Parquet.
 
-A commit adds, replaces or removes rows of `runs`, `run_parts`, `files`, `ingests`, `tags` and `sql_findings` by their
+A commit adds, replaces or removes rows of the tables in `BY_KEY`, such as `runs`, `files` and `tags`, by their
 key. Every other table only gains rows: they carry the `revision` of their run or file, and count only while that is
 its current one. The points of a run that has only grown keep the revision that they had.
 """
@@ -44,6 +44,21 @@ HYPERPARAMETERS = (
     ),
 )
 """They are stored in `runs`: a view would have to hash every param of every run for each query."""
+
+PROVENANCE = tuple(
+    Column(name, "text", description, nullable=True)
+    for name, description in {
+        "username": "Who launched it, by the tracker's or the params' account. W&B may know only an e-mail address.",
+        "file_owner": "The account that owns its log, if that is a local file. A copy belongs to whoever made it.",
+        "host": "The machine that it ran on.",
+        "git_commit": "The commit that was checked out. It may have had uncommitted changes.",
+        "git_remote": "The address of the repository. Secrets are redacted.",
+        "command": "The script and its arguments, as far as they were recorded. Secrets are redacted.",
+        "job_id": "The scheduler's number for its job.",
+        "gpu": "The model of the machine's GPUs.",
+        "project": "Its project in W&B or Trackio, or its experiment in MLflow.",
+    }.items()
+)
 
 RUNS = Table(
     "runs",
@@ -138,6 +153,12 @@ RUNS = Table(
         Column("corrections", "texts", "The number, command and side of each `merge` or `split`.", nullable=True),
         Column("links_fixed", "boolean", "Whether it keeps its links until its log is read again.", nullable=True),
         Column("has_work_left", "boolean", "Whether its plan or its tracker shows that more is due.", nullable=True),
+        *PROVENANCE,
+        Column("tracker_tags", "texts", "Its tracker's tags, each as `KEY` or `KEY=VALUE`.", nullable=True),
+        Column("starts_from", "texts", "The paths that its params give for its weights, best first.", nullable=True),
+        Column("output_dir", "text", "The folder that its params say it saves to.", nullable=True),
+        Column("forked_from", "text", "The tracker's id of the run that it was forked from.", nullable=True),
+        Column("fork_step", "integer", "The step of that fork.", nullable=True, minimum=0),
     ),
 )
 
@@ -202,6 +223,29 @@ CHECKPOINTS = Table(
             nullable=True,
         ),
         Column("doubt", "text", "Why its step is unknown, if it is.", nullable=True),
+    ),
+)
+
+SYSTEM_METRICS = Table(
+    "system_metrics",
+    grain="run, measured quantity, device and time",
+    key=("revision", "metric", "node", "device", "wall_time"),
+    order=("revision", "metric", "node", "device", "wall_time"),
+    columns=(
+        REVISION,
+        Column(
+            "metric",
+            "label",
+            "What was measured, with its unit. `gpu_in_use` is 1 while W&B saw the run's process on that GPU.",
+            choices=(
+                *("gpu_utilization_percent", "gpu_memory_percent", "gpu_memory_bytes", "gpu_power_watts", "gpu_in_use"),
+                *("cpu_percent", "memory_percent"),
+            ),
+        ),
+        Column("node", "label", "The tracker's label for the machine, or empty."),
+        Column("device", "integer", "The GPU's index, or -1.", minimum=-1),
+        Column("wall_time", "time", "When it was measured."),
+        Column("value", "number", "The measured value."),
     ),
 )
 
@@ -397,6 +441,18 @@ TAGS = Table(
         ),
         Column("value", "text", "Its text, if it has any.", nullable=True),
         Column("tagged_at", "time", "When it was set."),
+        Column("removed", "boolean", "Whether this row only keeps out a tracker's tag of this key.", nullable=True),
+    ),
+)
+
+PARENTS = Table(
+    "parents",
+    grain="run that began from another",
+    key=("run_id",),
+    columns=(
+        RUNS["run_id"],
+        Column("parent_run_id", "text", "The run whose weights it began from."),
+        Column("parent_step", "integer", "The parent's step at which it began.", nullable=True, minimum=0),
     ),
 )
 
@@ -435,9 +491,9 @@ DOUBTS = Table(
     ),
 )
 
-BY_KEY = (DOUBTS, RUNS, RUN_PARTS, FILES, INGESTS, TAGS, SQL_FINDINGS, PURGED_FILES)
+BY_KEY = (DOUBTS, RUNS, RUN_PARTS, FILES, INGESTS, TAGS, PARENTS, SQL_FINDINGS, PURGED_FILES)
 POINTS = (METRICS, REPLACED_POINTS)
-BY_RUN = (*POINTS, PARAMS, CHECKPOINTS, RUN_METRICS, FINDINGS)
+BY_RUN = (*POINTS, PARAMS, CHECKPOINTS, SYSTEM_METRICS, RUN_METRICS, FINDINGS)
 SUMMARIES = (RUNS, RUN_METRICS, FINDINGS)
 """A leaderboard reads these for all runs."""
 BY_FILE = (REJECTS, BENCHMARKS)

@@ -115,3 +115,8 @@ def history(*entries):
         field(2, b"".join(field(1, field(1, key) + field(16, json.dumps(value))) for key, value in cells.items()))
         for cells in ({"_step": step} | entry for step, entry in enumerate(entries))
     ]
+
+
+def wandb_stats(seconds, values):
+    items = b"".join(field(3, field(1, key) + field(16, json.dumps(value))) for key, value in values.items())
+    return field(7, field(2, field(1, int(seconds))) + items)

@@ -16,6 +16,7 @@ from runlake.schemas.stored import (
     FILES,
     INGESTS,
     METRICS,
+    PARENTS,
     POINTS,
     PURGED_FILES,
     RUN_PARTS,
@@ -128,6 +129,8 @@ def _cost(root: Store, file: DataFile) -> str:
         return "The next ingest then loads the purged runs whose logs still exist."
     if file.table == DOUBTS.name:
         return "The next ingest lists the doubts again, including those that were accepted."
+    if file.table == PARENTS.name:
+        return "The next ingest finds the parents of runs again."
     if file.table == INGESTS.name:
         return "That drops the record of earlier loads, and no data of any run."
     return f"That drops its {file.rows:,} rows of {file.table}, and the next ingest restores those whose logs exist."
@@ -188,6 +191,9 @@ def _with_losses_marked(sound: Snapshot, damaged: Sequence[DataFile], notify: Ca
     affected = _had_rows_in(runs, damaged, BY_RUN)
     if any(file.table == DOUBTS.name for file in damaged):
         affected = pc.or_(affected, runs["evidence"].is_valid())
+    if any(file.table == PARENTS.name for file in damaged):
+        for column in ("evidence", "starts_from", "forked_from"):
+            affected = pc.or_(affected, runs[column].is_valid())
     affected = pc.and_not(affected, runs["forgotten"])
     runs = _set(runs, affected, {"content": 0})
     runs = _with_points_counted(sound, runs, _had_rows_in(runs, damaged, (METRICS,)))

@@ -11,7 +11,8 @@ from runlake.pipelines.attach.on_disk import RunOnDisk
 from runlake.pipelines.attach.sidecars import results_of_runs, with_files, with_results
 from runlake.pipelines.discover.batches import RunFolder
 from runlake.pipelines.extract.file import File
-from runlake.pipelines.link.run import Run
+from runlake.pipelines.link.run import Run, tracker_id
+from runlake.pipelines.model.provenance import merged
 from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Checkpoint, first_step, last_step
 from runlake.pipelines.normalize.folder import Sidecar
@@ -83,6 +84,11 @@ def _with_ending(run: Run, ending: Ending) -> Run:
         each: replace(each, row=changed(each.row, error=ending.error if each is holder else None))
         for each in run.latest
     }
+    metadata = holder.training.metadata
+    # A tracker's record is exact. What any other segment has may be from an earlier job's output.
+    sources = ending.provenance, metadata.provenance
+    metadata = metadata.changed(provenance=merged(*(sources if tracker_id(holder.row) else reversed(sources))))
+    segments[holder] = replace(segments[holder], training=replace(holder.training, metadata=metadata))
     training = run.training
     if ending.is_finished:
         lead = segments[run.latest[0]]

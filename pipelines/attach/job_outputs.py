@@ -8,6 +8,7 @@ from runlake.pipelines.attach.on_disk import RunOnDisk
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.job_failures import Cause
 from runlake.pipelines.model import layout
+from runlake.pipelines.model.provenance import Provenance, merged
 from runlake.pipelines.model.rows import RunRow
 from runlake.pipelines.model.segment import SAME_MOMENT_S
 
@@ -18,6 +19,8 @@ _FLUSH_S = 30.0
 class Ending(NamedTuple):
     is_finished: bool
     error: str | None
+    provenance: Provenance | None
+    """What the last job printed of its launch."""
 
 
 def endings_of_runs(runs: Sequence[RunOnDisk], files: Sequence[File]) -> dict[RunOnDisk, Ending]:
@@ -83,6 +86,7 @@ def _ending(found: RunOnDisk, outputs: Sequence[File]) -> Ending:
     earlier_jobs = sorted(jobs, key=lambda job: (len(job), job))[:-1]
     said = {file: file.job_output for file in recent if file.job_output and _job(file) not in earlier_jobs}
     is_finished = any(each.is_finished for each in said.values())
+    provenance = merged(*(file.provenance for file in sorted(said, key=lambda file: file.listed.modified)))
     main = {_job(file) for file in found.main_logs}
     # Slurm reports a requeue on stderr, and a launcher may report the resulting signals on stdout.
     requeued = {_job(file) for file, output in said.items() if output.is_requeued}
@@ -92,5 +96,5 @@ def _ending(found: RunOnDisk, outputs: Sequence[File]) -> Ending:
         # Beside a finished run, an error is an earlier attempt's unless it was written afterwards.
         is_last_word = _job(file) in main or file.listed.modified > found.written + SAME_MOMENT_S
         if output.error and (is_last_word or not (is_finished or found.run.training.metadata.status == "finished")):
-            return Ending(is_finished, output.error)
-    return Ending(is_finished, None)
+            return Ending(is_finished, output.error, provenance)
+    return Ending(is_finished, None, provenance)

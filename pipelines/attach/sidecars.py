@@ -10,6 +10,7 @@ from msgspec.structs import replace as changed
 from runlake.pipelines.attach.on_disk import RunOnDisk
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.model import layout, points
+from runlake.pipelines.model.provenance import merged
 from runlake.pipelines.model.rows import RunRow
 from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Param, Training
@@ -24,7 +25,10 @@ def with_sidecar_params(segments: Sequence[Segment], sidecars: Sequence[Sidecar]
             own[at].append(sidecar)
 
     def described(segment: Segment, sidecars: list[Sidecar]) -> Segment:
-        training = replace(segment.training, params=segment.training.params | _params(sidecars))
+        metadata = segment.training.metadata
+        provenance = merged(*(each.file.provenance for each in sidecars), metadata.provenance)
+        params = segment.training.params | _params(sidecars)
+        training = replace(segment.training, params=params, metadata=metadata.changed(provenance=provenance))
         return replace(segment, row=with_files(segment.row, sidecars), training=training)
 
     return [described(segment, own[at]) if at in own else segment for at, segment in enumerate(segments)]
@@ -89,6 +93,9 @@ def _described(sidecar: Sidecar, rows: Sequence[RunRow]) -> list[int]:
         savers := [at for at, row in enumerate(rows) if file.folder in map(layout.parent, row.files)]
     ):
         return savers
+    if file.name == layout.WANDB_METADATA:
+        attempt = {file.folder, layout.parent(file.folder)} if layout.last(file.folder) == "files" else {file.folder}
+        return [at for at, row in enumerate(rows) if not attempt.isdisjoint(map(layout.parent, row.files))]
     current = {at: row for at, row in enumerate(rows) if not row.superseded}
     near = [
         at

@@ -16,6 +16,7 @@ CHECKS = {
     "best_mismatch": 1,
     "best_missing": 1,
     "memory_pressure": 1,
+    "idle_gpu": 1,
     "forked": 1,
     "no_effect": 1,
 }

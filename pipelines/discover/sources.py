@@ -34,7 +34,7 @@ def as_named_on_disk(path: str) -> str:
 def list_local(location: str) -> Listed:
     status = os.stat(location)
     signature = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-    return Listed(printable(location), location, status.st_size, status.st_mtime, signature)
+    return Listed(printable(location), location, status.st_size, status.st_mtime, signature, owner=status.st_uid)
 
 
 @contextmanager

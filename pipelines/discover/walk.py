@@ -215,8 +215,8 @@ class _Walk:
         if not is_top and names & _ENVIRONMENT_MARKS:
             return []
         if folder.endswith(HYDRA):
-            # Its other files configure Hydra itself.
-            entries = [entry for entry in entries if entry.name == "config.yaml"]
+            # `overrides.yaml` only repeats a part of `hydra.yaml`.
+            entries = [entry for entry in entries if entry.name in ("config.yaml", "hydra.yaml")]
         if in_orbax := layout.ORBAX_MARK in names or folder in self._in_orbax:
             self._in_orbax.update(entry.path for entry in entries if entry.is_dir())
         folders = []

@@ -20,6 +20,7 @@ from runlake.pipelines.discover.sources import open_listed
 from runlake.pipelines.model.doubts import LONGEST_LINE, SAMPLE_LINES, Doubt, Exemption, Fix, Kind
 from runlake.pipelines.model.formats import Format
 from runlake.pipelines.model.listing import Listed
+from runlake.pipelines.model.provenance import Provenance
 from runlake.pipelines.model.rows import FileRow, Row
 from runlake.pipelines.model.templates import TemplateReport
 from runlake.pipelines.settings import NO_FILE_SETTINGS, FileSettings
@@ -113,6 +114,8 @@ class File:
     """For the load's report."""
     job_output: JobOutput | None = None
     """Set if it is named like a job's output, whether or not it is a log."""
+    provenance: Provenance | None = None
+    """What it says of the launch of the run that it belongs to, if it is a job's output or a sidecar."""
     scores: Sequence[Row] = ()
     """Its rows of `benchmarks`, if it holds a model's scores and no log."""
     templates: Sequence[TemplateReport] = ()

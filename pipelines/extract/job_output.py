@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from runlake.errors import TransientError
 from runlake.pipelines.extract.file import HEAD_BYTES, File, JobOutput, Unreadable
 from runlake.pipelines.extract.job_failures import Cause, Failure, failure_of_exception, failure_of_line
+from runlake.pipelines.extract.launch import of_job_output
 from runlake.pipelines.extract.tracebacks import Traceback, TracebackReader, without_rank
 
 _TAIL_BYTES = 256 << 10
@@ -53,11 +54,11 @@ _BARS_AT_EXIT = 3
 
 
 def job_output(file: File) -> JobOutput | None:
-    """Read how a job ended. Return None if the file is not named like a job's output, or cannot be read."""
+    """Read how a job ended, and note how it began. Return None if the file is no job's output, or cannot be read."""
     if not _NAME.search(file.name):
         return None
     with suppress(OSError, Unreadable, TransientError):
-        tail = _tail(file)
+        file.provenance, tail = of_job_output(file), _tail(file)
         return ending(tail.decode(errors="replace")) if any(hint in tail for hint in _HINTS) else JobOutput()
     return None
 

@@ -11,6 +11,8 @@ import pyarrow as pa
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.model.arrays import Floats, Ints, positions
 from runlake.pipelines.model.formats import Format
+from runlake.pipelines.model.provenance import Provenance
+from runlake.pipelines.model.system_metrics import SystemMetrics
 from runlake.pipelines.model.training import Param, RunMetadata
 from runlake.redaction import redact_key
 
@@ -68,6 +70,8 @@ class Log:
     later_params: list[tuple[int, dict[str, Param]]] = field(default_factory=list)
     """(entry, params): settings that were stated again, for the trainings that begin at or after this entry."""
     metadata: RunMetadata = field(default_factory=RunMetadata)
+    provenance: Provenance | None = None
+    system_metrics: SystemMetrics = field(default_factory=dict)
     log_dir: str | None = None
     """The folder of the run, for formats that are one run to a folder. Otherwise the file's name decides."""
     part: str = ""

@@ -49,6 +49,8 @@ class Reading(msgspec.Struct, omit_defaults=True):
     """Whether its rejects are only counts by reason, as they came after the file's sample was full."""
     faulty: int = 0
     repairs: list[str] = []
+    samples: int = 0
+    """How many rows it had in a table of statistics of the machine. They are added to its checksum."""
 
 
 @dataclass(eq=False)
@@ -70,6 +72,8 @@ class Store(File):
     """Whether its reader came to the end of its runs."""
     rows: Rows | None = None
     """In a share, its run's rows: as they were, until they are read."""
+    samples: int = 0
+    """In a share, how many of its run's rows of statistics of the machine to read."""
 
     @cached_property
     def earlier(self) -> dict[str, Reading]:
@@ -112,7 +116,8 @@ class Store(File):
             each._replace(key=_valid(each.key), raw=_valid(redact_raw(each.key, each.raw))) for each in share.rejects
         ]
         is_loaded = share.status == "loaded"
-        return Reading(checksum, share.rows, self.last_row, is_loaded, rejects, False, share.rejected, share.repairs)
+        outcome = is_loaded, rejects, False, share.rejected, share.repairs
+        return Reading(checksum, share.rows, self.last_row, *outcome, share.samples)
 
     def read_on(self, part: str) -> bool:
         """Add what its excerpts show to the earlier reading of a run. False if they have faults of a new kind."""
@@ -130,12 +135,14 @@ class Store(File):
             rows=Rows(size, digest % 2**64, reading.rows.source),
             last_row=self.last_row,
             rejects=rejects,
+            samples=now.samples,
             faulty=reading.faulty + now.faulty - before.faulty,
         )
         return True
 
-    def share(self, digest: int, rows: Rows | None = None) -> Store:
+    def share(self, digest: int, rows: Rows | None = None, samples: int = 0) -> Store:
         share = copy(self)
+        share.samples = samples
         share.cache, share.repairs, share.rows, share.digest = {}, [], rows, digest
         share.set_rejects([], 0)
         share.release()
@@ -152,14 +159,17 @@ def changed_runs(file: File, parts: Iterable[str], checksums: Checksums) -> Iter
     for part, checksum in file.current.items():
         if not file.must_read(part, checksum):
             continue
-        earlier = file.earlier.get(part)
+        earlier, samples = file.earlier.get(part), checksums.samples[part]
         if earlier and earlier.rows and file.excerpts is not None and (middle := _middle(file, part, checksums)):
-            file.excerpts[part] = file.share(earlier.rows.source), file.share(earlier.rows.source)
+            file.excerpts[part] = (
+                file.share(earlier.rows.source, None, earlier.samples),
+                file.share(earlier.rows.source, None, samples),
+            )
             for share, last_row in zip(file.excerpts[part], (earlier.last_row, file.last_row), strict=True):
                 yield part, share, f"rowid <= {last_row} and rowid not between {middle[0]} and {middle[1]}"
         else:
             digest = xxhash.xxh3_64_intdigest(ascii((file.digest, part)).encode()) >> 1
-            file.shares[part] = file.share(digest, earlier.rows if earlier else None)
+            file.shares[part] = file.share(digest, earlier.rows if earlier else None, samples)
             yield part, file.shares[part], f"rowid <= {file.last_row}"
     file.is_read = True
 
@@ -169,7 +179,8 @@ def _middle(store: Store, part: str, checksums: Checksums) -> tuple[int, int] | 
     earlier = store.earlier[part]
     if part not in store.may_skip or not earlier.rows or earlier.rows.size < 6 * EXCERPT_ROWS:
         return None
-    if (earlier.checksum + checksums.added_since(earlier.last_row, part)) % 2**64 != store.current[part]:
+    added = checksums.added_since(earlier.last_row, part) + checksums.samples[part] - earlier.samples
+    if (earlier.checksum + added) % 2**64 != store.current[part]:
         return None
     return checksums.middle(earlier.last_row, part, EXCERPT_ROWS)
 

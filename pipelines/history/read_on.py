@@ -25,7 +25,7 @@ from runlake.pipelines.history.changes import is_read_alike
 from runlake.pipelines.history.moves import MovedSegments
 from runlake.pipelines.history.renewal import renew
 from runlake.pipelines.link.linker import link_folder
-from runlake.pipelines.model import points
+from runlake.pipelines.model import points, system_metrics
 from runlake.pipelines.model.doubts import decode_doubts
 from runlake.pipelines.model.growth import Growth, growth_of, same_points
 from runlake.pipelines.model.rows import RunRow, SourceKey, to_rows
@@ -35,6 +35,9 @@ from runlake.pipelines.normalize.folder import normalize_logs
 from runlake.schemas.stored import REJECTS
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.manifest import Snapshot
+
+_AS_STORED = ("started_at", "replaced_params", "provenance")
+"""The metadata that may come from the stretch that is left out, or from files that are gone."""
 
 
 class _Readings(NamedTuple):
@@ -138,6 +141,7 @@ def _growth(old: Segment, new: Segment) -> Growth | None:
             training.step_unit,
             training.params,
             training.checkpoints,
+            training.metadata.provenance,
             set(training.curves),
         )
 
@@ -149,7 +153,7 @@ def _stands_for(readings: _Readings, stored: Segment, with_gaps: Set[int]) -> bo
     """Return whether the excerpts gave all that bears on the new points just as the stored segment has it."""
     excerpt, growth = readings.before, readings.growth
     ours, theirs = excerpt.training, stored.training
-    as_stored = {name: getattr(theirs.metadata, name) for name in ("started_at", "replaced_params")}
+    as_stored = {name: getattr(theirs.metadata, name) for name in _AS_STORED}
     return (
         excerpt.digests.items() <= stored.digests.items()
         and (excerpt.row.error is None) == (stored.row.error is None)
@@ -189,12 +193,11 @@ def _grown(stored: Segment, readings: _Readings, is_last: bool) -> Segment:
         modified_at=max(stored.row.modified_at or 0, new.row.modified_at or 0) or None,
         error=new.row.error if is_last else stored.row.error,
     )
-    metadata = training.metadata
+    metadata, samples = training.metadata, training.system_metrics
     if is_last:
-        metadata = new.training.metadata.changed(
-            started_at=metadata.started_at, replaced_params=metadata.replaced_params
-        )
-    whole = replace(training, curves=curves, replaced=replaced, metadata=metadata)
+        metadata = new.training.metadata.changed(**{name: getattr(metadata, name) for name in _AS_STORED})
+        samples = system_metrics.with_later(samples, new.training.system_metrics)
+    whole = replace(training, curves=curves, replaced=replaced, metadata=metadata, system_metrics=samples)
     return replace(stored, row=row, training=whole, growth=growth._replace(sources=sources))
 
 

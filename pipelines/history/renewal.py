@@ -19,7 +19,8 @@ from runlake.pipelines.history.moves import MovedSegments
 from runlake.pipelines.history.param_history import with_own_params, with_param_history
 from runlake.pipelines.link.compare.attempts import renamed_like
 from runlake.pipelines.link.compose.attempts import join_attempts
-from runlake.pipelines.model import points
+from runlake.pipelines.model import points, system_metrics
+from runlake.pipelines.model.provenance import merged
 from runlake.pipelines.model.rows import SourceKey, unused_id
 from runlake.pipelines.model.segment import SAME_MOMENT_S, Segment
 from runlake.pipelines.model.training import Beginning, RunMetadata, Training
@@ -104,6 +105,8 @@ def _continued(
 def _with_history(now: Training, before: Training, unread: Training) -> Training:
     """Add to a new reading what only the warehouse has: the stored points whose bytes were not read again."""
     checkpoints = list({each.path: each for each in (*before.checkpoints, *now.checkpoints)}.values())
+    provenance = merged(before.metadata.provenance, now.metadata.provenance)
+    samples = system_metrics.union([now.system_metrics, before.system_metrics])
     known = points.union(now.replaced, now.curves)
     curves, replaced = (
         points.without(renamed_like(each, now.curves), known) for each in (unread.curves, unread.replaced)
@@ -115,9 +118,13 @@ def _with_history(now: Training, before: Training, unread: Training) -> Training
         now = replace(now, curves=points.with_axes_from(now.curves, before.curves, points.roughly))
     started_at = min(filter(None, (before.metadata.started_at, now.metadata.started_at)), default=None)
     metadata = now.metadata.changed(
-        started_at=started_at, unaliased=(before.metadata.unaliased or {}) | (now.metadata.unaliased or {}) or None
+        provenance=provenance,
+        started_at=started_at,
+        unaliased=(before.metadata.unaliased or {}) | (now.metadata.unaliased or {}) or None,
     )
-    return replace(now, metadata=metadata, params=before.params | now.params, checkpoints=checkpoints)
+    return replace(
+        now, metadata=metadata, params=before.params | now.params, checkpoints=checkpoints, system_metrics=samples
+    )
 
 
 def _closed(old: Segment, coverage: Coverage, folder: RunFolder) -> Segment | None:

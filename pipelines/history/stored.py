@@ -7,13 +7,13 @@ from typing import cast
 import msgspec
 import pyarrow as pa
 
-from runlake.pipelines.model import point_table
+from runlake.pipelines.model import point_table, system_metrics
 from runlake.pipelines.model.rows import Row, RunRow, to_rows
 from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Beginning, Checkpoint, RunMetadata, StepUnit, Training
 from runlake.pipelines.normalize.aliases import with_aliases
 from runlake.pipelines.settings import Settings
-from runlake.schemas.stored import CHECKPOINTS, PARAMS, POINTS, RUN_PARTS, RUNS
+from runlake.schemas.stored import CHECKPOINTS, PARAMS, POINTS, RUN_PARTS, RUNS, SYSTEM_METRICS
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.manifest import Snapshot
 
@@ -25,7 +25,7 @@ def segment_rows(snapshot: Snapshot) -> pa.Table:
 
 
 def read_segments(snapshot: Snapshot, rows: Sequence[RunRow], settings: Settings | None = None) -> list[Segment]:
-    """Read the points, params and checkpoints of these rows. With `settings`, the curves get today's aliases."""
+    """Read the points and all else that is stored for these rows. With `settings`, the curves get today's aliases."""
     if not rows:
         return []
     revisions = {row.revision for row in rows if not row.forgotten}
@@ -35,6 +35,7 @@ def read_segments(snapshot: Snapshot, rows: Sequence[RunRow], settings: Settings
         for table in POINTS
     )
     params, checkpoints = (_by_revision(parquet.read(snapshot, table, revisions)) for table in (PARAMS, CHECKPOINTS))
+    samples = system_metrics.from_table(parquet.read(snapshot, SYSTEM_METRICS, revisions))
     segments = []
     for row in rows:
         training = Training(
@@ -46,6 +47,7 @@ def read_segments(snapshot: Snapshot, rows: Sequence[RunRow], settings: Settings
             {param["key"]: param["value"] for param in params[row.revision] if not param["from_path"]},
             [Checkpoint(*(each[name] for name in Checkpoint._fields)) for each in checkpoints[row.revision]],
             begins=cast(Beginning, row.begins or "log"),
+            system_metrics=samples.get(row.revision, {}),
         )
         aliased = with_aliases(training, settings.aliases) if settings else training
         segments.append(Segment(row, aliased, stored=Segment(row, training)))

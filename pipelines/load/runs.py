@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace as changed
 
+from runlake.pipelines.checks.provenance import of_segments
 from runlake.pipelines.history.identify import IdentifiedRun
 from runlake.pipelines.history.stored import read_segments
 from runlake.pipelines.load.tables import Tables
-from runlake.pipelines.model import points
+from runlake.pipelines.model import points, system_metrics
 from runlake.pipelines.model.growth import growth_of
 from runlake.pipelines.model.links import NAMED_IN_FINDINGS
 from runlake.pipelines.model.rows import RunRow
@@ -52,9 +53,13 @@ def add_composed(
     ]
     found = found._replace(run=replace(run, links=links))
     read = stored.read.get(found.run_id)
-    composed = Segment(
-        found.composed_row(rows, before), replace(run.training, links=links), stored=read and read.stored
+    training = replace(
+        run.training,
+        links=links,
+        metadata=run.training.metadata.changed(provenance=of_segments(run.segments, run.latest)),
+        system_metrics=system_metrics.union(each.training.system_metrics for each in run.segments),
     )
+    composed = Segment(found.composed_row(rows, before), training, stored=read and read.stored)
     holder = next(each for each in run.segments if each.id == found.run_id)
     same = (
         row for segment, row in zip(run.segments, rows, strict=True) if _has_same_points(segment.training, run.training)

@@ -17,12 +17,13 @@ from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.load.changes import count_files, count_runs, list_doubts
 from runlake.pipelines.load.doubts import find_doubts
 from runlake.pipelines.load.outcome import Outcome
+from runlake.pipelines.load.parents import find_parents
 from runlake.pipelines.load.run_names import name_runs, with_outdated_names
 from runlake.pipelines.load.segment_rows import SegmentRows, read_rows
 from runlake.pipelines.model.report import Report
 from runlake.pipelines.model.rows import FileRow, Row, RunRow, from_rows, microseconds, to_rows, to_typed_rows
 from runlake.pipelines.settings import Settings
-from runlake.schemas.stored import DOUBTS, FILES, INGESTS, RUN_PARTS, RUNS
+from runlake.schemas.stored import CHECKPOINTS, DOUBTS, FILES, INGESTS, PARENTS, RUN_PARTS, RUNS
 from runlake.schemas.table import Table
 from runlake.schemas.validation import Checked, validate
 from runlake.warehouse.storage import parquet
@@ -36,6 +37,7 @@ _COUNTS = [name for name in INGESTS.names if name in Report.__dataclass_fields__
 _linked_by = attrgetter(
     *("content", "checked_by", "path", "relative", "source_key", "run_folder", "family", "sequence", "superseded"),
     *("forgotten", "corrections", "links_fixed", "merged_into", "duplicate_of", "evidence", "attached", "error"),
+    "metadata",
 )
 """When none of these has changed, a segment relates to the others as it did."""
 
@@ -139,6 +141,7 @@ class LoadState:
             _upsert(RUN_PARTS, committed, hidden),
             _upsert(FILES, self._committed_files, self.files),
             *self._doubts(),
+            *self._parents(),
         ]
         report = self.report()
         if report.changed and self.paths:
@@ -182,11 +185,9 @@ class LoadState:
     def _link(self, changed: set[str]) -> None:
         from runlake.pipelines.load.relinking import groups_to_link, relink
 
-        rows, manifest = self.rows, self._writer.snapshot.manifest
+        rows = self.rows
         live = {run_id: row for run_id, row in rows.segments.items() if not row.forgotten}
-        batch = self.new_batch(
-            [], Snapshot(self.snapshot.root, replace(manifest, live=(*manifest.live, *self._written)))
-        )
+        batch = self.new_batch([], self._draft())
         groups = groups_to_link(live, self._committed.values(), changed, rows.linked_in, batch)
         done = relink(groups, rows.composed, batch, lambda id: run.run if (run := rows.run_of(id)) else None)
         rows.segments |= (linked := {row.run_id: row for row in done.segments})
@@ -206,6 +207,18 @@ class LoadState:
         self._new_doubts = {key: row for key, row in found.items() if key in self._new_doubts or key not in stored}
         if found != stored:
             yield _upsert(DOUBTS, stored, found)
+
+    def _parents(self) -> Iterator[Upsert]:
+        stored = {row["run_id"]: row for row in to_rows(parquet.read(self._writer.snapshot, PARENTS))}
+        columns = "revision", "path", "step", "doubt"
+        found = find_parents(self.rows, lambda: parquet.read(self._draft(), CHECKPOINTS, columns=columns))
+        if found != stored:
+            yield _upsert(PARENTS, stored, found)
+
+    def _draft(self) -> Snapshot:
+        """Return the warehouse with the files that are about to be committed."""
+        manifest = self._writer.snapshot.manifest
+        return Snapshot(self.snapshot.root, replace(manifest, live=(*manifest.live, *self._written)))
 
     def report(self) -> Report:
         report = Report(str(self.snapshot.root), warnings=self._warnings[:_WARNINGS_SHOWN], errors=list(self._errors))

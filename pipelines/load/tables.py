@@ -8,8 +8,10 @@ import msgspec
 import numpy as np
 import xxhash
 
+from runlake.pipelines.checks.gpu_use import devices_of, sampled_seconds
 from runlake.pipelines.checks.liveness import note_clock, note_growth
 from runlake.pipelines.checks.params import param_row
+from runlake.pipelines.checks.provenance import columns_of, provenance_of
 from runlake.pipelines.checks.registry import run_checks
 from runlake.pipelines.checks.summaries import summarise
 from runlake.pipelines.checks.versions import enabled_checks
@@ -22,7 +24,7 @@ from runlake.pipelines.load.appending import appendix_of
 from runlake.pipelines.load.findings import note_first_seen
 from runlake.pipelines.load.outcome import Outcome
 from runlake.pipelines.load.segment_points import ValidPoints
-from runlake.pipelines.model import point_table
+from runlake.pipelines.model import point_table, system_metrics
 from runlake.pipelines.model.doubts import encode_doubts
 from runlake.pipelines.model.rows import UNCHECKED, FileRow, Row, RunRow, from_rows, microseconds, to_rows
 from runlake.pipelines.model.segment import Segment
@@ -40,6 +42,7 @@ from runlake.schemas.stored import (
     REJECTS,
     RUN_METRICS,
     RUNS,
+    SYSTEM_METRICS,
 )
 from runlake.schemas.table import Table
 from runlake.schemas.validation import Checked, require_valid_rows, validate
@@ -60,6 +63,7 @@ class Tables:
         self._rows: dict[Table, list[Row]] = {
             each: [] for each in (PARAMS, CHECKPOINTS, RUN_METRICS, FINDINGS, BENCHMARKS)
         }
+        self._samples: dict[int, system_metrics.SystemMetrics] = {}
         self._runs: list[RunRow] = []
         self._successors: dict[int, int] = {}
         """For the runs with findings, the new revision by the one before it."""
@@ -87,6 +91,9 @@ class Tables:
         training = replace(run.training, params=from_path | logged)
         failures: list[str] = []
         summary = summarise(training, self._settings)
+        provenance = provenance_of(run.row, logged, training.metadata.provenance)
+        summary.run["devices"] = summary.run["devices"] or devices_of(training.system_metrics, provenance)
+        summary.run["runtime_s"] = summary.run["runtime_s"] or sampled_seconds(training.system_metrics)
         params = [(key, *param_row(value), key not in logged) for key, value in sorted(training.params.items())]
         rows = {
             PARAMS: [dict(zip(("key", "value", "number", "from_path"), param, strict=True)) for param in params],
@@ -98,7 +105,7 @@ class Tables:
             else [],
             FINDINGS: run_checks(training, summary, self._kinds, failures) if is_checked else [],
         }
-        row = msgspec.structs.replace(with_samples(run.row, training), **summary.run)
+        row = msgspec.structs.replace(with_samples(run.row, training), **summary.run, **columns_of(provenance, logged))
         note_clock(row, training, summary.ended_at)
         if before:
             note_growth(row, before)
@@ -113,6 +120,8 @@ class Tables:
                 self._add_points(row, run)
             for table, added in rows.items():
                 self._rows[table] += [each | {"revision": row.revision} for each in added]
+            if training.system_metrics:
+                self._samples[row.revision] = training.system_metrics
             if rows[FINDINGS] and before:
                 self._successors[before.revision] = row.revision
         row.checked_by = None if failures else self._checked_by if is_checked else UNCHECKED + self._checked_by
@@ -139,6 +148,7 @@ class Tables:
         self._note_first_seen()
         data = {table: point_table.to_table(runs) for table, runs in self._points.items()}
         data |= {table: from_rows(table, rows) for table, rows in self._rows.items()}
+        data |= {SYSTEM_METRICS: system_metrics.to_table(self._samples)} if self._samples else {}
         self._new = [validate(table, rows) for table, rows in data.items() if len(rows)]
         self._appended = [validate(table, point_table.to_table(runs)) for table, runs in self._gained.items() if runs]
         for checked in (*self._new, *self._appended):
@@ -246,4 +256,6 @@ def _content(run: Training, of_points: int, rows: list[list[Row]]) -> int:
             # A tracker's database changes whenever any of its runs does, which is no change to the others.
             origins = {(each.key, each.reader, 0 if FORMATS[each.format].is_store else each.source) for each in used}
             digest.update(repr(sorted(origins)).encode())
+    for gauge in sorted(run.system_metrics):
+        digest.update(repr(tuple(gauge)).encode() + b"".join(each.tobytes() for each in run.system_metrics[gauge]))
     return digest.intdigest() >> 1

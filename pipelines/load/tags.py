@@ -1,4 +1,4 @@
-"""Tags: what people know of a run, and no log says."""
+"""The tags that people set and remove. A tracker's own are stored with the run, and these overrule them."""
 
 import os
 import time
@@ -8,7 +8,7 @@ from runlake.errors import UsageError
 from runlake.pipelines.model.rows import Row, from_rows, microseconds, to_rows
 from runlake.pipelines.settings import read_settings
 from runlake.redaction import redact_tag
-from runlake.schemas.stored import RUNS, TAGS
+from runlake.schemas.stored import RUN_PARTS, RUNS, TAGS
 from runlake.schemas.validation import validate
 from runlake.warehouse.query.overview import no_such_run
 from runlake.warehouse.storage import parquet
@@ -60,12 +60,13 @@ def change_tags(
         # A run that was made of several has the tags of each, under the id that each had.
         ids = {each for run in runs for each in (run["run_id"], *(run["aliases"] or ()))}
         stored = {
-            row["tag_id"]: row["value"]
+            row["tag_id"]: (row["value"], row["removed"])
             for row in to_rows(parquet.read(writer.snapshot, TAGS))
             if row["run_id"] in ids and (row["key"] in tags or row["key"] in removed)
         }
         wanted = [_row(run["run_id"], key, value) for run in runs for key, value in tags.items()]
-        new = [row for row in wanted if (row["tag_id"], row["value"]) not in stored.items()]
+        wanted += _removals(writer.snapshot, runs, removed)
+        new = [row for row in wanted if stored.get(row["tag_id"]) != (row["value"], row["removed"])]
         gone = sorted(stored.keys() - {row["tag_id"] for row in wanted})
         if new or gone:
             writer.commit([], [Upsert(validate(TAGS, from_rows(TAGS, new)), gone)])
@@ -75,13 +76,22 @@ def change_tags(
     return Writer(root, timeout_s=settings.lock_timeout_s, grace_s=grace_s, notify=notify).run(change)
 
 
-def _row(run_id: str, key: str, value: str | None) -> Row:
-    row = {"tag_id": f"{run_id}={key}", "run_id": run_id, "key": key, "value": value}
+def _removals(snapshot: Snapshot, runs: list[Row], keys: list[str]) -> list[Row]:
+    """Return the rows that keep a tracker's tags out. Each names the segment with the tag, to outlast a split."""
+    chosen, columns = {run["run_id"] for run in runs}, ("run_id", "merged_into", "tracker_tags")
+    parts = to_rows(parquet.read(snapshot, RUN_PARTS, columns=columns)) if keys else []
+    holders = [*runs, *(part for part in parts if part["merged_into"] in chosen)]
+    held = {(each["run_id"], tag.partition("=")[0]) for each in holders for tag in each["tracker_tags"] or ()}
+    return [_row(run_id, key, None, removed=True) for run_id, key in sorted(held) if key in keys]
+
+
+def _row(run_id: str, key: str, value: str | None, removed: bool | None = None) -> Row:
+    row = {"tag_id": f"{run_id}={key}", "run_id": run_id, "key": key, "value": value, "removed": removed}
     return row | {"tagged_at": microseconds(time.time())}
 
 
 def _find(snapshot: Snapshot, names: list[str]) -> list[Row]:
-    stored = to_rows(parquet.read(snapshot, RUNS, columns=("run_id", "run", "aliases", "forgotten")))
+    stored = to_rows(parquet.read(snapshot, RUNS, columns=("run_id", "run", "aliases", "forgotten", "tracker_tags")))
     live = [run for run in stored if not run["forgotten"]]
     known = {alias: run for run in live for alias in run["aliases"] or ()}
     known |= {run[column]: run for column in ("run_id", "run") for run in live}

@@ -5,6 +5,8 @@ from functools import lru_cache
 
 HYDRA = ".hydra"
 """The folder in which Hydra keeps the settings of the job that wrote to the folder above."""
+WANDB_METADATA = "wandb-metadata.json"
+"""It lies in `files/`, below the `.wandb` file that it describes."""
 
 WEIGHTS = (
     ".safetensors",
@@ -40,6 +42,7 @@ _CONVENTIONAL = re.compile(
 _ARCHIVED = re.compile(r"(?<=[a-z])((?<!workerlog)\.\d{1,3})?(\.gz)?$", re.IGNORECASE)
 _WITHOUT_EXTENSION = re.compile(r"[^.]*log[^.]*\.(\d[^.]*|train|valid|val|eval|test|rank[-_]?\d+)", re.IGNORECASE)
 _LAUNCH = re.compile(r"(.*/(?:version_|slurm-))(\d+(?:_\d+)?)(?:[./].*)?")
+_JOB_OUTPUT = re.compile(r"/slurm[-_](\d+(?:_\d+)?)\.(?:out|err|log)$|\.[oe](\d{3,})$")
 
 
 def parent(path: str) -> str:
@@ -98,6 +101,11 @@ def are_separate_launches(first: str, second: str) -> bool:
     """Whether the paths differ in the number that Lightning or Slurm gives each launch in one place."""
     a, b = _LAUNCH.fullmatch(first), _LAUNCH.fullmatch(second)
     return bool(a and b and a[1] == b[1] and a[2] != b[2])
+
+
+def job_id(path: str) -> str | None:
+    """Return the number in the name that Slurm, PBS or Grid Engine gives a job's output."""
+    return match[1] or match[2] if (match := _JOB_OUTPUT.search(unarchived(path))) else None
 
 
 def is_captured_output(path: str) -> bool:

@@ -35,6 +35,8 @@ class Listed(NamedTuple):
     """The signature of a database's write-ahead log, which is part of its content."""
     checkpoints: str = ""
     """A hash of the checkpoints beside it. When they change, its run folder is read again."""
+    owner: int | None = None
+    """The user id of a local file's owner."""
     member: Member | None = None
     """Set if it lies in an archive. Its location is then the archive's, followed by its name there."""
 

@@ -105,6 +105,20 @@ class RunRow(msgspec.Struct, gc=False):
     resumes_from: str | None = None
     corrections: list[str] | None = None
     links_fixed: bool | None = None
+    username: str | None = None
+    file_owner: str | None = None
+    host: str | None = None
+    git_commit: str | None = None
+    git_remote: str | None = None
+    command: str | None = None
+    job_id: str | None = None
+    gpu: str | None = None
+    project: str | None = None
+    tracker_tags: list[str] | None = None
+    starts_from: list[str] | None = None
+    output_dir: str | None = None
+    forked_from: str | None = None
+    fork_step: int | None = None
 
     @property
     def source_key(self) -> SourceKey:

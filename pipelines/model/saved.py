@@ -1,5 +1,6 @@
 """What paths say about checkpoints: which files form one, and what its name tells. Their content is never read."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection
@@ -28,6 +29,7 @@ _ROLE = re.compile(r"(?<![a-z])(best|last|latest|final)(?![a-z])", re.IGNORECASE
 # Lightning adds this to a name that is taken.
 _VERSION = re.compile(r"-v\d+(?=\.ckpt$)")
 _FIGURE = re.compile(r"(?:(?<==)-)?\d+(?:\.\d+)?|(?<=[-_=])(?:nan|inf)(?![a-z])")
+_FINAL = re.compile(r"(?:final|merged|hf)(?:[_-](?:model|checkpoint))?")
 
 
 class Label(NamedTuple):
@@ -128,3 +130,20 @@ def is_weights(name: str) -> bool:
         return True  # Megatron saves the model, the optimizer and the random state in one file.
     # Megatron's `common.pt` holds what is not sharded, such as the arguments.
     return name.endswith((*layout.WEIGHTS, ".distcp")) and name != "common.pt" and not _NO_WEIGHTS.search(name)
+
+
+def locate(model: str) -> tuple[str, str | None]:
+    """Return the output folder that a model's path lies in, and the name of the checkpoint that the path is within."""
+    path = model if "://" in model else posixpath.normpath(model.replace("\\", "/"))
+    path = re.sub(r"^(?:\.\./|~/)+", "", path).rstrip("/")
+    if checkpoint := layout.checkpoint_folder(f"/{path}") or checkpoint_of(f"/{path}"):
+        return saved_in(checkpoint)[1:], last(checkpoint)
+    return parent(path) if "/" in path and _FINAL.fullmatch(last(path)) else path, None
+
+
+def step_named(name: str | None) -> int | None:
+    """Return the step that a name states. A bare number may count saves, except in the Trainer's `checkpoint-N`."""
+    if name is None:
+        return None
+    step = label_of(name).step
+    return layout.checkpoint_step(name) if step is None else step

@@ -12,6 +12,8 @@ import xxhash
 
 from runlake.pipelines.model.arrays import Floats, Ints, Mask
 from runlake.pipelines.model.links import Link
+from runlake.pipelines.model.provenance import Provenance
+from runlake.pipelines.model.system_metrics import SystemMetrics
 
 Param = str | int | float | bool
 StepUnit = Literal["step", "epoch", "row"]
@@ -147,6 +149,8 @@ class RunMetadata(msgspec.Struct, omit_defaults=True):
     """For each curve that an alias renamed, the `split/metric` that it has without aliases."""
     replaced_params: list[tuple[str, str]] | None = None
     """The keys and values of the params that a rewritten sidecar changed while the log went on."""
+    provenance: Provenance | None = None
+    """What its files state of its launch. `checks/provenance.py` adds what its params say."""
 
     def changed(self, **fields: object) -> RunMetadata:
         return msgspec.structs.replace(self, **fields)
@@ -197,6 +201,8 @@ class Training:
     """Whether it opens its log, follows a step that went back, or follows the writer's sign that a training is over."""
     links: Sequence[Link] = ()
     """How its parts relate to each other and to other runs."""
+    system_metrics: SystemMetrics = field(default_factory=dict)
+    """The linker ignores these. A composed run gets those of all its segments when it is stored."""
 
 
 def first_step(curves: Curves) -> int:

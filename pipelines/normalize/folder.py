@@ -16,6 +16,7 @@ from runlake.pipelines.model.training import Checkpoint, Param, Training, first_
 from runlake.pipelines.normalize.concatenate import concatenate
 from runlake.pipelines.normalize.evaluations import keep_as_scores
 from runlake.pipelines.normalize.families import find_families
+from runlake.pipelines.normalize.launch import add_system_metrics, provenance_of
 from runlake.pipelines.normalize.pieces import Pieces, find_pieces
 from runlake.pipelines.normalize.trainings import normalize
 from runlake.pipelines.settings import Settings
@@ -93,7 +94,9 @@ def _segments(pieces: Pieces, family: str | None, settings: Settings) -> list[Se
         path = path if path == layout.unarchived(log.file.path) else f"{layout.parent(path)}/{layout.stem(path)}"
     segments = []
     trainings = normalize(log, format, settings)
+    add_system_metrics(trainings, logs)
     for training, own in zip(trainings, _own_logs(trainings, logs), strict=True):
+        training.metadata.provenance = provenance_of(own, logs)
         if own is not logs:
             for each in sorted(own, key=lambda each: each.file.listed.modified):
                 training.params = training.params | each.params

@@ -14,7 +14,7 @@ def lake(tmp_path_factory):
     now = time.time()
     for name, lr, days in (("new", 0.1, 0), ("recent", 0.2, 3), ("old", 0.3, 30)):
         log = write(folder / "logs" / name / "metrics.csv", f"step,loss\n1,{9 * lr}\n2,{lr}\n")
-        write(log.with_name("args.json"), json.dumps({"lr": lr}))
+        write(log.with_name("args.json"), json.dumps({"lr": lr, "username": None if days else "launcher@example.org"}))
         os.utime(log, (now - days * 86400,) * 2)
     # A fresh copy of an old log: its own clock counts, and not its file's time.
     cloned = write(folder / "logs" / "cloned.csv", "step,loss,timestamp\n1,7,1600000000\n2,6,1600000060\n")
@@ -61,3 +61,12 @@ def test_an_empty_result_is_blamed_on_the_filters(command, lake, name):
 def test_a_bad_filter_is_refused_by_name(command, lake, options):
     done = command("runs", *options, "-w", lake)
     assert done.code == 2 and options[0] in done.err
+
+
+def test_a_run_belongs_to_who_launched_it_or_else_to_its_files_owner(command, lake):
+    def runs_of(user):
+        return {run["run"] for run in json.loads(command("runs", "--user", user, "-w", lake, "--json").out)}
+
+    assert runs_of("Launcher") == runs_of("launcher@example.org") == {"new"}
+    assert runs_of(lake.owner()) == {"recent", "old", "cloned"}
+    assert runs_of("' or true --") == set()

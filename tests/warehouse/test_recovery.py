@@ -3,7 +3,7 @@
 import pytest
 from buckets import copy
 from stored_rows import skip_catalog
-from support import load, state, write
+from support import FIXTURES, load, state, write
 
 import runlake
 from runlake.schemas.published import PUBLISHED
@@ -19,6 +19,9 @@ LOGS = {
     "results.json": '{"results": {"quiz": {"acc,none": 0.5}}, "config": {"model_args": "pretrained=lr=0.1"}}',
     "seed_0/log.csv": "step,loss\n1,6.1\n2,5.6\n3,5.2\n",
     "seed_1/log.csv": "step,loss\n4,4.9\n5,4.7\n",
+    "tuned/metrics.csv": "step,loss\n1,0.4\n2,0.3\n",
+    "tuned/args.json": '{"model_name_or_path": "lr=0.1/checkpoint-10"}',
+    "demo.db": (FIXTURES / "provenance/trackio/demo.db").read_bytes(),
     "twin/a.csv": "step,loss\n1,2.3141\n2,1.7182\n3,1.4142\n4,1.1235\n",
     "twin/b.csv": "step,loss,lr\n1,2.3141,1\n2,1.7182,1\n3,1.4142,1\n",
 }

@@ -11,6 +11,7 @@ SIGNATURES = {
     "at_step": ("n float8", "run text, step bigint, loss float8"),
     "at_tokens": ("n float8", "run text, step bigint, loss float8"),
     "at_time": ("seconds float8", "run text, step bigint, loss float8, estimated boolean"),
+    "lineage": ("run_name text", "run_id text, run text, generation bigint, parent_run text, parent_step bigint"),
     "mean_curve": (_METRIC, "step bigint, mean float8, spread float8, runs bigint"),
     "curve": (
         f"{_METRIC}, width bigint = 20",

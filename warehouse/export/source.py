@@ -68,6 +68,7 @@ def _by_content(name: str, parent: Table) -> TableGroup:
 
 _BY_CONTENT = (
     _by_content("tags", stored.RUNS),
+    _by_content("provenance", stored.RUNS),
     _by_content("findings", stored.RUNS),
     _by_content("doubts", stored.FILES),
     _by_content("benchmarks", stored.FILES),

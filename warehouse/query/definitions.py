@@ -25,6 +25,8 @@ BUILT_IN = Path(__file__).parents[1] / "views"
 COMMENTS = r"(?:\s|--[^\n]*\n|/\*[\s\S]*?\*/)*+"
 """A pattern for what may come before a statement's first word."""
 _DEFINITION = r'create\s+(?:or\s+replace\s+)?(?:view|macro|function)\s+(?:if\s+not\s+exists\s+)?([\w."]+)'
+_ALSO_FROM = {"findings": ("sql_findings",), "tags": ("runs",)}
+"""The other stored tables that can give a view rows while its own is empty."""
 
 
 class Script(NamedTuple):
@@ -121,7 +123,7 @@ def define_published(
     import duckdb
 
     def sql(name: str) -> str:
-        sources = (name, "sql_findings") if name == "findings" else (name,)
+        sources = (name, *_ALSO_FROM.get(name, ()))
         if name in STORED and not any(snapshot.files(STORED[each]) for each in sources):
             # Parsing a view's query is most of what it costs, and every commit and connection pays that.
             return f"select {_or_null(PUBLISHED[name], ())} where false"

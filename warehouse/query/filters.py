@@ -17,13 +17,12 @@ NO_MATCH = "No run passes these filters."
 
 _AGO = re.compile(r"(\d{1,9}(?:\.\d+)?) *([mhdw])")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_FILTERED = """
-select * from runs join hyperparameters using (run_id, run)
-"""
+_FILTERED = "select * from runs join hyperparameters using (run_id, run) join provenance using (run_id, run)"
 
 
 class Filters(NamedTuple):
     since: str | None = None
+    user: str | None = None
     where: str | None = None
 
     @property
@@ -40,14 +39,17 @@ class Filters(NamedTuple):
         if self.since is not None:
             moment = literal(read_moment(self.since).isoformat())
             chosen = chosen.filter(f"coalesce(last_seen_at, modified_at) >= {moment}::timestamptz")
+        if self.user is not None:
+            known = "lower(coalesce(username, file_owner))"
+            chosen = chosen.filter(f"lower({literal(self.user)}) in ({known}, split_part({known}, '@', 1))")
         try:
             # A relation's filter is parsed as one expression, so the text cannot end the query and begin another.
             run_ids = (chosen if self.where is None else chosen.filter(self.where)).select("run_id").fetchall()
         except duckdb.Error as error:
             raise_if_from_bucket(error)
             raise UsageError(
-                f"--where: {first_line(error)}. Give one condition on the columns of `runs` and "
-                '`hyperparameters`, such as "learning_rate < 1e-3".'
+                f"--where: {first_line(error)}. Give one condition on the columns of `runs`, "
+                '`hyperparameters` and `provenance`, such as "learning_rate < 1e-3".'
             ) from None
         listed = ", ".join(literal(run_id) for (run_id,) in run_ids) or "null"
         connection.execute(f"create temporary view runs as select * from memory.main.runs where run_id in ({listed})")

@@ -32,6 +32,8 @@ class Checksums:
     def __init__(self, connection: sqlite3.Connection, described: Mapping[Any, Any], metrics: Summed, *others: Summed):
         self._connection, self._described, self._metrics, self._others = connection, described, metrics, others
         self._added: dict[int, Counter[str]] = {}
+        self.samples: Counter[str] = Counter()
+        """How many statistics of the machine each run has, if they lie in another table than its metrics."""
 
     @cached_property
     def last_row(self) -> int:
@@ -41,6 +43,7 @@ class Checksums:
     def of_runs(self) -> dict[str, int] | None:
         """None if the tables do not allow it."""
         sums = Counter({str(run): _hash(ascii(description)) for run, description in self._described.items()})
+        sums.update(self.samples)
         try:
             sums.update(self._sums(self._metrics, _FIRST_ROW, self.last_row))
             for summed in self._others:

@@ -9,7 +9,7 @@ import re
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -51,6 +51,17 @@ def _tables(listed: Listed) -> frozenset[str]:
 
 def columns(connection: sqlite3.Connection, table: str) -> set[str]:
     return {name for (name,) in connection.execute("select name from pragma_table_info(?)", (table,))}
+
+
+def name_other_tables(file: File, connection: sqlite3.Connection, read: Collection[str]) -> None:
+    """Name in the file's rejects each table that has rows and is not among those `read`."""
+    query = "select name from sqlite_master where type = 'table' and name not like 'sqlite%' order by name"
+    for (name,) in connection.execute(query).fetchall():
+        quoted = name.replace('"', '""')
+        # A virtual table cannot be opened without its extension.
+        with suppress(sqlite3.DatabaseError):
+            if name not in read and connection.execute(f'select 1 from "{quoted}" limit 1').fetchall():
+                file.reject("a table of the tracker that is not loaded", key=name, fault=False)
 
 
 @contextmanager

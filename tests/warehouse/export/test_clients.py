@@ -20,6 +20,7 @@ PLAIN_TYPES = {"VARCHAR", "BIGINT", "DOUBLE", "BOOLEAN", "TIMESTAMP WITH TIME ZO
 CALLS = {
     "at_time": "at_time(1.5)",
     "mean_curve": "mean_curve('good', 'train', 'loss')",
+    "lineage": "lineage('good')",
     "at_step": "at_step(3)",
     "at_tokens": "at_tokens(250)",
     "curve": "curve('resumed', 'train', 'grad_norm')",

@@ -255,10 +255,11 @@ def test_the_functions_answer_as_the_macros_do(database, tmp_path):
     timed = "step,loss,elapsed,num_tokens\n1,4.5,10,100\n2,nan,20,200\n3,2.5,10,100\n4,1.5,20,200\n"
     seeds = {f"seed-{seed}/config.json": json.dumps({"lr": 0.1, "seed": seed}) for seed in (1, 2)}
     seeds |= {"seed-1/metrics.csv": timed, "seed-2/metrics.csv": timed.replace(".5", ".25")}
+    seeds |= {"tuned/metrics.csv": "step,loss\n1,0.7\n", "tuned/args.json": '{"model_name_or_path": "./seed-1"}'}
     sample_lake(tmp_path)
     export(lake := load(tmp_path, seeds), f"{database.url}?schema=Team%20B")
     calls = "at_step(2)", "at_step(3.5)", "at_tokens(300)", "at_tokens(2e2)", "at_time(1.5)", "at_time(30)"
-    calls += "mean_curve('seed-1', 'train', 'loss')", "curve('resumed', 'train', 'grad_norm')"
+    calls += "mean_curve('seed-1', 'train', 'loss')", "curve('resumed', 'train', 'grad_norm')", "lineage('seed-1')"
     calls += ("""curve('it''s "odd" {é,\\}', 'train', 'loss', width := 2)""",)
     assert {call.partition("(")[0] for call in calls} == SIGNATURES.keys() == MACROS.keys()
     with runlake.connect(lake) as connection:

@@ -1,17 +1,15 @@
 """Which model a results file is about: its name, revision and subfolder, and the checkpoint that these point to."""
 
-import posixpath
 import re
 from typing import Any
 
-from runlake.pipelines.model import layout, saved
+from runlake.pipelines.model import saved
 from runlake.pipelines.model.rows import Row
 from runlake.redaction import redact_model
 
 # An adapter is what was trained, and `pretrained` is then its base.
 _ADAPTERS = ("peft", "delta", "lora_local_path")
 _MODELS = ("pretrained", "model", "path")
-_FINAL = re.compile(r"(?:final|merged|hf)(?:[_-](?:model|checkpoint))?")
 
 
 def evaluated_model(config: dict[str, Any], name: Any) -> Row:
@@ -23,9 +21,9 @@ def evaluated_model(config: dict[str, Any], name: Any) -> Row:
     revision, subfolder = None if revision == "main" else revision, _first_text(arguments.get("subfolder"))
     # Beside an adapter, the subfolder and the revision may be those of the base.
     folder, checkpoint = (
-        _locate(f"{model}/{subfolder}" if subfolder and not adapter else model) if model else (None, None)
+        saved.locate(f"{model}/{subfolder}" if subfolder and not adapter else model) if model else (None, None)
     )
-    step = _step_named(checkpoint or (None if adapter else revision))
+    step = saved.step_named(checkpoint or (None if adapter else revision))
     return {
         "model": model,
         "model_revision": revision,
@@ -46,20 +44,3 @@ def _first_text(*values: Any) -> str | None:
     # The harness reads `revision=3000` as a number.
     texts = (str(value).strip() for value in values if type(value) in (str, int))
     return next(map(redact_model, filter(None, texts)), None)
-
-
-def _locate(model: str) -> tuple[str, str | None]:
-    """Return the output folder that a model's path lies in, and the name of the checkpoint that the path is within."""
-    path = model if "://" in model else posixpath.normpath(model.replace("\\", "/"))
-    path = re.sub(r"^(?:\.\./|~/)+", "", path).rstrip("/")
-    if checkpoint := layout.checkpoint_folder(f"/{path}") or saved.checkpoint_of(f"/{path}"):
-        return saved.saved_in(checkpoint)[1:], layout.last(checkpoint)
-    return layout.parent(path) if "/" in path and _FINAL.fullmatch(layout.last(path)) else path, None
-
-
-def _step_named(name: str | None) -> int | None:
-    """Return the step that a name states. A bare number may count saves, except in the Trainer's `checkpoint-N`."""
-    if name is None:
-        return None
-    step = saved.label_of(name).step
-    return layout.checkpoint_step(name) if step is None else step

@@ -1,13 +1,14 @@
 """An MLflow run's metric rows as a log. MLflow records step 0 when the caller gives none."""
 
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from runlake.pipelines.extract.file import File
+from runlake.pipelines.extract.formats.mlflow.machine import MEANING, is_system_metric
 from runlake.pipelines.extract.log import Log, Series
+from runlake.pipelines.extract.parsers.gauges import Gauges
 from runlake.pipelines.extract.parsers.scalars import (
     Points,
     as_log,
@@ -19,18 +20,12 @@ from runlake.pipelines.extract.parsers.scalars import (
 from runlake.pipelines.model.arrays import Ints, changes, rises
 from runlake.pipelines.model.vocabulary import split_in
 
-_SYSTEM_METRIC = re.compile(r"system/(.+/)?(cpu|gpu|system_memory|disk|network)_.+")
-
 
 class End(NamedTuple):
     """The last point that was logged with a step."""
 
     wall_time: float
     step: int
-
-
-def is_system_metric(key: str) -> bool:
-    return _SYSTEM_METRIC.fullmatch(key) is not None
 
 
 def end_of(keys: list[str], points: Points) -> End | None:
@@ -60,10 +55,10 @@ def by_dataset(keys: list[str], points: Points, datasets: dict[int, str]) -> tup
 
 def read_history(file: File, keys: list[str], points: Points, run_end: Callable[[], End | None]) -> Log:
     """`run_end` is called only if a key may be a result, because the file store must open other files for it."""
-    kept = np.zeros(len(points.step), bool)
+    kept, gauges = np.zeros(len(points.step), bool), Gauges(file, MEANING)
     for key, positions in by_key(points):
         if is_system_metric(keys[key]):
-            file.reject("a statistic of the machine", key=keys[key], count=len(positions), fault=False)
+            gauges.add_column(keys[key], points.wall_time[positions], points.value[positions])
         else:
             kept[_without_copies(points, positions)] = True
     points = number_stepless(points.select(kept))
@@ -82,6 +77,7 @@ def read_history(file: File, keys: list[str], points: Points, run_end: Callable[
             log.numbers.append(Series(column.key, column.rows[-count:], column.values[-count:], split="summary"))
             column.rows, column.values = column.rows[:-count], column.values[:-count]
     log.numbers = [column for column in log.numbers if len(column.rows)]
+    log.system_metrics = gauges.finish()
     return log
 
 

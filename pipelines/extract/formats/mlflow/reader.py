@@ -4,20 +4,26 @@ import re
 import sqlite3
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from runlake.pipelines.discover.sources import list_local
 from runlake.pipelines.extract.file import MAX_LINE_BYTES, File, NotALog, Unreadable
-from runlake.pipelines.extract.formats.mlflow.history import End, by_dataset, end_of, is_system_metric, read_history
+from runlake.pipelines.extract.formats.mlflow.history import End, by_dataset, end_of, read_history
+from runlake.pipelines.extract.formats.mlflow.machine import is_system_metric
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import sqlite, trackers, yaml_text
 from runlake.pipelines.extract.parsers.checksums import Checksums, Summed, joined
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.scalars import Points, check_key_count
-from runlake.pipelines.model.listing import is_postgres
+from runlake.pipelines.model.listing import Listed, is_postgres, is_url
+from runlake.pipelines.model.provenance import stated
 from runlake.pipelines.model.training import RunMetadata
 
 _RUN_FILE = re.compile(r"(?P<place>.*)/(?P<run>[0-9a-f]{32})/(?:meta\.yaml|(?P<kind>metrics|params|tags)/(?P<key>.+))")
@@ -39,6 +45,7 @@ _STATUSES: dict[str, Literal["finished", "incomplete", "failed"]] = {
 }
 _NAME_TAG = "mlflow.runName"
 _ARTIFACT_TAGS = ("mlflow.log-model.history", "mlflow.loggedArtifacts", "mlflow.loggedImages")
+_READ_TABLES = "experiments runs metrics params tags logged_model_metrics latest_metrics alembic_version workspaces"
 
 
 def claims(file: File) -> bool:
@@ -62,6 +69,7 @@ def read(file: File) -> Iterator[Log]:
         return
     if path is None:
         with sqlite.connect(file) as connection:
+            sqlite.name_other_tables(file, connection, _READ_TABLES.split())
             yield from _runs(file, connection)
         return
     if path["kind"] == "metrics":
@@ -83,10 +91,26 @@ def _meta(file: File) -> Log:
     return Log(
         file,
         metadata=_metadata(meta.get("status"), meta.get("start_time")),
+        provenance=stated(project=_experiment_name(file)),
         label=str(meta.get("run_name") or meta.get("name") or ""),
         declared=True,
         deleted=meta.get("lifecycle_stage") == "deleted",
     )
+
+
+def _experiment_name(run_meta: File) -> object:
+    """Read the experiment's `meta.yaml`. It lies outside the run's folder, so in a bucket it is not fetched."""
+    if not is_url(location := run_meta.listed.location):
+        with suppress(OSError, Unreadable):
+            if (path := Path(location).parent.with_name("meta.yaml")).is_file():
+                return _name_in(list_local(str(path)))
+    return None
+
+
+@lru_cache(maxsize=64)
+def _name_in(listed: Listed) -> object:
+    meta = yaml_text.parse(File(listed).head)
+    return meta.get("name") if isinstance(meta, dict) else None
 
 
 def _metadata(status: Any, start_ms: Any) -> RunMetadata:
@@ -98,6 +122,8 @@ def _describe(log: Log, kind: str, values: dict[str, Any]) -> None:
     """Add a run's params or its tags."""
     if kind == "tags":
         log.label = log.label or str(values.get(_NAME_TAG) or "")
+        if artifacts := [key for key in _ARTIFACT_TAGS if key in values]:
+            log.file.reject("models and artifacts are not loaded", raw=", ".join(artifacts), fault=False)
         values = {f"tags.{key}": value for key, value in values.items() if key not in (_NAME_TAG, *_ARTIFACT_TAGS)}
     params = flat_params(values)
     log.params |= params
@@ -189,6 +215,7 @@ def _runs(file: File, connection: sqlite3.Connection, checksums: Checksums | Non
         for kind in ("params", "tags"):
             _describe(log, kind, dict(connection.execute(f"select key, value from {kind} where run_uuid = ?", (run,))))
         log.label = "/".join(str(each) for each in (experiment, log.label or run) if each)
+        log.provenance = stated(project=experiment)
         yield log
 
 

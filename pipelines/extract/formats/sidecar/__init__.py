@@ -3,6 +3,7 @@
 import re
 
 from runlake.pipelines.model.formats import Format
+from runlake.pipelines.model.layout import HYDRA, WANDB_METADATA
 
 TEXT_SETTINGS = (
     r"(?:train(?:ing)?_)?(?:opts?|options|args|arguments|config|h?params|hyper_?param(?:eter)?s|settings)\.txt"
@@ -10,6 +11,8 @@ TEXT_SETTINGS = (
 _NAME = re.compile(
     r".*(config|args|params|opt|_results).*\.(json|ya?ml)|training_args\.bin|" + TEXT_SETTINGS, re.IGNORECASE
 )
+LAUNCH_FILES = (f"/{WANDB_METADATA}", f"/{HYDRA}/hydra.yaml")
+"""These say how a run was launched, and hold no params."""
 _TAGGED = re.compile(r"(?:args|config|h?params|opt)[_-](.+)\.\w+", re.IGNORECASE)
 
 
@@ -17,7 +20,7 @@ def _sidecar_for(path: str) -> str | None:
     """`args_X.yaml` describes `summary_X.csv` or `X.csv`, and not the other logs beside it."""
     name = path.rpartition("/")[2]
     if not _NAME.fullmatch(name):
-        return None
+        return "" if path.endswith(LAUNCH_FILES) else None
     return tagged[1] if (tagged := _TAGGED.fullmatch(name)) else ""
 
 

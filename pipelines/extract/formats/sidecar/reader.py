@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from runlake.pipelines.extract import json_shape, text
+from runlake.pipelines.extract import json_shape, launch, text
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
-from runlake.pipelines.extract.formats.sidecar import TEXT_SETTINGS
+from runlake.pipelines.extract.formats.sidecar import LAUNCH_FILES, TEXT_SETTINGS
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text
 from runlake.pipelines.extract.parsers.params import MAX_PARAMS, flat_params
@@ -33,7 +33,7 @@ _RESULTS = re.compile(r".+_results\.json", re.IGNORECASE)
 
 
 def claims(file: File) -> bool:
-    if _is_pickled(file):
+    if _is_pickled(file) or file.path.endswith(LAUNCH_FILES):
         return True
     if _is_text(file):
         return not _PRINTED_LOSS.search(text.head(file))
@@ -44,7 +44,11 @@ def claims(file: File) -> bool:
 
 def read(file: File) -> Iterator[Log | RawLog]:
     try:
-        if _RESULTS.fullmatch(file.name):
+        if file.path.endswith(LAUNCH_FILES):
+            file.provenance = (launch.of_wandb_metadata if _is_json(file) else launch.of_hydra)(_load(file))
+            file.reject(launch.REST_OF_LAUNCH, fault=False)
+            yield Log(file)
+        elif _RESULTS.fullmatch(file.name):
             yield _results(file, _load(file))
         elif params := _settings(file):
             yield RawLog(params=params)

@@ -18,7 +18,8 @@ from runlake.pipelines.model.training import Param
 # From event.proto, summary.proto, tensor.proto and the hparams plugin's plugin_data.proto, in tensorboard 2.22.
 _MESSAGES = message_classes(
     {
-        "Event": "double wall_time 1; int64 step 2; Summary summary 5; SessionLog session_log 7",
+        "Event": "double wall_time 1; int64 step 2; Summary summary 5; SessionLog session_log 7; bytes graph 4;"
+        "bytes log_message 6; bytes run_metadata 8; bytes meta_graph 9",
         "SessionLog": "int32 status 1",
         "Summary": "repeated Value values 1",
         "Value": "bytes tag 1; float simple_value 2; bytes node_name 7; Tensor tensor 8; Metadata metadata 9",
@@ -35,6 +36,7 @@ _MESSAGES = message_classes(
         "HparamValue": "double number 2; bytes text 3; bool flag 4",
     }
 )
+_UNREAD_EVENTS = ("graph", "log_message", "run_metadata", "meta_graph")
 _SESSION_START = 1
 _HALF, _BFLOAT16 = 19, 14
 # For each numeric dtype: how a number is packed as raw content, and the field that holds it otherwise.
@@ -95,6 +97,8 @@ class Events:
             except DecodeError:
                 self._file.reject("a record that is not a TensorBoard event", byte_offset=block.offset + start)
                 continue
+            if not event.HasField("summary"):
+                self.other.update(name for name in _UNREAD_EVENTS if event.HasField(name))
             if event.session_log.status == _SESSION_START:
                 self.restarts.append((self._count + record - parsed + len(found), event.step))
         if found:

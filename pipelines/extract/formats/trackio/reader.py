@@ -4,24 +4,42 @@ On a network file system it writes the same calls to numbered fragments in `inbo
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import islice
+from posixpath import splitext
 from typing import Any
 
 import numpy as np
 
 from runlake.pipelines.extract.file import File, NotALog
 from runlake.pipelines.extract.formats.trackio import trackio_dir
+from runlake.pipelines.extract.launch import REST_OF_LAUNCH
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text, sqlite, trackers
 from runlake.pipelines.extract.parsers.checksums import Checksums, Summed, joined
+from runlake.pipelines.extract.parsers.gauges import Gauges, vocabulary
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.records import Records
 from runlake.pipelines.extract.stores import Store, changed_runs, hashes, note_rows
+from runlake.pipelines.model.provenance import stated
+from runlake.pipelines.model.system_metrics import SystemMetrics
 
 _BATCH = 4096
 _NOT_IN_FILE_NAME = re.compile(r"[^\w-]")
+_READ_TABLES = ("metrics", "configs", "system_metrics", "project_metadata")
+# From gpu.py and cpu.py in trackio 0.47. `memory_utilization` is the share of time in which memory was accessed.
+_MEANING = vocabulary(
+    r"(?P<node>)(?P<name>.+)",
+    {
+        "gpu/#/utilization": ("gpu_utilization_percent", 1),
+        "gpu/#/memory_usage": ("gpu_memory_percent", 100),
+        "gpu/#/allocated_memory": ("gpu_memory_bytes", 2**30),
+        "gpu/#/power": ("gpu_power_watts", 1),
+        "cpu/utilization": ("cpu_percent", 1),
+        "memory/percent": ("memory_percent", 1),
+    },
+)
 
 
 def claims(file: File) -> bool:
@@ -41,13 +59,20 @@ def _read_fragment(file: File, folder: str) -> Iterator[Log]:
     runs: dict[tuple[str, str, str], list[dict[str, Any]]] = {}
     for line in filter(bytes.strip, file.read_document().splitlines()):
         record = _object(file, line)
-        if record.get("kind") == "metric":
+        if record.get("kind") in ("metric", "system_metric"):
             name = str(record.get("run"))
             runs.setdefault((str(record.get("project")), str(record.get("run_id") or name), name), []).append(record)
+        elif record:
+            file.reject("a kind of record that is not loaded", key=str(record.get("kind")), fault=False)
     for (project, run, name), records in runs.items():
-        rows = [(_step(each.get("step")), each.get("timestamp"), each.get("metrics")) for each in records]
+        calls = (each for each in records if each["kind"] == "metric")
+        rows = [(_step(each.get("step")), each.get("timestamp"), each.get("metrics")) for each in calls]
+        samples = ((each.get("timestamp"), each.get("metrics")) for each in records if each["kind"] != "metric")
         config: Any = next((each["config"] for each in reversed(records) if each.get("config")), {})
-        log = _described(_history(file, iter(rows)), run, name, _object(file, config))
+        log = _described(_history(file, iter(rows)), run, name, project, _object(file, config))
+        log.system_metrics = _system_metrics(file, samples)
+        if config:
+            file.reject(REST_OF_LAUNCH, fault=False)
         log.log_dir = f"{folder}/{_NOT_IN_FILE_NAME.sub('', project) or 'default'}.db"
         yield log
 
@@ -69,21 +94,39 @@ def _read_database(file: File) -> Iterator[Log]:
         if sqlite.columns(connection, "configs") >= {identifier, "config"}:
             for run, name, config in connection.execute(f"select {identifier}, run_name, config from configs"):
                 names[run], configs[run] = name, config
+        sqlite.name_other_tables(file, connection, _READ_TABLES)
+        if any("_Environment" in str(config) for config in configs.values()):
+            file.reject(REST_OF_LAUNCH, fault=False)
         runs = {str(run): run for run in names}
         described = {run: (name, configs.get(run)) for run, name in names.items()}
         summed = Summed("metrics", identifier, [joined(column) for column in ("step", "timestamp", "metrics")])
         metrics = f"select cast(step as integer), timestamp, metrics from metrics where {identifier} = ?"
-        for part, share, rows in changed_runs(file, runs, Checksums(connection, described, summed)):
+        checksums = Checksums(connection, described, summed)
+        if sqlite.columns(connection, "system_metrics") >= {"id", identifier, "timestamp", "metrics"}:
+            counts = connection.execute(f"select {identifier}, count(*) from system_metrics group by {identifier}")
+            checksums.samples.update({str(run): count for run, count in counts})
+        sampled = f"select timestamp, metrics from system_metrics where {identifier} = ? order by id limit ?"
+        for part, share, rows in changed_runs(file, runs, checksums):
             run, query = runs[part], f"{metrics} and {rows} order by id"
             log = _history(share, connection.execute(query, (run,)))
+            if count := share.samples if share is not file and isinstance(share, Store) else checksums.samples[part]:
+                log.system_metrics = _system_metrics(share, connection.execute(sampled, (run, count)).fetchall())
             log.log_dir = file.path if has_inbox else None
-            yield _described(log, part, str(names[run]), _object(share, configs.get(run, "{}")))
+            yield _described(log, part, str(names[run]), splitext(file.name)[0], _object(share, configs.get(run, "{}")))
 
 
-def _described(log: Log, run: str, name: str, config: dict[str, Any]) -> Log:
+def _described(log: Log, run: str, name: str, project: str, config: dict[str, Any]) -> Log:
     # Trackio adds the command line, the user and the environment under names like `_Command`.
     log.params = flat_params({key: value for key, value in config.items() if not _is_trackios(key)})
     log.metadata = trackers.planned(log.params)
+    code, job = (found if isinstance(found := config.get(key), dict) else {} for key in ("_Code", "_Job"))
+    log.provenance = stated(
+        username=config.get("_Username"),
+        git_commit=code.get("git_commit"),
+        command=config.get("_Command"),
+        job_id=job.get("id"),
+        project=project,
+    )
     log.part, log.label, log.declared = run, name, True
     return log
 
@@ -105,6 +148,16 @@ def _history(file: File, rows: Iterator[tuple[Any, Any, Any]]) -> Log:
     note_rows(file, log.step, log.wall_time, np.concatenate([hashes(()), *objects]))
     trackers.take_logged_step(log)
     return log
+
+
+def _system_metrics(file: File, rows: Iterable[tuple[Any, Any]]) -> SystemMetrics:
+    gauges = Gauges(file, _MEANING)
+    for timestamp, written in rows:
+        seconds = _seconds(timestamp)
+        for key, value in _object(file, written).items():
+            if gauges.wants(key):
+                gauges.add(key, seconds, value)
+    return gauges.finish()
 
 
 def _object(file: File, written: Any) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
 from runlake.pipelines.extract.formats.wandb import frames
 from runlake.pipelines.extract.formats.wandb.console_text import read_console
+from runlake.pipelines.extract.formats.wandb.machine import Machine
 from runlake.pipelines.extract.formats.wandb.summary import Summary
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text, trackers
@@ -33,11 +34,13 @@ _RECORD = message_classes(
         "Setting": "bytes key 1; repeated bytes path 2; bool copies_history 3; bytes json 16",
         "Telemetry": "Features features 3",
         "Features": "bool gave_steps 61",
-        "Run": "bytes id 1; bytes project 3; Changes config 4; bytes group 6; bytes name 8; Count started 17",
+        "Run": "bytes id 1; bytes entity 2; bytes project 3; Changes config 4; bytes group 6; bytes job_type 7;"
+        "bytes name 8; bytes sweep 12; Count started 17",
         "Exit": "int32 code 1; bool not_complete 3",
     }
 )["Record"]
 _ATTEMPT_FOLDER = re.compile(r"(?:offline-)?run-(\d{8}_\d{6})-.+")
+_AS_PARAMS = ("entity", "project", "group", "job_type", "sweep")
 _BATCH = 4096
 _INTERRUPTED = 255
 """The exit code that W&B records for Ctrl-C."""
@@ -70,6 +73,7 @@ def read(file: File) -> Iterator[Log]:
     log.log_dir = dirname(file.folder) if _began(file) else file.folder
     log.part = log.part or file.name.removeprefix("run-").removesuffix(".wandb")
     log.declared = True
+    attempt.machine.describe(log, has_own_steps=attempt.is_on_own_steps(log))
     yield log
 
 
@@ -77,7 +81,7 @@ class _Attempt:
     def __init__(self, file: File) -> None:
         self.records = 0
         self.config: dict[str, Any] = {}
-        self.summary = Summary()
+        self.summary, self.machine = Summary(), Machine(file)
         self.axes: set[str] = set()
         """The keys that `define_metric` declared as the step of other keys."""
         self.console: list[bytes] = []
@@ -93,7 +97,9 @@ class _Attempt:
         self._gave_steps = False
         for offset, data in frames.records(file):
             try:
-                self._add(_RECORD.FromString(data))
+                self._add(record := _RECORD.FromString(data))
+                if not (record.HasField("history") or record.HasField("summary")):
+                    self.machine.add(data)
                 self.records += 1
             except DecodeError:
                 file.reject("a record that is not one of W&B's", byte_offset=offset)
@@ -103,6 +109,10 @@ class _Attempt:
     def counts_afresh(self) -> bool:
         """Offline, a later attempt cannot ask the server for the step, and counts its calls from 0 again."""
         return not self._gave_steps and self._steps == list(range(len(self._steps)))
+
+    def is_on_own_steps(self, log: Log) -> bool:
+        """Tell whether the log still counts in W&B's steps, and not in a key that the training logged."""
+        return log.step is not None and np.array_equal(log.step, self._steps)
 
     def _add(self, record: Any) -> None:
         if record.HasField("history"):
@@ -178,9 +188,7 @@ class _Attempt:
         log.step, log.wall_time = np.array(self._steps, np.int64), np.array(self._times, np.float64)
         log.part, log.label = text(self._run.id), text(self._run.name)
         log.metadata.status, log.metadata.started_at = self._status, self._run.started.number or None
-        self.config |= {
-            f"wandb.{name}": text(value) for name in ("project", "group") if (value := getattr(self._run, name))
-        }
+        self.config |= {f"wandb.{name}": text(value) for name in _AS_PARAMS if (value := getattr(self._run, name))}
         self._media.set_aside(self._file)
         return log
 

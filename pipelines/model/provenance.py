@@ -1,0 +1,67 @@
+"""Who launched a training, where, and from which code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import msgspec
+
+from runlake.redaction import redact_tag
+
+MAX_CHARACTERS = 10_000
+NOTE = "note"
+"""The key of the tag that holds a tracker's notes."""
+
+
+class Provenance(msgspec.Struct, frozen=True, omit_defaults=True):
+    """None is unknown. Make one with `stated`, which redacts it."""
+
+    username: str | None = None
+    file_owner: str | None = None
+    host: str | None = None
+    git_commit: str | None = None
+    git_remote: str | None = None
+    command: str | None = None
+    job_id: str | None = None
+    gpu: str | None = None
+    project: str | None = None
+    tags: tuple[str, ...] | None = None
+    """The tracker's tags, each as `KEY` or `KEY=VALUE`."""
+    processes: int | None = None
+    nodes: int | None = None
+    """How many of each the launcher started."""
+    forked_from: str | None = None
+    fork_step: int | None = None
+    """The tracker's id of the run that this one was forked from, and the step."""
+
+
+def stated(**facts: object) -> Provenance:
+    """Return the facts that are text, redacted. A log may hold anything else in their place, which is ignored."""
+    texts = {name: _cleaned(name, value) for name, value in facts.items() if isinstance(value, str) and value.strip()}
+    return msgspec.structs.replace(Provenance(), **texts)
+
+
+def tracker_tags(tags: Iterable[str]) -> tuple[str, ...]:
+    """Return tags that are given as `KEY` or `KEY=VALUE`, redacted and once each."""
+    split = (tag.partition("=") for tag in tags)
+    cleaned = (
+        _cleaned("tag", key) + (f"={_cleaned(key, value)}" if value.strip() else "")
+        for key, _, value in split
+        if key.strip()
+    )
+    return tuple(sorted(set(cleaned)))
+
+
+def merged(*sources: Provenance | None) -> Provenance | None:
+    """Return all that the sources know. Where they disagree, the last one wins."""
+    known = [each for each in sources if each is not None]
+    if len(known) < 2:
+        return next(iter(known), None)
+    facts = (msgspec.structs.asdict(each).items() for each in known)
+    return Provenance(**{name: value for each in facts for name, value in each if value is not None})
+
+
+def _cleaned(name: str, text: str) -> str:
+    # JSON can spell half a surrogate pair, which UTF-8 cannot, and PostgreSQL stores no NUL.
+    text = text.strip().encode(errors="backslashreplace").decode().replace("\0", "")
+    return redact_tag(name, text if len(text) <= MAX_CHARACTERS else text[: MAX_CHARACTERS - 1] + "…")

@@ -1,0 +1,28 @@
+"""What `show` says of where a run came from, and of the machine that it ran on."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from runlake.warehouse.query.definitions import literal
+from runlake.warehouse.query.overview import Record, among, records
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+def origins(connection: DuckDBPyConnection, run_id: str) -> Record:
+    """Return a run's provenance, its family and a summary of its system metrics. It needs the macro `lineage`."""
+    (provenance,) = records(connection, f"select * exclude (run_id, run) from provenance where {among([run_id])}")
+    gauges = f"""
+        select metric, node, device, avg(value) as mean, max(value) as peak
+        from system_metrics
+        where {among([run_id])} and metric not in ('gpu_in_use', 'gpu_memory_bytes')
+        group by metric, node, device
+        order by metric <> 'gpu_utilization_percent', metric not like 'gpu%', metric, node, device
+    """
+    return {
+        "provenance": provenance,
+        "lineage": records(connection, f"select * from lineage({literal(run_id)})"),
+        "system_metrics": records(connection, gauges),
+    }
