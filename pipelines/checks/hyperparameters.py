@@ -56,7 +56,7 @@ _CIRCUMSTANCE = re.compile(
     r"|datetime|host|port|user|username|team|project|entity|tags?|notes?|comment|description|command|cmd|argv"
     r"|(?:log|out|output|save|work|run|ckpt)dir|(?:start|end|launch|creation)_time|(?:created|started|updated)_at"
     r"|(?:run|job|exp|experiment|trial|hub_model|project|save|output|log)_(?:id|name))$"
-    r"|(?:^|_)(?:wandb|mlflow|comet|trackio|slurm|hydra|logger|paths|resume)(?:_|$)"
+    r"|(?:^|_)(?:wandb|mlflow|comet|trackio|optuna|slurm|hydra|logger|paths|resume)(?:_|$)"
     r"|(?:^|_)(?:local_rank|global_rank|node_rank|process_index)$"
     r"|^(?:id|name|out|output|group|run|exp|experiment|trial|time|version|rank|device|gpu|gpu_id)$"
 )

@@ -46,6 +46,9 @@ def main_metric(training: Training, rows: Mapping[Name, Row], settings: Settings
     for key in settings.main_metrics:
         if name := _named(key, training):
             return MainMetric(name, "setting", rows[name]["goal"], True)
+    for key in training.metadata.objectives or ():
+        if (name := Name(*key.split("/", 1))) in rows:
+            return MainMetric(name, "trainer", rows[name]["goal"], True)
     learns_preferences = any(name.metric in _MARGINS for name in rows)
     misleads = has_moving_target(training) and not learns_preferences
     for name, stated in _monitored(training, rows):

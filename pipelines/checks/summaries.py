@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,13 +45,20 @@ class Summary:
 
 def summarise(training: Training, settings: Settings) -> Summary:
     with np.errstate(all="ignore"):
-        rows = {name: _curve_row(name, curve, goal_of(name, settings.goals)) for name, curve in training.curves.items()}
+        goals = _goals(training, settings)
+        rows = {name: _curve_row(name, curve, goal_of(name, goals)) for name, curve in training.curves.items()}
         _mark_main_metric(training, rows, settings)
         counters = token_counters(training)
         losses = falling_losses(training)
         started_at, ended_at = clock_span(training)
         run = _run_row(training, rows, counters, started_at, ended_at)
         return Summary(run, rows, counters, losses, list(loss_curves(training, losses)), ended_at)
+
+
+def _goals(training: Training, settings: Settings) -> Mapping[str, str]:
+    """Return the goals that overrule those of the names: the user's, and then those of a trial's study."""
+    stated = (training.metadata.objectives or {}).items()
+    return {**{key: goal for key, goal in stated if key.partition("/")[2] not in settings.goals}, **settings.goals}
 
 
 def _curve_row(name: Name, curve: Curve, goal: Goal | None) -> Row:

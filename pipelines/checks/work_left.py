@@ -22,6 +22,8 @@ def has_work_left(
     training: Training, metrics: Mapping[Name, Row], last_step: int | None, plan: int | None, last_epoch: float | None
 ) -> bool:
     """Tell whether the tracker never closed the run, or the plan has room for a point that was not logged."""
+    if training.metadata.is_pruned:
+        return False
     if training.metadata.status == "incomplete":
         return True
     if not training.curves:

@@ -9,12 +9,15 @@ from operator import attrgetter
 
 import numpy as np
 
+from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.link.compare.samples import sampled_curves
+from runlake.pipelines.link.compare.trials import numbers_in_path, significant_digits, trial_number
 from runlake.pipelines.link.corrections import corrections_of
 from runlake.pipelines.link.launches import launch_of, unnumbered
 from runlake.pipelines.link.pair import folder_of, tracker_folder
 from runlake.pipelines.link.probes import Probes
 from runlake.pipelines.link.run import file_settings, tracker_id
+from runlake.pipelines.link.thresholds import PROOF_DIGITS
 from runlake.pipelines.model import layout, part_names
 from runlake.pipelines.model.links import decode_links
 from runlake.pipelines.model.rows import RunRow
@@ -58,7 +61,7 @@ class Candidates:
             *_grouped((row for row in filled if row.family), attrgetter("family", "format", "part")).values(),
         ]
         self._listed.update(pair for members in groups for pair in _linking(members))
-        self._listed.update(_captured_outputs(filled), self._possible_resumes(filled))
+        self._listed.update(_captured_outputs(filled), self._possible_resumes(filled), _logs_of_trials(rows))
         openings = ((self._distinct[a], self._distinct[b]) for a, b in self._probes.same_openings())
         self._listed.update((a.run_id, b.run_id) for a, b in openings if a.format != b.format)
 
@@ -220,6 +223,29 @@ def _captured_outputs(rows: Sequence[RunRow]) -> Iterator[IdPair]:
     for output in outputs:
         near = by_folder[tracker_folder(output)][:MAX_NEIGHBOURS]
         yield from ((row.run_id, output.run_id) for row in near if row.format != output.format)
+
+
+def _logs_of_trials(rows: Sequence[RunRow]) -> Iterator[IdPair]:
+    """Pair each trial with the logs that have the learning rate that it drew, and those nearby with its number."""
+    trials = [row for row in rows if FORMATS[row.format].holds_trials]
+    if not trials:
+        return
+    logs = [row for row in rows if not FORMATS[row.format].holds_trials]
+    by_rate = _grouped(logs, attrgetter("learning_rate"))
+    by_number: defaultdict[str, list[RunRow]] = defaultdict(list)
+    for row in logs:
+        for number in numbers_in_path(row):
+            by_number[number].append(row)
+
+    def numbered_within(folder: str, number: str) -> list[RunRow]:
+        start = bisect_left(by_number[number], f"{folder}/", key=attrgetter("path"))
+        return [row for row in by_number[number][start : start + MAX_NEIGHBOURS] if row.path.startswith(f"{folder}/")]
+
+    for trial in trials:
+        folder, number, rate = layout.parent(trial.files[0]), trial_number(trial), trial.learning_rate
+        near = numbered_within(folder, number) or numbered_within(layout.parent(folder), number)
+        alike = by_rate.get(rate, []) if rate and significant_digits(rate) >= PROOF_DIGITS else []
+        yield from ((row.run_id, trial.run_id) for row in (*near, *alike[:MAX_NEIGHBOURS]))
 
 
 def _earlier_launches(rows: Sequence[RunRow], late: Sequence[RunRow]) -> Iterator[IdPair]:

@@ -22,6 +22,7 @@ from runlake.pipelines.link.corrections import correction_between
 from runlake.pipelines.link.pair import Pair
 from runlake.pipelines.link.rules import IN_ONE_FOLDER, PARTS, Decision, decide, decide_by
 from runlake.pipelines.link.run import Run, tracker_id
+from runlake.pipelines.link.trials import join_trials
 from runlake.pipelines.link.twins import join_as_told, join_twins
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.links import decode_links
@@ -44,11 +45,14 @@ def link(segments: Sequence[Segment], search: Search, settings: Settings, compos
         return runs
     runs = _join_parts(_join_within_logs(runs))
     runs = _join_second_loggers(runs, search)
-    decisions = {pair: decide(Pair(*pair)) for pair in _pairs_of_runs(runs, search)}
+    decisions = {pair: decide(Pair(*pair)) for pair in _pairs_of_a_kind(runs, search)}
     runs = join_twins(runs, list(decisions.values()))
     runs = join_resumes(
-        runs, [decisions[pair].pair if pair in decisions else Pair(*pair) for pair in _pairs_of_runs(runs, search)]
+        runs, [decisions[pair].pair if pair in decisions else Pair(*pair) for pair in _pairs_of_a_kind(runs, search)]
     )
+    if any(run.is_trial for run in runs):
+        pairs = (Pair(*pair) for pair in _pairs_of_runs(runs, search))
+        runs = join_trials(runs, [decide(pair) for pair in pairs if pair.is_of_a_trial])
     if settings.files or any(segment.row.corrections for segment in segments):
         every = [each for run in runs for each in run.with_copies()]
         runs = join_as_told(runs, [Pair(*pair) for pair in _pairs_of_runs(every, search, across_logs=False)])
@@ -193,6 +197,11 @@ def _pairs_of_runs(runs: Sequence[Run], search: Search, across_logs: bool = True
     places = {(*sorted((place[a], place[b])),) for a, b in search.pairs if a in place and b in place}
     pairs = ((ordered[a], ordered[b]) for a, b in sorted(places) if a != b)
     return [(a, b) for a, b in pairs if not across_logs or a.source_keys.isdisjoint(b.source_keys)]
+
+
+def _pairs_of_a_kind(runs: Sequence[Run], search: Search) -> list[tuple[Run, Run]]:
+    """Leave out the pairs of a trial and a log, which are compared once each training's logs are one run."""
+    return [(a, b) for a, b in _pairs_of_runs(runs, search) if a.is_trial == b.is_trial]
 
 
 def _with_search_noted(run: Run, search: Search) -> Run:

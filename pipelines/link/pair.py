@@ -6,7 +6,7 @@ from functools import cached_property
 
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.link import curves, parts, thresholds
-from runlake.pipelines.link.compare import alignment, attempts, resumes
+from runlake.pipelines.link.compare import alignment, attempts, resumes, trials
 from runlake.pipelines.link.compare.params import differing_params, is_core, resumed_folder
 from runlake.pipelines.link.compare.samples import is_measured
 from runlake.pipelines.link.corrections import correction_between
@@ -86,7 +86,7 @@ class Pair:
     def is_second_logger(self) -> bool:
         """Whether `second` is a lesser logger's log in the run folder of `first`."""
         is_near = self.may_trust_folder and self.first.row.run_folder == self.second.row.run_folder
-        return is_near and self.first.logger < self.second.logger
+        return is_near and self.first.logger < self.second.logger and not self.is_of_a_trial
 
     @cached_property
     def is_captured_output(self) -> bool:
@@ -220,6 +220,37 @@ class Pair:
     @property
     def is_one_shorter(self) -> bool:
         return self.first.last_step != self.second.last_step
+
+    # A tuner's trial and a log
+
+    @property
+    def is_of_a_trial(self) -> bool:
+        return self.first.is_trial != self.second.is_trial
+
+    @property
+    def log_and_trial(self) -> tuple[Run, Run]:
+        return (self.second, self.first) if self.first.is_trial else (self.first, self.second)
+
+    @cached_property
+    def has_trial_number(self) -> bool:
+        log, trial = self.log_and_trial
+        return trials.trial_number(trial.row) in trials.numbers_in_path(log.row)
+
+    @cached_property
+    def drawn_param(self) -> str | None:
+        return trials.drawn_param(*self.log_and_trial)
+
+    @cached_property
+    def loss_with_result(self) -> str | None:
+        return trials.loss_with_result(*self.log_and_trial)
+
+    @cached_property
+    def curve_with_result(self) -> str | None:
+        return next(("/".join(name) for name, _ in trials.curves_with_result(*self.log_and_trial)), None)
+
+    @property
+    def was_written_during_trial(self) -> bool:
+        return trials.was_written_during(*self.log_and_trial)
 
     # Attempts
 

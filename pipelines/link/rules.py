@@ -138,9 +138,34 @@ _TWO_LOGS = [
     Rule("unrelated", lambda p: True, "no curve agrees in enough digits, and neither begins where the other stopped"),
 ]
 
+# The strongest evidence comes first. A drawn param alone proves nothing, since the best trial is often trained again.
+OF_A_TRIAL = [
+    Rule("unrelated", lambda p: p.other_settings, "{pair.differences}"),
+    Rule("same", lambda p: p.agreement, "the trial reported the log's values: they agree in {pair.agreement}"),
+    Rule("same", lambda p: p.loss_with_result, "the trial's result is the log's {pair.loss_with_result}"),
+    Rule(
+        "same",
+        lambda p: p.drawn_param and (p.has_trial_number or p.curve_with_result or p.was_written_during_trial),
+        "the log has the {pair.drawn_param} that the trial drew, and also its number, its result or its time",
+    ),
+    Rule(
+        "maybe",
+        lambda p: p.drawn_param,
+        "the log has the {pair.drawn_param} that the trial drew, but so would a later training with those settings",
+    ),
+    Rule(
+        "maybe",
+        lambda p: p.has_trial_number and p.curve_with_result,
+        "the log has the trial's number, and its result as {pair.curve_with_result}, but other trials may share that",
+    ),
+    Rule("unrelated", lambda p: True, "the log has neither the trial's values nor a param that it drew"),
+]
+TIED_TRIALS = "but another trial or log fits as well"
+
 
 def decide(pair: Pair) -> Decision:
     rules = (_SAVED_STATES if pair.is_cumulative else _ONE_LOG) if pair.is_same_log else _TWO_LOGS
+    rules = OF_A_TRIAL if pair.is_of_a_trial else rules
     return Decision(next(rule for rule in (*_CORRECTIONS, *rules) if rule.applies(pair)), pair)
 
 

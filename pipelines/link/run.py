@@ -96,6 +96,11 @@ class Run:
         last = {each.source_key: each for each in sorted(self.latest, key=lambda each: each.row.sequence or 0)}
         return any(segment.row.superseded for segment in last.values())
 
+    @property
+    def is_trial(self) -> bool:
+        """Whether it is a tuner's record of a trial."""
+        return FORMATS[self.row.format].holds_trials
+
     @cached_property
     def source_keys(self) -> set[SourceKey]:
         return {segment.source_key for segment in self.segments}

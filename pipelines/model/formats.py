@@ -34,6 +34,8 @@ class Format:
     """Whether each file repeats the whole history so far, as a saved state does."""
     has_run_ids: bool = False
     """Whether a log's `part` is the id that the tracker gave its run."""
+    holds_trials: bool = False
+    """Whether its runs are a tuner's trials, which may have logs of their own. A `part` then ends in `:NUMBER`."""
     is_appended_to: bool = False
     """Whether a file can be read with a stretch of its records left out, so that a long one need not be read whole."""
     block_bytes: int = 0

@@ -142,6 +142,10 @@ class RunMetadata(msgspec.Struct, omit_defaults=True):
     best_step: int | None = None
     started_at: float | None = None
     """Seconds since 1970, UTC."""
+    objectives: dict[str, Literal["min", "max"]] | None = None
+    """For a tuner's trial: the goal of each `split/metric` that its study optimizes, the main one first."""
+    is_pruned: bool | None = None
+    """Whether a tuner stopped it on purpose."""
     earlier_params: dict[str, Param] | None = None
     """The run's params before a sidecar was rewritten, for as long as no log has been written since."""
 

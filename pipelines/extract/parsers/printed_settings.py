@@ -37,6 +37,8 @@ _PAIR = re.compile(
     r"(?:\s+\[default: [^\]]*\])?(?:\s*[,;|]\s*|\s*$)"
 )
 _SOURCE = re.compile(r"\s*(?:def \w+\(|import \w|from [\w.]+ import |class \w+[(:])")
+# Optuna prints the params of a trial after it, where they would pass for those of the next.
+_ENDED_TRIAL = re.compile(r"\bTrial \d+ (?:finished|failed) with ")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -48,7 +50,7 @@ def printed_settings(lines: Sequence[str]) -> dict[str, Param]:
         lines = [*lines[: source[0]], *lines[end + 1 :]]
     settings: dict[str, Any] = {}
     plain: list[str] = []
-    remaining = iter(lines)
+    remaining = (line for line in lines if not _ENDED_TRIAL.search(line))
     for line in remaining:
         if not (opening := _OPENING.search(line)):
             plain.append(line)

@@ -1,0 +1,75 @@
+"""What shows that a log is that of a tuner's trial. The tuner keeps the trial's params and result, and no path."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from runlake.pipelines.link import thresholds
+from runlake.pipelines.link.compare.samples import is_measured
+from runlake.pipelines.link.run import Run
+from runlake.pipelines.model.rows import RunRow
+from runlake.pipelines.model.training import Name
+from runlake.pipelines.model.vocabulary import is_loss
+
+_LAST_NUMBER = re.compile(r"(?:^|[_\-= a-zA-Z])([0-9]{1,6})(?:\.[a-z]\w*)?$")
+_NUMBERED_NAMES = 3
+
+
+def trial_number(row: RunRow) -> str:
+    return row.part.partition("/")[0].rpartition(":")[2]
+
+
+def numbers_in_path(row: RunRow) -> set[str]:
+    """Return the numbers that end the last names of a log's path, as in `trial_3/version_0` or `run-03.csv`."""
+    found = map(_LAST_NUMBER.search, row.path.split("/")[-_NUMBERED_NAMES:])
+    return {str(int(each[1])) for each in found if each}
+
+
+def drawn_param(log: Run, trial: Run) -> str | None:
+    """Find a param that both have, in so many digits that the tuner must have drawn it."""
+    logged = {(key.rpartition(".")[2], _as_number(value)) for key, value in log.params.items()}
+    for key, value in trial.training.params.items():
+        number = _as_number(value) or 0.0
+        is_drawn = not number.is_integer() and significant_digits(number) >= thresholds.PROOF_DIGITS
+        if is_drawn and (key.rpartition(".")[2], number) in logged:
+            return key
+    return None
+
+
+def curves_with_result(log: Run, trial: Run) -> Iterator[tuple[Name, int]]:
+    """Yield each curve whose last, lowest or highest value is the trial's result, with the digits that they share."""
+    results = [float(curve.value[-1]) for curve in trial.training.curves.values()]
+    for name in filter(is_measured, log.comparable):
+        values = log.values(name)
+        for at in {len(values) - 1, int(values.value.argmin()), int(values.value.argmax())}:
+            own = float(values.value[at])
+            if any(abs(own - result) <= 1.001 * values.tolerance[at] for result in results):
+                yield name, significant_digits(own)
+
+
+def loss_with_result(log: Run, trial: Run) -> str | None:
+    """Find a loss that holds the trial's result. A score proves nothing, since many trials of a study share one."""
+    found = curves_with_result(log, trial)
+    proving = (name for name, digits in found if is_loss(name.metric) and digits >= thresholds.PROOF_DIGITS)
+    return next(("/".join(name) for name in proving), None)
+
+
+def was_written_during(log: Run, trial: Run) -> bool:
+    began, seconds = trial.training.metadata.started_at, trial.training.metadata.runtime_s
+    if began is None or seconds is None:
+        return False
+    written = log.training.metadata.started_at or max(segment.written for segment in log.segments)
+    return began - thresholds.CLOCK_SKEW_S <= written <= began + seconds + thresholds.CLOCK_SKEW_S
+
+
+def significant_digits(value: float) -> int:
+    """Count the digits of a number, without the error of float arithmetic: 0.1 + 0.2 has one."""
+    return len(f"{value:.9e}".partition("e")[0].strip("-0").replace(".", "")) if np.isfinite(value) else 0
+
+
+def _as_number(value: object) -> float | None:
+    try:
+        return float(str(value))
+    except ValueError:
+        return None
