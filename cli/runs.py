@@ -1,6 +1,7 @@
 """`runlake runs`, `show`, `compare` and `report`."""
 
 from enum import StrEnum
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -80,14 +81,15 @@ def runs(
 
 
 def _print_boards(connection: "DuckDBPyConnection", runs: list[dict[str, Any]], with_curves: bool) -> None:
-    """Print a table for each metric that the runs are sorted by. Runs that have none close the last table."""
+    """Print a table for each metric and goal that the runs are sorted by. Runs that have none close the last table."""
     from runlake.cli import screens
     from runlake.schemas.stored import SPLITS
     from runlake.warehouse.query.overview import outlines
 
     boards: list[list[dict[str, Any]]] = []
+    order = itemgetter("sorted_by", "goal")
     for run in runs:
-        if not boards or (run["value"] is not None and run["sorted_by"] != boards[-1][0]["sorted_by"]):
+        if not boards or (run["value"] is not None and order(run) != order(boards[-1][0])):
             boards.append([])
         boards[-1].append(run)
     for board in boards:

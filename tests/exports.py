@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from datetime import datetime
 
-from support import load, state
+from support import FIXTURES, load, state
 
 import runlake
 from runlake.schemas.published import PUBLISHED
@@ -28,6 +28,7 @@ LOGS = {
     "seed_0/log.csv": "step,loss\n1,6.1\n2,5.6\n3,5.2\n",
     "seed_1/log.csv": "step,loss\n4,4.9\n5,4.7\n",
     "cut/trainer_state.json": "",
+    "tracked/run-base.wandb": next((FIXTURES / "provenance").rglob("run-base.wandb")).read_bytes(),
 }
 
 

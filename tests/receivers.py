@@ -18,6 +18,10 @@ class _Webhook(BaseHTTPRequestHandler):
         self.send_response(503 if is_down else 200)
         self.end_headers()
 
+    def do_GET(self):
+        self.send_response(503 if self.server.note(self.path, "GET") else 200)
+        self.end_headers()
+
     def log_message(self, *_):
         pass
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.link.compare.samples import sampled_curves
-from runlake.pipelines.link.compare.trials import numbers_in_path, significant_digits, trial_number
 from runlake.pipelines.link.corrections import corrections_of
 from runlake.pipelines.link.launches import launch_of, unnumbered
 from runlake.pipelines.link.pair import folder_of, tracker_folder
 from runlake.pipelines.link.probes import Probes
 from runlake.pipelines.link.run import file_settings, tracker_id
 from runlake.pipelines.link.thresholds import PROOF_DIGITS
+from runlake.pipelines.link.trial_evidence import numbers_in_path, significant_digits, trial_number
 from runlake.pipelines.model import layout, part_names
 from runlake.pipelines.model.links import decode_links
 from runlake.pipelines.model.rows import RunRow

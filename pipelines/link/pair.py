@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from runlake.pipelines.extract.registry import FORMATS
-from runlake.pipelines.link import curves, parts, thresholds
-from runlake.pipelines.link.compare import alignment, attempts, resumes, trials
+from runlake.pipelines.link import curves, parts, thresholds, trial_evidence
+from runlake.pipelines.link.compare import alignment, attempts, resumes
 from runlake.pipelines.link.compare.params import differing_params, is_core, resumed_folder
 from runlake.pipelines.link.compare.samples import is_measured
 from runlake.pipelines.link.corrections import correction_between
@@ -234,23 +234,23 @@ class Pair:
     @cached_property
     def has_trial_number(self) -> bool:
         log, trial = self.log_and_trial
-        return trials.trial_number(trial.row) in trials.numbers_in_path(log.row)
+        return trial_evidence.trial_number(trial.row) in trial_evidence.numbers_in_path(log.row)
 
     @cached_property
     def drawn_param(self) -> str | None:
-        return trials.drawn_param(*self.log_and_trial)
+        return trial_evidence.drawn_param(*self.log_and_trial)
 
     @cached_property
     def loss_with_result(self) -> str | None:
-        return trials.loss_with_result(*self.log_and_trial)
+        return trial_evidence.loss_with_result(*self.log_and_trial)
 
     @cached_property
     def curve_with_result(self) -> str | None:
-        return next(("/".join(name) for name, _ in trials.curves_with_result(*self.log_and_trial)), None)
+        return next(("/".join(name) for name, _ in trial_evidence.curves_with_result(*self.log_and_trial)), None)
 
     @property
     def was_written_during_trial(self) -> bool:
-        return trials.was_written_during(*self.log_and_trial)
+        return trial_evidence.was_written_during(*self.log_and_trial)
 
     # Attempts
 

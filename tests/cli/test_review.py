@@ -22,6 +22,8 @@ RUNS = "select count(*) from runs where points > 0 and duplicate_of is null"
 LAST_STEP = "select max(last_step) from runs"
 
 # For each doubt: the files, a query, and its answer before and after the fix.
+# Unevenly many for each epoch, so that they cannot be several series that take turns.
+SCATTERED = {1: (0.31, 0.72), 2: (0.55, 0.18, 0.64, 0.43), 3: (0.27, 0.81, 0.39)}
 CASES = {
     "guessed_split": (
         {"a.log": BARE_SCORE},
@@ -69,8 +71,7 @@ CASES = {
     "unread: lines that share a step": (
         {
             "a.log": "".join(
-                f"Epoch {n} loss: {3 / n:.4f}\n" + epochs(n / 7, n / 9, n / 5, form="dice {loss:.4f}\n")
-                for n in (1, 2, 3)
+                f"Epoch {n} loss: {3 / n:.4f}\n" + epochs(*SCATTERED[n], form="dice {loss:.4f}\n") for n in (1, 2, 3)
             )
         },
         "select count(*) from metrics",

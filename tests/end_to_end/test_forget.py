@@ -184,7 +184,7 @@ def test_a_purge_refuses_to_pass_over_files_that_a_repair_set_aside(lake):
 
 def test_files_that_cannot_be_removed_fail_the_purge_and_go_with_the_next_load(tmp_path, lake, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(type(resolve(lake)), "delete", lambda root, keys: None)
+        patch.setattr(type(resolve(lake)), "delete", lambda root, keys: [])
         with pytest.raises(runlake.WarehouseError, match="could not be removed"):
             forget(["zq7"], lake, print, purge=True)
     assert files_with("zq7", lake)

@@ -13,7 +13,7 @@ from support import query, write
 
 from runlake import connect
 from runlake.errors import UsageError
-from runlake.schemas.published import MACROS, PUBLISHED, SQL_TYPES
+from runlake.schemas.published import LAST_LOADS, MACROS, PUBLISHED, SQL_TYPES
 from runlake.schemas.stored import STORED
 from runlake.warehouse.query.connection import execute_read_only
 from runlake.warehouse.writer import Writer
@@ -39,14 +39,15 @@ def test_views_have_the_declared_columns_types_and_comments(tmp_path, full):
     build(tmp_path, **{name: [{}] for name in STORED if full})
     with catalog(tmp_path) as connection:
         views = connection.sql("select view_name, comment from duckdb_views() where not internal").fetchall()
-        assert dict(views) == {name: f"One row per {table.grain}." for name, table in PUBLISHED.items()}
+        declared = PUBLISHED | {LAST_LOADS.name: LAST_LOADS}
+        assert dict(views) == {name: f"One row per {table.grain}." for name, table in declared.items()}
         columns = connection.sql(
             "select table_name, list((column_name, data_type, comment) order by column_index) "
             "from duckdb_columns() where not internal group by table_name"
         ).fetchall()
         assert dict(columns) == {
             name: [(column.name, SQL_TYPES[column.type], column.description) for column in table.columns]
-            for name, table in PUBLISHED.items()
+            for name, table in declared.items()
         }
         assert not any("[" in kind for _, described in columns for _, kind, _ in described)
         macros = connection.sql("select function_name from duckdb_functions() where not internal").fetchall()

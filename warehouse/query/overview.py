@@ -67,7 +67,8 @@ def selected_runs(
 def leaderboard(connection: DuckDBPyConnection, runs: str, sort: str | None, reverse: bool) -> list[Record]:
     """Return the runs of the query `runs`, best first, each with the `value` that it is `sorted_by`.
 
-    By default, and for `main`, runs can differ in what they are sorted by. The largest such group then comes first.
+    By default, and for `main`, runs can differ in what they are sorted by. They can also differ in its `goal`, as the
+    objectives of two studies do. The largest group with one metric and goal comes first.
     """
     columns = PUBLISHED["runs"]
     if sort and sort in columns.names:
@@ -85,14 +86,15 @@ def leaderboard(connection: DuckDBPyConnection, runs: str, sort: str | None, rev
         with board as (
             select runs.*, coalesce(name, {literal(sort)}) as sorted_by, value,
                 (select count(*) from findings where run_id = runs.run_id and severity <> 'info') as findings,
-                coalesce(max(goal) over (partition by name) = 'min', false) <> {reverse} as rising,
-                count(name) over (partition by name) as peers
+                name is not null as is_measured,
+                coalesce(goal, max(goal) over (partition by name)) as goal
             from runs left join ({values}) using (run_id)
             where run_id in ({runs})
         )
-        select * exclude (rising, peers) from board
-        order by points = 0, peers desc, sorted_by, value is null, value::text in ('nan', '-nan', 'inf', '-inf'),
-            case when rising then value end, value desc, run
+        select * exclude (is_measured) from board
+        order by points = 0, count_if(is_measured) over (partition by is_measured, sorted_by, goal) desc,
+            sorted_by, goal, value is null, value::text in ('nan', '-nan', 'inf', '-inf'),
+            case when coalesce(goal = 'min', false) <> {reverse} then value end, value desc, run
         """,
     )
 

@@ -58,7 +58,7 @@ def _count(connection: DuckDBPyConnection, runs: str) -> int:
 
 
 def _choose_runs(connection: DuckDBPyConnection, runs: str, metric: str | None) -> str:
-    """Fill the table `swept` with the runs that have the metric, and return its full name."""
+    """Fill the table `swept` with the runs that have the metric and its commonest goal, and return its full name."""
     measure = measures.find_measure(connection, metric, runs) if metric else None
     if measure is None or measure.name == measures.MAIN:
         usual = measure.values if measure else measures.default_values(measures.LOSSES)
@@ -74,9 +74,15 @@ def _choose_runs(connection: DuckDBPyConnection, runs: str, metric: str | None) 
     connection.execute(
         f"""
         create or replace temporary table swept as
-        select run_id, run, status, max(goal) over () as goal, value
-        from runs join ({measure.values}) using (run_id)
-        where run_id in ({runs})
+        with measured as (
+            select run_id, run, status, goal, value
+            from runs join ({measure.values}) using (run_id)
+            where run_id in ({runs})
+        ),
+        commonest as (
+            select goal from measured where goal is not null group by goal order by count(*) desc, goal desc limit 1
+        )
+        select * replace ((from commonest) as goal) from measured where goal is null or goal = (from commonest)
         """
     )
     return measure.name

@@ -65,6 +65,29 @@ def test_a_schedule_starts_a_server_outlasts_a_failed_load_and_stops_on_sigterm(
 
 
 @pytest.mark.services
+def test_a_server_that_dies_is_started_again_and_its_third_death_ends_the_schedule(tmp_path):
+    log, mark = tmp_path / "schedule.log", f"REVIVED_BY_{os.getpid()}"
+    write(tmp_path / "logs" / "0.csv", curve(1))
+    env = environment(tmp_path / "home", PREFECT_SERVER_API_PORT=str(free_port()), **{mark: "1"})
+    command = "runlake", "schedule", "logs", "--every", "1h"
+    with webhook() as hook, running(*command, "--notify", hook.url, log=log, env=env, cwd=tmp_path) as process:
+        for deaths in 1, 2, 3:
+            eventually(lambda deaths=deaths: loaded(tmp_path) == deaths)
+            eventually(lambda: not [each for each in survivors(mark) if "--multiprocessing-fork" in each.cmdline()])
+            write(tmp_path / "logs" / f"{deaths}.csv", curve(deaths + 1))
+            (server,) = (each for each in survivors(mark) if "persistent" in each.cmdline())
+            server.kill()
+        assert process.wait(60) == 1
+        alerts = [text.partition("\n")[0] for text in hook.take()]
+    assert alerts == [*["runlake: Prefect's server was restarted"] * 2, "runlake: The schedule has stopped"]
+    assert "died 3 times" in log.read_text() and "Traceback" not in log.read_text(), log.read_text()
+
+
+def loaded(folder):
+    return (folder / "lake" / "status").exists() and query(folder / "lake", "select count(*) from runs")[0][0]
+
+
+@pytest.mark.services
 def test_the_server_listens_on_loopback_only_and_does_not_outlive_a_killed_command(tmp_path):
     log, mark = tmp_path / "ingest.log", f"KILLED_BY_{os.getpid()}"
     write(tmp_path / "logs" / "first.csv", curve(1))

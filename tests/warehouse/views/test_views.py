@@ -4,7 +4,7 @@ import pytest
 from stored_rows import build, curve, run
 
 from runlake import connect
-from runlake.schemas.published import MACROS, PUBLISHED
+from runlake.schemas.published import LAST_LOADS, MACROS, PUBLISHED
 from runlake.warehouse.query.definitions import BUILT_IN
 
 A, B, EPOCHS, FORGOTTEN, DEAD = 1, 2, 3, 4, 5
@@ -157,7 +157,7 @@ def test_answer(ask, sql):
 
 
 def test_every_file_is_declared_states_its_grain_and_has_an_answer():
-    assert {path.stem for path in BUILT_IN.glob("[!_]*")} == {*PUBLISHED, *MACROS}
+    assert {path.stem for path in BUILT_IN.glob("[!_]*")} == {*PUBLISHED, *MACROS, LAST_LOADS.name}
     for name, table in PUBLISHED.items():
         assert (BUILT_IN / f"{name}.sql").read_text().startswith(f"-- One row per {table.grain}.\n")
     assert [name for name in (*PUBLISHED, *MACROS) if not any(f"from {name}" in sql for sql in ANSWERS)] == []

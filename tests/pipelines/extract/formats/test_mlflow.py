@@ -66,8 +66,8 @@ def test_a_last_value_without_a_step_is_a_result(tmp_path):
     ]
 
 
-def test_statistics_of_the_machine_are_named_and_left_out(tmp_path):
-    file, log = read_metric(tmp_path, "1 3.0 0\n2 2.0 1\n", "system/cpu_utilization_percentage")
+def test_statistics_of_the_machine_that_are_not_loaded_are_named(tmp_path):
+    file, log = read_metric(tmp_path, "1 3.0 0\n2 2.0 1\n", "system/disk_usage_percentage")
     assert not log.numbers and not file.rejected and [reject.times for reject in file.rejects] == [2]
 
 

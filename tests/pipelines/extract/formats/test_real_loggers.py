@@ -192,7 +192,7 @@ def test_mlflow_results_without_a_step_go_to_the_last_step(mlflow_models, store)
 
 
 def test_mlflow_keeps_datasets_apart(mlflow_models):
-    expected = {"train/accuracy": {1: 0.25, 2: 0.5}, "train/holdout_accuracy": {1: 0.125, 2: 0.25}}
+    expected = {"train/accuracy": {1: 0.25, 2: 0.5}, "eval/accuracy": {1: 0.125, 2: 0.25}}
     assert curves_of(mlflow_models, "mlruns/%/datasets") == expected
 
 

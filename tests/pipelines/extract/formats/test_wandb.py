@@ -35,7 +35,8 @@ def test_two_attempts_give_what_was_logged():
     assert {(log.log_dir, log.part, log.label) for log in (first, second)} == {
         (str(LOGGERS / "wandb" / "wandb"), "abc123", "two-attempts")
     }
-    assert first.file.rejected == 0 and [reject.raw for reject in first.file.rejects] == ["weights"]
+    assert first.file.rejected == 0
+    assert [reject.raw for reject in first.file.rejects] == ["weights", "requirements.txt"]
 
 
 def test_an_offline_resume_counts_on():
