@@ -25,6 +25,8 @@ LEAST_ROWS = 5
 _SAMPLED_POINTS = 200
 _FEW_POINTS = 2
 _LEAST_FALL = 0.25
+_LEAST_ROUNDS = 4
+"""Independent trainings would start lower after each of this many restarts once in 120 times."""
 _STAGE_SHARE = 0.35
 """A loss that starts this near the last one's end, as a share of its fall, did not start from scratch."""
 _INTERVAL = re.compile(
@@ -95,10 +97,17 @@ def doubt_restarts(file: File, trainings: Sequence[Training]) -> None:
         return
     restarts = [(a, b) for a, b in pairwise(trainings) if first_step(b.curves) <= max(first_step(a.curves), 1)]
     reasons = list(filter(None, starmap(_why_one_training, restarts)))
+    if len(restarts) >= _LEAST_ROUNDS and all(starmap(_starts_lower, restarts)):
+        reasons = ["each starts at a lower loss than the one before, as the rounds of one training do"] * len(restarts)
     # The fix joins them all, so one odd start among many trainings is not enough.
     if reasons and 3 * len(reasons) >= len(restarts):
         message = f"Its {trainings[0].step_unit}s start again, and each start counts as a training. But {reasons[0]}."
         file.doubt("same_run", message, {"resume": True}, count=len(trainings), unless="one run")
+
+
+def _starts_lower(earlier: Training, later: Training) -> bool:
+    before, after = earlier.curves.get(LOSS), later.curves.get(LOSS)
+    return before is not None and after is not None and bool(after.value[0] < before.value[0])
 
 
 def _why_one_training(earlier: Training, later: Training) -> str | None:

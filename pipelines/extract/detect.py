@@ -7,11 +7,14 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+import numpy as np
+
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers.cells import BLANKS, parse_number
 from runlake.pipelines.model import layout
 from runlake.pipelines.model import vocabulary as words
+from runlake.pipelines.model.behaviour import counts
 from runlake.pipelines.model.vocabulary import is_axis, is_loss, is_measurement, role, snake
 
 Cells = Sequence[float | str | None]
@@ -107,7 +110,7 @@ def _is_counter(name: str, values: list[float], beside_measurement: bool) -> boo
         return False
     # In the results of a sweep, `epochs` is how long each training was.
     if snake(name) == "epochs" and values and min(values) > 1:
-        return len(values) > 1 and (_rises(values) or any(b - a == 1 for a, b in pairwise(values)))
+        return counts(np.array(values)) and (_rises(values) or any(b - a == 1 for a, b in pairwise(values)))
     moves = [later > earlier for earlier, later in pairwise(values) if earlier != later]
     if beside_measurement or not moves:
         return beside_measurement or len(values) < 10 or kind == "epoch"

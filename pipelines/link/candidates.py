@@ -10,6 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from runlake.pipelines.extract.registry import FORMATS
+from runlake.pipelines.link.compare.agreement import significant_digits
 from runlake.pipelines.link.compare.samples import sampled_curves
 from runlake.pipelines.link.corrections import corrections_of
 from runlake.pipelines.link.launches import launch_of, unnumbered
@@ -17,7 +18,7 @@ from runlake.pipelines.link.pair import folder_of, tracker_folder
 from runlake.pipelines.link.probes import Probes
 from runlake.pipelines.link.run import file_settings, tracker_id
 from runlake.pipelines.link.thresholds import PROOF_DIGITS
-from runlake.pipelines.link.trial_evidence import numbers_in_path, significant_digits, trial_number
+from runlake.pipelines.link.trial_evidence import numbers_in_path, trial_number
 from runlake.pipelines.model import layout, part_names
 from runlake.pipelines.model.links import decode_links
 from runlake.pipelines.model.rows import RunRow
@@ -64,6 +65,8 @@ class Candidates:
         self._listed.update(_captured_outputs(filled), self._possible_resumes(filled), _logs_of_trials(rows))
         openings = ((self._distinct[a], self._distinct[b]) for a, b in self._probes.same_openings())
         self._listed.update((a.run_id, b.run_id) for a, b in openings if a.format != b.format)
+        endings = ((self._distinct[a], self._distinct[b]) for a, b in self._probes.same_endings())
+        self._listed.update((a.run_id, b.run_id) for a, b in endings if a.keys_hash == b.keys_hash)
 
     def involving(self, ids: Set[str]) -> set[IdPair]:
         around = self._around(ids)

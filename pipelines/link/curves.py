@@ -38,6 +38,18 @@ def agreeing_curves(first: Run, second: Run) -> Agreement | None:
     return cast(Agreement | None, first.agreements[second])
 
 
+def is_last_step_of(short: Run, long: Run) -> bool:
+    """Whether `short` holds only the last step of `long`, with at least two different values that are precise."""
+    ours, theirs = short.training.curves, long.training.curves
+    if short.keys_hash != long.keys_hash or not short.points == len(ours) < long.points:
+        return False
+    ends = ((own, theirs[name]) for name, own in ours.items())
+    if any(own.step[0] != other.step[-1] or own.value[0] != other.value[-1] for own, other in ends):
+        return False
+    values = {float(ours[name].value[0]) for name in short.comparable}
+    return sum(agreement.significant_digits(value) >= thresholds.PROOF_DIGITS for value in values) > 1
+
+
 def _agreeing_curves(first: Run, second: Run) -> Agreement | None:
     pairs = [(name, name) for name in first.comparable if name in second.comparable]
     # The densest curve best shows how the steps of the two relate.

@@ -180,6 +180,10 @@ class Pair:
     def agreement(self) -> curves.Agreement | None:
         return curves.agreeing_curves(self.first, self.second)
 
+    @property
+    def is_one_the_last_step(self) -> bool:
+        return curves.is_last_step_of(self.first, self.second) or curves.is_last_step_of(self.second, self.first)
+
     @cached_property
     def contradiction(self) -> str | None:
         """What shows that they are not two logs of the same steps of one training, apart from their params."""

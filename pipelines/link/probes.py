@@ -3,7 +3,9 @@
 A probe is three samples in a row. Probes are sorted by their sums, so that those that agree lie close together.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import permutations
 
 import numpy as np
 
@@ -41,6 +43,17 @@ class Probes:
         low, high = (np.searchsorted(opening[order], opening[single], side) for side in ("left", "right"))
         for at in np.flatnonzero((high - low > 1) & (high - low <= _MAX_MATCHES)):
             yield from ((other, owner[first[single[at]]]) for other in owner[first[order[low[at] : high[at]]]])
+
+    def same_endings(self) -> Iterator[tuple[int, int]]:
+        """Pair each segment that has a single step with those whose curves all end in its values."""
+        curves, owner = self._curves, self._owner
+        first = np.flatnonzero(np.diff(owner, prepend=-1))
+        is_single, ends = (curves[first] == curves[first, -1:]).all(axis=1), np.append(first[1:], len(owner))
+        by_ending = defaultdict(list)
+        for at in np.flatnonzero(np.isin(curves[first, -1], curves[first[is_single], -1])):
+            by_ending[curves[first[at] : ends[at], -1].tobytes()].append(at)
+        for group in (group for group in by_ending.values() if len(group) <= _MAX_MATCHES):
+            yield from ((owner[first[a]], owner[first[b]]) for a, b in permutations(group, 2) if is_single[b])
 
 
 def _may_be_near(curves: Floats, is_asked: Mask) -> Mask:

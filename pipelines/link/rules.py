@@ -111,6 +111,11 @@ _TWO_LOGS = [
         "they agree in {pair.agreement}, but so do the runs of a sweep until one of them crashes",
     ),
     Rule("same", lambda p: p.may_be_twins and p.agreement, "they agree in {pair.agreement}"),
+    Rule(
+        "same",
+        lambda p: p.is_one_the_last_step and p.may_be_twins,
+        "one holds only the other's last step, with the same precise values",
+    ),
     Rule("fork", lambda p: p.proof_of_resume and p.changed_settings, "{pair.fit.reason}, but {pair.differences}"),
     Rule("fork", lambda p: p.proof_of_resume and p.has_other_id, "{pair.fit.reason}, but it has an id of its own"),
     Rule(

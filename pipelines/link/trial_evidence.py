@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 
-import numpy as np
-
 from runlake.pipelines.link import thresholds
+from runlake.pipelines.link.compare.agreement import significant_digits
 from runlake.pipelines.link.compare.samples import is_measured
 from runlake.pipelines.link.run import Run
 from runlake.pipelines.model.rows import RunRow
@@ -61,11 +60,6 @@ def was_written_during(log: Run, trial: Run) -> bool:
         return False
     written = log.training.metadata.started_at or max(segment.written for segment in log.segments)
     return began - thresholds.CLOCK_SKEW_S <= written <= began + seconds + thresholds.CLOCK_SKEW_S
-
-
-def significant_digits(value: float) -> int:
-    """Count the digits of a number, without the error of float arithmetic: 0.1 + 0.2 has one."""
-    return len(f"{value:.9e}".partition("e")[0].strip("-0").replace(".", "")) if np.isfinite(value) else 0
 
 
 def _as_number(value: object) -> float | None:

@@ -32,15 +32,21 @@ class Sidecar(NamedTuple):
     """Its final results, or None if it holds only params."""
 
 
-def normalize_logs(logs: Sequence[Log], settings: Settings) -> tuple[list[Segment], list[Sidecar]]:
+def normalize_logs(
+    logs: Sequence[Log], settings: Settings, had_logs: bool = False
+) -> tuple[list[Segment], list[Sidecar]]:
     """Return the segments, those of one source key oldest first, and the sidecars.
 
+    `had_logs` says that the folder has runs whose logs are gone, to which its results then belong.
     It also marks the files that gave a segment as loaded, and those that failed with the reason.
     """
     groups: dict[object, list[Log]] = {}
     sidecars = []
+    lone = None if had_logs else _results_without_a_log(logs)
     for log in logs:
-        if log.format.is_sidecar:
+        if log is lone:
+            log.log_dir = log.file.folder
+        if log.format.is_sidecar and log is not lone:
             with recording_failure([log.file]):
                 results = normalize(log, log.format.name, settings) if log.numbers else None
                 sidecars.append(Sidecar(log.file, log.params, results))
@@ -66,6 +72,14 @@ def normalize_logs(logs: Sequence[Log], settings: Settings) -> tuple[list[Segmen
     for segment in segments:
         segment.row.superseded = segment is not last[segment.source_key]
     return segments, sidecars
+
+
+def _results_without_a_log(logs: Sequence[Log]) -> Log | None:
+    """Find the file that stands for a job of the Trainer which left only results. Those have the job's runtime."""
+    if not all(log.format.is_sidecar for log in logs):
+        return None
+    timed = (log for log in logs if any(series.key.endswith("_runtime") for series in log.numbers))
+    return min(timed, key=lambda log: (log.file.name.startswith("all_"), log.file.path), default=None)
 
 
 def _may_be_a_part(log: Log) -> bool:

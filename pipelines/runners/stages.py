@@ -18,6 +18,7 @@ from runlake.pipelines.doubts.folder import raise_doubts
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.read import read_files, recording_failure
+from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.history.changes import is_unchanged
 from runlake.pipelines.history.identify import identify
 from runlake.pipelines.history.moves import MovedSegments
@@ -113,7 +114,8 @@ def normalize(extracted: Staged[FolderLogs]) -> Staged[FolderSegments]:
     """It empties each folder's list of logs, so that a batch is not in memory twice."""
     batch, folders = extracted.batch, []
     for each in extracted.folders:
-        segments, sidecars = normalize_logs(each.logs, batch.settings)
+        had_logs = any(not FORMATS[row.format].is_sidecar for row in each.folder.segments)
+        segments, sidecars = normalize_logs(each.logs, batch.settings, had_logs)
         each.logs.clear()
         # Runs of a database that were skipped can turn out to be needed.
         if each.database and not each.database.gather(segments, sidecars):

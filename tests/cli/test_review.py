@@ -62,6 +62,12 @@ CASES = {
         "2 6 10",
         "1 10 10",
     ),
+    "same_run: rounds": (
+        {"a.log": "".join(epochs(start, round(start * 0.9, 4)) for start in (3.1, 2.6, 2.2, 1.9, 1.65))},
+        RUNS,
+        5,
+        1,
+    ),
     "same_run: evaluations in another file": (
         {"a.log": TRAINED, "scores.txt": epochs(*FALLING, form="Epoch {n} val acc: {score:.4f}\n")},
         RUNS,

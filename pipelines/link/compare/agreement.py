@@ -47,6 +47,11 @@ def tolerance_of(values: Floats) -> Floats:
     return np.maximum(points.resolution(values), 0.005 if _few_decimals(values) == 2 else 0.0)
 
 
+def significant_digits(value: float) -> int:
+    """Count the digits of a number, without the error of float arithmetic: 0.1 + 0.2 has one."""
+    return len(f"{value:.9e}".partition("e")[0].strip("-0").replace(".", "")) if np.isfinite(value) else 0
+
+
 def _few_decimals(values: Floats) -> int | None:
     sample = values[:_PRECISION_SAMPLE]
     sample = sample[np.isfinite(sample)]

@@ -47,8 +47,7 @@ def samples(curves: Curves) -> str:
         names = [name for name in names if is_measured(name)]
     values = [curves[name].value for name in names[:_MAX_SAMPLED_CURVES]]
     taken = [each.take(_positions(len(each))) for each in values if len(each) > 1]
-    if not taken and values and is_loss(names[0].metric):
-        taken = [values[0].take(_positions(1))]
+    taken = taken or [each.take(_positions(1)) for each in values]
     if not taken:
         return ""
     with np.errstate(over="ignore"):

@@ -152,3 +152,31 @@ def test_a_rank_that_missed_some_trainings_is_paired_by_its_clock(tmp_path):
 
     files = {"a/log_rank0.csv": log(0, (1, 4), (2, 9), (3, 5)), "a/log_rank1.csv": log(1, (1, 4), (3, 5))}
     assert query(load(tmp_path, files), RUNS) == [("a", 8), ("a#1", 6), ("a#2", 8)]
+
+
+@pytest.mark.parametrize(
+    ("last", "copies"),
+    [((30, 0.7131594, 0.6420388), 1), ((30, 0.7131594, 0.6420389), 0), ((40, 0.7131594, 0.6420388), 0)],
+)
+def test_a_last_evaluation_that_is_saved_again_is_a_copy(tmp_path, last, copies):
+    header, rows = "step,val_f1,val_auc", [(10, 0.51, 0.4401276), (20, 0.6638102, 0.59), (30, 0.7131594, 0.6420388)]
+    lake = load(tmp_path, {"all/scores.csv": csv(header, *rows), "final/scores.csv": csv(header, last)})
+    assert query(lake, "select count(duplicate_of) from runs") == [(copies,)]
+
+
+def test_round_scores_at_the_last_step_prove_no_copy(tmp_path):
+    header, rows = "step,val_f1,val_auc", [(10, 0.5, 0.44), (20, 0.66, 0.59), (30, 0.75, 0.6425)]
+    lake = load(tmp_path, {"all/scores.csv": csv(header, *rows), "final/scores.csv": csv(header, rows[-1])})
+    assert query(lake, "select count(duplicate_of) from runs") == [(0,)]
+
+
+def test_a_trainers_results_are_a_run_until_their_log_turns_up_and_stay_with_it(tmp_path):
+    results = json.dumps({"predict_bleu": 21.5, "predict_runtime": 3.0})
+    scores = "select run, format, value from metrics join runs using (run_id, run) where metric like '%bleu'"
+    lake = load(tmp_path, {"a/predict_results.json": results, "a/all_results.json": results})
+    assert query(lake, scores) == [("a", "sidecar", 21.5)] and len(query(lake, RUNS)) == 1
+    load(tmp_path, {"a/metrics.csv": curve("loss", 3.5, 2.5)})
+    assert query(lake, scores) == [("a", "csv", 21.5)] and len(query(lake, RUNS)) == 1
+    (tmp_path / "logs" / "a" / "metrics.csv").unlink()
+    load(tmp_path, {})
+    assert query(lake, scores) == [("a", "csv", 21.5)] and len(query(lake, RUNS)) == 1

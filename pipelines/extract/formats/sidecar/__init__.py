@@ -26,7 +26,7 @@ def _sidecar_for(path: str) -> str | None:
 
 FORMAT = Format(
     "sidecar",
-    version=5,
+    version=6,
     reader=f"{__name__}.reader",
     paths=rf"\.(json|ya?ml)$|/training_args\.bin$|/{TEXT_SETTINGS}$",
     priority=9,
