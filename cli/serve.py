@@ -21,17 +21,19 @@ def serve(
     warehouse: options.Warehouse = None,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 6116,
+    path_prefix: Annotated[str, typer.Option(metavar="PATH", help="The page's path behind a proxy.")] = "",
     every: Annotated[str, typer.Option(metavar="TIME", help="The pause between loads.")] = "10s",
     exclude: options.Exclude = None,
     workers: options.Workers = None,
 ) -> None:
     """Serve a live page of runs and curves until stopped.
 
-    The token is $RUNLAKE_TOKEN, or else a random one if the address needs it.
+    The token is $RUNLAKE_TOKEN, or else a random one if the address or a proxy needs it.
     """
     from runlake.cli.loader import Loader
     from runlake.pipelines.runners.interval import read_interval
 
+    prefix = _read_prefix(path_prefix)
     arguments = []
     if paths:
         from runlake.pipelines.discover.walk import require_paths
@@ -43,7 +45,7 @@ def serve(
     pause_s = read_interval(every).total_seconds()
     with suppress(KeyboardInterrupt), _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        token = token_for(address)
+        token = token_for(address, behind_proxy=bool(path_prefix))
         with Loader(arguments, pause_s) as loader:
             # These imports overlap with the first load.
             import uvicorn
@@ -55,16 +57,16 @@ def serve(
             if not paths:
                 newest.refresh()
             name = _name_in_urls(address)
-            print(f"Serving at http://{name}:{port}/{f'?token={token}' if token else ''}", flush=True)
+            print(f"Serving at http://{name}:{port}{prefix}/{f'?token={token}' if token else ''}", flush=True)
             warn("Press Ctrl-C to stop.")
-            app = application(newest, loader, name, token)
+            app = application(newest, loader, name, token, prefix)
             config = uvicorn.Config(
                 app, log_config=None, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=3
             )
             uvicorn.Server(config).run([listener])
 
 
-def token_for(address: str) -> str | None:
+def token_for(address: str, behind_proxy: bool = False) -> str | None:
     import secrets
     from ipaddress import ip_address
 
@@ -72,7 +74,18 @@ def token_for(address: str) -> str | None:
         if not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
             raise UsageError("RUNLAKE_TOKEN must be 16 or more letters, digits and `-._~`. Change it, or unset it.")
         return token
-    return None if ip_address(address).is_loopback else secrets.token_urlsafe(24)
+    return None if ip_address(address).is_loopback and not behind_proxy else secrets.token_urlsafe(24)
+
+
+def _read_prefix(text: str) -> str:
+    """Return the path with a leading slash and no trailing one, or "" for the root."""
+    parts = [part for part in text.split("/") if part]
+    if not all(re.fullmatch(r"[\w.~@-]+", part, re.ASCII) and part.strip(".") for part in parts):
+        raise UsageError(
+            f"--path-prefix {text} is not a plain path. Give the part of the page's URL after the host, "
+            "in letters, digits and `-._~@`, such as /node/gpu7/6116."
+        )
+    return "".join(f"/{part}" for part in parts)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -27,8 +27,8 @@ _HEADERS = {
 }
 
 
-def application(newest: Newest, loader: Loader, host: str, token: str | None) -> Starlette:
-    """`host` is the address as a URL has it."""
+def application(newest: Newest, loader: Loader, host: str, token: str | None, prefix: str = "") -> Starlette:
+    """`host` is the address as a URL has it. `prefix` is the page's path behind a proxy, and needs a token."""
 
     def home(request: Request) -> Response:
         return HTMLResponse(page.render(), headers=_HEADERS)
@@ -52,7 +52,7 @@ def application(newest: Newest, loader: Loader, host: str, token: str | None) ->
     hosts = [host, "localhost", "127.0.0.1", "[::1]"]
     return Starlette(
         routes=[Route("/", home), Route("/api/version", version), Route("/api/{name}", ask)],
-        middleware=[Middleware(_RequireToken, token) if token else Middleware(TrustedHostMiddleware, hosts)],
+        middleware=[Middleware(_RequireToken, token, prefix) if token else Middleware(TrustedHostMiddleware, hosts)],
         exception_handlers={
             **dict.fromkeys((UsageError, msgspec.DecodeError), _refusal(400)),
             **dict.fromkeys((RunlakeError, duckdb.Error, OSError), _refusal(503)),
@@ -63,10 +63,12 @@ def application(newest: Newest, loader: Loader, host: str, token: str | None) ->
 class _RequireToken:
     """The token comes once in the URL, and is then kept in a cookie so that links to views do not hold it."""
 
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, token: str, prefix: str) -> None:
+        self._app, self._token, self._prefix = app, token, prefix
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # The routes match with or without `root_path`, so the proxy may keep the prefix or strip it.
+        scope["root_path"] = self._prefix
         await self._handler(Request(scope))(scope, receive, send)
 
     def _handler(self, request: Request) -> ASGIApp:
@@ -75,10 +77,11 @@ class _RequireToken:
         given = request.query_params.get("token", request.cookies.get(cookie, ""))
         if not secrets.compare_digest(given.encode(), self._token.encode()):
             return PlainTextResponse("Open the address that `runlake serve` printed, with its token.", 401, _HEADERS)
-        if "token" not in request.query_params:
+        if "token" not in request.query_params and request.scope["path"] != self._prefix:
             return self._app
-        response = RedirectResponse("./", 303, _HEADERS)
-        response.set_cookie(cookie, self._token, httponly=True, samesite="lax")
+        response = RedirectResponse(f"{self._prefix or '.'}/", 303, _HEADERS)
+        # A cookie that names no path is limited to the folder of the URL that the browser opened.
+        response.set_cookie(cookie, self._token, path=self._prefix or None, httponly=True, samesite="lax")
         return response
 
 

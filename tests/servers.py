@@ -48,7 +48,7 @@ def eventually(probe, seconds=240, pause=0.3):
 @contextmanager
 def running(program, *arguments, log, **options):
     with log.open("w") as output:
-        command = [Path(sys.executable).with_name(program), *map(str, arguments)]
+        command = [Path(sys.executable).parent / program, *map(str, arguments)]
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options)
     try:
         yield process

@@ -78,6 +78,8 @@ def test_mistakes_are_refused_before_serving(tmp_path):
         for arguments, code, message in (
             (["--port", taken.getsockname()[1]], 2, "Give another --port"),
             (["--port", 0], 1, "There is no warehouse"),
+            (["--path-prefix", "https://portal.example/node"], 2, "not a plain path"),
+            (["--path-prefix", "/node/../a"], 2, "not a plain path"),
             (["missing"], 2, "missing"),
             ([".", "--every", "soon"], 2, "--every soon"),
         ):
