@@ -14,7 +14,7 @@ def export(
         typer.Argument(
             metavar="DEST",
             help="A file that ends in .duckdb, a folder or s3://BUCKET/PREFIX for Parquet, "
-            "or postgresql://USER@HOST/DATABASE?schema=NAME.",
+            "either of those ending in .delta for Delta Lake, or postgresql://USER@HOST/DATABASE?schema=NAME.",
         ),
     ],
     warehouse: options.Warehouse = None,
@@ -22,7 +22,7 @@ def export(
         bool, typer.Option("--replace", help="Write everything anew, also over another warehouse's export.")
     ] = False,
 ) -> None:
-    """Copy the tables to a DuckDB file, a Parquet folder or PostgreSQL, for BI tools."""
+    """Copy the tables to a DuckDB file, a Parquet folder, Delta Lake or PostgreSQL, for BI tools."""
     from runlake.warehouse.export import export
 
     done = export(warehouse, destination, replace=replace, notify=warn)

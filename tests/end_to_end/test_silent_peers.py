@@ -93,6 +93,15 @@ def test_the_bucket_of_a_warehouse_or_of_an_export(bucket, proxy, lake, tmp_path
         export(lake, str(bucket / "bi"))
 
 
+def test_the_log_of_a_delta_table(bucket, proxy, lake):
+    pytest.importorskip("deltalake")
+    silenced = []
+    proxy.fault = lambda request: (silenced.append(request) or "hang") if "_delta_log" in request.path else None
+    with pytest.raises(ExportError, match=r"bi\.delta/runs could not be updated"):
+        export(lake, str(bucket / "bi.delta"))
+    assert max(map(silenced.count, silenced)) == 2
+
+
 def test_keys_that_a_bucket_does_not_delete_are_reported_and_removed_later(bucket, proxy, tmp_path):
     logs, lake = write(tmp_path / "a/metrics.csv", curve(1)).parent, bucket / "lake"
     runlake.ingest(logs, lake)

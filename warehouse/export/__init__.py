@@ -1,25 +1,17 @@
-"""Copy one snapshot of the published tables to a `.duckdb` file, Parquet in a folder or a bucket, or PostgreSQL."""
+"""Copy one snapshot of the published tables to a `.duckdb` file, Parquet, Delta Lake or PostgreSQL."""
 
 import os
-import re
 from collections.abc import Callable
-from pathlib import Path
 
-from runlake.errors import ExportError, UsageError, raise_if_from_bucket
+from runlake.errors import ExportError, raise_if_from_bucket
+from runlake.warehouse.export.destination import bucket_format, local_format, local_path
 from runlake.warehouse.export.job import Exported, Job
 from runlake.warehouse.storage import location
+from runlake.warehouse.storage.folder import Folder
 from runlake.warehouse.storage.manifest import read_snapshot
 from runlake.warehouse.storage.store import Store
 
 __all__ = ["Exported", "export"]
-
-_CHOICES = (
-    "Give a file that ends in .duckdb, a folder or s3://BUCKET/PREFIX for Parquet, or postgresql://USER@HOST/DATABASE."
-)
-# Taken for a path, a mistyped URL or connection string would become a folder with a password in its name.
-_ADDRESS = re.compile(r"^\W*(?:[a-z][\w+:-]+:/|postgres(?:ql)?\b[^/]*:)|://|:[^/\\]*@|\b(?:password|dbname)\s*=", re.I)
-_RESERVED = (location.DATA, location.MANIFESTS, location.CATALOG, location.USER_VIEWS)
-_OTHER_FORMATS = {".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".db", ".sqlite", ".sqlite3", ".sql", ".zip"}
 
 
 def export(
@@ -29,7 +21,7 @@ def export(
     replace: bool = False,
     notify: Callable[[str], None] = lambda message: None,
 ) -> Exported:
-    """Bring `destination` up to the warehouse's newest snapshot, atomically.
+    """Bring `destination` up to the warehouse's newest snapshot.
 
     `replace` rewrites everything, even another warehouse's export. `notify` gets messages on waits and broken views.
     """
@@ -58,32 +50,26 @@ def _export(job: Job, destination: str) -> Exported:
 
     if location.is_bucket(destination):
         bucket = location.bucket_at(destination)
+        if bucket_format(destination, bucket, job.root) == "delta":
+            return _export_delta(job, bucket)
         from runlake.warehouse.export.bucket import export_bucket
 
-        if Path(destination).suffix.lower() in (*_OTHER_FORMATS, ".duckdb"):
-            raise UsageError(
-                f"Cannot export to {bucket}. A bucket takes Parquet: give a prefix such as s3://BUCKET/bi."
-            )
-        if any(bucket.path("").startswith(job.root.path(f"{name}/")) for name in _RESERVED):
-            raise UsageError(f"An export to {bucket} would lie among the warehouse's own files. Export elsewhere.")
         return export_bucket(job, bucket)
 
     from runlake.warehouse.export import database, folder, local
 
-    path = _local_path(destination, job.root)
+    path = local_path(destination, job.root)
+    format = local_format(destination, path)
     read_snapshot(job.root)  # A mistyped warehouse is refused before anything is created.
+    if format == "delta":
+        return _export_delta(job, Folder(path))
     with local.drafting(path, job) as draft:
-        if destination.lower().endswith(".duckdb"):
+        if format == "duckdb":
             return database.export_database(job, path, draft)
         return folder.export_folder(job, path, draft)
 
 
-def _local_path(destination: str, root: Store) -> Path:
-    if not destination.strip() or "\0" in destination or _ADDRESS.search(destination):
-        raise UsageError(f"That is not a destination that runlake can export to. {_CHOICES}")
-    if Path(destination).suffix.lower() in _OTHER_FORMATS:
-        raise UsageError(f"Cannot export to {destination}. {_CHOICES} For one table, use `runlake sql -o FILE`.")
-    path = Path(os.path.realpath(os.path.expanduser(destination)))
-    if Path(str(root)).is_relative_to(path) or any(path.is_relative_to(root.path(name)) for name in _RESERVED):
-        raise UsageError(f"An export to {path} would overwrite the warehouse's own files. Export elsewhere.")
-    return path
+def _export_delta(job: Job, store: Store) -> Exported:
+    from runlake.warehouse.export.delta import export_delta
+
+    return export_delta(job, store)

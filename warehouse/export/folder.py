@@ -5,21 +5,18 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from runlake.errors import ExportError
-from runlake.schemas.arrow import ARROW_TYPES
 from runlake.schemas.published import PUBLISHED
 from runlake.schemas.table import Table
 from runlake.warehouse.export import local
 from runlake.warehouse.export.job import Exported, Fingerprint, Job, fingerprint_of
+from runlake.warehouse.export.parquet_files import open_writer
 from runlake.warehouse.export.source import SnapshotReader
 from runlake.warehouse.storage import disk
 from runlake.warehouse.storage.location import EXPORT_MARKER
 from runlake.warehouse.storage.manifest import read_snapshot
-
-_OS_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 class _Marker(msgspec.Struct):
@@ -48,7 +45,7 @@ def export_folder(job: Job, path: Path, draft: Path) -> Exported:
 
 def _previous_export(path: Path) -> _Marker | None:
     """The marker of the export at `path`, or None if nothing is there. Raises if replacing it would lose user data."""
-    if not path.exists() or (path.is_dir() and not set(os.listdir(path)) - _OS_FILES):
+    if not path.exists() or (path.is_dir() and not set(os.listdir(path)) - local.OS_FILES):
         return None
     try:
         marker = msgspec.json.decode((path / EXPORT_MARKER).read_bytes(), type=_Marker)
@@ -65,7 +62,7 @@ def _previous_export(path: Path) -> _Marker | None:
 
 def _sizes(folder: Path) -> dict[str, int]:
     files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    sizes = {path.relative_to(folder).as_posix(): path.lstat().st_size for path in files if path.name not in _OS_FILES}
+    sizes = {path.relative_to(folder).as_posix(): path.lstat().st_size for path in files if path.name not in local.OS_FILES}
     return {name: size for name, size in sizes.items() if name != EXPORT_MARKER}
 
 
@@ -84,23 +81,6 @@ def _open_writer(stack: ExitStack, table: Table, folder: Path) -> pq.ParquetWrit
     file = stack.enter_context((folder / f"{table.name}.parquet").open("xb"))
     stack.callback(os.fsync, file.fileno())
     stack.callback(file.flush)
-    writer = pq.ParquetWriter(
-        file,
-        _schema(table),
-        # The one codec that every reader of Parquet has.
-        compression="snappy",
-        use_dictionary=[column.name for column in table.columns if column.type in ("text", "label")],
-        # Statistics of floats leave out NaN, and readers that trust them then answer as if there were none.
-        write_statistics=[column.name for column in table.columns if column.type != "number"],
-    )
+    writer = open_writer(table, file)
     stack.callback(writer.close)
     return writer
-
-
-def _schema(table: Table) -> pa.Schema:
-    types = ARROW_TYPES | {"label": pa.string()}
-    fields = [
-        pa.field(column.name, types[column.type], column.nullable, {"description": column.description})
-        for column in table.columns
-    ]
-    return pa.schema(fields, {"description": f"One row per {table.grain}."})

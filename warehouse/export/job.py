@@ -26,7 +26,7 @@ class Exported:
     """How many runs were written, with their points."""
     points: int = 0
     removed: int = 0
-    """How many runs were deleted from PostgreSQL."""
+    """How many runs were deleted from PostgreSQL or from Delta tables."""
 
 
 class Fingerprint(msgspec.Struct, frozen=True):

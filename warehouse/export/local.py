@@ -12,6 +12,8 @@ from runlake.errors import ExportError
 from runlake.warehouse.export.job import WAIT_S, Job
 from runlake.warehouse.storage.lock import acquire
 
+OS_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
 
 @contextmanager
 def drafting(path: Path, job: Job) -> Iterator[Path]:
@@ -19,8 +21,7 @@ def drafting(path: Path, job: Job) -> Iterator[Path]:
     if os.path.ismount(path):
         raise ExportError(f"{path} is a mount point, which cannot be replaced in one step. Export to a path inside it.")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(path, job) as has_lock:
+        with locked(path, job) as has_lock:
             staging = path.with_name(f".{path.name}.draft{'' if has_lock else os.urandom(8).hex()}")
             # An export that was killed leaves its draft.
             shutil.rmtree(staging, ignore_errors=True)
@@ -48,8 +49,9 @@ def copy_permissions(path: Path, draft: Path) -> None:
 
 
 @contextmanager
-def _locked(path: Path, job: Job) -> Iterator[bool]:
-    """False on a file system without locks."""
+def locked(path: Path, job: Job) -> Iterator[bool]:
+    """Take turns with other exports to `path`. Yield False on a file system without locks."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), preserve_lock_file=True)
     if not acquire(lock, 0):
         job.notify(f"Waiting up to {WAIT_S} s for another export to {path}.")

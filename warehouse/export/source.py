@@ -141,7 +141,7 @@ class SnapshotReader:
 
     def rows(self, group: TableGroup, parents: Sequence[ParentRow]) -> Iterator[tuple[Table, pa.RecordBatchReader]]:
         """The rows that belong to `parents`, as a stream for each batch and table. Read each before taking the next."""
-        for batch in _batches(parents):
+        for batch in batches(parents):
             ids = ", ".join(literal(parent.id) for parent in batch)
             snapshot = self._pruned(sorted(revision for parent in batch for revision in parent.revisions))
             for table in group.tables:
@@ -173,7 +173,7 @@ class SnapshotReader:
         return Snapshot(self._snapshot.root, replace(manifest, live=live))
 
 
-def _batches(parents: Sequence[ParentRow]) -> Iterator[list[ParentRow]]:
+def batches(parents: Sequence[ParentRow]) -> Iterator[list[ParentRow]]:
     batch: list[ParentRow] = []
     points = 0
     for parent in parents:

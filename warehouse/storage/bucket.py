@@ -175,12 +175,31 @@ class Bucket(Store):
         )
 
 
+def client_settings() -> dict[str, str]:
+    """Return the keys, region and endpoint that botocore has found, for a library with an S3 client of its own."""
+    session, client = _connection()
+    keys, endpoint = session.get_credentials().get_frozen_credentials(), client.meta.endpoint_url
+    settings = {
+        "aws_access_key_id": keys.access_key,
+        "aws_secret_access_key": keys.secret_key,
+        "aws_session_token": keys.token,
+        "aws_region": client.meta.region_name,
+        "aws_endpoint_url": endpoint,
+    }
+    return {name: value for name, value in settings.items() if value}
+
+
 def _client() -> Any:
-    return _client_for(os.getpid(), frozenset(each for each in os.environ.items() if each[0].startswith("AWS_")))
+    return _connection()[1]
+
+
+def _connection() -> tuple[Any, Any]:
+    """Return botocore's session and its client."""
+    return _connect(os.getpid(), frozenset(each for each in os.environ.items() if each[0].startswith("AWS_")))
 
 
 @cache
-def _client_for(process: int, settings: object) -> Any:
+def _connect(process: int, settings: object) -> tuple[Any, Any]:
     """A forked worker must not use its parent's connections."""
     # botocore's own retries would leave out an answer whose body is cut short.
     config = Config(
@@ -189,4 +208,5 @@ def _client_for(process: int, settings: object) -> Any:
         retries={"total_max_attempts": 1},
         max_pool_connections=32,
     )
-    return botocore.session.get_session().create_client("s3", config=config)
+    session = botocore.session.get_session()
+    return session, session.create_client("s3", config=config)

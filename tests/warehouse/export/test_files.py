@@ -18,6 +18,8 @@ from support import load, run_command, write
 from runlake.errors import ExportError, UsageError, WarehouseError
 from runlake.schemas.published import PUBLISHED
 from runlake.warehouse.export import export, source
+from runlake.warehouse.export.destination import local_format, local_path
+from runlake.warehouse.storage.location import resolve
 
 both = pytest.mark.parametrize("name", ["out.duckdb", "out"])
 
@@ -199,6 +201,12 @@ def test_an_export_that_waits_for_another_then_writes_the_newest_snapshot(copy):
     [
         "",
         "out.csv",
+        "out.iceberg",
+        "out.detla",
+        "ducklake:x",
+        "ducklake:catalog.duckdb",
+        "md:analytics",
+        "gs://team/bi.delta",
         "mysql://me:sesame@127.0.0.1/db",
         "postgresql+psycopg://me:sesame@127.0.0.1/db",
         "jdbc:postgresql://127.0.0.1/db?password=sesame",
@@ -212,6 +220,22 @@ def test_other_destinations_are_refused_without_being_repeated(sample, tmp_path,
     with pytest.raises(UsageError, match=r"\.duckdb") as caught:
         export(sample / "lake", destination)
     assert "sesame" not in str(caught.value)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_name_with_a_dot_or_a_colon_can_still_be_a_parquet_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "team.old").mkdir()
+    for name in ("bi.2025", "bi.v2", "bi.parquet", "bi.old/", "team.old", "./md:x", "2025-01-01T12:00"):
+        assert local_format(name, local_path(name, resolve("lake"))) == "parquet"
+
+
+def test_delta_lake_without_its_extra_names_the_extra(sample, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    for module in ("delta", "delta_log"):
+        monkeypatch.delitem(sys.modules, f"runlake.warehouse.export.{module}", raising=False)
+    with pytest.raises(UsageError, match="`delta` extra"):
+        export(sample / "lake", str(tmp_path / "out.delta"))
     assert not list(tmp_path.iterdir())
 
 
