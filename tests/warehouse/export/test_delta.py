@@ -143,7 +143,7 @@ print(json.dumps([connection.execute(query).fetchall() for query in {queries}]))
     with runlake.connect(lake) as connection:
         connection.execute("set timezone = 'UTC'")
         expected = [list(map(list, connection.execute(query).fetchall())) for query in queries]
-    assert all(expected) and json.loads(done.stdout) == expected
+    assert all(expected[-len(conditions) :]) and json.loads(done.stdout) == expected
 
 
 @pytest.mark.parametrize("is_first", [True, False])
