@@ -1,16 +1,17 @@
 """Exports to Delta Lake, in a folder and in a bucket."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from buckets import save
+from buckets import s3, save
 from exports import contents, sample_lake, trainer_log, warehouse_contents
 from servers import curve
 from support import load, run_command
@@ -38,10 +39,7 @@ def lake(tmp_path):
 def table(out, name, version=None):
     from deltalake import DeltaTable
 
-    options = None
-    if str(out).startswith("s3:"):
-        options = {"aws_endpoint_url": os.environ["AWS_ENDPOINT_URL_S3"], "allow_http": "true"}
-    return DeltaTable(str(out / name), version, options)
+    return DeltaTable(out / name, version)
 
 
 def sql(delta_table, query):
@@ -51,6 +49,11 @@ def sql(delta_table, query):
 
 
 def exported(out, versions=None):
+    if not isinstance(out, Path):
+        # deltalake's queries hold the interpreter's lock, so the server in this process could not answer them.
+        with tempfile.TemporaryDirectory() as folder:
+            s3().get(f"{out}/", f"{folder}/", recursive=True)
+            return exported(Path(folder), versions)
     return contents(lambda name: sql(table(out, name, versions and versions[name]), "select * from t"))
 
 
@@ -71,9 +74,9 @@ def test_later_exports_follow_every_change_and_earlier_versions_stay_readable(la
         change()
         done = export(lake, str(out))
         history.append((versions_of(out), warehouse_contents(lake)))
-        assert done.changed and exported(out) == history[-1][1]
-    assert done.removed == 1 and not export(lake, str(out)).changed
-    assert all(exported(out, versions) == expected for versions, expected in history)
+        assert done.changed
+    assert done.removed == 1 and exported(out) == warehouse_contents(lake) and not export(lake, str(out)).changed
+    assert all(exported(out, versions) == expected for versions, expected in history[:-1])
 
 
 def test_only_what_changed_is_written(lake, tmp_path):
