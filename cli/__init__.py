@@ -91,7 +91,8 @@ def run() -> None:
     # NumPy would start threads for linear algebra, which nothing here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # pandera imports these whenever they are installed, and no command needs them. A None entry blocks the import.
-    for name in ("hypothesis", "polars"):
+    # pandera would also try to import its Spark engine anew for each column of a plug-in's schema.
+    for name in ("hypothesis", "polars", "pandera.engines.pyspark_engine"):
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     main()
 

@@ -1,6 +1,6 @@
 """The pandera schema of each published table, under the table's name: `runlake.schemas.metrics.validate(rows)`.
 
-They take Arrow tables. The submodules are internal.
+They take Arrow tables, and pandas and Polars frames. The submodules are internal.
 """
 
 from typing import TYPE_CHECKING
@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 from runlake.schemas.published import PUBLISHED
 
 if TYPE_CHECKING:
-    from pandera.pyarrow import DataFrameSchema
+    from runlake.schemas.contracts import Contract
 
 __all__ = list(PUBLISHED)
 
 
-def __getattr__(name: str) -> "DataFrameSchema":
+def __getattr__(name: str) -> "Contract":
     # Built on first use: importing pandera takes longer than most queries.
     if name not in __all__:
         raise AttributeError(f"module 'runlake.schemas' has no attribute {name!r}")
-    from runlake.schemas.validation import pandera_schema
+    from runlake.schemas.contracts import contract
 
-    return pandera_schema(PUBLISHED[name], published=True)
+    return contract(name)

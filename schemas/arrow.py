@@ -20,6 +20,8 @@ ARROW_TYPES: dict[Type, pa.DataType] = {
     "texts": pa.list_(pa.string()),
     "integers": pa.list_(pa.int64()),
 }
+PLAIN_TYPES = ARROW_TYPES | {"label": pa.string()}
+"""The types of the published tables, in which a label is text."""
 _WINDOW_ROWS = 1 << 16
 """How many rows are compared at a time. They then fit the processor's cache."""
 

@@ -1,7 +1,7 @@
 """The form in which a table is declared.
 
 Declarations are plain data, so that a query can use them without the cost of importing pandera and pyarrow.
-`schemas.validation` turns one into its pandera and Arrow schemas.
+`schemas.arrow`, `schemas.validation` and `schemas.contracts` turn one into its Arrow and pandera schemas.
 """
 
 from dataclasses import dataclass

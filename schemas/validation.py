@@ -1,8 +1,5 @@
-"""The pandera schema of a declared table, and the check that every row passes before it is written."""
+"""The check that every row passes before it is written."""
 
-import importlib
-import sys
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
@@ -10,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from runlake.schemas.arrow import ARROW_TYPES, arrow_schema
+from runlake.schemas.arrow import arrow_schema
 from runlake.schemas.rules import Rule, all_of, column_rules, key_rules, null_rules, row_rules
 from runlake.schemas.table import Column, Table
 
 if TYPE_CHECKING:
-    from pandera.pyarrow import DataFrameSchema, PyArrowData
+    from pandera.pyarrow import Check, DataFrameSchema, PyArrowData
 
-_FAILURES_NAMED = 1000
+FAILURES_NAMED = 1000
 
 
 @dataclass(frozen=True)
@@ -59,27 +56,23 @@ def require_valid_rows(table: Table, data: pa.Table) -> None:
 
 
 @cache
-def pandera_schema(table: Table, published: bool = False) -> "DataFrameSchema":
-    """The table's types and rules. Published labels are plain text, and a later release may add columns."""
-    from pandera import pyarrow as pandera
+def pandera_schema(table: Table) -> "DataFrameSchema":
+    """Build the schema that a load checks a stored table's rows with. `contracts` has the public ones.
 
-    _remember_missing_engines()
+    It names no types, since `_conform` has settled them. To check one column's type, pandera tries two imports that
+    fail on most installations, at a millisecond each.
+    """
+    from pandera.pyarrow import DataFrameSchema
 
-    def checks(rules: Iterable[Rule]) -> list[pandera.Check]:
-        return [pandera.Check(partial(_check, rule), name=rule.fault) for rule in rules]
-
-    types = ARROW_TYPES | {"label": pa.string()} if published else ARROW_TYPES
-    columns = {
-        column.name: pandera.Column(
-            types[column.type], checks(column_rules(column)), nullable=True, description=column.description
-        )
-        for column in table.columns
-    }
     # pandera spends half a millisecond on each check, so the required columns share one.
-    across = checks([all_of("a required value is missing", null_rules(table)), *row_rules(table), *key_rules(table)])
-    return pandera.DataFrameSchema(
-        columns, across, strict=not published, name=table.name, description=f"One row per {table.grain}."
-    )
+    rules = [all_of("a required value is missing", null_rules(table)), *_value_rules(table), *key_rules(table)]
+    return DataFrameSchema(checks=[as_check(rule) for rule in rules], name=table.name)
+
+
+def as_check(rule: Rule) -> "Check":
+    from pandera.pyarrow import Check
+
+    return Check(partial(_check, rule), name=rule.fault)
 
 
 def failures_of(schema: "DataFrameSchema", data: pa.Table) -> list[Any]:
@@ -96,20 +89,11 @@ def failures_of(schema: "DataFrameSchema", data: pa.Table) -> list[Any]:
     return []
 
 
-def _remember_missing_engines() -> None:
-    """pandera tries to import these for each column that it validates, and a failing import takes a millisecond."""
-    for name in ("pandera.engines.pyspark_engine", "pandera.engines.numpy_engine"):
-        try:
-            importlib.import_module(name)
-        except ImportError:
-            sys.modules[name] = None  # type: ignore[assignment]
-
-
 def _check(rule: Rule, data: "PyArrowData") -> bool | pa.ChunkedArray:
     """A mask lets pandera name the failing rows. It describes each in Python, so many get one answer for all."""
     mask = rule.passes(data.table)
     failing = sum(chunk.false_count for chunk in mask.chunks)
-    return mask.fill_null(True) if 0 < failing <= _FAILURES_NAMED else not failing
+    return mask.fill_null(True) if 0 < failing <= FAILURES_NAMED else not failing
 
 
 def _conform(table: Table, data: pa.Table) -> pa.Table:
@@ -133,4 +117,8 @@ def _rules_to_explain(table: Table, data: pa.Table) -> list[Rule]:
 
 
 def _rules_of_one_row(table: Table) -> list[Rule]:
-    return [*null_rules(table), *(rule for column in table.columns for rule in column_rules(column)), *row_rules(table)]
+    return [*null_rules(table), *_value_rules(table)]
+
+
+def _value_rules(table: Table) -> list[Rule]:
+    return [*(rule for column in table.columns for rule in column_rules(column)), *row_rules(table)]

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 
 import pyarrow as pa
-from pandera import pyarrow as pandera
 
 from runlake.errors import TransientError
 from runlake.pipelines.extract.file import MAX_METRICS, File, NotALog, Unreadable
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.reader import RawLog
 from runlake.pipelines.model.plugins import Plugin, blaming
-from runlake.schemas.validation import failures_of
 
 _NOT_ITS_FAULT = (NotALog, Unreadable, TransientError)
 
@@ -38,15 +36,14 @@ def _validated(raw: object) -> RawLog:
     if len(set(names) - {""}) < len(names) or len(names) > MAX_METRICS:
         raise ValueError(f"each column needs a name of its own, and there can be {MAX_METRICS:,}")
     table = pa.table(list(map(_as_float_or_text, raw.table.columns)), names)
-    types = {each.name: pa.string() if pa.types.is_string(each.type) else pa.float64() for each in table.schema}
-    schema = pandera.DataFrameSchema({name: pandera.Column(type, nullable=True) for name, type in types.items()})
-    if failures := failures_of(schema, table):
-        raise TypeError(f"columns must hold numbers, text or times: {failures[0]}")
+    for each in table.schema:
+        if each.type not in (pa.string(), pa.float64()):
+            raise TypeError(f"columns must hold numbers, text or times, and column '{each.name}' holds {each.type}")
     return RawLog(table, flat_params(raw.params), raw.part)
 
 
 def _as_float_or_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Any other column is left as it is, for the schema to refuse."""
+    """Any other column is left as it is, to be refused."""
     type, types = column.type, pa.types
     if types.is_dictionary(type):
         return _as_float_or_text(column.cast(type.value_type))

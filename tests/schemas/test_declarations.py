@@ -29,16 +29,11 @@ def test_a_declaration_is_complete(table):
 
 
 @every_stored_table
-def test_the_pandera_schema_has_the_types_rules_and_descriptions(table):
+def test_the_pandera_schema_refuses_a_missing_value(table):
     schema, data = pandera_schema(table), rows(table, {})
-    assert {name: column.description for name, column in schema.columns.items()} == {
-        column.name: column.description for column in table.columns
-    }
     assert schema.validate(data, lazy=True).equals(data)
-    first = table.names[0]
-    for wrong in (data.set_column(0, first, pa.array([1.5])), rows(table, {first: None})):
-        with pytest.raises(SchemaErrors):
-            schema.validate(wrong, lazy=True)
+    with pytest.raises(SchemaErrors):
+        schema.validate(rows(table, {table.names[0]: None}), lazy=True)
 
 
 @every_stored_table

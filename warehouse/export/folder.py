@@ -62,7 +62,9 @@ def _previous_export(path: Path) -> _Marker | None:
 
 def _sizes(folder: Path) -> dict[str, int]:
     files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    sizes = {path.relative_to(folder).as_posix(): path.lstat().st_size for path in files if path.name not in local.OS_FILES}
+    sizes = {
+        path.relative_to(folder).as_posix(): path.lstat().st_size for path in files if path.name not in local.OS_FILES
+    }
     return {name: size for name, size in sizes.items() if name != EXPORT_MARKER}
 
 

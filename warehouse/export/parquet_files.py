@@ -5,7 +5,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from runlake.schemas.arrow import ARROW_TYPES
+from runlake.schemas.arrow import PLAIN_TYPES
 from runlake.schemas.table import Table
 
 
@@ -22,9 +22,8 @@ def open_writer(table: Table, file: BinaryIO) -> pq.ParquetWriter:
 
 
 def plain_schema(table: Table, comment_key: str = "description") -> pa.Schema:
-    types = ARROW_TYPES | {"label": pa.string()}
     fields = [
-        pa.field(column.name, types[column.type], column.nullable, {comment_key: column.description})
+        pa.field(column.name, PLAIN_TYPES[column.type], column.nullable, {comment_key: column.description})
         for column in table.columns
     ]
     return pa.schema(fields, {comment_key: f"One row per {table.grain}."})
