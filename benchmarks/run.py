@@ -1,6 +1,6 @@
 """Run the benchmarks on a quiet machine, and print each figure beside its target.
 
-    uv run --all-extras --all-groups benchmarks/run.py [NAME...]
+    uv run --all-extras --no-extra pandas --all-groups benchmarks/run.py [NAME...]
 
 LIVE_RUNS and KILLS in the environment make `week` and `soak` smaller.
 Exits with 1 if a target is missed. The logs take 13 GB in the temporary folder, and are kept for the next time.

@@ -86,9 +86,9 @@ class DeltaLog:
         path = self._store.path(self._table.name)
         try:
             yield
-        except CommitFailedError as error:
-            raise ExportError(f"Something else wrote to {path} during this export. Export again.") from error
         except (DeltaError, OSError) as error:
+            if isinstance(error, CommitFailedError) or "table already exists" in str(error):
+                raise ExportError(f"Something else wrote to {path} during this export. Export again.") from error
             reason = " ".join(str(error).split()).rstrip(".")
             raise ExportError(
                 f"The Delta table {path} could not be updated: {reason}. Check its storage and rights, and export "
