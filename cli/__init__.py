@@ -10,6 +10,7 @@ import typer
 
 from runlake.cli import (
     corrections,
+    examples,
     explain,
     export,
     ingest,
@@ -62,6 +63,7 @@ for command in (
     maintenance.forget,
     maintenance.verify,
     plugins.plugins,
+    examples.examples,
 ):
     app.command()(command)
 
