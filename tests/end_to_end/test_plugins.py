@@ -134,7 +134,7 @@ def test_a_readers_table_may_have_gaps_and_any_plain_type(tmp_path):
     [
         ([{"loss": 1}], "must yield a RawLog"),
         ([RawLog([{"loss": 1}])], "pyarrow Table"),
-        ([RawLog(pa.table({"loss": [[1.0]]}))], "expected column 'loss'"),
+        ([RawLog(pa.table({"loss": [[1.0]]}))], "column 'loss' holds list"),
         ([RawLog(pa.table([[1], [2]], ["loss", "loss"]))], "a name of its own"),
         ([RawLog(params=[1])], "AttributeError"),
         ([RawLog(), RawLog()], "`part` of its own"),

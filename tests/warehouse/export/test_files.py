@@ -154,13 +154,13 @@ def test_another_warehouses_export_is_replaced_only_on_request(copy, tmp_path, n
 
 
 def test_what_is_not_an_export_is_never_overwritten(copy):
-    write(copy / "thesis" / "chapter.txt", "mine")
+    write(copy / "thesis" / "chapter", "mine")
     write(copy / "text.duckdb", "mine")
     write(copy / "out" / "runs" / "notes.txt", "mine")
     for name in ("own.duckdb", "out.duckdb"):
         duckdb.connect(copy / name).execute("create table mine as select 1").close()
     before = files(copy)
-    for name in ("thesis", "thesis/chapter.txt", "text.duckdb", "own.duckdb", "out", "out.duckdb"):
+    for name in ("thesis", "thesis/chapter", "text.duckdb", "own.duckdb", "out", "out.duckdb"):
         with pytest.raises(ExportError, match=r"not an earlier export|not part of the export"):
             export(copy / "lake", str(copy / name), replace=True)
     for name in ("", "lake", "lake/runlake.duckdb", "lake/data/out"):
