@@ -1,6 +1,7 @@
 """How `runs`, `show` and `compare` look in a terminal of 80 columns or more."""
 
 import math
+import os
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -145,11 +146,18 @@ def print_comparison(comparison: Record) -> None:
             table.add_row(name, *map(_text, values[part]))
         table.add_section()
         for row in params:
-            table.add_row(
-                _text(row["key"]), *(_text(_clipped(cell(each), _VALUE_WIDTH)) for each in row["values"][part])
-            )
+            table.add_row(_text(row["key"]), *map(_text, _from_first_difference(row["values"])[part]))
         console.print(table, "")
     console.print(Text("* the best of these runs" + ("" if comparison["params"] else ". No params differ."), "dim"))
+
+
+def _from_first_difference(values: Sequence[str | None]) -> list[str]:
+    """Clip the values of a param. Long ones lose the start that they share, so that the difference is in view."""
+    known = [cell(value) for value in values if value is not None]
+    shared = len(os.path.commonprefix(known)) if len(set(known)) > 1 else 0  # noqa: RUF071
+    start = shared - _VALUE_WIDTH // 4 if shared > _VALUE_WIDTH // 2 and max(map(len, known)) > _VALUE_WIDTH else 0
+    texts = [f"...{cell(value)[start:]}" if start and value is not None else cell(value) for value in values]
+    return [_clipped(text, _VALUE_WIDTH) for text in texts]
 
 
 def _leading(metrics: Sequence[Record]) -> list[Record]:

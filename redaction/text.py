@@ -34,6 +34,7 @@ _CUT_SECRET = re.compile(
 )
 _CUT_PIECE = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]{6,}(?=…?$)")
 _CUT_CHARACTERS = 300
+_DIGEST = re.compile(r"(?<=…) \(#[0-9a-f]{6}\)$")
 # `--hub_token x`, `"--hub_token", "x"`, `?api_key=x`, `password: x`, `"password": "x"` and `env["TOKEN"] = b"x"`.
 _ASSIGNED = re.compile(
     rf"(?<![\w.-])(?:--?([\w.-]{{1,100}})(?: +|{_QUOTE}, *)"
@@ -80,7 +81,9 @@ def redact_raw(key: str | None, raw: str | None) -> str | None:
 
 def redact_value(value: str, key: str = "") -> str:
     """Redact the secrets within a setting or a name. Hashes, ids and paths stay."""
-    return _redacted_value(value, is_identifier_name(key))
+    # A text that was cut is followed by a hash of the rest, and may have been cut in the middle of a secret.
+    end = digest.start() if (digest := _DIGEST.search(value)) else len(value)
+    return _redacted_value(value[:end], is_identifier_name(key)) + value[end:]
 
 
 def redact_model(name: str) -> str:

@@ -101,6 +101,7 @@ def test_words_about_tokens_are_kept():
         ("wandb.login(key='{}')", "a1" * 20),
         ("wandb login {}", "a1" * 20),
         ("a long note {}…", "hf_a1a1a1"),
+        ("a long note {}… (#3fa9c2)", "hf_a1a1a1"),
         ("a long note postgresql://{}…", "me:hunt"),
     ],
 )

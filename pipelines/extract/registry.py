@@ -57,7 +57,7 @@ FORMATS = Registry(
     *(plugin_format(name, plugin.version, plugin.target.globs) for name, plugin in _USABLE.items()),
     *_BUILT_IN,
     # Raise this when shared code gives other points or doubts: every file is then read again.
-    shared_version=8,
+    shared_version=9,
 )
 
 

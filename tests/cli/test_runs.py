@@ -61,6 +61,27 @@ def test_compare_gives_differing_params_and_best_metrics(command, lake):
     assert "0.9 *" in command("compare", "lr=0.2", "lr=0.1", "-w", lake).out
 
 
+def test_compare_sees_past_stand_ins_and_spellings(command, tmp_path):
+    same = {"long_list": [0] * 200, "long_text": "x" * 2000}
+    first = {"ids": [*range(200)], "prompt": "word " * 300 + "yes", "id2label": {"0": "cat"}, "big": 2**60}
+    second = {"ids": [*range(1, 201)], "prompt": "word " * 300 + "no", "id2label": {"0": "dog"}, "big": 2**60 + 1}
+    first |= {
+        "one": 1,
+        "rate": "1e-3",
+        "betas": [1, 0.5],
+        "near": "the same words " * 9 + "apple",
+        "old": "(500 items)",
+    }
+    second |= {"one": 1.0, "rate": 0.001, "betas": [1.0, 0.5], "near": "the same words " * 9 + "pear"}
+    second["old"] = "(500 items)"
+    files = {"a/config.json": json.dumps(same | first), "b/config.json": json.dumps(same | second)}
+    lake = load(tmp_path, files | {"a/log.csv": "step,loss\n1,2.5\n", "b/log.csv": "step,loss\n1,3.5\n"})
+    compared = json.loads(command("compare", "a", "b", "-w", lake, "--json").out)
+    assert [row["key"] for row in compared["params"]] == ["big", "id2label", "ids", "near", "old", "prompt"]
+    printed = command("compare", "a", "b", "-w", lake).out
+    assert "apple" in printed and "pear" in printed
+
+
 @pytest.mark.parametrize(
     ("arguments", "meant"), [(["show", "brokn"], "'broken'"), (["runs", "--sort", "eval/acuracy"], "'eval/accuracy'")]
 )

@@ -21,6 +21,14 @@ Record = dict[str, Any]
 
 SPLIT_ORDER = "list_position(['eval', 'test', 'train', 'summary'], split)"
 SEVERITY_ORDER = "list_position(['error', 'warning', 'info'], severity)"
+COMPARABLE = r"""case
+        when regexp_matches(value, '(^|[^.\d])\d{16}') then value
+        when regexp_full_match(value, '\[(-?\d[-+.\deE]*,? *)+\]')
+            then coalesce(try_cast(value as double[])::text, value)
+        else coalesce(number::text, value) end"""
+"""What a row of `params` is compared by. `1` equals `1.0`, unless a number has more digits than a double keeps."""
+CUT_WITHOUT_HASH = r"^\(\d+ items\)\z|(?s:.{900})…\z"
+"""An earlier release kept no hash of the long values that it cut, so those are never called equal."""
 _DEFAULT_SORT = "train/loss"
 _LOWEST_FIRST = {"final_loss", "best_eval_loss"}
 
@@ -157,10 +165,23 @@ def details(connection: DuckDBPyConnection, run_id: str) -> Record:
     return run
 
 
+def differences_sql(runs: str) -> str:
+    """Return a query for the params that differ among the runs that meet this condition, or that only some have."""
+    return f"""\
+select key, run, value
+from params
+where {runs}
+qualify count(distinct {COMPARABLE}) over (partition by key) > 1
+    or regexp_matches(value, '{CUT_WITHOUT_HASH}') and count(*) over (partition by key) > 1
+    or count(*) over (partition by key) < (select count(*) from runs where {runs})
+order by key, run"""
+
+
 def comparison(connection: DuckDBPyConnection, run_ids: Sequence[str]) -> Record:
     """The params that differ between runs, and their best metrics and benchmarks. Lists run beside `runs`."""
     runs = [details(connection, run_id) for run_id in run_ids]
     params = [{param["key"]: param["value"] for param in run["params"]} for run in runs]
+    differing = records(connection, differences_sql(among(run_ids)))
     best = [{(row["split"], row["metric"]): row for row in run["metrics"] if row["goal"]} for run in runs]
     scored = records(connection, measures.benchmark_values(", ".join(map(literal, run_ids))))
     scores = {(row["name"], row["run_id"]): row for row in scored}
@@ -168,9 +189,8 @@ def comparison(connection: DuckDBPyConnection, run_ids: Sequence[str]) -> Record
         "runs": [{name: run[name] for name in PUBLISHED["runs"].names} for run in runs],
         "hyperparameters": [run["hyperparameters"] for run in runs],
         "params": [
-            {"key": key, "values": values}
-            for key in sorted({key for each in params for key in each})
-            if len(set(values := [each.get(key) for each in params])) > 1
+            {"key": key, "values": [each.get(key) for each in params]}
+            for key in dict.fromkeys(row["key"] for row in differing)
         ],
         "metrics": [
             {

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+import xxhash
+
 from runlake.pipelines.extract.file import MAX_NESTING
 from runlake.pipelines.extract.parsers.json_text import TooDeep, valid_unicode
 from runlake.pipelines.model.training import Param
@@ -26,12 +28,12 @@ def _flatten(prefix: str, settings: Mapping[Any, Any], depth: int) -> Iterator[t
     for name, value in settings.items():
         key = prefix + valid_unicode(str(name))[:MAX_CHARACTERS]
         if isinstance(value, dict) and name in _LOOKUP_TABLES:
-            yield key, f"({len(value)} items)"
+            yield key, _counted(sorted(map(repr, ((str(each), item) for each, item in value.items()))))
         elif isinstance(value, dict):
             yield from _flatten(key + ".", value, depth + 1)
         elif isinstance(value, list | tuple):
             if len(value) > MAX_ITEMS:
-                yield key, f"({len(value)} items)"
+                yield key, _counted(list(value))
             elif any(map(_holds_names, value)):
                 # Secrets are redacted by name, so nested names must not end up inside JSON text.
                 yield from _flatten(key + ".", dict(enumerate(value)), depth + 1)
@@ -48,4 +50,18 @@ def _holds_names(value: Any) -> bool:
 
 
 def _text(text: str) -> str:
-    return valid_unicode(text if len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + "…")
+    if len(text) > MAX_CHARACTERS:
+        text = f"{text[:MAX_CHARACTERS]}… (#{_digest(text[MAX_CHARACTERS:])})"
+    return valid_unicode(text)
+
+
+def _counted(items: list[Any]) -> str:
+    return f"({len(items)} items, #{_digest(repr(items))})"
+
+
+def _digest(left_out: str) -> str:
+    """Hash what a stand-in leaves out, so that values that differ there stay different.
+
+    It is kept to 24 bits, since the text may hold a secret.
+    """
+    return xxhash.xxh3_64_hexdigest(left_out.encode(errors="replace"))[:6]

@@ -28,6 +28,7 @@ _CHECKPOINT = re.compile(r"checkpoint|ckpt|\.pth?$|(^|/)(weights|last|(global_)?
 _CORE = re.compile(r"(^|_)(lr|learning_rate|batch_size|seed|weight_decay)$")
 _UNKNOWN = ("", "none", "null", REDACTED)
 _PUNCTUATION = re.compile(r"""[\s'"()\[\]{}…]|\.\.\.$""")
+_DIGEST = re.compile(r"(?<=…) \(#\w{6}\)$|(?<= items), #\w{6}(?=\)$)")
 _CUT_CHARACTERS = 100
 """No tracker cuts a param shorter than this."""
 
@@ -74,7 +75,8 @@ def _names_a_resume(key: str) -> bool:
 
 def _differ(first: Param, second: Param, resuming: bool) -> bool:
     """Compare two values whatever their spelling: `['a']` and `["a"]`, `1` and `1.0`, `/mnt/bert` and `bert`."""
-    texts = [str(value).lower().replace("\\", "/") for value in (first, second)]
+    # Two loggers write one long value in different ways, so its hashes prove nothing.
+    texts = [_DIGEST.sub("", str(value)).lower().replace("\\", "/") for value in (first, second)]
     if any(text in _UNKNOWN or re.fullmatch(r"\(\d+ items\)", text) for text in texts):
         return False
     if resuming and any(map(_CHECKPOINT.search, texts)):

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from reading import read_one, values
@@ -11,14 +12,15 @@ from runlake.pipelines.extract.formats.sidecar import reader as sidecar
 def test_json_settings_are_flat_and_bounded(tmp_path):
     settings = {"a": {"b": 1, "c": None}, "on": True, "modules": ["q", "v"], "id2label": {"0": "x"}, "ids": [0] * 101}
     settings |= {"loggers": [{"api_key": "k"}], "template": "x" * 5000, "loss_weights": [1, 2]}
-    assert read_one(sidecar, tmp_path / "config.json", json.dumps(settings)).params == {
+    params = read_one(sidecar, tmp_path / "config.json", json.dumps(settings)).params
+    assert json.loads(re.sub(r"#[0-9a-f]{6}", "#", json.dumps(params))) == {
         "a.b": 1,
         "on": True,
         "modules": '["q", "v"]',
-        "id2label": "(1 items)",
-        "ids": "(101 items)",
+        "id2label": "(1 items, #)",
+        "ids": "(101 items, #)",
         "loggers.0.api_key": "k",
-        "template": "x" * 1000 + "…",
+        "template": "x" * 1000 + "… (#)",
         "loss_weights": "[1, 2]",
     }
 
