@@ -10,11 +10,15 @@ from urllib.parse import quote
 
 import msgspec
 
+from runlake.pipelines.checks.hyperparameters import column_from, defines_experiment
 from runlake.warehouse.query.overview import Record
-from runlake.warehouse.query.page import templates
+from runlake.warehouse.query.page import Vocabulary, templates
+
+VOCABULARY = Vocabulary(defines_experiment, column_from)
 
 # Escaping only what a data URL must is a fifth shorter than base64.
 _AS_THEY_ARE = " " + punctuation.replace("%", "").replace("#", "")
+_INDENT_AND_COMMENT = re.compile(r"^ *(?:(?://.*|/\*\*(?:(?!\*/).)*(?:\*/)?|\*[ /].*)$)?", re.MULTILINE)
 
 
 def render(data: Record | None = None) -> str:
@@ -22,7 +26,7 @@ def render(data: Record | None = None) -> str:
     assets = files("runlake.cli") / "assets"
     # An import map lets the modules import each other from within one file, so nothing has to be bundled.
     modules = {
-        f"#{path.name.removesuffix('.js')}": f"data:text/javascript,{quote(path.read_bytes(), _AS_THEY_ARE)}"
+        f"#{path.name.removesuffix('.js')}": _data_url(path.read_text("utf-8"))
         for path in assets.iterdir()
         if path.name.endswith(".js")
     }
@@ -38,6 +42,11 @@ def render(data: Record | None = None) -> str:
         return parts.get(match[1]) or assets.joinpath(*match[1].split("/")).read_text("utf-8")
 
     return re.sub(r"\{\{([\w./]+)\}\}", part, (assets / "page.html").read_text("utf-8"))
+
+
+def _data_url(module: str) -> str:
+    """Leave out the indents and the lines of comments, which are a quarter of a module. Line numbers stay right."""
+    return f"data:text/javascript,{quote(_INDENT_AND_COMMENT.sub('', module), _AS_THEY_ARE)}"
 
 
 def _packed(curves: object) -> str:

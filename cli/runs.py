@@ -156,8 +156,8 @@ def report(
     from runlake.warehouse.query import page as queries
 
     results.require_outside_warehouse(output, warehouse)
-    connection, run_ids = open_runs(warehouse, runs or [])
-    data = queries.everything(connection, run_ids or None)
+    connection, run_ids = open_runs(warehouse, runs or [], script="last_loads")
+    data = queries.everything(connection, run_ids or None, page.VOCABULARY)
     with results.destination(output) as stream:
         stream.write(page.render(data).encode())
     say(f"Wrote {counted(data['count'], 'run')} to {output}")

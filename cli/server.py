@@ -36,7 +36,7 @@ def application(newest: Newest, loader: Loader, host: str, token: str | None, pr
     def version(request: Request) -> Response:
         news = {"version": "", "loading": loader.is_first, "problem": loader.problem}
         try:
-            news["version"] = newest.refresh()
+            news |= {"version": newest.refresh(), "loads": newest.last_loads()}
         except WarehouseError:
             # The first load may not have made the warehouse yet.
             if not news["loading"]:
@@ -46,7 +46,7 @@ def application(newest: Newest, loader: Loader, host: str, token: str | None, pr
     def ask(request: Request) -> Response:
         question = msgspec.json.decode(request.query_params.get("q", "{}"), type=Question)
         with newest.cursor() as cursor:
-            return _json(answer(cursor, request.path_params["name"], question))
+            return _json(answer(cursor, request.path_params["name"], question, page.VOCABULARY))
 
     # Another site can point its own name at this address. Its requests then have that `Host`, and not the token.
     hosts = [host, "localhost", "127.0.0.1", "[::1]"]

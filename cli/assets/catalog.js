@@ -1,8 +1,7 @@
 // The runs with their params, and the columns that can be made of them.
-import { duration, local } from "#format";
+import { duration, local, shown } from "#format";
 import { ask } from "#source";
 
-const LONGEST_SETTING = 32;
 export const NATURAL = new Intl.Collator("en", { numeric: true }).compare;
 export const HYPERPARAMETERS = [
   "learning_rate",
@@ -19,25 +18,52 @@ export const hasError = (run) => run.state === "failed" || run.findings.some(([s
 /** @param {Run} run */
 export const tagsOf = (run) => run.tags.map(([key, value]) => (value === null ? key : `${key}=${value}`));
 
+/** Why the run's numbers may not be the whole truth. @param {Run} run */
+export const readingFlaws = (run) => [
+  ...(run.doubts ? ["doubt"] : []),
+  ...(run.rejected ? [`${shown(run.rejected)} set aside`] : []),
+];
+
 /** The number that a param or a filter spells, or else the value itself. @param {Value} value */
 export function typed(value) {
   const isNumber = typeof value === "string" && /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?$/i.test(value);
   return isNumber && !/\d{16}/.test(value.split(".")[0]) ? Number(value) : value;
 }
 
-/** @param {string} id @param {string} title @param {{falling?: boolean, format?: (value: never) => string}} more @returns {[string, Column]} */
-function field(id, title, { falling, format } = {}) {
+/** @param {Column} column @param {Run} run */
+export const cellText = (column, run) => column.text?.(run) ?? shown(column.value(run));
+
+/** How many different values these are, by the warehouse's own comparison. @param {(Param | undefined)[]} params */
+export const countValues = (params) =>
+  new Set(
+    params.flatMap((param, at) => (!param ? [] : param.comparable === "" ? at : (param.comparable ?? param.value))),
+  ).size;
+
+/** @param {string} id @param {string} title @param {{falling?: boolean, unit?: Column["unit"], format?: (value: never) => string}} more @returns {[string, Column]} */
+function field(id, title, { falling, unit, format = unit && { time: local, seconds: duration }[unit] } = {}) {
   /** @param {Run} run */
   const value = (run) => /** @type {Row} */ (/** @type {unknown} */ (run))[id];
   /** @param {Run} run */
   const text = (run) => (value(run) == null ? "" : (format?.(/** @type {never} */ (value(run))) ?? ""));
-  return [id, { id, title, value, falling, text: format && text }];
+  return [id, { id, title, value, falling, unit, text: format && text }];
 }
+
+/** These have their own look in the table, which cannot be sorted by them. @type {Column[]} */
+const LISTS = [
+  { id: "tags", title: "Tags", value: (run) => tagsOf(run).join(", ") },
+  {
+    id: "findings",
+    title: "Findings",
+    value: (run) => [...run.findings.map(([, kind]) => kind), ...readingFlaws(run)].join(", "),
+  },
+];
 
 /** The columns of `runs` and `hyperparameters`. */
 export const FIELDS = new Map([
   field("run", "Run"),
   field("state", "State"),
+  field("main", "Main metric"),
+  field("main_metric", "Ranked by"),
   field("final_loss", "Final loss"),
   field("best_eval_loss", "Best eval loss"),
   field("last_step", "Last step", { falling: true }),
@@ -51,10 +77,10 @@ export const FIELDS = new Map([
   field("config_id", "Config"),
   field("model", "Model"),
   field("tokens", "Tokens", { falling: true }),
-  field("runtime_s", "Runtime", { format: duration }),
-  field("started_at", "Started", { falling: true, format: local }),
-  field("last_seen_at", "Last logged", { falling: true, format: local }),
-  field("eta", "ETA", { format: local }),
+  field("runtime_s", "Runtime", { unit: "seconds" }),
+  field("started_at", "Started", { falling: true, unit: "time" }),
+  field("last_seen_at", "Last logged", { falling: true, unit: "time" }),
+  field("eta", "ETA", { unit: "time" }),
   field("points", "Points", { falling: true }),
   field("format", "Format"),
   field("run_id", "Id"),
@@ -77,7 +103,10 @@ export class Catalog {
     this.params = Map.groupBy(index.params, (param) => param.key);
     /** The keys of the params that tell runs apart. */
     this.varying = [...this.params]
-      .filter(([, values]) => values.length > 1 || values[0].runs.length < index.runs.length)
+      .filter(
+        ([, values]) =>
+          countValues(values) > 1 || values.reduce((sum, { runs }) => sum + runs.length, 0) < index.runs.length,
+      )
       .map(([key]) => key);
     /** @type {Map<string, Map<Run, string>>} */
     this.paramColumns = new Map();
@@ -106,36 +135,34 @@ export class Catalog {
   /** The params that any of these runs has, each with a value or a gap for every run. @param {Run[]} runs */
   paramsOf(runs) {
     const places = new Map(runs.map((run, at) => [this.index.runs.indexOf(run), at]));
-    /** @type {Map<string, (string | undefined)[]>} */
+    /** @type {Map<string, (Param | undefined)[]>} */
     const found = new Map();
     for (const param of this.index.params) {
       for (const position of param.runs) {
         const at = places.get(position);
         if (at === undefined) continue;
-        const values = found.get(param.key) ?? runs.map(() => /** @type {string | undefined} */ (undefined));
-        values[at] = param.value;
+        const values = found.get(param.key) ?? runs.map(() => /** @type {Param | undefined} */ (undefined));
+        values[at] = param;
         found.set(param.key, values);
       }
     }
     return found;
   }
 
-  /** The params that most of these runs have, and set differently. Labels, such as each run's own folder, are left out. @param {Run[]} runs */
+  /** The keys of the params that differ among these runs: the settings that most have, and then paths, names and those that many lack. @param {Run[]} runs */
   swept(runs) {
-    const wanted = new Set(runs);
+    const [wanted, circumstances] = [new Set(runs), new Set(this.index.circumstances)];
     const isWanted = this.index.runs.map((run) => wanted.has(run));
-    return this.varying.filter((key) => {
-      const all = this.params.get(key) ?? [];
-      const used = all.filter((param) => param.runs.some((at) => isWanted[at]));
+    /** @type {[string[], string[]]} */
+    const [settings, others] = [[], []];
+    for (const key of this.varying) {
+      const used = this.params.get(key)?.filter((param) => param.runs.some((at) => isWanted[at])) ?? [];
       const count = used.reduce((sum, param) => sum + param.runs.filter((at) => isWanted[at]).length, 0);
-      const isLabel = all.every((param) => param.runs.length === 1 && typed(param.value) === param.value);
-      return (
-        used.length > 1 &&
-        count > runs.length / 2 &&
-        !isLabel &&
-        used.every(({ value }) => value.length <= LONGEST_SETTING)
-      );
-    });
+      const differs = countValues(used) > 1;
+      if (differs && count > runs.length / 2 && !circumstances.has(key)) settings.push(key);
+      else if (differs || (count && count < runs.length)) others.push(key);
+    }
+    return [settings, others];
   }
 
   /** Fetch the values of those of these columns that are metrics. @param {string[]} ids */
@@ -152,7 +179,7 @@ export class Catalog {
       const values = this.param(id.slice(6));
       return { id, title: id.slice(6), value: (run) => typed(values.get(run)), text: (run) => values.get(run) ?? "" };
     }
-    if (!this.goals.has(id)) return FIELDS.get(id);
+    if (!this.goals.has(id)) return FIELDS.get(id) ?? LISTS.find((list) => list.id === id);
     const goal = this.goals.get(id);
     const title = `${goal && !id.startsWith("train/") ? "Best" : "Last"} ${id}`;
     return { id, title, value: (run) => this.scores.get(id)?.get(run.run_id), falling: goal !== "min" };

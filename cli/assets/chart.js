@@ -1,8 +1,10 @@
 // One metric's card. It fetches and draws only while it is on the screen.
 import { button, el, fill, named, note, swatch } from "#dom";
+import { csvButton, pngButton } from "#download";
+import { figureOf, rowsOf } from "#figure";
 import { counted } from "#format";
 import { nearest, picture } from "#lines";
-import { draw, splitsOf } from "#plot";
+import { draw, hasColumns, splitsOf } from "#plot";
 import { fairShare } from "#series";
 import { ask, report, sql, sqlButton } from "#source";
 import { toggled, update } from "#state";
@@ -11,6 +13,8 @@ import { hideTooltip, showTooltip } from "#tooltip";
 /** For all the curves of one chart. */
 const BUCKETS = 20_000;
 const POINTS_WHEN_ZOOMED = 200_000;
+/** In pixels. */
+const REACH = 2;
 const KEYS = "Arrows move the cursor, plus and minus zoom, and 0 resets the zoom.";
 
 /** @type {Set<Chart>} */
@@ -61,6 +65,7 @@ export class Chart extends HTMLElement {
   heading = el("div", { className: "title" });
   area = el("div", { className: "plot", tabIndex: 0, role: "application" });
   notes = el("div");
+  density = el("div");
   /** @type {Wanted | undefined} */ wanted;
   /** @type {Wanted | undefined} */ loaded;
   /** @type {Picture | undefined} */ picture;
@@ -69,7 +74,7 @@ export class Chart extends HTMLElement {
   /** @type {number | undefined} */ anchor;
 
   connectedCallback() {
-    this.append(this.heading, this.area, this.notes);
+    this.append(this.heading, this.area, this.notes, this.density);
     screenWatcher.observe(this);
     sizeWatcher.observe(this.area);
     this.area.onpointerdown = this.area.onpointermove = this.area.onpointerup = (event) => this.point(event);
@@ -109,7 +114,8 @@ export class Chart extends HTMLElement {
         ariaPressed: `${state[key].includes(metric)}`,
         ariaLabel: `${key}: ${metric}`,
       });
-    const splits = this.picture ? splitsOf(this.picture) : [];
+    const shown = this.picture?.lines.length ? this.picture : undefined;
+    const splits = shown ? splitsOf(shown) : [];
     fill(
       this.heading,
       el("h3", {}, metric),
@@ -120,6 +126,8 @@ export class Chart extends HTMLElement {
         toggle("log", "Log scale"),
         toggle("trim", "Fit the y axis without outliers"),
         toggle("wide", "Full width"),
+        shown && pngButton(metric, () => figureOf(wanted, shown)),
+        shown && csvButton(metric, () => rowsOf(metric, shown)),
         sqlButton(metric, () => [sql(`curves by ${state.x}`, questionOf(wanted))]),
       ),
     );
@@ -158,7 +166,26 @@ export class Chart extends HTMLElement {
     this.drawn = this.picture?.lines.length && this.area.clientWidth ? draw(this.area, this.picture) : undefined;
     this.area.classList.toggle("empty", !!this.loaded && !this.drawn);
     // uPlot lays itself out in a microtask.
-    queueMicrotask(() => this.cursor !== undefined && this.moveCursor(this.cursor));
+    queueMicrotask(() => {
+      const { picture, drawn } = this;
+      const isSaid = [...(picture?.notes.keys() ?? [])].some((text) => text.startsWith("Means and ranges"));
+      const isDense = picture && drawn && !isSaid && hasColumns(picture, drawn.plot);
+      fill(this.density, isDense && note("The mean and range of each pixel's points."));
+      if (this.cursor !== undefined) this.moveCursor(this.cursor);
+    });
+  }
+
+  /** Come into view, with the cursor on the finding at this step. @param {number | null} step */
+  async reveal(step) {
+    this.scrollIntoView({ block: "center" });
+    this.area.focus({ preventScroll: true });
+    onScreen.add(this);
+    this.load();
+    // The scrolling would hide a tooltip that came before its event.
+    await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+    await queue;
+    const mark = this.picture?.marks.find(({ finding }) => finding.step === step);
+    if (mark && document.activeElement === this.area) this.moveCursor(mark.x);
   }
 
   /** Put the cursor on the point nearest to `x`, here and in the other charts. @param {number} x @param {number} [pointerY] */
@@ -167,9 +194,23 @@ export class Chart extends HTMLElement {
     const { from, to, lines } = this.picture;
     const { plot, share } = this.drawn;
     const box = plot.over.getBoundingClientRect();
-    const inside = lines.flatMap((line) => line.points.filter((point) => point.x >= from && point.x <= to));
-    this.cursor = nearest(inside, (point) => Math.abs(point.x - x))?.x ?? x;
-    showTooltip(this.picture, this.cursor, box, (y) => (pointerY ? box.bottom - share(y) * box.height - pointerY : 0));
+    /** @param {number} y */
+    const below = (y) => (pointerY ? box.bottom - share(y) * box.height - pointerY : 0);
+    /** Among the many points under the pointer, its height chooses, so that a spike can be pointed at. @param {Point} point */
+    function distance(point) {
+      const aside = (Math.abs(point.x - x) * box.width) / (to - from);
+      if (point.x < from || point.x > to) return Infinity;
+      if (aside > REACH) return aside + 1e6;
+      return (
+        Math.min(Math.hypot(aside, Math.min(Math.abs(below(point.high)), Math.abs(below(point.low)))), 1e6) || aside
+      );
+    }
+    const closest = nearest(
+      lines.flatMap((line) => nearest(line.points, distance) ?? []),
+      distance,
+    );
+    this.cursor = closest && distance(closest) < Infinity ? closest.x : x;
+    showTooltip(this.picture, this.cursor, box, below);
     for (const chart of onScreen) chart.shade(this.anchor ?? this.cursor, this.anchor === undefined ? this.cursor : x);
   }
 
@@ -221,6 +262,7 @@ export class Chart extends HTMLElement {
   press(event) {
     if (!this.picture || event.ctrlKey || event.metaKey || event.altKey) return;
     const { from, to, lines } = this.picture;
+    const [first, last] = this.picture.extent;
     const xs = [...new Set(lines.flatMap((line) => line.points.map((point) => point.x)))]
       .filter((x) => x >= from && x <= to)
       .sort((a, b) => a - b);
@@ -230,7 +272,13 @@ export class Chart extends HTMLElement {
     /** @param {number} index */
     const move = (index) => xs.length && this.moveCursor(xs[Math.min(Math.max(index, 0), xs.length - 1)]);
     /** @param {number} times */
-    const scale = (times) => this.zoom(centre - (centre - from) * times, centre + (to - centre) * times);
+    const scale = (times) => {
+      const [start, end] = [centre - (centre - from) * times, centre + (to - centre) * times];
+      // What one side cannot take goes to the other.
+      const shift = Math.max(first - start, 0) - Math.max(end - last, 0);
+      if (end - start >= last - first) update({ zoom: [] });
+      else this.zoom(start + shift, end + shift);
+    };
     /** @type {Record<string, () => void>} */
     const actions = {
       ArrowRight: () => move(at + stride),

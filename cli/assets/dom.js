@@ -42,6 +42,24 @@ export const badge = (kind, text = kind) => el("span", { className: `badge ${kin
 /** @param {Child[]} children */
 export const note = (...children) => el("p", { className: "note" }, ...children);
 
+/** Content that is rounded or shortened, with the value that a download has in its place. @param {Value} value @param {Child[]} children */
+export const exact = (value, ...children) => el("data", { value: String(value ?? "") }, ...children);
+
+/** Text with a button that copies it. @param {string} id @param {string} text */
+export function copyable(id, text) {
+  const block = el("pre", { tabIndex: 0 }, text);
+  const copy = button(`copy-${id}`, "Copy", async () => {
+    // A page that came over plain HTTP from another machine has no clipboard.
+    getSelection()?.selectAllChildren(block);
+    copy.textContent = navigator.clipboard ? "Copied" : "Selected";
+    await navigator.clipboard?.writeText(text);
+  });
+  return el("div", { className: "copyable" }, copy, block);
+}
+
+/** A colour of page.css, for a canvas. @param {string} name */
+export const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+
 /** @param {string} colour */
 export const swatch = (colour) => el("i", { className: "swatch", style: `--colour: ${colour}` });
 

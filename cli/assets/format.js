@@ -25,11 +25,26 @@ export function duration(seconds) {
   return (seconds < 0 ? "-" : "") + named.filter(Boolean).join(" ");
 }
 
-/** A time of the warehouse, in the reader's zone. @param {Value} time */
-export function local(time) {
-  const date = new Date(`${time}`.replace(" ", "T").replace(/\+00$/, "Z"));
-  return Number.isNaN(+date) ? shown(time) : TO_THE_MINUTE.format(date);
+/** As `3 days` or `5 minutes`. @param {number} milliseconds */
+export function ago(milliseconds) {
+  const minutes = milliseconds / 60_000;
+  if (minutes < 120) return counted(Math.floor(minutes), "minute");
+  return minutes < 48 * 60 ? counted(Math.floor(minutes / 60), "hour") : counted(Math.floor(minutes / 1440), "day");
 }
+
+/** A time of the warehouse, or one without a zone, in milliseconds. NaN for anything else. @param {Value} time */
+export function moment(time) {
+  if (!/^\d{4}(-\d\d|$)/.test(`${time}`)) return Number.NaN;
+  return Date.parse(
+    `${time}`
+      .replace(" ", "T")
+      .replace(/\+00$/, "Z")
+      .replace(/^.{10}$/, "$&T00:00"),
+  );
+}
+
+/** A time of the warehouse, in the reader's zone. @param {Value} time */
+export const local = (time) => (Number.isNaN(moment(time)) ? shown(time) : TO_THE_MINUTE.format(moment(time)));
 
 /** @param {Value} size */
 export function bytes(size) {

@@ -1,5 +1,6 @@
 // From curves to what a chart draws: smoothed lines, the means of groups, marks, and a note on all that is left out.
 import { counted } from "#format";
+import { merged } from "#pixels";
 import { report } from "#source";
 import { AXES } from "#state";
 
@@ -32,9 +33,11 @@ function smooth(points, weight) {
   }
 }
 
-/** The mean and range of several runs, each taken as a straight line between its points. @param {Point[][]} runs @param {number} from @param {number} to @returns {Point[]} */
-function averaged(runs, from, to) {
-  const all = [...new Set(runs.flatMap((points) => points.map((point) => point.x)))].sort((a, b) => a - b);
+/** The places of a group's line: those of its runs' points in view, or some of them. @param {Point[][]} runs @param {number} from @param {number} to */
+function placesOf(runs, from, to) {
+  const all = Float64Array.from(runs.flat(), (point) => point.x)
+    .sort()
+    .filter((x, at, xs) => x !== xs[at - 1]);
   const inside = all.slice(
     Math.max(
       all.findLastIndex((x) => x <= from),
@@ -43,20 +46,29 @@ function averaged(runs, from, to) {
     all.findIndex((x) => x >= to) + 1 || undefined,
   );
   const every = Math.ceil(inside.length / MOST_POINTS_OF_A_GROUP);
-  const group = inside
-    .filter((_, at) => at % every === 0 || at === inside.length - 1)
-    .map((x) => ({
-      x,
-      step: Number.NaN,
-      value: 0,
-      mean: 0,
-      y: 0,
-      low: Infinity,
-      high: -Infinity,
-      count: 0,
-      finite: 0,
-    }));
-  for (const points of runs.map((each) => each.toSorted((a, b) => a.x - b.x))) {
+  return { xs: inside.filter((_, at) => at % every === 0 || at === inside.length - 1), isThinned: every > 1 };
+}
+
+/** Move each point on to the next of these places, and join those that meet there. @param {Point[]} points @param {Float64Array} xs */
+function gathered(points, xs) {
+  let at = 0;
+  const moved = points.map((point) => {
+    while (xs[at] < point.x) at++;
+    return at && at < xs.length ? { ...point, x: xs[at] } : point;
+  });
+  return merged(moved, (point) => point.x);
+}
+
+/** The mean and range of several runs, each taken as a straight line between its points. @param {Line[]} lines @param {number} from @param {number} to @returns {Point[]} */
+function averaged(lines, from, to) {
+  const runs = lines.map((line) => line.points.toSorted((a, b) => a.x - b.x));
+  const { xs, isThinned } = placesOf(runs, from, to);
+  const empty = { step: Number.NaN, value: 0, mean: 0, y: 0, low: Infinity, high: -Infinity, count: 0, finite: 0 };
+  const group = Array.from(xs, (x) => ({ x, ...empty }));
+  runs.forEach((own, run) => {
+    // Runs are smoothed to see how far they lie apart, so the band is then that of the smoothed lines.
+    const ranged = lines[run].isSmoothed ? own.map((point) => ({ ...point, low: point.y, high: point.y })) : own;
+    const points = isThinned ? gathered(ranged, xs) : ranged;
     let at = 0;
     for (const place of group) {
       while (points[at + 1]?.x <= place.x) at++;
@@ -69,21 +81,29 @@ function averaged(runs, from, to) {
       if (Number.isNaN(y)) continue;
       place.finite++;
       place.y += y;
+      place.value += left.value + share * (right.value - left.value);
       place.mean += left.mean + share * (right.mean - left.mean);
-      [place.low, place.high] = [Math.min(place.low, y), Math.max(place.high, y)];
+      place.low = Math.min(place.low, left.low + share * (right.low - left.low));
+      place.high = Math.max(place.high, left.high + share * (right.high - left.high));
     }
-  }
+  });
   return group.map((sum) => ({
     ...sum,
     y: sum.y / sum.finite,
     mean: sum.mean / sum.finite,
-    value: sum.mean / sum.finite,
+    value: sum.value / sum.finite,
   }));
 }
 
 /** @param {Point[]} points @param {(point: Point) => number} distance */
-export const nearest = (points, distance) =>
-  points.reduce((best, point) => (distance(point) < distance(best) ? point : best), points[0]);
+export function nearest(points, distance) {
+  let [best, least] = [points[0], Infinity];
+  for (const point of points) {
+    const away = distance(point);
+    if (away < least) [best, least] = [point, away];
+  }
+  return best;
+}
 
 /** Keep the y axis within three interquartile ranges of the quartiles, and say whose values lie beyond. @param {Picture} drawn */
 function trim(drawn) {
@@ -121,6 +141,9 @@ export function picture({ metric, state, series, summaries, findings }, curves) 
     marks: [],
     notes: new Map(),
     axis: state.x,
+    label: axis,
+    unit: "",
+    extent: [Infinity, -Infinity],
     isLog,
     from,
     to,
@@ -129,6 +152,8 @@ export function picture({ metric, state, series, summaries, findings }, curves) 
   };
   const units = new Set();
   let widest = 1;
+  /** @param {string} text */
+  const say = (text) => drawn.notes.set(text, new Map());
 
   for (const each of series) {
     /** @type {Line[]} */
@@ -153,24 +178,31 @@ export function picture({ metric, state, series, summaries, findings }, curves) 
         const all = pointsOf(curve, state.x);
         const isSmoothed = state.smooth > 0 && (split === "train" || logged >= FEWEST_SMOOTHED_EVALUATIONS);
         if (isSmoothed) smooth(all, state.smooth);
-        const points = all.filter((point) => Number.isFinite(point.x));
-        if (points.length < all.length)
-          remark(`No ${axis} is known for${points.length ? " some points of" : ""}`, name);
-        if (!points.length) continue;
+        const placed = all.filter((point) => Number.isFinite(point.x));
+        if (placed.length < all.length)
+          remark(`No ${axis} is known for${placed.length ? " some points of" : ""}`, name);
+        if (!placed.length) continue;
+        const points = merged(placed, (point) => point.x);
+        if (points.length < placed.length)
+          say(`Points of the same ${axis} are drawn as their mean and range. Their value is the last one's.`);
         const inside = points.filter((point) => point.x >= from && point.x <= to);
         if (points.every((point) => point.x < from) || points.every((point) => point.x > to))
           remark(`The zoom leaves out the ${split} curve of`, name);
         if (isLog && inside.some((point) => point.low <= 0))
           remark("A log scale leaves out the values of 0 and below in", name);
-        for (const point of inside) widest = Math.max(widest, point.count);
+        for (const { x, count } of placed) {
+          if (x >= from && x <= to) widest = Math.max(widest, count);
+          if (x < drawn.extent[0]) drawn.extent[0] = x;
+          if (x > drawn.extent[1]) drawn.extent[1] = x;
+        }
         units.add(run.step_unit);
         lines.push({ series: each, split, points, isSmoothed });
         for (const finding of findings) {
           const { step } = finding;
           if (finding.run_id !== run.run_id || finding.split !== split || step === null) continue;
           const finite = points.filter((point) => point.finite);
-          const { x } = nearest(points, (point) => Math.abs(point.step - step));
-          const y = nearest(finite, (point) => Math.abs(point.step - step))?.y;
+          const { x } = nearest(placed, (point) => Math.abs(point.step - step));
+          const y = nearest(finite, (point) => Math.abs(point.x - x))?.y;
           drawn.marks.push({ finding, name, x: state.x === "step" ? step : x, y });
         }
       }
@@ -178,31 +210,24 @@ export function picture({ metric, state, series, summaries, findings }, curves) 
     if (!each.isGroup) drawn.lines.push(...lines);
     else {
       for (const members of Map.groupBy(lines, (line) => line.split).values()) {
-        const points = averaged(
-          members.map((line) => line.points),
-          from,
-          to,
-        );
+        const points = averaged(members, from, to);
         if (points.some((point) => point.finite < members.length))
-          drawn.notes.set("Where a run has no value, its group's mean is over the others.", new Map());
+          say("Where a run has no value, its group's mean is over the others.");
         drawn.lines.push({ ...members[0], points });
       }
     }
   }
 
-  /** @param {string} text */
-  const say = (text) => drawn.notes.set(text, new Map());
+  drawn.unit = [...units].join(" or ");
+  if (state.x === "step") drawn.label = drawn.unit;
   if (state.x === "step" && units.size > 1) say(`These runs count in different units: ${[...units].join(", ")}.`);
   if (widest > 1) {
-    const means = series.some((each) => each.isGroup) ? "Means" : "Means and ranges";
     say(
-      `${means} of up to ${counted(widest, "point")}. ${report ? "With runlake serve, zooming gives" : "Zoom in for"} every point.`,
+      `Means and ranges of up to ${counted(widest, "point")}. ${report ? "With runlake serve, zooming gives" : "Zoom in for"} every point.`,
     );
   }
   if (!state.zoom.length) {
-    const xs = drawn.lines.flatMap((line) => line.points.map((point) => point.x));
-    drawn.from = xs.reduce((a, b) => Math.min(a, b), Infinity);
-    drawn.to = xs.reduce((a, b) => Math.max(a, b), -Infinity);
+    [drawn.from, drawn.to] = drawn.extent;
     if (drawn.from === drawn.to) [drawn.from, drawn.to] = [drawn.from - 1, drawn.to + 1];
   }
   if (state.trim.includes(metric)) trim(drawn);

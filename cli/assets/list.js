@@ -1,23 +1,18 @@
 // The runs, as a narrow list beside the charts or as the full table.
 /** @import { Catalog } from "#catalog" */
-/** @import { search } from "#search" */
-import { FIELDS, HYPERPARAMETERS, hasError, splitAndMetric, tagsOf } from "#catalog";
+import { cellText, FIELDS, HYPERPARAMETERS, hasError, readingFlaws, splitAndMetric, tagsOf } from "#catalog";
+import { columnsOf } from "#columns";
 import { $, badge, breakable, button, clipped, el, fill, note } from "#dom";
+import { csvButton, saveCsv } from "#download";
 import { counted, shortened, shown } from "#format";
 import { report, sql, sqlButton } from "#source";
-import { link, MOST_CHOSEN, update, withRuns } from "#state";
+import { link, MOST_CHOSEN, typeInto, update, without, withRuns } from "#state";
 
 const MORE_ROWS = 200;
-const MOST_SWEPT = 8;
-const USUAL = ["state", "final_loss", "best_eval_loss", "last_step", ...HYPERPARAMETERS];
-const USUAL_AFTER_PARAMS = ["model", "runtime_s", "last_seen_at"];
+const MORE_PARAMS = 24;
+const LONGEST_CELL = 40;
 
-const SAME_AS = new Map([
-  ["final_loss", "train/loss"],
-  ["best_eval_loss", "eval/loss"],
-]);
-
-$("q").oninput = () => update({ q: $("q").value }, "q");
+$("q").oninput = () => typeInto("q", $("q").value);
 $("sort").onchange = () => update({ sort: $("sort").value, reverse: false });
 $("group").onchange = () => update({ group: $("group").value });
 $("skip").onclick = () => document.querySelector("main")?.focus();
@@ -53,10 +48,22 @@ export function offerColumns(catalog) {
 }
 
 /** @param {Run} run */
-export const findingBadges = (run) =>
-  run.findings
+export const readingBadges = (run) => readingFlaws(run).map((text) => badge("warning", text));
+
+/** @param {Run} run */
+const findingBadges = (run) => [
+  ...run.findings
     .toSorted(([a], [b]) => +(a === "info") - +(b === "info"))
-    .map(([severity, kind]) => badge(severity, kind));
+    .map(([severity, kind]) => badge(severity, kind)),
+  ...readingBadges(run),
+];
+
+/** @param {Run} run */
+const tagBadges = (run) => [
+  ...tagsOf(run).map((tag) => badge("tag", tag)),
+  run.duplicate_of && badge("info", "copy"),
+  !run.points && badge("info", "empty"),
+];
 
 /** @param {Run} run */
 export function stateBadge(run) {
@@ -67,141 +74,65 @@ export function stateBadge(run) {
   return badge(run.state, run.state + share);
 }
 
-/** @param {Column} column @param {Run} run */
-export const cellText = (column, run) => column.text?.(run) ?? shown(column.value(run));
-
 /** @param {State} state @param {Column} column */
 function heading(state, column) {
+  if (column.id === "tags" || column.id === "findings") return el("th", {}, column.title);
   const isSorted = state.sort === column.id;
   const ariaSort = isSorted ? (!!column.falling === state.reverse ? "ascending" : "descending") : null;
-  const sort = button(`sort-${column.id}`, column.title, () =>
-    update({ sort: column.id, reverse: isSorted && !state.reverse }),
-  );
+  const sort = () => update({ sort: column.id, reverse: isSorted && !state.reverse });
   const drop = () => update({ columns: state.columns.filter((id) => id !== column.id) });
   return el(
     "th",
     { ariaSort },
-    sort,
+    button(`sort-${column.id}`, column.title, sort, { title: column.id === "main" ? "The main metric" : column.title }),
     state.columns.includes(column.id) &&
       button(`drop-${column.id}`, "×", drop, { ariaLabel: `Remove ${column.title}` }),
   );
 }
 
-/** The table's columns: those asked for, the usual ones that have a value, and the params that the runs set differently. @param {Catalog} catalog @param {State} state @param {Run[]} runs */
-function tableColumns(catalog, state, runs) {
-  /** @param {string} id */
-  const isWorthIt = (id) =>
-    ![state.sort, ...state.columns].includes(SAME_AS.get(id) ?? "-") &&
-    runs.some((run) => FIELDS.get(id)?.value(run) != null);
-  /** Whether a usual column says the same, as `learning_rate` does for `lr`. @param {string} id */
-  function isRepeat(id) {
-    const param = catalog.column(id);
-    return [...HYPERPARAMETERS, "model"].some((field) =>
-      runs.every((run) => param?.value(run) == null || param.value(run) === FIELDS.get(field)?.value(run)),
-    );
-  }
-  const swept = catalog
-    .swept(runs)
-    .map((key) => `param:${key}`)
-    .filter((id) => !isRepeat(id));
-  const usual = [...USUAL.filter(isWorthIt), ...swept.slice(0, MOST_SWEPT), ...USUAL_AFTER_PARAMS.filter(isWorthIt)];
-  const sorted = ["run", ...usual, ...state.columns].includes(state.sort) ? [] : [state.sort];
-  return ["state", ...sorted, ...state.columns, ...usual];
+/** @param {Column} column @param {Run} run */
+function cell(column, run) {
+  if (column.id === "state") return el("td", {}, stateBadge(run));
+  if (column.id === "tags") return el("td", { className: "badges" }, ...tagBadges(run));
+  if (column.id === "findings") return el("td", { className: "badges" }, ...findingBadges(run));
+  const text = cellText(column, run);
+  return el("td", {}, text.length > LONGEST_CELL ? clipped(text) : text);
 }
 
-/** @param {Catalog} catalog @param {State} state @param {Awaited<ReturnType<typeof search>>} found @param {Series[]} series */
-export function showList(catalog, state, { runs, copies, notes }, series) {
-  if ($("q").value !== state.q) $("q").value = state.q;
-  [$("sort").value, $("group").value, $("column").value] = [state.sort, state.group, ""];
-  $("column").onchange = () => update({ columns: [...new Set([...state.columns, $("column").value])] });
-
-  const isTable = state.view === "table";
-  const rows = runs.slice(0, state.rows);
-  const { prefix, short } = shortened(rows);
-  const colours = new Map(series.flatMap((each) => each.runs.map((run) => [run, each.colour])));
-  const ids = isTable ? tableColumns(catalog, state, runs) : [state.sort || "final_loss"];
-  const columns = [...new Set(ids)].flatMap((id) =>
-    !isTable && ["run", "state"].includes(id) ? [] : (catalog.column(id) ?? []),
+/** @param {State} state @param {Run} run @param {string} name @param {string | undefined} colour */
+function nameCell(state, run, name, colour) {
+  const id = run.run_id;
+  const box = el("input", {
+    id: `chart-${id}`,
+    type: "checkbox",
+    checked: !!colour,
+    ariaLabel: `Chart ${run.run}`,
+    style: `accent-color: ${colour}`,
+    onchange: () => update(colour ? without(state, [id]) : { picked: true, runs: withRuns(state.runs, [id]) }),
+  });
+  const flags = () => findingBadges(run).filter((flag) => !flag.classList.contains("info"));
+  const text = el(
+    "div",
+    {},
+    el("a", { id: `open-${id}`, href: link(state, { run: id }), title: run.run }, ...breakable(name)),
+    state.view !== "table" && el("div", {}, stateBadge(run), ...flags(), ...tagBadges(run)),
   );
+  return el("td", {}, el("div", { className: "run" }, box, text));
+}
 
-  /** @param {Run} run */
-  function row(run) {
-    const id = run.run_id;
-    const onchange = () =>
-      update({
-        picked: true,
-        runs: colours.has(run) ? state.runs.map((each) => (each === id ? "" : each)) : withRuns(state.runs, [id]),
-      });
-    const box = el("input", {
-      id: `chart-${id}`,
-      type: "checkbox",
-      checked: colours.has(run),
-      ariaLabel: `Chart ${run.run}`,
-      style: `accent-color: ${colours.get(run)}`,
-      onchange,
-    });
-    const name = el(
-      "a",
-      { id: `open-${id}`, href: link(state, { run: id }), title: run.run },
-      ...breakable(short(run)),
-    );
-    const tags = [
-      ...tagsOf(run).map((tag) => badge("tag", tag)),
-      run.duplicate_of && badge("info", "copy"),
-      !run.points && badge("info", "empty"),
-    ];
-    const flags = findingBadges(run).filter((flag) => isTable || !flag.classList.contains("info"));
-    const under = !isTable && el("div", {}, stateBadge(run), ...flags, ...tags);
-    const cells = columns.map((column) =>
-      el(
-        "td",
-        { className: typeof column.value(run) === "number" ? "number" : "" },
-        column.id === "state" ? stateBadge(run) : cellText(column, run),
-      ),
-    );
-    const more = isTable
-      ? [el("td", { className: "badges" }, ...tags), el("td", { className: "badges" }, ...flags)]
-      : [];
-    return el(
-      "tr",
-      {},
-      el("td", {}, el("div", { className: "run" }, box, el("div", {}, name, under))),
-      ...cells.slice(0, 1),
-      ...more,
-      ...cells.slice(1),
-    );
-  }
+/** After a new search or sort, go to the first row and to the sorted column. @param {State} state */
+function showSorted(state) {
+  const [list, order] = [$("list"), JSON.stringify([state.q, state.sort, state.reverse])];
+  if (list.dataset.order === order) return;
+  list.dataset.order = order;
+  list.scrollTop = 0;
+  const [names, sorted] = ["th", "[aria-sort]"].map((each) => list.querySelector(each)?.getBoundingClientRect());
+  if (names && sorted && (sorted.left < names.right - 1 || sorted.right > list.getBoundingClientRect().right))
+    list.scrollLeft += sorted.left - names.right;
+}
 
-  const headings = columns.map((column) => heading(state, column));
-  const more = isTable ? [el("th", {}, "Tags"), el("th", {}, "Findings")] : [];
-  const title = heading(state, /** @type {Column} */ (FIELDS.get("run")));
-  if (prefix) title.append(clipped(`${prefix}…`, "note"));
-  const head = el("thead", {}, el("tr", {}, title, ...headings.slice(0, 1), ...more, ...headings.slice(1)));
-  fill(
-    $("list"),
-    rows.length ? el("table", {}, head, el("tbody", {}, ...rows.map(row))) : note("No run matches."),
-    runs.length > rows.length &&
-      button("more", `Show more of the other ${shown(runs.length - rows.length)}`, () =>
-        update({ rows: state.rows + MORE_ROWS }, "rows"),
-      ),
-  );
-
-  const order = JSON.stringify([state.q, state.sort, state.reverse]);
-  if ($("list").dataset.order !== order) $("list").scrollTop = 0;
-  $("list").dataset.order = order;
-
-  const listed = () => runs.map((run) => run.run_id);
-  const queries = () => {
-    const question = runs.length === catalog.runs.length && !report ? {} : { runs: listed() };
-    const metrics = ids
-      .filter((id) => catalog.goals.has(id))
-      .map((id) => sql("summaries", { ...question, ...splitAndMetric(id) }));
-    return [
-      sql("runs", question),
-      ...metrics,
-      ...(ids.some((id) => id.startsWith("param:")) ? [sql("params", question)] : []),
-    ];
-  };
+/** The buttons that narrow the list to what needs attention. @param {Catalog} catalog @param {State} state @param {number} copies */
+function shortcuts(catalog, state, copies) {
   /** @param {string} q @param {string} kind @param {string} label @param {(run: Run) => boolean} test */
   function shortcut(q, kind, label, test) {
     const count = catalog.runs.filter(
@@ -215,37 +146,106 @@ export function showList(catalog, state, { runs, copies, notes }, series) {
       })
     );
   }
+  return [
+    shortcut("error", "error", "with errors", hasError),
+    ...["running", "stalled"].map((name) => shortcut(`state=${name}`, name, name, (run) => run.state === name)),
+    shortcut("doubt", "warning", "in doubt", (run) => run.doubts > 0),
+    copies > 0 &&
+      button(
+        "copies",
+        `${shown(copies)} ${copies > 1 ? "copies" : "copy"} ${state.copies ? "shown" : "hidden"}`,
+        () => update({ copies: !state.copies }),
+        { className: "badge info", ariaPressed: `${state.copies}` },
+      ),
+  ];
+}
+
+/** @param {Catalog} catalog @param {Run[]} runs @param {Column[]} columns */
+function queriesOf(catalog, runs, columns) {
+  const question = runs.length === catalog.runs.length && !report ? {} : { runs: runs.map((run) => run.run_id) };
+  const metrics = columns.filter(({ id }) => catalog.goals.has(id));
+  return [
+    sql("runs", question),
+    ...metrics.map(({ id }) => sql("summaries", { ...question, ...splitAndMetric(id) })),
+    ...(columns.some(({ id }) => id.startsWith("param:")) ? [sql("params", question)] : []),
+  ];
+}
+
+/** @param {Catalog} catalog @param {State} state @param {Found} found @param {Series[]} series */
+export function showList(catalog, state, { runs, copies, notes }, series) {
+  if ($("q").value !== state.q) $("q").value = state.q;
+  [$("sort").value, $("group").value, $("column").value] = [state.sort, state.group, ""];
+  $("column").onchange = () => update({ columns: [...new Set([...state.columns, $("column").value])] });
+
+  const rows = runs.slice(0, state.rows);
+  const { prefix, short } = shortened(rows);
+  const colours = new Map(series.flatMap((each) => each.runs.map((run) => [run, each.colour])));
+  const { columns, hidden, isMixed } = columnsOf(catalog, state, runs);
+  const [name, rankedBy] = /** @type {Column[]} */ ([FIELDS.get("run"), FIELDS.get("main_metric")]);
+  // The narrow list has no room for a column that names each run's main metric.
+  const namesMetric = isMixed && state.view !== "table" && columns[0]?.id === "main";
+
+  /** @param {Run} run */
+  function row(run) {
+    const cells = columns.map((column) => cell(column, run));
+    if (namesMetric) cells[0].append(note(run.main_metric));
+    return el("tr", {}, nameCell(state, run, short(run), colours.get(run)), ...cells);
+  }
+  /** @param {Run[]} listed */
+  function values(listed) {
+    const all = [name, ...columns, ...(namesMetric ? [rankedBy] : [])];
+    /** @param {Column} column @param {Run} run */
+    const exactly = (column, run) => (column.id.startsWith("param:") ? cellText(column, run) : column.value(run));
+    return [all.map(({ title }) => title), ...listed.map((run) => all.map((column) => exactly(column, run)))];
+  }
+
+  const headings = [name, ...columns].map((column) => heading(state, column));
+  if (prefix) headings[0].append(clipped(`${prefix}…`, "note"));
+  const head = el("thead", {}, el("tr", {}, ...headings));
+  const more = () => update({ rows: state.rows + MORE_ROWS }, "rows");
+  fill(
+    $("list"),
+    rows.length ? el("table", {}, head, el("tbody", {}, ...rows.map(row))) : note("No run matches."),
+    runs.length > rows.length &&
+      el(
+        "p",
+        {},
+        button("more", `Show more of the other ${shown(runs.length - rows.length)}`, more),
+        button("csv-all", `CSV of all ${shown(runs.length)}`, () => saveCsv("runs", values(runs)), {
+          className: "quiet",
+        }),
+      ),
+  );
+  // By then the list is in the view that it was made for.
+  queueMicrotask(() => showSorted(state));
+
   const quiet = { className: "quiet" };
+  const first = () => update({ picked: true, runs: runs.slice(0, MOST_CHOSEN).map((run) => run.run_id) });
   fill(
     $("listed"),
     el("span", { className: "note" }, `${counted(runs.length, "run")}, ${shown(colours.size)} chosen`),
     el(
       "span",
       { className: "actions" },
-      button(
-        "all",
-        runs.length > MOST_CHOSEN ? `First ${MOST_CHOSEN}` : "All",
-        () => update({ picked: true, runs: listed().slice(0, MOST_CHOSEN) }),
-        quiet,
-      ),
+      button("all", runs.length > MOST_CHOSEN ? `First ${MOST_CHOSEN}` : "All", first, quiet),
       button("none", "None", () => update({ picked: true, runs: [] }), quiet),
       button("auto", "Auto", () => update({ picked: false, runs: [] }), {
         ...quiet,
         title: "Chart the first runs that the search finds",
       }),
-      sqlButton("runs", queries),
+      csvButton("runs", () => values(rows)),
+      sqlButton("runs", () => queriesOf(catalog, runs, columns)),
     ),
     el(
       "div",
       {},
-      shortcut("error", "error", "with errors", hasError),
-      ...["running", "stalled"].map((name) => shortcut(`state=${name}`, name, name, (run) => run.state === name)),
-      copies > 0 &&
+      ...shortcuts(catalog, state, copies),
+      hidden > 0 &&
         button(
-          "copies",
-          `${shown(copies)} ${copies > 1 ? "copies" : "copy"} ${state.copies ? "shown" : "hidden"}`,
-          () => update({ copies: !state.copies }),
-          { className: "badge info", ariaPressed: `${state.copies}` },
+          "more-params",
+          `${counted(hidden, "more param")} ${hidden > 1 ? "differ" : "differs"}: show`,
+          () => update({ params: state.params + MORE_PARAMS }),
+          { className: "badge tag" },
         ),
       ...notes.map((text) => note(text)),
     ),

@@ -1,48 +1,55 @@
 // Derives the whole page from the state in the URL, whenever that or the data changes.
 import { Catalog } from "#catalog";
-import { $, badge, el, fill, note } from "#dom";
-import { counted, local, shown } from "#format";
+import { comparison } from "#compare";
+import { $, button, fill, note } from "#dom";
+import { counted } from "#format";
 import { showControls, showGrid, showLegend } from "#grid";
+import { showStatus, showTabs } from "#header";
 import { offerColumns, showList } from "#list";
-import { comparison, errors, problems, runPage } from "#pages";
+import { errors, problems } from "#problems";
+import { runPage } from "#run";
 import { search } from "#search";
 import { seriesOf, suggested } from "#series";
 import { ask, follow, report, server } from "#source";
-import { link, read, VIEWS } from "#state";
+import { link, read, update, without } from "#state";
 
-let catalog = new Catalog({ runs: [], params: [], metrics: [], faulty: 0 });
+let catalog = new Catalog({ runs: [], params: [], metrics: [], circumstances: [], faulty: 0 });
 let newest = 0;
 /** Where each page was left. @type {Map<string | undefined, {top: number, focused: string}>} */
 const places = new Map();
 
 /** @param {State} state */
 function showHeader(state) {
-  const { faulty } = catalog.index;
-  const tabs = Object.entries(VIEWS).map(([view, text]) =>
-    el(
-      "a",
-      {
-        id: `tab-${view}`,
-        href: link(state, { view, run: "" }),
-        ariaCurrent: view === state.view && !state.run ? "page" : null,
-      },
-      text,
-      view === "problems" && faulty > 0 && badge("warning", shown(faulty)),
-    ),
+  showTabs(catalog.index, state);
+  showStatus(catalog.index);
+}
+
+/** Say which chosen runs have no box to untick. @param {State} state @param {Run[]} listed */
+function strays(state, listed) {
+  const known = new Set(listed.map((run) => run.run_id));
+  const ids = state.runs.filter((id) => id && !known.has(id));
+  const gone = ids.filter((id) => !catalog.byId.has(id)).length;
+  return (
+    ids.length > 0 &&
+    note(
+      gone > 0 && `Chosen, but not here: ${counted(gone, "run")}. `,
+      ids.length > gone && `Chosen, but not listed: ${counted(ids.length - gone, "run")}. `,
+      button("remove-strays", "Remove", () => update(without(state, ids))),
+    )
   );
-  fill($("tabs"), ...tabs);
-  if (report) {
-    const rest = report.total - report.count;
-    const left = rest
-      ? `, without ${report.isPartial ? counted(rest, "other") : `${rest} that ${rest > 1 ? "are copies" : "is a copy"}`}`
-      : "";
-    $("status").textContent = `Report of ${counted(report.count, "run")}${left}, ${local(report.written)}`;
-  } else
-    fill(
-      $("status"),
-      el("i", { className: server.problem ? "dot" : "dot live" }),
-      server.loading ? "Loading logs" : server.problem ? "Needs attention" : "Live",
-    );
+}
+
+/** The browser scrolls the focus into the window, where a header that sticks may still cover it. */
+function uncoverFocus() {
+  const focused = document.activeElement;
+  if (!focused || focused.closest("header, #toolbar, thead, dialog")) return;
+  const list = focused.closest("#list");
+  const covers = list
+    ? [list.querySelector("th")]
+    : [document.querySelector("header"), focused.closest("#charts") && $("toolbar")];
+  const edge = Math.max(...covers.map((cover) => cover?.getBoundingClientRect().bottom ?? 0));
+  const hidden = edge + 4 - focused.getBoundingClientRect().top;
+  if (hidden > 4 && (list || focused.matches("main *"))) (list ?? window).scrollBy(0, -hidden);
 }
 
 /** @param {string} view @param {Child[]} above @param {Child[]} below */
@@ -130,8 +137,7 @@ async function show(isStale) {
 
   const [summaries, findings] = await details;
   if (isStale()) return;
-  const gone = state.runs.filter(Boolean).length - runs.length;
-  const missing = gone > 0 && note(`Chosen, but not here: ${counted(gone, "run")}.`);
+  const missing = strays(state, found.runs);
   if (state.view === "compare") return showView("compare", [missing, ...comparison(catalog, state, series, summaries)]);
   showView("charts", [missing, errors(state, runs, findings)]);
   showLegend(state, series, prefix);
@@ -158,8 +164,9 @@ async function render() {
 
 addEventListener("hashchange", render);
 addEventListener("keydown", (event) => {
+  if (event.key === "Tab") requestAnimationFrame(uncoverFocus);
   if (event.key !== "/" || document.activeElement?.matches("[type=search], select")) return;
   event.preventDefault();
   $($("runs").hidden ? "metrics" : "q").focus();
 });
-follow(render);
+follow(render, () => showStatus(catalog.index));

@@ -1,20 +1,21 @@
 // Draws a picture. uPlot keeps the canvas, scales and axes. Its own series must share one x array, so lines are drawn here.
-import { duration, shown } from "#format";
+import { themed } from "#dom";
+import { duration } from "#format";
+import { merged, spikes } from "#pixels";
+import { labelsOf, logTicks, roundTicks } from "#ticks";
 
-const FONT = "11px system-ui, sans-serif";
+export const DASHES = [[], [6, 4], [2, 3]];
+export const FONT = "11px system-ui, sans-serif";
 const DOTS_UP_TO = 40;
+const MOST_POINTS_IN_A_PIXEL = 4;
 const SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
 const DURATIONS = [1e-3, 0.01, 0.1, ...SECONDS, ...[1, 2, 5, 10, 20, 50, 100, 500, 5000].map((days) => days * 86400)];
-const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 12 });
 const CLOCK = [
   [86400 * 28, "{MMM} {YYYY}", null, null, null, null, null, null, 1],
   [86400, "{MMM} {D}", "\n{YYYY}", null, null, null, null, null, 1],
   [60, "{HH}:{mm}", "\n{MMM} {D}", null, "\n{MMM} {D}", null, null, null, 1],
   [0.001, "{HH}:{mm}:{ss}", "\n{MMM} {D}", null, "\n{MMM} {D}", null, null, null, 1],
 ];
-
-/** @param {string} name */
-const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
 /** The splits of a chart, in the order of their line styles. @param {Picture} picture */
 export const splitsOf = ({ lines }) =>
@@ -27,60 +28,50 @@ function visible({ points }, { from, to }) {
   return first < 0 || last < 0 ? [] : points.slice(Math.max(first - 1, 0), last + 2);
 }
 
-/** Round numbers between `low` and `high`. @param {number} low @param {number} high @param {number} count */
-function roundTicks(low, high, count) {
-  const power = 10 ** Math.floor(Math.log10(high / count - low / count));
-  const gap = power * ([1, 2, 5].find((times) => times * power >= high / count - low / count) ?? 10);
-  const first = Math.ceil(low / gap);
-  return Array.from({ length: Math.floor(high / gap) - first + 1 }, (_, at) => +((first + at) * gap).toPrecision(14));
-}
-
 /** uPlot's own scales stop at about 1e32, which a diverged loss passes. So its y runs from 0 to 1, and this maps values to that. @param {Picture} picture @param {number} count */
 function yScale(picture, count) {
   const warp = picture.isLog ? Math.log10 : (/** @type {number} */ value) => value;
   let [low, high] = [Infinity, -Infinity];
+  /** @param {number} value */
+  function include(value) {
+    if (!Number.isFinite(value) || (picture.isLog && value <= 0)) return;
+    if (value < low) low = value;
+    if (value > high) high = value;
+  }
   for (const line of picture.lines) {
     const points = visible(line, picture);
     const inside = points.filter((point) => point.x >= picture.from && point.x <= picture.to);
     for (const point of inside.length > 1 ? inside : points) {
-      for (const value of [point.y, point.mean, point.low, point.high]) {
-        const level =
-          warp(value) > -Infinity ? warp(Math.min(Math.max(value, picture.floor), picture.ceiling)) : Number.NaN;
-        if (Number.isFinite(level)) [low, high] = [Math.min(low, level), Math.max(high, level)];
-      }
+      include(point.y);
+      include(point.mean);
+      include(point.low);
+      include(point.high);
     }
   }
+  if (low <= high)
+    [low, high] = [low, high].map((value) => warp(Math.min(Math.max(value, picture.floor), picture.ceiling)));
   if (low > high) return { share: () => Number.NaN, ticks: [] };
   const margin = high - low > Math.abs(high) * 1e-10 ? high / 20 - low / 20 : Math.abs(high) / 10 || 1;
   [low, high] = [Math.max(low - margin, -Number.MAX_VALUE), Math.min(high + margin, Number.MAX_VALUE)];
   /** @param {number} value */
   const share = (value) => (warp(value) / 2 - low / 2) / (high / 2 - low / 2);
-  if (!picture.isLog) return { share, ticks: roundTicks(low, high, count) };
-  if (high - low < 1) return { share, ticks: roundTicks(10 ** low, 10 ** high, count) };
-  const powers = roundTicks(low - 1, high, Math.min(count + 1, high - low + 1));
-  const ticks = powers.flatMap((power) =>
-    (high - low < count / 2.5 ? [1, 2, 5] : [1]).map((times) => times * 10 ** power),
-  );
-  return { share, ticks: ticks.filter((tick) => share(tick) >= 0 && share(tick) <= 1) };
+  return { share, ticks: (picture.isLog ? logTicks : roundTicks)(low, high, count) };
 }
 
-/** As `20k` or `20,125`, whichever is shorter for the whole axis. @param {number[]} ticks */
-function labelsOf(ticks) {
-  const plain = ticks.map((tick) => shown(tick, 12));
-  if (ticks.some((tick) => Math.abs(tick) >= 1e15))
-    return ticks.map((tick, at) =>
-      Math.abs(tick) < 1e6 ? plain[at] : (+tick.toPrecision(12)).toExponential().replace("+", ""),
-    );
-  const compact = ticks.map((tick, at) => (Math.abs(tick) >= 1e3 ? COMPACT.format(tick).replace("K", "k") : plain[at]));
-  return compact.join().length < plain.join().length ? compact : plain;
-}
+/** @param {number} points @param {Plot} plot */
+const isTooDense = (points, plot) => points > (MOST_POINTS_IN_A_PIXEL * plot.bbox.width) / devicePixelRatio;
+
+/** Whether any line is drawn as the mean and range of each pixel column. @param {Picture} picture @param {Plot} plot */
+export const hasColumns = (picture, plot) =>
+  picture.lines.some((line) => isTooDense(visible(line, picture).length, plot));
 
 /** @param {Plot} plot @param {Picture} picture @param {(value: number) => number} share */
 function paint(plot, picture, share) {
   const { ctx, bbox } = plot;
   const pixel = devicePixelRatio;
+  const perUnit = bbox.width / (picture.to - picture.from);
   /** @param {number} x */
-  const across = (x) => plot.valToPos(x, "x", true);
+  const across = (x) => bbox.left + (x - picture.from) * perUnit;
   /** @param {number} value */
   const down = (value) => bbox.top + bbox.height * (1 - Math.min(Math.max(share(value), -1e3), 1e3));
   /** @param {Point} point @param {"y" | "mean"} key */
@@ -102,22 +93,36 @@ function paint(plot, picture, share) {
   ctx.clip();
   ctx.lineJoin = "bevel";
   const isCrowded = picture.lines.length > 24;
-  const lines = picture.lines.map((line) => ({ ...line, points: visible(line, picture) })).reverse();
-  for (const { series, points, isSmoothed } of lines) {
+  const lines = picture.lines.toReversed().map((line) => {
+    const points = visible(line, picture);
+    const columns = merged(points, (point) => Math.floor(across(point.x) / pixel));
+    const isDense = isTooDense(points.length, plot);
+    const hasBand = (isDense ? columns : points).some((point) => point.high > point.low);
+    return { ...line, columns, hasBand, points: isDense ? columns : points };
+  });
+  for (const { series, points, columns, hasBand, isSmoothed } of lines) {
     ctx.fillStyle = ctx.strokeStyle = series.colour;
     ctx.lineWidth = pixel;
-    if (points.some((point) => point.high > point.low)) {
+    if (hasBand) {
       ctx.globalAlpha = isCrowded ? 0.05 : 0.16;
       ctx.beginPath();
       // Each unbroken stretch is one shape: along its highs, and back along its lows.
-      for (let start = 0, end = 0; start < points.length; start = ++end) {
-        while (isDrawn(points[end], "y")) end++;
-        const stretch = points.slice(start, end);
+      for (let start = 0, end = 0; start < columns.length; start = ++end) {
+        while (isDrawn(columns[end], "y")) end++;
+        const stretch = columns.slice(start, end);
         stretch.forEach((point, at) => void ctx[at ? "lineTo" : "moveTo"](across(point.x), down(point.high)));
         for (const point of stretch.reverse()) ctx.lineTo(across(point.x), down(point.low) || bbox.top + bbox.height);
       }
       ctx.fill();
     } else if (isSmoothed) stroke(points, "mean", isCrowded ? 0.08 : 0.22);
+  }
+  ctx.globalAlpha = 1;
+  // Where points lie far apart, a spike is wide enough to be seen as it is.
+  for (const { series, columns, hasBand, isSmoothed } of lines) {
+    if (!(hasBand || isSmoothed) || columns.length < bbox.width / pixel / 8) continue;
+    ctx.fillStyle = series.colour;
+    for (const { x, from, to } of spikes(columns, down, 8 * pixel))
+      ctx.fillRect(Math.floor(across(x) - pixel / 2), Math.min(from, to), Math.round(pixel), Math.abs(to - from));
   }
   const splits = splitsOf(picture);
   const broken = lines
@@ -127,7 +132,7 @@ function paint(plot, picture, share) {
   for (const { series, split, points } of lines) {
     ctx.fillStyle = ctx.strokeStyle = series.colour;
     ctx.lineWidth = (isCrowded ? 1 : 1.6) * pixel;
-    ctx.setLineDash([[], [6, 4], [2, 3]][splits.indexOf(split)].map((length) => length * pixel));
+    ctx.setLineDash(DASHES[splits.indexOf(split)].map((length) => length * pixel));
     stroke(points, "y", 1);
     let crossed = -Infinity;
     points.forEach((point, at) => {
@@ -164,8 +169,7 @@ function paint(plot, picture, share) {
 }
 
 /** @param {HTMLElement} parent @param {Picture} picture */
-export function draw(parent, picture) {
-  const [width, height] = [parent.clientWidth, parent.clientHeight];
+export function draw(parent, picture, width = parent.clientWidth, height = parent.clientHeight) {
   const { share, ticks } = yScale(picture, Math.max(height / 32, 3));
   const labels = labelsOf(ticks);
   const axis = {
@@ -178,10 +182,13 @@ export function draw(parent, picture) {
   /** @type {import("uplot").Axis} */
   const x = {
     ...axis,
-    size: 24,
+    size: 20,
+    label: picture.label,
+    labelFont: FONT,
+    labelSize: 16,
     space: picture.to > 100 * (picture.to - picture.from) ? 100 : 64,
   };
-  if (picture.axis === "clock") Object.assign(x, { size: 36, space: 70, values: CLOCK });
+  if (picture.axis === "clock") Object.assign(x, { size: 34, space: 70, values: CLOCK });
   else x.values = (_, places) => (picture.axis === "elapsed" ? places.map(duration) : labelsOf(places));
   if (picture.axis === "elapsed") x.incrs = DURATIONS;
   if (picture.axis === "step")

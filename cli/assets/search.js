@@ -1,34 +1,16 @@
 // Which runs are listed, and in what order.
 /** @import { Catalog } from "#catalog" */
 import { FIELDS, hasError, NATURAL, tagsOf, typed } from "#catalog";
+import { filter } from "#filters";
+import { parse, spelled } from "#terms";
 
-/** @type {Map<string, string>} */
-const ALIASES = new Map([
-  ["lr", "learning_rate"],
-  ["batch_size", "effective_batch_size"],
-  ["wd", "weight_decay"],
-  ["name", "run"],
-  ["step", "last_step"],
-]);
-
-/** @type {WeakMap<Catalog, Map<Run, string>>} */
+/** @type {WeakMap<Catalog, string[]>} */
 const texts = new WeakMap();
 
-/** Most changes, such as a tick or a zoom, leave the search as it was. @type {WeakMap<Catalog, {asked: string, found: ReturnType<typeof find>}>} */
+/** Most changes, such as a tick or a zoom, leave the search as it was. @type {WeakMap<Catalog, {asked: string, found: Found}>} */
 const latest = new WeakMap();
 
-/** Words, and filters such as `lr<1e-3`. Quotes keep spaces. @param {string} query */
-function terms(query) {
-  const found = query.toLowerCase().matchAll(/([^\s"<>=!]+)\s*([<>!=]=|[<>=])\s*("[^"]*"?|\S*)|"[^"]*"?|\S+/g);
-  return [...found].map(([whole, key, operator, value]) => ({
-    key,
-    operator,
-    whole: whole.replaceAll('"', ""),
-    value: (value ?? "").replaceAll('"', ""),
-  }));
-}
-
-/** All that a word can be found in. Numbers among the params are left to filters. @param {Catalog} catalog */
+/** What tells each run of the index apart. Numbers among the params are left to filters. @param {Catalog} catalog */
 function textsOf(catalog) {
   let found = texts.get(catalog);
   if (found) return found;
@@ -39,50 +21,40 @@ function textsOf(catalog) {
   for (const { value, runs } of catalog.varying.flatMap((key) => catalog.params.get(key) ?? [])) {
     if (typed(value) === value) for (const at of runs) parts[at].push(value);
   }
-  found = new Map(catalog.index.runs.map((run, at) => [run, parts[at].join("\n").toLowerCase()]));
+  found = parts.map((each) => each.join("\n").toLowerCase());
   texts.set(catalog, found);
   return found;
 }
 
-/** What a filter's key can mean, as functions of a run. @param {Catalog} catalog @param {string} key @returns {((run: Run) => Value | Value[])[]} */
-function meanings(catalog, key) {
-  if (key === "tag") return [(run) => [...run.tags.map(([name]) => name), ...tagsOf(run)]];
-  if (key === "finding") return [(run) => run.findings.flat()];
-  const params = [...catalog.params.keys()].filter((name) => `.${name.toLowerCase()}`.endsWith(`.${key}`));
-  const ids = [key, ALIASES.get(key) ?? "", ...params.map((name) => `param:${name}`)];
-  /** @param {Run} run */
-  const tagged = (run) => run.tags.filter(([name]) => name.toLowerCase() === key).map(([, value]) => value);
-  const columns = ids.flatMap((id) => catalog.column(id)?.value ?? []);
-  return catalog.runs.some((run) => run.tags.length && tagged(run).length) ? [...columns, tagged] : columns;
+/** The runs that have a word. What runs share comes second, or a default such as `linear` would match them all. @param {Catalog} catalog @param {string} word */
+function runsWith(catalog, word) {
+  const [{ index }, own, pattern] = [catalog, textsOf(catalog), spelled(word)];
+  const named = index.runs.filter((_, at) => pattern.test(own[at]));
+  if (named.length) return new Set(named);
+  const params = index.params.filter(({ key, value }) =>
+    pattern.test(`${key}\n${typed(value) === value ? value : ""}`.toLowerCase()),
+  );
+  return new Set([
+    ...index.runs.filter((run) => pattern.test(`${run.path}\n${run.run_id}`.toLowerCase())),
+    ...params.flatMap((param) => param.runs.map((at) => index.runs[at])),
+  ]);
 }
 
-/** @param {Value} value @param {string} operator @param {Value} wanted */
-function holds(value, operator, wanted) {
-  if (value == null) return false;
-  const left = typed(value);
-  if (typeof left !== "number" || typeof wanted !== "number") {
-    return operator === "=" && String(value).toLowerCase() === String(wanted);
-  }
-  // A param that passed through a 32-bit float is still the number that was set.
-  const isEqual = left === wanted || (!Number.isInteger(left) && Math.fround(left) === Math.fround(wanted));
-  return isEqual ? operator.includes("=") : operator[0] === (left < wanted ? "<" : ">");
-}
-
-/** @param {Catalog} catalog @param {ReturnType<typeof terms>[0]} term @param {string[]} notes @returns {(run: Run) => boolean} */
-function test(catalog, { whole, key, operator, value }, notes) {
-  if (whole === "error") return hasError;
-  const found = key ? meanings(catalog, key) : [];
-  if (!found.length) {
-    if (key) notes.push(`No run has a param, column, metric or tag “${key}”, so it is looked for as text.`);
-    const text = textsOf(catalog);
-    return (run) => !!text.get(run)?.includes(whole);
-  }
-  const wanted = typed(value);
-  const comparison = operator.replace(/[!=]=/, "=");
-  /** @param {Value | Value[]} each @returns {boolean} */
-  const passes = (each) =>
-    Array.isArray(each) ? each.some(passes) : value ? holds(each, comparison, wanted) : each != null;
-  return (run) => found.some((meaning) => passes(meaning(run))) !== (!!value && operator === "!=");
+/** @param {Catalog} catalog @param {Term} term @param {Term | undefined} before @param {string[]} notes @returns {Promise<(run: Run) => boolean>} */
+async function test(catalog, term, before, notes) {
+  const { text, key } = term;
+  if (text === "error") return hasError;
+  if (text === "doubt") return (run) => run.doubts > 0;
+  const passes = key && (await filter(catalog, term, notes));
+  if (passes) return passes;
+  const runs = runsWith(catalog, text);
+  if (key) notes.push(`No run has a param, column, metric or tag “${key}”, so “${text}” is looked for as text.`);
+  else if (before?.operator === "=" && typed(text) !== text)
+    notes.push(`“${text}” is looked for as text. For either value, write ${before.text} or ${before.key}=${text}.`);
+  else if (text === "not" || (!runs.size && /[<>=!:~()*]/.test(text)))
+    notes.push(`“${text}” is looked for as text. A filter is a key, one of = != < <= > >=, and a value.`);
+  else if (!runs.size) notes.push(`No run has “${text}”.`);
+  return (run) => runs.has(run);
 }
 
 /** Best first. What is missing or not finite comes last in either direction. @param {Run[]} runs @param {Column} column @param {boolean} reverse */
@@ -100,28 +72,42 @@ function sorted(runs, column, reverse) {
   return keyed.map(({ run }) => run);
 }
 
+/** Values of different metrics or goals are never compared. The largest group of runs comes first. @param {Run[]} runs @param {Column} column @param {boolean} reverse */
+function byMainMetric(runs, column, reverse) {
+  const boards = Map.groupBy(runs, (run) =>
+    typeof run.main === "number" ? `${run.main_metric} ${run.main_goal}` : "",
+  );
+  return [...boards]
+    .sort(([a, first], [b, second]) => +!a - +!b || second.length - first.length || NATURAL(a, b))
+    .flatMap(([, board]) => sorted(board, { ...column, falling: board[0].main_goal !== "min" }, reverse));
+}
+
 /** @param {Catalog} catalog @param {State} state */
 export async function search(catalog, state) {
-  await catalog.fetchScores([state.sort, ...state.columns, ...terms(state.q).map((term) => term.key)]);
+  await catalog.fetchScores([state.sort, ...state.columns]);
   const asked = JSON.stringify([state.q, state.sort, state.reverse, state.copies]);
   const before = latest.get(catalog);
-  const found = before?.asked === asked ? before.found : find(catalog, state);
+  const found = before?.asked === asked ? before.found : await find(catalog, state);
   latest.set(catalog, { asked, found });
   return found;
 }
 
-/** @param {Catalog} catalog @param {State} state */
-function find(catalog, state) {
+/** @param {Catalog} catalog @param {State} state @returns {Promise<Found>} */
+async function find(catalog, state) {
   /** @type {string[]} */
   const notes = [];
-  const tests = terms(state.q).map((term) => test(catalog, term, notes));
-  const matching = catalog.runs.filter((run) => tests.every((passes) => passes(run)));
+  const alternatives = await Promise.all(
+    parse(state.q).map((terms) => Promise.all(terms.map((term, at) => test(catalog, term, terms[at - 1], notes)))),
+  );
+  const matching = catalog.runs.filter(
+    (run) => !alternatives.length || alternatives.some((tests) => tests.every((passes) => passes(run))),
+  );
   const originals = matching.filter((run) => !catalog.byId.has(run.duplicate_of ?? ""));
   const runs = state.copies ? matching : originals;
   const column = catalog.column(state.sort);
   return {
-    runs: column ? sorted(runs, column, state.reverse) : runs,
+    runs: column ? (column.id === "main" ? byMainMetric : sorted)(runs, column, state.reverse) : runs,
     copies: matching.length - originals.length,
-    notes,
+    notes: [...new Set(notes)],
   };
 }

@@ -44,10 +44,12 @@ export function suggested(catalog, state, listed) {
   const groupOf = grouping(catalog, state);
   const kept = state.runs.flatMap((id) => catalog.byId.get(id) ?? []);
   const candidates = listed.filter((run) => run.points);
-  // Old failures must not crowd out what is running now.
-  const first = state.sort
-    ? []
-    : [candidates.filter(hasError).slice(0, AT_FIRST / 2), candidates.filter((run) => run.state === "running")];
+  // Failures and live runs are charted whatever their rank, but must not crowd out the best.
+  const failures = AT_FIRST / (state.sort ? 4 : 2);
+  const running = candidates.filter((run) => run.state === "running");
+  const first = ["", "main"].includes(state.sort)
+    ? [candidates.filter(hasError).slice(0, failures), state.sort ? running.slice(0, AT_FIRST / 2) : running]
+    : [];
   const groups = new Set(kept.map(groupOf));
   for (const run of [...first.flat(), ...candidates]) if (groups.size < AT_FIRST) groups.add(groupOf(run));
   const byGroup = Map.groupBy(

@@ -1,5 +1,5 @@
 // The page's data: inside the file for a report, or else from the server. Both answer the same questions.
-import { $, button, el, fill, note } from "#dom";
+import { $, button, copyable, el, fill, note } from "#dom";
 
 /** @type {Embedded | null} */
 export const report = await unpacked(JSON.parse($("data").textContent));
@@ -13,7 +13,12 @@ const POLL_WHILE_LOADING_MS = 200;
 const answers = new Map();
 
 /** What the server said last. `version` changes with each commit, and when a run's state does. */
-export const server = { version: "", loading: false, problem: "" };
+export const server = {
+  version: "",
+  loading: false,
+  problem: "",
+  loads: /** @type {Loads} */ ({ loaded_at: null, failures: [] }),
+};
 
 /** @param {(Omit<Embedded, "curves"> & {curves: string}) | null} data Its curves are in gzip and base64. */
 async function unpacked(data) {
@@ -59,17 +64,18 @@ function lookUp(data, name, { runs, split, metric }) {
   );
 }
 
-/** Call `changed` now, and whenever the server has news. @param {() => Promise<void>} changed */
-export async function follow(changed) {
+/** Call `changed` now, and whenever the server has news. Call `polled` after each look. @param {() => Promise<void>} changed @param {() => void} polled */
+export async function follow(changed, polled) {
   if (report) return changed();
   for (let isFirst = true; ; isFirst = false) {
     if (isFirst || !document.hidden) {
       const news = await get("version").catch((error) => ({ ...server, loading: false, problem: error.message }));
-      if (JSON.stringify(news) !== JSON.stringify(server)) {
-        if (news.version !== server.version || news.problem !== server.problem) answers.clear();
-        Object.assign(server, news);
-        await changed();
-      }
+      const isOutdated = news.version !== server.version || news.problem !== server.problem;
+      const isChanged = isOutdated || news.loading !== server.loading;
+      if (isOutdated) answers.clear();
+      Object.assign(server, news);
+      if (isChanged) await changed();
+      polled();
     }
     await new Promise((wake) => setTimeout(wake, server.loading ? POLL_WHILE_LOADING_MS : POLL_MS));
   }
@@ -96,17 +102,6 @@ export function sql(name, { runs, split, metric, low, high, buckets, points } = 
 /** A button that shows these queries. @param {string} of @param {() => string[]} queries */
 export function sqlButton(of, queries) {
   const dialog = /** @type {HTMLDialogElement} */ (document.getElementById("sql"));
-  /** @param {string} query @param {number} at */
-  function block(query, at) {
-    const text = el("pre", { tabIndex: 0 }, query);
-    const copy = button(`copy-${at}`, "Copy", async () => {
-      // A page that came over plain HTTP from another machine has no clipboard.
-      getSelection()?.selectAllChildren(text);
-      copy.textContent = navigator.clipboard ? "Copied" : "Selected";
-      await navigator.clipboard?.writeText(query);
-    });
-    return el("div", {}, copy, text);
-  }
   function show() {
     const close = button("close", "Close", () => dialog.close());
     const advice = note("Run it with ", el("code", {}, "runlake sql -f FILE"), ", or in any client of the warehouse.");
@@ -114,7 +109,7 @@ export function sqlButton(of, queries) {
       dialog,
       el("div", { className: "title" }, el("h2", {}, `SQL of ${of}`), close),
       advice,
-      ...queries().map(block),
+      ...queries().map((query, at) => copyable(`sql-${at}`, query)),
     );
     dialog.showModal();
   }

@@ -5,11 +5,12 @@ const DEFAULTS = {
   view: "charts",
   run: "",
   q: "",
-  sort: "",
+  sort: "main",
   reverse: false,
   rows: 100,
   copies: false,
   columns: [],
+  params: 0,
   group: "",
   metrics: "",
   x: "step",
@@ -27,11 +28,16 @@ export const VIEWS = { charts: "Charts", table: "Table", compare: "Compare", pro
 export const AXES = { step: "step", epoch: "epoch", tokens: "tokens", elapsed: "elapsed time", clock: "clock time" };
 export const MOST_CHOSEN = 500;
 
-/** The control that made the last change. Its next one replaces that entry of the history. */
-let editing = "";
-addEventListener("popstate", () => {
-  editing = "";
-});
+const PAUSE_MS = 1500;
+
+/** The control that made the last change. Until it is left or rests, its next one replaces that entry of the history. */
+let editing = { control: "", at: 0 };
+function endEditing() {
+  editing = { control: "", at: 0 };
+}
+addEventListener("popstate", endEditing);
+addEventListener("focusout", (event) => event.target instanceof HTMLInputElement && endEditing());
+addEventListener("keydown", (event) => event.key === "Enter" && endEditing());
 
 export function read() {
   const url = new URLSearchParams(location.hash.slice(1));
@@ -61,7 +67,7 @@ export function link(state, change) {
   if (!next.picked && changed("q", "sort", "reverse", "group", "copies")) next.runs = [];
   if (changed("q")) next.rows = DEFAULTS.rows;
   const dropped = changed("runs") ? state.runs.filter((id) => id && !next.runs.includes(id)) : [];
-  if (dropped.length || changed("x", "run")) next.zoom = change.zoom ?? [];
+  if ((dropped.length && !next.picked) || changed("x", "run")) next.zoom = change.zoom ?? [];
   next.hidden = changed("group") ? [] : next.hidden.filter((key) => !dropped.includes(key));
   const url = new URLSearchParams();
   for (const [key, value] of Object.entries(next)) {
@@ -73,10 +79,22 @@ export function link(state, change) {
 
 /** @param {Partial<State>} change @param {string} control One that changes many times in a row, as by typing. */
 export function update(change, control = "") {
-  history[control && control === editing ? "replaceState" : "pushState"](null, "", link(read(), change));
-  editing = control;
+  const goesOn = control && control === editing.control && performance.now() - editing.at < PAUSE_MS;
+  history[goesOn ? "replaceState" : "pushState"](null, "", link(read(), change));
+  editing = { control, at: performance.now() };
   dispatchEvent(new Event("hashchange"));
 }
+
+/** Take a search box's text. Pasting, clearing or typing over it begins a new search. @param {"q" | "metrics"} key @param {string} text */
+export function typeInto(key, text) {
+  const [short, long] = [text, read()[key]].sort((a, b) => a.length - b.length);
+  const at = long.split("").findIndex((letter, place) => letter !== short[place]);
+  if (long.slice(0, at) + long.slice(at + 1) !== short) endEditing();
+  update({ [key]: text }, key);
+}
+
+/** The change that drops these runs from the choice. @param {State} state @param {string[]} ids */
+export const without = (state, ids) => ({ picked: true, runs: state.runs.map((id) => (ids.includes(id) ? "" : id)) });
 
 /** @param {string[]} list @param {string} item */
 export const toggled = (list, item) => (list.includes(item) ? list.filter((each) => each !== item) : [...list, item]);

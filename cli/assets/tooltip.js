@@ -1,5 +1,5 @@
 // The one tooltip, with each line's logged point nearest to the cursor.
-import { $, badge, el, fill, named, note, table } from "#dom";
+import { $, badge, breakable, el, fill, note, swatch, table } from "#dom";
 import { counted, duration, shown } from "#format";
 import { nearest } from "#lines";
 import { splitsOf } from "#plot";
@@ -12,6 +12,10 @@ function place(axis, x) {
   if (axis === "clock") return new Date(x * 1000).toLocaleString("sv");
   return axis === "elapsed" ? duration(x) : shown(x, DIGITS);
 }
+
+/** A name is never cut here, since any part of it may be what tells two runs apart. @param {Series} series */
+const name = ({ name, colour }) =>
+  el("span", { className: "name" }, swatch(colour), el("span", {}, ...breakable(name)));
 
 export function hideTooltip() {
   $("tooltip").hidden = true;
@@ -28,7 +32,9 @@ export function showTooltip(picture, x, box, distance) {
   const all = picture.lines.map((line) => ({ line, point: nearest(line.points, (point) => Math.abs(point.x - x)) }));
   /** @param {(typeof all)[0]} row */
   const away = ({ point }) => Math.hypot((point.x - x) / perPixel, distance(point.y)) || 1e9 * +!point.finite;
-  const rows = all.sort((a, b) => away(a) - away(b)).slice(0, Math.max((innerHeight - 160) / ROW_HEIGHT, 4));
+  const rows = all
+    .sort((a, b) => away(a) - away(b))
+    .slice(0, Math.max((innerHeight - 160) / ROW_HEIGHT / (innerWidth > 600 ? 1 : 3), 4));
   const [closest] = rows;
   const splits = splitsOf(picture);
   /** Whether the cursor is beyond an end of the line. @param {Line} line */
@@ -41,36 +47,42 @@ export function showTooltip(picture, x, box, distance) {
   const possible = [
     ["", (line) => splits.length > 1 && line.split],
     ["at", (line, point) => line.series.isGroup && place(picture.axis, point.x)],
-    ["step", (line, point) => !line.series.isGroup && shown(point.step)],
+    [picture.unit, (line, point) => !line.series.isGroup && shown(point.step)],
     ["value", (_, point) => shown(point.value, DIGITS)],
     ["smoothed", (line, point) => line.isSmoothed && shown(point.y, DIGITS)],
-    ["mean", (line, point) => !line.isSmoothed && !line.series.isGroup && point.count > 1 && shown(point.mean, DIGITS)],
-    ["range", (_, { finite, low, high }) => innerWidth > 600 && finite > 1 && `${shown(low, 4)} to ${shown(high, 4)}`],
+    [
+      "mean",
+      (line, { mean, value, finite }) => !line.isSmoothed && finite > 0 && mean !== value && shown(mean, DIGITS),
+    ],
+    ["range", (_, { low, high }) => high > low && `${shown(low, 4)} to ${shown(high, 4)}`],
     ["runs", (line, point) => line.series.isGroup && shown(point.finite)],
   ];
   const columns = possible.filter(([, text]) => rows.some(({ line, point }) => text(line, point)));
   const cells = rows.map((row) => [
-    el(row === closest ? "b" : "span", { className: isPast(row.line) ? "past" : "" }, named(row.line.series)),
+    el(row === closest ? "b" : "span", { className: isPast(row.line) ? "past" : "" }, name(row.line.series)),
     ...columns.map(([, text]) => text(row.line, row.point)),
   ]);
   const marks = picture.marks.filter((mark) => Math.abs(mark.x - x) < 8 * perPixel).slice(0, 3);
   const tooltip = $("tooltip");
   fill(
     tooltip,
-    table([`${picture.axis} ${place(picture.axis, x)}`, ...columns.map(([title]) => title)], cells),
+    table([`${picture.label} ${place(picture.axis, x)}`, ...columns.map(([title]) => title)], cells),
     all.length > rows.length && note(`and ${counted(all.length - rows.length, "line")} further from the pointer`),
     ...marks.map(({ finding, name }) =>
       el("p", {}, badge(finding.severity, finding.kind), ` ${name}: ${finding.message}`),
     ),
   );
   tooltip.style.setProperty("--columns", `${columns.length}`);
-  tooltip.hidden = false;
+  placeTooltip(box.left + (x - picture.from) / perPixel, box);
+}
 
-  // Beside the cursor where there is room, and else under or over the plot.
-  const cursor = box.left + (x - picture.from) / perPixel;
+/** Show the tooltip beside the cursor where there is room, and else under or over the box. @param {number} cursor @param {{top: number, bottom: number}} box */
+export function placeTooltip(cursor, box) {
+  const tooltip = $("tooltip");
+  tooltip.hidden = false;
   const [width, height, room] = [tooltip.offsetWidth, tooltip.offsetHeight, document.documentElement.clientWidth];
   const beside = [cursor + 16, cursor - 16 - width].find((left) => left >= 0 && left + width <= room);
-  const apart = box.bottom + 24 + height <= innerHeight ? box.bottom + 24 : box.top - height - 8;
+  const apart = box.bottom + 40 + height <= innerHeight ? box.bottom + 40 : box.top - height - 8;
   tooltip.style.left = `${beside ?? (room - width) / 2}px`;
   tooltip.style.top = `${Math.max(Math.min(beside === undefined ? apart : box.top, innerHeight - height - 4), 4)}px`;
 }

@@ -18,6 +18,8 @@ interface State {
   rows: number;
   copies: boolean;
   columns: string[];
+  /** How many more of the params that differ the table shows. */
+  params: number;
   /** The chosen runs. A place gives a colour, so a run that is dropped leaves its place empty. */
   runs: string[];
   /** Whether a person chose them. If not, they follow the search. */
@@ -48,6 +50,8 @@ interface Question {
 interface Param {
   key: string;
   value: string;
+  /** What it is compared by, if not by its value. Empty if it cannot be known to equal any other. */
+  comparable: string | null;
   /** Positions in `Index.runs`. */
   runs: number[];
 }
@@ -67,13 +71,21 @@ interface Run {
   last_seen_at: string | null;
   tags: [key: string, value: string | null][];
   findings: [severity: string, kind: string][];
+  main_metric: string | null;
+  main_goal: string | null;
+  main: Logged | null;
+  doubts: number;
+  /** How many faulty rows and cells its own files have. */
+  rejected: number;
 }
 
 interface Index {
   runs: Run[];
   params: Param[];
   metrics: { name: string; goal: string | null }[];
-  /** How many files are quarantined or have rows set aside. */
+  /** The keys of the params that are paths, names, times or seeds. */
+  circumstances: string[];
+  /** How many files are quarantined, in doubt, or have rows set aside. */
   faulty: number;
 }
 
@@ -86,7 +98,9 @@ interface Named {
 type Summary = Named &
   Row & { points: number; non_finite: number; goal: string | null; score: Logged; best_step: number | null };
 
-type Finding = Named & { kind: string; severity: string; step: number | null; message: string };
+type Doubt = Row & { kind: string; path: string; message: string; fix: string };
+
+type Finding = Named & Row & { kind: string; severity: string; step: number | null; message: string };
 
 /** One list for each column of the buckets, in any order. A curve that has every point needs only `value`. */
 type Curve = Named & { step: number[]; value: Logged[] } & {
@@ -103,12 +117,61 @@ interface Answers {
   checkpoints: Row[];
   benchmarks: Row[];
   files: Row[];
+  provenance: Row[];
+  family: Row[];
+  gauges: Row[];
+  doubts: Doubt[];
+  /** Each key as it was logged, with the metric that it became. */
+  keys: { key: string; name: string }[];
   problems: Row[];
   rejects: Row[];
 }
 
 type Embedded = Omit<Answers, "index" | "scores"> &
-  Index & { written: string; buckets: number; count: number; total: number; isPartial: boolean };
+  Index & {
+    written: string;
+    loaded_at: number | null;
+    buckets: number;
+    count: number;
+    total: number;
+    isPartial: boolean;
+  };
+
+interface Loads {
+  /** When the latest successful load began, in seconds since 1970. */
+  loaded_at: number | null;
+  failures: string[];
+}
+
+/** A word, or a filter such as `lr<1e-3`. */
+interface Term {
+  text: string;
+  key: string;
+  operator: string;
+  value: string;
+}
+
+/** What the search gives: the listed runs in order, how many copies match, and how it read the terms. */
+interface Found {
+  runs: Run[];
+  copies: number;
+  notes: string[];
+}
+
+/** An entry of a figure's legend. One with a dash is a line style. */
+interface Key {
+  name: string;
+  colour: string;
+  dash?: number[];
+}
+
+/** What a PNG shows. */
+interface Figure {
+  title: string;
+  canvas: HTMLCanvasElement;
+  keys: Key[];
+  notes: string[];
+}
 
 /** A column of the table of runs, which can also be searched, sorted and grouped by. */
 interface Column {
@@ -118,6 +181,7 @@ interface Column {
   text?: (run: Run) => string;
   /** Whether the best, or the most telling, value is the highest. */
   falling?: boolean;
+  unit?: "time" | "seconds";
 }
 
 /** What has a colour and an entry in the legend: a run, or a group of runs. */
@@ -177,6 +241,11 @@ interface Picture {
   /** Each remark, with the names and colours of the runs that it is about. */
   notes: Map<string, Map<string, string>>;
   axis: string;
+  /** The x axis's name, and what the runs' steps count. */
+  label: string;
+  unit: string;
+  /** The first and last x of the curves, whatever the zoom. */
+  extent: number[];
   isLog: boolean;
   from: number;
   to: number;

@@ -1,18 +1,24 @@
 """The settings that every framework has under some name, and a hash of all that define an experiment."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import xxhash
 
 from runlake.pipelines.checks.parallelism import devices_per_replica
 from runlake.pipelines.checks.params import param_row
-from runlake.pipelines.model.rows import Row
-from runlake.pipelines.model.training import Param
 from runlake.pipelines.model.vocabulary import NO_VALUE, PROCESS_KEYS, snake
 from runlake.redaction import REDACTED
+
+if TYPE_CHECKING:
+    # The page's server uses this module, and starts sooner without Arrow and NumPy.
+    from runlake.pipelines.model.rows import Row
+    from runlake.pipelines.model.training import Param
 
 # Each setting's names, by preference.
 _NAMES = {

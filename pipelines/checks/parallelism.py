@@ -1,13 +1,18 @@
 """How many devices share one copy of the model, and so work on the same examples."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from runlake.pipelines.checks.params import param_row
-from runlake.pipelines.model.training import Param
 from runlake.pipelines.model.vocabulary import snake
+
+if TYPE_CHECKING:
+    from runlake.pipelines.model.training import Param
 
 _DEGREE = "(?:size|degree|world_size|dim|stages)"
 _SPLITS_MODEL = re.compile(

@@ -1,12 +1,17 @@
 """What a run's params say: the model's name, and each value as a number."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from runlake.pipelines.model.training import Param
 from runlake.pipelines.model.vocabulary import NO_VALUE
+
+if TYPE_CHECKING:
+    from runlake.pipelines.model.training import Param
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 # By preference: an adapter's base model says more than the architecture's family.

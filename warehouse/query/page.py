@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from string import Template
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 from duckdb import DuckDBPyConnection
@@ -12,19 +12,43 @@ from duckdb import DuckDBPyConnection
 from runlake.errors import UsageError
 from runlake.warehouse.query.charts import AXES, buckets_sql, curves_sql
 from runlake.warehouse.query.definitions import literal
-from runlake.warehouse.query.overview import SEVERITY_ORDER, SPLIT_ORDER, Record, among
+from runlake.warehouse.query.overview import (
+    COMPARABLE,
+    CUT_WITHOUT_HASH,
+    SEVERITY_ORDER,
+    SPLIT_ORDER,
+    Record,
+    among,
+    differences_sql,
+)
+from runlake.warehouse.query.provenance import gauges_sql
+from runlake.warehouse.query.varying import ColumnFrom, Matters
 
 _RUNS = """\
 select run_id, runs.run, path, format, state, error, duplicate_of, model, step_unit, last_step, max_steps, points,
     final_loss, best_eval_loss, tokens, runtime_s, started_at, coalesce(last_seen_at, modified_at) as last_seen_at, eta,
     learning_rate, effective_batch_size, seed, optimizer, weight_decay, devices, config_id,
-    coalesce(tags, []) as tags, coalesce(findings, []) as findings
+    main.split || '/' || main.metric as main_metric, main.goal as main_goal, main.value as main,
+    coalesce(tags, []) as tags, coalesce(findings, []) as findings, coalesce(doubts, 0) as doubts,
+    coalesce(rejected, 0) as rejected
 from runs
 left join hyperparameters using (run_id)
+left join main_metrics as main using (run_id)
 left join (select run_id, list([key, value] order by key) as tags from tags group by run_id) as tagged using (run_id)
 left join (
     select run_id, list_sort(list(distinct [severity, kind])) as findings from findings group by run_id
 ) as found using (run_id)
+left join (select run_id, count(*) as doubts from doubts group by run_id) as doubted using (run_id)
+left join (
+    -- The faulty rows of a file that holds several runs cannot be charged to one of them.
+    select run_id, sum(rejected) as rejected
+    from (
+        select run_id, rejected from run_files join files using (path)
+        where rejected > 0 and status = 'loaded'
+        qualify count(*) over (partition by path) = 1
+    )
+    group by run_id
+) as faulty using (run_id)
 where $runs
 order by run_id"""
 
@@ -36,28 +60,58 @@ from run_metrics
 where $runs and $metrics
 order by {SPLIT_ORDER}, metric, run_id"""
 
-_DIFFERENCES = """\
-select key, run, value
-from params
-where $runs
-qualify count(distinct value) over (partition by key) > 1
-    or count(*) over (partition by key) < (select count(*) from runs where $runs)
-order by key, run"""
+# A run keeps the paths that it was moved from. Such a file is there again, under its name or with its size.
+_NOT_MOVED = """path not in (
+        select old.path
+        from (from files join run_files using (path) where status = 'missing') as old
+        join (from files join run_files using (path) where status = 'loaded') as new using (run_id, format)
+        join (select run_id, path as home from runs) as homes using (run_id)
+        where not starts_with(old.path || '/', home || '/') and (
+            new.size = old.size or (parse_filename(new.path) = parse_filename(old.path) and new.size > old.size)
+        )
+    )"""
 
-_PROBLEMS = """\
-select path, if(status = 'loaded', 'partly loaded', status) as status, format, reason, rejected,
-    count(*) over () as total
+_PROBLEMS = f"""\
+select path, if(status = 'loaded', 'partly loaded', status) as status, format,
+    coalesce(
+        files.reason,
+        if(status = 'missing', 'the file is gone, and what was loaded from it is kept', null),
+        'rows were set aside: ' || causes,
+        'it is not a training log'
+    ) as reason,
+    rejected, count(*) over () as total
 from files
-where (status <> 'loaded' or rejected > 0) and $files
+left join (
+    select path, array_to_string(list(reason order by rows desc, reason)[:3], '; ') as causes
+    from (select path, reason, sum(count) as rows from rejects group by path, reason)
+    group by path
+) as set_aside using (path)
+where (status <> 'loaded' or rejected > 0) and $files and {_NOT_MOVED}
 order by list_position(['quarantined', 'loaded', 'missing', 'skipped'], files.status), path
 limit 2000"""
 
-_REJECTS = """\
+_REJECTS = f"""\
 select path, line, byte_offset, key, raw, reason, count, count(*) over () as total
 from rejects
-where $files
+where $files and {_NOT_MOVED}
 order by path, line, byte_offset
 limit 1000"""
+
+_FAULTY = """
+    select count(*) from (
+        select path from files where (status = 'quarantined' or (status = 'loaded' and rejected > 0)) and $files
+        union select path from doubts where $runs
+    )"""
+
+_FAMILY = """\
+select * from (
+    select run_id, 'parent' as relation, parent_run_id as relative_id, parent_run as relative, parent_step
+    from provenance
+    union all
+    select parent_run_id, 'child', run_id, run, parent_step from provenance
+) as family
+where relative_id is not null and $runs
+order by relation desc, relative"""
 
 TABLES = {
     "summaries": _SUMMARIES,
@@ -65,16 +119,26 @@ TABLES = {
     "checkpoints": "select * exclude (run) from checkpoints where $runs order by step, path",
     "benchmarks": "select * exclude (run) from benchmarks where $runs order by step, task, metric, filter",
     "files": "select run_id, files.* from run_files join files using (path) where $runs order by path",
+    "provenance": "select * exclude (run, parent_run_id, parent_run, parent_step) from provenance where $runs",
+    "family": _FAMILY,
+    "gauges": gauges_sql("$runs"),
+    "doubts": "select *, count(*) over () as total from doubts where $runs order by kind, path limit 2000",
     "problems": _PROBLEMS,
     "rejects": _REJECTS,
+    # This reads a column of every point, so the page asks only when a search has a key that it does not know.
+    "keys": "select distinct key, split || '/' || metric as name from metrics where $runs order by key, name",
 }
 
 # A sweep repeats most values, so each is sent once, with the positions of the runs that have it.
-_PARAMS = """
-    select key, value, list(position) as runs
-    from params join (select run_id, row_number() over (order by run_id) - 1 as position from runs where $runs)
-        using (run_id)
-    group by key, value
+_PARAMS = f"""
+    select key, value, runs,
+        if(regexp_matches(value, '{CUT_WITHOUT_HASH}'), '', nullif({COMPARABLE}, value)) as comparable
+    from (
+        select key, value, number, list(position) as runs
+        from params join (select run_id, row_number() over (order by run_id) - 1 as position from runs where $runs)
+            using (run_id)
+        group by key, value, number
+    )
     order by key, value"""
 
 _METRICS = f"""
@@ -96,6 +160,13 @@ _IN_REPORT = """
             (run_id, split, metric) not in (select (run_id, split, metric) from findings where metric is not null),
             goal is null, metric not in ('learning_rate', 'grad_norm'), runs desc, metric, split
     ) <= {each}"""
+
+
+class Vocabulary(NamedTuple):
+    """What the pipeline knows of the names of params."""
+
+    matters: Matters
+    column_from: ColumnFrom
 
 
 class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -129,14 +200,14 @@ def templates() -> dict[str, str]:
         **TABLES,
         "runs": _RUNS,
         "params": "select run, key, value from params where $runs order by run, key",
-        "differences": _DIFFERENCES,
+        "differences": differences_sql("$runs"),
         **{f"curves by {axis}": f"{buckets_sql([axis])}\norder by run_id, split, metric, step" for axis in AXES},
     }
 
 
-def answer(connection: DuckDBPyConnection, name: str, question: Question) -> object:
+def answer(connection: DuckDBPyConnection, name: str, question: Question, vocabulary: Vocabulary) -> object:
     if name == "index":
-        return _index(connection, question.values())
+        return _index(connection, question.values(), vocabulary)
     if name == "scores":
         return _rows(connection, f"select run_id, score from ({_SUMMARIES})", question.values())
     if name in TABLES:
@@ -148,13 +219,18 @@ def answer(connection: DuckDBPyConnection, name: str, question: Question) -> obj
     )
 
 
-def everything(connection: DuckDBPyConnection, run_ids: Sequence[str] | None) -> Record:
+def everything(connection: DuckDBPyConnection, run_ids: Sequence[str] | None, vocabulary: Vocabulary) -> Record:
     """Every answer that a report needs, for the given runs, or for all that are not copies."""
     values = Question().values() | {"runs": "run_id in (select run_id from runs where duplicate_of is null)"}
     if run_ids is not None:
         values |= {"runs": among(run_ids), "files": f"path in (select path from run_files where {among(run_ids)})"}
     ((count, total),) = connection.execute(f"select count(*) filter ({values['runs']}), count(*) from runs").fetchall()
-    data = _index(connection, values) | {name: _rows(connection, sql, values) for name, sql in TABLES.items()}
+    data = _index(connection, values, vocabulary)
+    data |= {name: _rows(connection, sql, values) for name, sql in TABLES.items()}
+    if run_ids is None:
+        # A doubt can be about a file that gave no run.
+        whole = Question().values()
+        data |= {"doubts": _rows(connection, TABLES["doubts"], whole), "faulty": _count(connection, _FAULTY, whole)}
     each = max(_CURVES_OF_A_RUN, _REPORT_CURVES // max(count, 1))
     connection.execute(_IN_REPORT.format(runs=values["runs"], each=each))
     sizes = [points for (points,) in connection.execute("select points from in_report").fetchall()]
@@ -166,16 +242,24 @@ def everything(connection: DuckDBPyConnection, run_ids: Sequence[str] | None) ->
         connection, curves_sql(list(AXES)), values | {"metrics": kept, "buckets": buckets, "points": buckets}
     )
     about = {"count": count, "total": total, "isPartial": bool(run_ids), "written": datetime.now(UTC)}
+    about["loaded_at"] = connection.execute("select epoch(max(succeeded_at)) from last_loads").fetchall()[0][0]
     return data | about | {"curves": curves, "buckets": buckets}
 
 
-def _index(connection: DuckDBPyConnection, values: dict[str, object]) -> Record:
+def _index(connection: DuckDBPyConnection, values: dict[str, object], vocabulary: Vocabulary) -> Record:
     queries = {"runs": _RUNS, "params": _PARAMS, "metrics": _METRICS}
-    faulty = f"select count(*) from files where (status = 'quarantined' or rejected > 0) and {values['files']}"
+    examples = connection.execute(
+        f"select key, min(value) from params where {values['runs']} group by key order by key"
+    )
     return {
+        "circumstances": [key for key, value in examples.fetchall() if not vocabulary.matters(key, value)],
+        "faulty": _count(connection, _FAULTY, values),
         **{name: _rows(connection, sql, values) for name, sql in queries.items()},
-        "faulty": connection.execute(faulty).fetchall()[0][0],
     }
+
+
+def _count(connection: DuckDBPyConnection, template: str, values: dict[str, object]) -> int:
+    return int(connection.execute(Template(template).substitute(values)).fetchall()[0][0])
 
 
 def _rows(connection: DuckDBPyConnection, template: str, values: dict[str, object]) -> msgspec.Raw:

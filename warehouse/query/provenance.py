@@ -11,18 +11,21 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 
+def gauges_sql(runs: str) -> str:
+    """Return a query for the mean and peak of each system metric, of the runs that meet this condition."""
+    return f"""\
+select run_id, metric, node, device, avg(value) as mean, max(value) as peak
+from system_metrics
+where {runs} and metric not in ('gpu_in_use', 'gpu_memory_bytes')
+group by run_id, metric, node, device
+order by metric <> 'gpu_utilization_percent', metric not like 'gpu%', metric, node, device"""
+
+
 def origins(connection: DuckDBPyConnection, run_id: str) -> Record:
     """Return a run's provenance, its family and a summary of its system metrics. It needs the macro `lineage`."""
     (provenance,) = records(connection, f"select * exclude (run_id, run) from provenance where {among([run_id])}")
-    gauges = f"""
-        select metric, node, device, avg(value) as mean, max(value) as peak
-        from system_metrics
-        where {among([run_id])} and metric not in ('gpu_in_use', 'gpu_memory_bytes')
-        group by metric, node, device
-        order by metric <> 'gpu_utilization_percent', metric not like 'gpu%', metric, node, device
-    """
     return {
         "provenance": provenance,
         "lineage": records(connection, f"select * from lineage({literal(run_id)})"),
-        "system_metrics": records(connection, gauges),
+        "system_metrics": records(connection, f"select * exclude (run_id) from ({gauges_sql(among([run_id]))})"),
     }

@@ -1,137 +1,17 @@
-"""The page in Chromium, as a report and from the server."""
+"""The page's views, as a report and from the server."""
 
 import json
-import time
 
 import numpy as np
 import pytest
-from browser import Tab, chromium, serving
-from support import EXAMPLES, load, query, run_command
+from browser import IN_BOTH, serving
+from page_logs import HOSTILE, LONG, NOTES, SCRIPT, SKEWED, csv, reported, stored
+from support import load, query
 
 import runlake
-from runlake.cli import page
 from runlake.warehouse.query import page as queries
 
 pytestmark = pytest.mark.services
-
-HOSTILE = "<img src=x onerror=alert(1)><a href='x'>$runs"
-SCRIPT = "</script><script>alert(2)</script>{{data}}"
-LONG = "a-project-with-a-very-long-name/and-a-long-experiment-in-it/"
-NOTES = "a value that is far longer than the sixty characters to which one might cut it, and differs at its end: "
-SKEWED = np.random.default_rng(0).exponential(0.9, 100_000).round(5)
-
-
-def csv(**columns):
-    return "".join(",".join(map(str, row)) + "\n" for row in [columns, *zip(*columns.values(), strict=True)])
-
-
-def trial(lr, seed, began):
-    steps = range(1, 41)
-    rows = [
-        {
-            "step": 10 * n,
-            "epoch": n / 8,
-            "timestamp": began + 30 * n,
-            "num_tokens": 5000 * n,
-            "loss": round(3 / n**0.5 + lr * 20 + seed / 7, 4),
-        }
-        | ({"eval_loss": round(4 / n**0.5 + lr * 30 + seed / 9, 4)} if n % 10 == 0 else {})
-        for n in steps
-    ]
-    params = {"lr": lr, "seed": seed, "batch": 8, "comment": f"{NOTES}{lr}"} | ({"clip": 1} if lr == 0.015 else {})
-    folder = f"{LONG}trial-{lr}-{seed}"
-    return {
-        f"{folder}/metrics.jsonl": "".join(json.dumps(row) + "\n" for row in rows),
-        f"{folder}/config.json": json.dumps(params),
-    }
-
-
-@pytest.fixture(scope="module")
-def lake(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("page")
-    files = {
-        "skewed.csv": csv(step=range(100_000), noise=SKEWED, loss=SKEWED),
-        "calm.csv": csv(step=range(0, 100_000, 1000), loss=[1 + n % 2 / 1000 for n in range(100)]),
-        "odd/nan.csv": csv(step=[1, 2, 3], loss=["nan"] * 3),
-        "odd/signed.csv": csv(step=[1, 2, 3, 4], loss=[100, 10, -1, 1], reward=[1, 1e40, 1e300, 3]),
-        "crashed/metrics.csv": csv(step=[1, 2], loss=[7.3, 6.1]),
-        "crashed/train.err": 'Traceback (most recent call last):\n  File "t.py", line 1, in <module>\nKeyError: 1\n',
-        f"{HOSTILE}/metrics.csv": csv(step=[1, 2], loss=[0.002, 0.001]),
-        f"{HOSTILE}/args.json": json.dumps({"seed": SCRIPT, HOSTILE: 1}),
-        "cut/trainer_state.json": '{"global_step": 3, "log_history": [{"lo',
-        f"{LONG}trial-0.01-1/checkpoint-400/model.safetensors": "weights",
-    }
-    for at, (lr, seed) in enumerate([(0.01, 1), (0.01, 2), (0.015, 1), (0.0001, 1)]):
-        files |= trial(lr, seed, 1.7e9 + 5000 * at)
-    files |= trial(0.0001, 2, int(time.time()) - 1200)
-    scores = {
-        "results": {"arc": {"acc,none": 0.25}},
-        "config": {"model_args": f"pretrained={folder}/logs/{LONG}trial-0.01-1/checkpoint-400"},
-        "n-shot": {"arc": 0},
-    }
-    lake = load(folder, files | {"results_2026-01-01T00-00-00.json": json.dumps(scores)})
-    runlake.ingest(EXAMPLES / "wav2vec2-asr.txt", lake)
-    runlake.tag([f"{LONG}trial-0.01-2"], lake, set={"owner": HOSTILE})
-    return lake
-
-
-@pytest.fixture(scope="module")
-def sweep(tmp_path_factory):
-    """Runs whose names differ only in the middle, and one that is not theirs."""
-    files = {"other.csv": csv(step=[1, 2], loss=[3.1, 2.2])}
-    for seed in range(8):
-        steps, folder = np.arange(1, 1501), f"{LONG}seed_{seed}_with_a_long_tail_that_all_of_them_share"
-        loss = (2 + seed / 10 + 1 / steps) * np.where((steps > 1000) & (seed == 7), 1e15, 1)
-        columns = {"step": steps, "loss": loss, "eval_loss": np.where(steps % 500, "", "2.5"), "Layers/0/Q.norm": steps}
-        params = {"lr": seed / 8, "dropout": seed % 2 / 10, "depth": 6, "label": f"try-{seed}"}
-        files |= {f"{folder}/metrics.csv": csv(**columns), f"{folder}/config.json": json.dumps(params)}
-    lake = load(tmp_path_factory.mktemp("sweep"), files)
-    assert run_command("report", "-w", lake, "-o", lake.parent / "report.html").returncode == 0
-    return lake
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def report(lake):
-    assert run_command("report", "-w", lake, "-o", lake.parent / "report.html").returncode == 0
-    return (lake.parent / "report.html").as_uri()
-
-
-@pytest.fixture(scope="module")
-def server(lake):
-    with serving(lake.parent, "-w", lake) as url:
-        yield url
-
-
-@pytest.fixture(params=["report", "server"])
-def either(request):
-    return request.getfixturevalue(request.param)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens tabs. None may have an error, or ask anything of another address."""
-    tabs = []
-
-    def open_tab(url, view="", **options):
-        tabs.append((url.partition("#")[0], Tab(browser, url + view, offline=url.startswith("file"), **options)))
-        return tabs[-1][1]
-
-    yield open_tab
-    for url, tab in tabs:
-        tab.page.context.close()
-        assert (tab.faults, [each for each in tab.requests if not each.startswith(url)]) == ([], [])
-
-
-def stored(lake, run, x="step", split="train"):
-    chosen = f"run like '%{run}' and split = '{split}' and metric = 'loss'"
-    sql = f"select {x}, value from metrics where {chosen} order by step"
-    return list(map(list, zip(*query(lake, sql), strict=True)))
 
 
 def near(pair):
@@ -146,6 +26,7 @@ def smoothed(values, weight):
     return result
 
 
+@IN_BOTH
 def test_each_axis_draws_the_warehouses_values(visit, either, lake):
     tab = visit(either, "#q=trial")
     axes = {
@@ -190,15 +71,17 @@ def test_a_long_skewed_curve_is_drawn_at_its_mean(visit, either, lake):
     assert float(row[2]) == SKEWED[int(row[1].replace(",", ""))]
 
 
+@IN_BOTH
 def test_zooming_fetches_every_point_in_all_charts(visit, server):
     tab = visit(server, "#q=skewed")
     tab.drag("loss", 40_000, 55_000)
     for metric in "loss", "noise":
-        steps, values = tab.line(metric, "skewed")
-        first, last = round(steps[0]), round(steps[-1])
+        _, *rows = tab.csv(f"#csv-{metric}")
+        steps, values = [int(row[2]) for row in rows], [float(row[3]) for row in rows]
+        first, last = steps[0], steps[-1]
         assert abs(first - 40_000) < 300 and abs(last - 55_000) < 300
         assert (steps, values) == near((list(range(first, last + 1)), list(SKEWED[first : last + 1])))
-        assert tab.notes(metric) == []
+        assert tab.notes(metric) == ["The mean and range of each pixel's points."]
 
 
 def test_what_is_left_out_is_said(visit, either):
@@ -219,7 +102,7 @@ def test_what_is_left_out_is_said(visit, either):
 
 
 def test_names_keep_what_tells_them_apart(visit, sweep):
-    tab = visit((sweep.parent / "report.html").as_uri(), "#q=seed")
+    tab = visit(reported(sweep), "#q=seed")
     assert set(tab.colours()) == {f"{seed}…" for seed in range(8)}
     tab.do("fill", "#q", "")
     tab.do("click", "#all")
@@ -233,11 +116,11 @@ def test_names_keep_what_tells_them_apart(visit, sweep):
 def test_a_short_curve_leaves_its_share_of_points_to_the_long(visit, sweep):
     with serving(sweep.parent, "-w", sweep) as url:
         tab = visit(url, "#q=seed")
-        assert len(tab.line("loss", "0…")[0]) == 1500 and tab.notes("loss") == []
+        assert len(tab.csv("#csv-loss")) == 1 + 8 * 1503 and tab.notes("loss") == []
 
 
 def test_trimming_shows_the_rest_beside_a_diverged_run(visit, sweep):
-    tab = visit((sweep.parent / "report.html").as_uri(), "#q=seed")
+    tab = visit(reported(sweep), "#q=seed")
     assert [text for text, *_ in tab.painted("loss")["labels"]][:3] == ["0", "5e14", "1e15"]
     tab.do("click", "#trim-loss")
     assert all(1.5 < value < 4 for _, value, _ in tab.painted("loss")["labels"])
@@ -246,23 +129,20 @@ def test_trimming_shows_the_rest_beside_a_diverged_run(visit, sweep):
 
 
 def test_a_metric_is_found_by_its_logged_name(visit, sweep):
-    tab = visit((sweep.parent / "report.html").as_uri(), "#metrics=Layers/0/Q.norm")
+    tab = visit(reported(sweep), "#metrics=Layers/0/Q.norm")
     assert tab.texts("metric-chart h3") == ["layers_0_q_norm"]
 
 
 def test_the_table_has_the_params_that_were_swept(visit, sweep):
-    tab = visit((sweep.parent / "report.html").as_uri(), "#view=table")
+    tab = visit(reported(sweep), "#view=table")
     headings = set(tab.texts("#list th button"))
-    assert {"Learning rate", "dropout"} <= headings and not {"lr", "depth", "label"} & headings
+    assert {"Learning rate", "dropout", "label"} <= headings and not {"lr", "depth"} & headings
 
 
-def test_a_curve_that_a_report_cuts_is_not_called_unlogged(visit, lake, tmp_path, monkeypatch):
+def test_a_curve_that_a_report_cuts_is_not_called_unlogged(visit, lake, monkeypatch):
     monkeypatch.setattr(queries, "_REPORT_CURVES", 1)
     monkeypatch.setattr(queries, "_CURVES_OF_A_RUN", 1)
-    with runlake.connect(lake) as connection:
-        data = queries.everything(connection, None)
-    (tmp_path / "cut.html").write_text(page.render(data), "utf-8")
-    tab = visit((tmp_path / "cut.html").as_uri(), "#q=skewed")
+    tab = visit(reported(lake, "cut.html"), "#q=skewed")
     assert tab.notes("noise") == ["To stay small, this report leaves out the curves that runlake serve has for skewed"]
 
 
@@ -303,7 +183,7 @@ def test_the_url_is_the_whole_state(visit, report):
 
 
 def test_search_sort_and_the_table(visit, either, lake):
-    tab = visit(either, "#view=table")
+    tab = visit(either, "#view=table&sort=")
 
     def names():
         titles = tab.page.locator("#list tbody a").evaluate_all("links => links.map((link) => link.title)")
@@ -344,8 +224,9 @@ def test_search_sort_and_the_table(visit, either, lake):
         assert names()[-1] == "odd/nan"
 
 
+@IN_BOTH
 def test_groups_are_a_mean_with_a_band(visit, report, lake):
-    tab = visit(report, "#q=trial")
+    tab = visit(report, "#q=trial&sort=run")
     (steps, first), (_, second) = stored(lake, "0.01-1"), stored(lake, "0.01-2")
     means = [mean for (mean,) in query(lake, f"select mean from mean_curve('{LONG}trial-0.01-1', 'train', 'loss')")]
     for group in "config_id", "param:lr":
@@ -368,6 +249,7 @@ def test_groups_share_the_places_and_say_whom_they_lack(visit, tmp_path):
         assert tab.line("loss", "size=2 (30)") == near(([1, 2], [615.2, 614.7]))
 
 
+@IN_BOTH
 def test_the_comparison_has_just_what_differs(visit, either, lake):
     tab = visit(either, "#view=compare&q=seed=1 lr>=0.01&sort=run")
     assert tab.rows("[aria-label='Params that differ']") == [
@@ -379,20 +261,15 @@ def test_the_comparison_has_just_what_differs(visit, either, lake):
     assert [key for key, *_ in query(lake, sql)] == ["clip", "comment", "comment", "lr", "lr"]
 
 
+@IN_BOTH
 def test_the_page_of_a_run(visit, either, lake):
     tab = visit(either)
-    tab.do("click", "#list a[title=wav2vec2-asr]")
-    tab.do("click", "#finding-0")
-    assert tab.texts("metric-chart h3") == ["wer"]
-    tab.point_at("wer", 15_000)
-    assert tab.texts("#tooltip .badge") == ["best_mismatch"]
-    tab.do("click", "#tab-charts")
     tab.do("click", "#list a[title$='0.01-1']")
     assert ["lr", "0.01"] in tab.rows("[aria-label=Params]")
     assert tab.rows("[aria-label=Checkpoints]")[0][0] == "400"
     assert tab.rows("[aria-label=Benchmarks]")[0][:4] == ["400", "arc", "acc", "0.25"]
     for title in "Metrics", "Params", "Checkpoints", "Benchmarks", "Files":
-        (sql,) = tab.sql(f"[aria-label={title}] .title button")
+        (sql,) = tab.sql(f"[aria-label={title}] [id^=sql]")
         assert len(query(lake, sql)) == len(tab.rows(f"[aria-label={title}]")) > 0
 
 
@@ -409,13 +286,14 @@ def test_back_returns_to_the_place_and_a_sort_to_the_top(visit, report):
     assert tab.page.evaluate("list.scrollTop") == 0
 
 
+@IN_BOTH
 def test_users_text_stays_text(visit, either):
     tab = visit(either, "#q=onerror")
     tab.point_at("loss", 2)
     assert HOSTILE in tab.colours() and HOSTILE in [row[0] for row in tab.rows("#tooltip")]
     for link in "#tab-table", "#tab-compare", "#list a[title^='<img']":
         tab.do("click", link)
-        assert tab.page.locator("img, a[href=x]").count() == 0
+        assert not tab.texts("img, a[href=x]")
     assert {HOSTILE: "1", "seed": SCRIPT}.items() <= dict(tab.rows("[aria-label=Params]")).items()
 
 

@@ -1,0 +1,60 @@
+// A curve can have more points than its chart has pixels. These functions keep what such points would show.
+
+const NEIGHBOURS = 4;
+
+/** One point for two, at the later one's place. @param {Point} early @param {Point} late @returns {Point} */
+function joined(early, late) {
+  const [count, finite] = [early.count + late.count, early.finite + late.finite];
+  const [a, b] = [early.finite ? early : late, late.finite ? late : early];
+  const share = late.finite / finite;
+  return {
+    x: late.x,
+    step: late.step,
+    value: late.value,
+    mean: a.mean * (1 - share) + b.mean * share,
+    y: a.y * (1 - share) + b.y * share,
+    low: Math.min(a.low, b.low),
+    high: Math.max(a.high, b.high),
+    count,
+    finite,
+  };
+}
+
+/** Join the neighbours that have the same key into their mean and range. @param {Point[]} points @param {(point: Point) => number} keyOf */
+export function merged(points, keyOf) {
+  /** @type {Point[]} */
+  const result = [];
+  let before = Number.NaN;
+  for (const point of points) {
+    const key = keyOf(point);
+    if (key === before) result[result.length - 1] = joined(result[result.length - 1], point);
+    else result.push(point);
+    before = key;
+  }
+  return result;
+}
+
+/** @param {number[]} values @param {number} at */
+function medianAround(values, at) {
+  const around = values.slice(Math.max(at - NEIGHBOURS, 0), at + NEIGHBOURS + 1).filter(Number.isFinite);
+  return around.sort((a, b) => a - b)[around.length >> 1];
+}
+
+/**
+ * Find the extremes that stand out from their neighbours' by more than the band's own width. One pixel of a faint
+ * band is easy to miss, so these are drawn in full colour.
+ * @param {Point[]} columns
+ * @param {(value: number) => number} down From a value to its pixel.
+ * @param {number} least In pixels.
+ */
+export function spikes(columns, down, least) {
+  const [tops, bottoms] = [columns.map((column) => down(column.high)), columns.map((column) => down(column.low))];
+  return columns.flatMap(({ x, y }, at) => {
+    const level = down(y);
+    if (!(level - tops[at] > least || bottoms[at] - level > least)) return [];
+    const [top, bottom] = [medianAround(tops, at), medianAround(bottoms, at)];
+    const margin = least + bottom - top;
+    const ends = [tops[at] < top - margin && tops[at], bottoms[at] > bottom + margin && bottoms[at]];
+    return ends.flatMap((end) => (end === false ? [] : { x, from: level, to: end }));
+  });
+}
