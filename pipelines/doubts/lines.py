@@ -28,6 +28,10 @@ _SHARES_A_STEP = re.compile("running value|several times|at that step|before any
 
 def doubt_unread_templates(file: File, own: Sequence[Training], in_folder: Sequence[Training]) -> None:
     unread = [report for report in file.templates if _is_lost(report, own, in_folder)]
+    if not (own or unread) and any(map(_counts_epochs, file.templates)):
+        # The file gave no run, so its words are not understood. Its numbers still move along with the epochs.
+        moving = (report._replace(read=0) for report in file.templates if _repeats_a_measurement(report))
+        unread = [report for report in moving if not all(_is_loaded(line, in_folder) for line in report.examples)]
     if not unread:
         return
     unread = sorted(unread, key=_left, reverse=True)[:_MOST_PATTERNS]
@@ -39,6 +43,16 @@ def doubt_unread_templates(file: File, own: Sequence[Training], in_folder: Seque
     if len(unread) == 1:
         examples += [(None, example) for example in unread[0].examples[1:]]
     file.doubt("unread", message, _reading_fix(file, unread, own), lines=examples, count=count)
+
+
+def _counts_epochs(report: TemplateReport) -> bool:
+    counters = (each for each in report.columns if each.behaviour.endswith("counter"))
+    return report.lines >= LEAST_LINES and any(each.key == "epoch" for each in counters)
+
+
+def _repeats_a_measurement(report: TemplateReport) -> bool:
+    is_measured = any(each.behaviour == "measurement" for each in report.columns)
+    return report.lines >= LEAST_LINES and is_measured and bool(report.pattern)
 
 
 def _left(report: TemplateReport) -> int:

@@ -66,23 +66,32 @@ def doubt_training(file: File, trainings: Sequence[Training]) -> None:
         said = f"It has no training loss or reward, only {keys}"
         scores = {name: curve for name, curve in curves if is_score_name(name.metric)}
         by_epoch = any(each.step_unit == "epoch" and last_step(each.curves) > _FEW_POINTS for each in trainings)
-        if by_epoch or any(map(_has_trend, scores.values())):
+        by_epoch &= _longest(curves) > 1
+        # With no counter, a few rows in order can as well be a ranking.
+        is_short_list = all(each.step_unit == "row" for each in trainings) and _longest(curves) <= LEAST_ROWS
+        if not is_short_list and (by_epoch or any(map(_has_trend, scores.values()))):
             if scores and all(name.split != "train" for name in scores):
                 message = f"{said}. It may be the evaluations of a training nearby."
                 file.doubt("same_run", message, {}, unless="no training beside it")
         elif scores or not any(_has_trend(each) for _, each in curves):
-            file.doubt("not_training", f"{said}, with no trend. It may be an evaluation.", {"role": "evaluation"})
+            file.doubt(
+                "not_training", f"{said}, and shows no progress. It may be an evaluation.", {"role": "evaluation"}
+            )
     elif losses and max(map(len, losses)) >= LEAST_ROWS and not any(map(_moves, losses)):
         message = "Its loss never changes. It may be a rollout of a model that does not learn."
         file.doubt("not_training", message, {"role": "evaluation"})
-    elif curves and max(len(curve) for _, curve in curves) == 1 and len(trainings) > 2:
+    elif curves and _longest(curves) == 1 and len(trainings) > 2:
         message = f"Each of its {len(trainings):,} trainings has one step. It may be a table of trials."
         file.doubt("not_training", message, {"role": "evaluation"})
-    elif curves and max(len(curve) for _, curve in curves) == 1 and file.templates:
+    elif curves and _longest(curves) == 1 and file.templates:
         message = (
             "It has one step. It may be an evaluation, or what is left on screen of a run that is logged elsewhere."
         )
         file.doubt("not_training", message, {"role": "evaluation"}, unless="no other run")
+
+
+def _longest(curves: Sequence[tuple[Name, Curve]]) -> int:
+    return max(len(curve) for _, curve in curves)
 
 
 def _has_trend(curve: Curve) -> bool:

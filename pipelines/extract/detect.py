@@ -140,6 +140,8 @@ def _row_item(cells: Columns, numbers: Numbers, axes: Numbers, measured: bool) -
             is_label = worded and index == 0 and not (key in words.PHASE_KEYS or words.is_progress(name))
             if distinct and (is_label or words.REPEAT.fullmatch(key)):
                 return "run"
+        elif different > 1 and words.HYPERPARAMETER.fullmatch(key) and _are_lengths(steps):
+            return "run"
         elif distinct and worded and words.RUN_NAME.fullmatch(key):
             # Runs that are logged side by side differ in their first rows too, but they share a step.
             if index == 0 or not (is_counted or strides == {0}):
@@ -147,6 +149,11 @@ def _row_item(cells: Columns, numbers: Numbers, axes: Numbers, measured: bool) -
         elif distinct and index == 0 and words.REPEAT.fullmatch(key) and len(strides - {0}) > 1:
             return "run"  # Each fold or seed is listed with its best epoch.
     return None
+
+
+def _are_lengths(epochs: list[float]) -> bool:
+    """Whether a column says how long each training was: its many rows have only one or two values, and no start."""
+    return len({*epochs}) <= 2 < len(epochs) and min(epochs) > 2
 
 
 def _why_not_a_curve(cells: Columns, numbers: Numbers, measured: list[str]) -> str | None:

@@ -19,7 +19,9 @@ _CHART = r"(?P<chart>tag[_-].+|wandb_export_.+)"
 _EXPORTED = re.compile(r"run[-_].*[-_,]tag[-_]|wandb_export_")
 _FILLER = r"logs?|metrics?|history|results?|stats|curves?|progress"
 _STREAM = r"(?P<stream>stdout|stderr)"
-_WORD = re.compile(rf"[\W_]?(?<![^\W_])(?:{_CHART}|{_PART}|{_STREAM}|{_FILLER})(?![^\W_])", re.IGNORECASE)
+# Gym's wrapper logs the episodes beside the algorithm's own log. Baselines puts a rank and an environment in front.
+_EPISODES = r"(?P<episodes>^(?:0\.)*monitor$)"
+_WORD = re.compile(rf"[\W_]?(?<![^\W_])(?:{_CHART}|{_PART}|{_STREAM}|{_EPISODES}|{_FILLER})(?![^\W_])", re.IGNORECASE)
 _SEPARATORS = "-_., "
 _NUMBERED = re.compile(r"^\d{1,4}\.(?=[^\W\d])|(?<=[^\W\d])\.\d{1,3}(?=\.[^\W\d]\w*$)")
 

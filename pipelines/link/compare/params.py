@@ -43,7 +43,20 @@ def differing_params(
     """
     unequal = (key for key in first.keys() & second.keys() if first[key] != second[key])
     settings = (key for key in unequal if _is_setting(key, resuming, resuming or across_loggers))
-    return sorted(key for key in settings if _differ(first[key], second[key], resuming))
+    differing = {key for key in settings if _differ(first[key], second[key], resuming)}
+    if resuming and differing:
+        # A schedule that ends with the plan repeats it under another name.
+        plans = {(first[key], second[key]) for key in first.keys() & second.keys() if _is_plan(key)}
+        differing = {key for key in differing if is_core(key) or (first[key], second[key]) not in plans}
+    if across_loggers:
+        # A switch and a path are two things of one name, such as whether to validate and on what.
+        differing = {key for key in differing if not _is_switch_and_path(first[key], second[key])}
+    return sorted(differing)
+
+
+def _is_switch_and_path(*values: Param) -> bool:
+    texts = [str(value).lower() for value in values]
+    return any(text in ("true", "false") for text in texts) and any("/" in text for text in texts)
 
 
 def settings_differ(stored: Training, read: Training) -> bool:
@@ -104,6 +117,10 @@ def _is_setting(key: str, resuming: bool, plans_may_differ: bool) -> bool:
     name = snake(key)
     if name in PROCESS_KEYS or (_CIRCUMSTANCE.search(name) and not _NAMES_AN_INPUT.search(name)):
         return False
+    return not ((plans_may_differ and _is_plan(key)) or (resuming and _RESUMING.search(name)))
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_plan(key: str) -> bool:
     last = key.rpartition(".")[2]
-    is_plan = planned_unit(last) or role(last).kind in ("step", "epoch", "planned_steps", "planned_epochs")
-    return not ((plans_may_differ and is_plan) or (resuming and _RESUMING.search(name)))
+    return bool(planned_unit(last)) or role(last).kind in ("step", "epoch", "planned_steps", "planned_epochs")

@@ -67,6 +67,14 @@ PARTS = {
         [("a/run", 4)],
         {"train/loss"},
     ),
+    "episodes and progress": (
+        {
+            "a/0.0.monitor.csv": monitor(1.7e9, (1, 10, 1), (3, 30, 3)),
+            "a/progress.csv": curve("mean_reward", 1.0, 2.0, axis="steps", first=39),
+        },
+        [("a", 8)],
+        {"train/episode_reward", "train/episode_length", "train/time", "train/mean_reward"},
+    ),
     "environments": (
         {
             "a/0.monitor.csv": monitor(1.7e9, (1, 10, 1), (3, 30, 3)),

@@ -7,6 +7,7 @@ import pytest
 from support import load, query
 
 from runlake.pipelines.link import thresholds
+from runlake.pipelines.link.compare.params import differing_params
 
 NOON = 1_900_000_000
 SIDES = {}
@@ -213,3 +214,14 @@ def run_counts(tmp_path_factory):
 @pytest.mark.parametrize("name", [name for name in vars(thresholds) if name.isupper()])
 def test_the_verdict_changes_at_the_threshold(run_counts, name):
     assert [run_counts[name, side] for side in ("side0", "side1")] == list(SIDES[name][1].values())
+
+
+@pytest.mark.parametrize(("end", "differing"), [(800, []), (600, ["schedule.end"])])
+def test_a_resume_may_stretch_a_schedule_with_the_plan(end, differing):
+    before, after = {"max_steps": 400, "schedule.end": 400}, {"max_steps": 800, "schedule.end": end}
+    assert differing_params(before, after, resuming=True) == differing
+
+
+@pytest.mark.parametrize(("other", "differing"), [("images/val", []), ("False", ["val"])])
+def test_two_loggers_may_use_one_name_for_a_switch_and_a_path(other, differing):
+    assert differing_params({"val": True}, {"val": other}, across_loggers=True) == differing

@@ -17,7 +17,7 @@ from runlake.pipelines.model.formats import TEXT_FILES, Format
 
 FORMAT = Format(
     "console",
-    version=6,
+    version=7,
     reader=f"{__name__}.reader",
     paths=TEXT_FILES,
     priority=6,

@@ -85,6 +85,11 @@ def _promote_counting_column(table: Rows) -> None:
                 group.meaning = group.meaning._replace(axes=(*group.meaning.axes, "step"))
                 group.keep_keys(key.__ne__)
                 break
+    headings = np.flatnonzero(table.has("epoch"))
+    for group in table.where(lambda meaning: "lead" in meaning.axes and meaning.has_training_loss):
+        if len(headings) and counts_within(table.axes["lead"][group.rows], above(headings, group.rows).astype(float)):
+            _rename(table, group, "lead", "step")
+            group.is_promoted = True
 
 
 def _drop_false_counters(table: Rows) -> None:

@@ -30,6 +30,7 @@ _HEADER_AND_ROW = rb"loss[^\n]{0,120}+\n[^a-z]{0,200}?\d\.\d"
 _SIGNS = [
     *(rb"%s[^\n]{0,40}?(?:\d\.\d|\de-\d|nan)" % stem for stem in _METRIC_STEMS),
     *(rb"%s[^\w\n]{0,6}\d(?:[^\n]{0,200}?|\W{0,9}\n[^\n]{0,200}?)\d\.\d" % stem for stem in _COUNTER_STEMS),
+    rb"poc[ha][^\w\n]{0,6}\d(?s:.{0,600}?)\d\.\d",
     rb"loss[ :='\"]+\d",
     rb"0 val \d",
     rb" avg(?: loss)?, \d",

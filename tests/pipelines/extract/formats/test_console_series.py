@@ -2,6 +2,7 @@
 
 import pytest
 from printed import bar, curves, read
+from support import load, query
 
 LOW = {1: 0.9, 2: 0.8, 3: 0.7, 4: 0.6, 5: 0.5}
 HIGH = {1: 5.9, 2: 5.8, 3: 5.7, 4: 5.6, 5: 5.5}
@@ -94,3 +95,21 @@ def test_the_split_setting_ends_the_guess_about_a_second_series(tmp_path):
     text = loop("Epoch <e> loss <low>\nEpoch <e> loss <high>")
     assert curves(tmp_path, text, split="train") == {"train/loss": LOW, "train/loss_2": HIGH}
     assert not read(tmp_path, text, split="train")[0].doubts
+
+
+def test_scores_below_a_decorated_heading_are_read(tmp_path):
+    assert curves(tmp_path, loop("==== Epoch <e>/5 ====\nVal PSNR: <high> dB")) == {"eval/psnr": HIGH}
+
+
+def test_a_number_that_counts_below_each_epochs_heading_is_the_step_whatever_its_word(tmp_path):
+    losses = {10 * at: round(9 / at, 3) for at in range(1, 13)}
+    lines = (
+        f"Epoch {step // 40 + 1}\n" * (step % 40 == 10) + f"krok {step} | loss: {losses[step]}\n" for step in losses
+    )
+    assert curves(tmp_path, "".join(lines)) == {"train/loss": losses}
+
+
+def test_numbers_that_move_with_the_epochs_are_doubted_although_no_word_is_known(tmp_path):
+    text = "".join(f"Epoch {at} begins\nkept\n> {at * 7 % 5 / 7:.4f} ; {at * 3 % 5 / 9:.4f}\n" for at in range(1, 7))
+    lake = load(tmp_path, {"a/train.log": text, "b/train.log": loop("Epoch <e> loss <low>")})
+    assert query(lake, "select kind, path like '%a/train.log' from doubts") == [("unread", True)]

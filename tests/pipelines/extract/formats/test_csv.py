@@ -264,6 +264,7 @@ def test_numbers_without_their_names_ask_for_the_setting(read, name, content):
         ("accuracy,precision,f1\n0.9,0.8,0.7\n", "final scores"),
         ("batch_size,epochs,val_acc\n32,10,0.8\n32,20,0.85\n64,10,0.7\n", "each run"),
         ("batch_size,epochs,val_acc\n32,10,0.8\n32,20,0.85\n64,10,0.7\n64,20,0.75\n", "each run"),
+        ("batch_size,epoch,val_acc\n8,10,0.8\n8,20,0.85\n8,20,0.9\n16,10,0.75\n", "each run"),
         ("model,data,accuracy\nsvm,a,0.9\nsvm,b,0.8\nrf,a,0.7\nrf,b,0.6\n", "each run"),
         ("time,acc_x,acc_y\n0.1,9.8,0.2\n0.2,9.7,0.1\n", "no table"),
         ("year,FR,IT\n2001,5,4\n2002,6,5\n", "no table"),
