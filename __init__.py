@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from runlake.pipelines.load.corrections import merge, split
     from runlake.pipelines.load.tags import tag
     from runlake.pipelines.model.report import Report
-    from runlake.run_table import table
+    from runlake.pipelines.run_table import table
     from runlake.warehouse.query.connection import connect
 
 __all__ = [
@@ -46,7 +46,7 @@ _LAZY = {
     "ingest_flow": "runlake.pipelines.flows",
     "merge": "runlake.pipelines.load.corrections",
     "split": "runlake.pipelines.load.corrections",
-    "table": "runlake.run_table",
+    "table": "runlake.pipelines.run_table",
     "tag": "runlake.pipelines.load.tags",
 }
 

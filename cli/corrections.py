@@ -6,7 +6,7 @@ import typer
 
 from runlake.cli import options
 from runlake.cli.terminal import counted, say, warn
-from runlake.escapes import one_line
+from runlake.common.escapes import one_line
 
 
 def merge(

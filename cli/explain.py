@@ -12,7 +12,7 @@ import typer
 from runlake.cli import options
 from runlake.cli.explain_run import explain_pair, explain_run
 from runlake.cli.terminal import counted, print_json, say
-from runlake.escapes import one_line
+from runlake.common.escapes import one_line
 
 if TYPE_CHECKING:
     from runlake.pipelines.explain.results import FileReading, TrainingReading
@@ -49,8 +49,8 @@ def explain(
     # A run's name is often its folder's path too. Then both are explained.
     if not (trial or as_json) and explain_run(path, warehouse) and not os.path.exists(path):
         return
+    from runlake.common.urls import without_secrets
     from runlake.pipelines.explain.reading import explain as explain_path
-    from runlake.urls import without_secrets
 
     found = explain_path(path, warehouse, settings="\n".join(trial or ()))
     if as_json:

@@ -1,8 +1,8 @@
 """`runlake explain RUN [OTHER]`."""
 
 from runlake.cli.terminal import counted, say
+from runlake.common.escapes import one_line
 from runlake.errors import UsageError
-from runlake.escapes import one_line
 
 _RELATIONS = {
     "same": "is another log of",

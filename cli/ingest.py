@@ -14,7 +14,7 @@ import typer
 
 from runlake.cli import options
 from runlake.cli.terminal import counted, print_json, print_table, say, shown_status, warn
-from runlake.escapes import one_line
+from runlake.common.escapes import one_line
 
 if TYPE_CHECKING:
     from runlake.pipelines.model.report import Report

@@ -7,8 +7,8 @@ import typer
 
 from runlake.cli import options
 from runlake.cli.terminal import counted, say, warn
+from runlake.common.escapes import one_line
 from runlake.errors import RunlakeError, UsageError
-from runlake.escapes import one_line
 
 if TYPE_CHECKING:
     from runlake.pipelines.load.forget import Selection

@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 from duckdb import DuckDBPyConnection
 
 from runlake.cli.terminal import plain, print_table, warn
+from runlake.common.escapes import safe
 from runlake.errors import RunlakeError, UsageError
-from runlake.escapes import safe
 from runlake.warehouse.storage import disk, location
 
 TABLE_ROWS = 1000

@@ -12,8 +12,8 @@ import typer
 
 from runlake.cli import options
 from runlake.cli.terminal import counted, print_json, say, warn
+from runlake.common.escapes import one_line
 from runlake.errors import UsageError
-from runlake.escapes import one_line
 
 if TYPE_CHECKING:
     from runlake.pipelines.review import DoubtGroup

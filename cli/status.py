@@ -7,8 +7,8 @@ import typer
 
 from runlake.cli import options
 from runlake.cli.terminal import counted, in_units, print_json, print_table, say, warn
+from runlake.common.escapes import one_line
 from runlake.errors import UsageError
-from runlake.escapes import one_line
 
 
 def status(

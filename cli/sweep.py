@@ -8,7 +8,7 @@ import typer
 from runlake.cli import options
 from runlake.cli.runs import open_runs
 from runlake.cli.terminal import counted, print_json, print_table, say, warn
-from runlake.escapes import one_line
+from runlake.common.escapes import one_line
 
 _GROUPS_SHOWN = 40
 _SETTINGS_SHOWN = 6

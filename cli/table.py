@@ -37,7 +37,7 @@ def table(
 ) -> None:
     """Write one row for each run, with the params that vary and chosen metrics."""
     from runlake.cli import results
-    from runlake.run_table import table_of
+    from runlake.pipelines.run_table import table_of
     from runlake.warehouse.query.filters import Filters
     from runlake.warehouse.query.overview import selected_runs
 

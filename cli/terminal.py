@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 
-from runlake.escapes import one_line, safe
+from runlake.common.escapes import one_line, safe
 
 
 def say(message: str = "") -> None:

@@ -21,8 +21,8 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.client.orchestration import get_client
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
+from runlake.common.escapes import one_line
 from runlake.errors import RunlakeError
-from runlake.escapes import one_line
 from runlake.pipelines.alerts.watch import Watch, prefect_api_is_set
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.discover.listing import Listing

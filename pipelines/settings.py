@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from runlake.common.redaction import redact_name
 from runlake.errors import UsageError
 from runlake.pipelines.model.vocabulary import snake
-from runlake.redaction import redact_name
 from runlake.schemas.stored import SPLITS
 from runlake.warehouse.storage.location import SETTINGS, Warehouse, resolve
 

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from runlake.redaction import (
+from runlake.common.redaction import (
     only_numbers,
     redact,
     redact_message,

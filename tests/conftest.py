@@ -28,8 +28,8 @@ def proxy(s3_server, monkeypatch):
     # fsspec keeps its clients, and with them the endpoint of an earlier test.
     pytest.importorskip("s3fs").S3FileSystem.clear_instance_cache()
     monkeypatch.setattr(s3_server, "fault", lambda request: None)
-    monkeypatch.setattr("runlake.remote.ATTEMPTS", 4)
-    monkeypatch.setattr("runlake.remote.FIRST_DELAY_S", 0)
+    monkeypatch.setattr("runlake.common.remote.ATTEMPTS", 4)
+    monkeypatch.setattr("runlake.common.remote.FIRST_DELAY_S", 0)
     return s3_server
 
 

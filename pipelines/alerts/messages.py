@@ -5,7 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from runlake.escapes import one_line
+from runlake.common.escapes import one_line
 from runlake.pipelines.alerts.events import Event, cut
 
 _IN_FULL = 5

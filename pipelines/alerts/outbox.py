@@ -9,11 +9,11 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import msgspec
 
+from runlake.common.redaction import redact_message, redact_name, redact_text
 from runlake.errors import RunlakeError, TransientError
 from runlake.pipelines.alerts.events import SILENCES, Event, cut, id_of, survey
 from runlake.pipelines.alerts.messages import as_text, message
 from runlake.pipelines.alerts.receivers import Receiver
-from runlake.redaction import redact_message, redact_name, redact_text
 from runlake.warehouse.storage.location import ALERTS, ALERTS_LEASE, ALERTS_LOCK
 from runlake.warehouse.storage.lock import acquire, leased
 from runlake.warehouse.storage.manifest import is_warehouse, read_snapshot

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from runlake.common.redaction import redact_text
 from runlake.errors import RunlakeError, TransientWarehouseError, UsageError
 from runlake.pipelines.alerts import heartbeat
 from runlake.pipelines.alerts.receivers import Receiver, receivers_of, service_at
@@ -16,7 +17,6 @@ from runlake.pipelines.model.listing import is_url
 from runlake.pipelines.model.report import Report, now_empty
 from runlake.pipelines.model.request import Request
 from runlake.pipelines.settings import Settings, read_settings
-from runlake.redaction import redact_text
 from runlake.warehouse.storage.last_loads import record_load
 from runlake.warehouse.storage.location import STATUS, resolve
 from runlake.warehouse.storage.manifest import is_warehouse

@@ -24,7 +24,7 @@ _ALIKE = 1.5
 
 
 class GpuUse(NamedTuple):
-    count: int | None
+    gpus: int | None
     """How many GPUs the run had on the sampled machines. 0 if all were free, and None if that is uncertain."""
     utilization: float
     """The mean of those GPUs in percent. If they are not known, the mean of the busiest GPU at each moment."""
@@ -61,7 +61,7 @@ def devices_of(metrics: SystemMetrics, provenance: Provenance) -> int | None:
     if (use := gpu_use(metrics)) is None:
         return provenance.processes if (provenance.nodes or 1) == 1 else None
     sampled_nodes = len({gauge.node for gauge in metrics if gauge.metric == UTILIZATION})
-    return use.count * ((provenance.nodes or 1) if sampled_nodes == 1 else 1) if use.count else None
+    return use.gpus * ((provenance.nodes or 1) if sampled_nodes == 1 else 1) if use.gpus else None
 
 
 def sampled_seconds(metrics: SystemMetrics) -> float | None:

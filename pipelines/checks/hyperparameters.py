@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import xxhash
 
+from runlake.common.redaction import REDACTED
 from runlake.pipelines.checks.parallelism import devices_per_replica
 from runlake.pipelines.checks.params import param_row
 from runlake.pipelines.model.vocabulary import NO_VALUE, PROCESS_KEYS, snake
-from runlake.redaction import REDACTED
 
 if TYPE_CHECKING:
     # The page's server uses this module, and starts sooner without Arrow and NumPy.

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from runlake.common.redaction import REDACTED, redact
 from runlake.pipelines.link.run import tracker_id
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.provenance import NOTE, Provenance, merged, stated, tracker_tags
@@ -14,7 +15,6 @@ from runlake.pipelines.model.rows import Row, RunRow
 from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Param
 from runlake.pipelines.model.vocabulary import NO_VALUE, snake
-from runlake.redaction import REDACTED, redact
 from runlake.schemas.stored import PROVENANCE
 
 # A plain `host` is mostly a server's, and a plain `project` is a folder in Ultralytics and a constant in the Trainer.

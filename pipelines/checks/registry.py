@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from runlake.common.redaction import redact_message
 from runlake.pipelines.checks.check import Check, Run, check
 from runlake.pipelines.checks.finding import Finding, metric_columns
 from runlake.pipelines.checks.summaries import Summary
@@ -14,7 +15,6 @@ from runlake.pipelines.checks.versions import CHECKS, check_plugins
 from runlake.pipelines.model.plugins import Plugin, PluginError, blaming
 from runlake.pipelines.model.rows import Row, from_rows, to_rows
 from runlake.pipelines.model.training import Training
-from runlake.redaction import redact_message
 from runlake.schemas.stored import FINDINGS
 from runlake.schemas.validation import validate
 

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 from huggingface_hub import constants, hf_hub_url
 from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status
 
-from runlake import remote
+from runlake.common import remote
 
 _IN_REPOSITORY = re.compile(
     r"(?P<top>(?:(?P<kind>model|dataset|space)s/)?+(?P<id>[^/@]+/[^/@]+)"

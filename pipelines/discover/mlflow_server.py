@@ -9,10 +9,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import xxhash
 
-from runlake import remote
+from runlake.common import remote
+from runlake.common.postgres_url import parse_url, reason_of
 from runlake.errors import TransientError, UsageError
 from runlake.pipelines.model.listing import Listed
-from runlake.postgres_url import parse_url, reason_of
 
 Query = Callable[[str], pa.RecordBatchReader]
 

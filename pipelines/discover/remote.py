@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
+from runlake.common.redaction import redact_name
+from runlake.common.urls import has_login, without_secrets
 from runlake.errors import UsageError
 from runlake.pipelines.discover import store
 from runlake.pipelines.discover.entries import Entry, add_entry
 from runlake.pipelines.discover.store import Info
 from runlake.pipelines.model.listing import Listed, is_on_hub
-from runlake.redaction import redact_name
-from runlake.urls import has_login, without_secrets
 
 _BUCKET_STORES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "az", "abfs": "abfs"}
 """The stores that list a whole prefix in one pass, and the scheme by which their files are known."""

@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from typing import BinaryIO
 
+from runlake.common.redaction import has_alias, redact_name
 from runlake.pipelines.model.layout import is_archive, parent
 from runlake.pipelines.model.listing import Listed, Member, is_postgres, is_url
-from runlake.redaction import has_alias, redact_name
 
 
 def printable(location: str) -> str:

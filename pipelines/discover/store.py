@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import fsspec
 
-from runlake import remote
+from runlake.common import remote
+from runlake.common.urls import scrub, without_secrets
 from runlake.errors import TransientError, UsageError
 from runlake.pipelines.model.listing import is_on_hub
-from runlake.urls import scrub, without_secrets
 
 T = TypeVar("T")
 Info = dict[str, Any]

@@ -9,6 +9,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Protocol
 
+from runlake.common.redaction import redact_name
+from runlake.common.urls import as_path, without_secrets
 from runlake.errors import TransientError, UsageError
 from runlake.pipelines.discover.listing import Listing, is_passed_over
 from runlake.pipelines.discover.sources import as_named_on_disk, list_local, open_listed, prefetching, printable
@@ -16,8 +18,6 @@ from runlake.pipelines.model import layout
 from runlake.pipelines.model.formats import Registry
 from runlake.pipelines.model.layout import HYDRA, WEIGHTS, checkpoint_folder, is_within, parent
 from runlake.pipelines.model.listing import Listed, Scope, is_postgres, is_url
-from runlake.redaction import redact_name
-from runlake.urls import as_path, without_secrets
 from runlake.warehouse.storage import location
 from runlake.warehouse.storage.folder import Folder
 from runlake.warehouse.storage.manifest import is_warehouse

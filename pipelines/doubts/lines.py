@@ -39,7 +39,7 @@ def doubt_unread_templates(file: File, own: Sequence[Training], in_folder: Seque
     why = f": {reasons[0][0]}" if reasons else ""
     cell = "" if unread[0].cell is None else f" in the output of cell {unread[0].cell}"
     message = f"{count:,} lines{cell} have numbers that look like measurements, and did not load{why}."
-    examples = [(report.line, report.examples[0]) for report in unread]
+    examples: list[tuple[int | None, str]] = [(report.line, report.examples[0]) for report in unread]
     if len(unread) == 1:
         examples += [(None, example) for example in unread[0].examples[1:]]
     file.doubt("unread", message, _reading_fix(file, unread, own), lines=examples, count=count)

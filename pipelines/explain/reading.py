@@ -8,6 +8,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
+from runlake.common.redaction import redact, redact_raw, redact_text
 from runlake.pipelines.discover.sources import prefetching
 from runlake.pipelines.discover.walk import discover, require_paths
 from runlake.pipelines.doubts.folder import raise_doubts
@@ -26,7 +27,6 @@ from runlake.pipelines.model.templates import TemplateReport
 from runlake.pipelines.model.training import Training, first_step, last_step
 from runlake.pipelines.normalize.folder import normalize_logs
 from runlake.pipelines.settings import FileSettings, Settings, parse_settings, read_settings
-from runlake.redaction import redact, redact_raw, redact_text
 from runlake.warehouse.storage.location import Warehouse
 
 

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, cast
 import msgspec
 import xxhash
 
+from runlake.common.redaction import redact_key, redact_text
 from runlake.pipelines.discover.sources import open_listed
 from runlake.pipelines.model.doubts import LONGEST_LINE, SAMPLE_LINES, Doubt, Exemption, Fix, Kind
 from runlake.pipelines.model.formats import Format
@@ -24,7 +25,6 @@ from runlake.pipelines.model.provenance import Provenance
 from runlake.pipelines.model.rows import FileRow, Row
 from runlake.pipelines.model.templates import TemplateReport
 from runlake.pipelines.settings import NO_FILE_SETTINGS, FileSettings
-from runlake.redaction import redact_key, redact_text
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

@@ -33,7 +33,7 @@ def apply_settings(file: File, logs: Sequence[Log]) -> None:
     if not logs or file.format.is_sidecar:
         return
     is_text, chosen, name = bool(text.head(file)), file.settings.chosen, file.format.name
-    unused = {}
+    unused: dict[str, str] = {}
     if not file.format.is_table:
         unused |= dict.fromkeys(("columns", "decimal"), f"it is for tables, and this was read as {name}")
     if not is_text:

@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from runlake.common.redaction import REDACTED, redact, redact_tag
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.provenance import Provenance, stated
-from runlake.redaction import REDACTED, redact, redact_tag
 
 REST_OF_LAUNCH = "the system, the versions and the hardware are not loaded, beyond the columns of `provenance`"
 

@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
+from runlake.common.redaction import redact_key
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.model.arrays import Floats, Ints, positions
 from runlake.pipelines.model.formats import Format
 from runlake.pipelines.model.provenance import Provenance
 from runlake.pipelines.model.system_metrics import SystemMetrics
 from runlake.pipelines.model.training import Param, RunMetadata
-from runlake.redaction import redact_key
 
 
 @dataclass(slots=True)

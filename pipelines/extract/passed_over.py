@@ -43,7 +43,7 @@ def _doubt_table(file: File, lines: list[str], reason: str) -> None:
 def _doubt_scores(file: File, lines: list[str]) -> bool:
     """Doubt a log that prints scores, be it only once at its end."""
     patterns: dict[str, str] = {}
-    shown = []
+    shown: list[tuple[int, str]] = []
     for number, line in enumerate(lines, 1):
         line = line[:_LONGEST_LINE]
         found = {snake(each[1]): each for each in _LABELLED.finditer(line) if _is_sure_score(each[1])}

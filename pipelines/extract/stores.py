@@ -17,9 +17,9 @@ import msgspec
 import numpy as np
 import xxhash
 
+from runlake.common.redaction import redact_raw
 from runlake.pipelines.extract.file import REJECT_SAMPLE, File, Reject, carry_rejects
 from runlake.pipelines.extract.parsers.checksums import Checksums
-from runlake.redaction import redact_raw
 
 EXCERPT_ROWS = 4096
 """How many metric rows of a long run are read on each side of its middle."""

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from runlake.common.redaction import redact
 from runlake.pipelines.link.compare.params import differing_params
 from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Training
 from runlake.pipelines.normalize.folder import Sidecar
-from runlake.redaction import redact
 
 
 def with_param_history(training: Training, old: Segment, new: Segment, sidecars: Sequence[Sidecar]) -> Training:

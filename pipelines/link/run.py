@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
+from runlake.common.redaction import redact
 from runlake.pipelines.extract.registry import FORMATS, logs_of
 from runlake.pipelines.link.compare import samples
 from runlake.pipelines.link.compare.agreement import Values
@@ -17,7 +18,6 @@ from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Name, Param, Training, fingerprint, last_step
 from runlake.pipelines.normalize.path_params import params_of_path
 from runlake.pipelines.settings import FileSettings, Settings
-from runlake.redaction import redact
 
 _MAX_COMPARED_CURVES = 12
 

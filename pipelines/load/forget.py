@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from runlake.common.redaction import redact_name
 from runlake.errors import UsageError
 from runlake.pipelines.load.state import LoadState
 from runlake.pipelines.model.rows import Row, to_rows
 from runlake.pipelines.settings import Settings
-from runlake.redaction import redact_name
 from runlake.schemas.stored import RUNS
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.manifest import Snapshot

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import xxhash
 
+from runlake.common.redaction import redact, redact_raw
 from runlake.pipelines.checks.gpu_use import devices_of, sampled_seconds
 from runlake.pipelines.checks.liveness import note_clock, note_growth
 from runlake.pipelines.checks.params import param_row
@@ -30,7 +31,6 @@ from runlake.pipelines.model.rows import UNCHECKED, FileRow, Row, RunRow, from_r
 from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Curves, Training, fingerprint, is_known
 from runlake.pipelines.normalize.path_params import params_of_path
-from runlake.redaction import redact, redact_raw
 from runlake.schemas.stored import (
     BENCHMARKS,
     CHECKPOINTS,

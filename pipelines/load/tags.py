@@ -4,10 +4,10 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 
+from runlake.common.redaction import redact_tag
 from runlake.errors import UsageError
 from runlake.pipelines.model.rows import Row, from_rows, microseconds, to_rows
 from runlake.pipelines.settings import read_settings
-from runlake.redaction import redact_tag
 from runlake.schemas.stored import RUN_PARTS, RUNS, TAGS
 from runlake.schemas.validation import validate
 from runlake.warehouse.query.overview import no_such_run

@@ -43,7 +43,7 @@ def counts_within(values: Floats, outer: Floats) -> bool:
     """Tell whether a column is an inner counter: `outer` stands still on most rows, and the column rises on those."""
     within = np.diff(outer) == 0
     is_nested = 2 * np.count_nonzero(within) >= max(len(within), _LEAST_NESTED)
-    return is_nested and bool((np.diff(values)[within] > 0).all()) and counts(values)
+    return bool(is_nested and (np.diff(values)[within] > 0).all()) and counts(values)
 
 
 def takes_turns(values: Floats, series: int) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from runlake.redaction import redact_tag
+from runlake.common.redaction import redact_tag
 
 MAX_CHARACTERS = 10_000
 NOTE = "note"

@@ -87,7 +87,7 @@ def from_table(data: pa.Table) -> dict[int, SystemMetrics]:
     if not len(data):
         return runs
     identities = data.select(["revision", *Gauge._fields]).unify_dictionaries()
-    starts = np.flatnonzero(np.any([changes(ranks(column)) for column in identities.columns], axis=0))
+    starts = np.flatnonzero(np.any([changes(ranks(column).astype(np.int64)) for column in identities.columns], axis=0))
     samples = Samples(np.asarray(data["wall_time"].cast(pa.int64())), np.asarray(data["value"]))
     for row, bounds in zip(identities.take(starts).to_pylist(), pairwise([*starts, len(data)]), strict=True):
         gauges = runs.setdefault(row.pop("revision"), {})

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
+from runlake.common.redaction import redact_name
 from runlake.pipelines.extract.file import File, NotALog
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.read import recording_failure
@@ -20,7 +21,6 @@ from runlake.pipelines.normalize.launch import add_system_metrics, provenance_of
 from runlake.pipelines.normalize.pieces import Pieces, find_pieces
 from runlake.pipelines.normalize.trainings import normalize
 from runlake.pipelines.settings import Settings
-from runlake.redaction import redact_name
 
 
 class Sidecar(NamedTuple):

@@ -60,7 +60,7 @@ def _line_counts(table: LogTable, log: Log) -> Ints:
     If two values of a key would then share a number, every entry is numbered.
     """
     counted = marked(max(table.row_sets(), key=len), len(table))
-    if not all(rises(np.cumsum(counted)[rows]) for rows in table.row_sets()):
+    if not all(rises(np.cumsum(counted, dtype=np.int64)[rows]) for rows in table.row_sets()):
         counted[:] = True
     counts = np.cumsum(counted)
     starts = np.arange(len(table)) + 1 - _row_numbers(table, log)

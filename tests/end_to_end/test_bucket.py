@@ -169,7 +169,7 @@ def test_a_load_and_a_query_get_through_when_every_request_fails_at_first(bucket
 @services
 def test_a_put_that_times_out_is_sent_again(bucket, proxy, monkeypatch):
     skip_catalog(monkeypatch)
-    monkeypatch.setattr("runlake.remote.TIMEOUT_S", 2)
+    monkeypatch.setattr("runlake.common.remote.TIMEOUT_S", 2)
     monkeypatch.setenv("AWS_SDK_UA_APP_ID", "impatient")  # Other settings make a new client.
     faults = ["hang"]
     proxy.fault = lambda request: (

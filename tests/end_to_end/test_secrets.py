@@ -10,8 +10,8 @@ from receivers import webhook
 from support import FIXTURES, load, query, run_command, state, write
 
 import runlake
+from runlake.common.redaction import redact_name
 from runlake.pipelines.discover.sources import exists
-from runlake.redaction import redact_name
 from runlake.warehouse.export import export
 from runlake.warehouse.verify import verify
 

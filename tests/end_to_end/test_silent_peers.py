@@ -58,8 +58,8 @@ def silent_peer(upstream=None, last_words=b""):
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr("runlake.remote.TIMEOUT_S", 2)
-    monkeypatch.setattr("runlake.remote.FIRST_DELAY_S", 0)
+    monkeypatch.setattr("runlake.common.remote.TIMEOUT_S", 2)
+    monkeypatch.setattr("runlake.common.remote.FIRST_DELAY_S", 0)
     started = time.monotonic()
     yield
     assert time.monotonic() - started < 90

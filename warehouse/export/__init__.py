@@ -41,7 +41,7 @@ def export(
 
 def _export(job: Job, destination: str) -> Exported:
     if destination.startswith(("postgresql://", "postgres://")):
-        from runlake.postgres_url import parse_url
+        from runlake.common.postgres_url import parse_url
         from runlake.warehouse.export.postgres import export_postgres
 
         url = parse_url(destination)

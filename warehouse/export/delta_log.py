@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pyarrow as pa
 
-from runlake import remote
+from runlake.common import remote
 from runlake.errors import ExportError, UsageError
 from runlake.schemas.table import Table
 from runlake.warehouse.export.delta_parts import DataFile, indexed_columns

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 from msgspec.structs import astuple
 
-from runlake.postgres_url import Url
+from runlake.common.postgres_url import Url
 from runlake.warehouse.export import postgres_tables as tables
 from runlake.warehouse.export import statements
 from runlake.warehouse.export.job import Exported, Fingerprint, Job, fingerprint_of

@@ -11,9 +11,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from runlake.common.postgres_url import Url, reason_of
+from runlake.common.remote import Watchdog
 from runlake.errors import ExportError, UsageError
-from runlake.postgres_url import Url, reason_of
-from runlake.remote import Watchdog
 from runlake.warehouse.export.job import WAIT_S, Job
 from runlake.warehouse.query.definitions import identifier
 

@@ -16,7 +16,7 @@ from botocore import exceptions
 from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
-from runlake import remote
+from runlake.common import remote
 from runlake.errors import TransientWarehouseError, WarehouseError
 from runlake.warehouse.storage.store import Store
 

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from runlake.common.urls import as_path, has_login, without_secrets
 from runlake.errors import UsageError
-from runlake.urls import as_path, has_login, without_secrets
 from runlake.warehouse.storage.folder import Folder
 from runlake.warehouse.storage.store import Store
 

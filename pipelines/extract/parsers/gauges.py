@@ -9,10 +9,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from runlake.common.redaction import redact_name
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.system_metrics import WHOLE_MACHINE, Gauge, Samples, SystemMetrics, union
-from runlake.redaction import redact_name
 
 Meaning = tuple[Gauge, float]
 """A key's gauge, and the factor from the tracker's unit to the gauge's. With a factor of 0, any value stands for 1."""

@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+from runlake.common.redaction import REDACTED, redact
 from runlake.pipelines.model.training import Param, Training
 from runlake.pipelines.model.vocabulary import PROCESS_KEYS, planned_unit, role, snake
-from runlake.redaction import REDACTED, redact
 
 _CIRCUMSTANCE = re.compile(
     r"(^|_)(dirs?|path|file|folder|root|url|uri|uuid|timestamp|date|host|port|user|project|entity|tags?|notes?|pid"

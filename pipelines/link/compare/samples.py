@@ -8,13 +8,13 @@ import numpy as np
 import xxhash
 from msgspec.structs import replace
 
+from runlake.common.redaction import redact
 from runlake.pipelines.link import thresholds
 from runlake.pipelines.link.compare.params import resumed_folder
 from runlake.pipelines.model.arrays import Floats, Ints
 from runlake.pipelines.model.rows import RunRow
 from runlake.pipelines.model.training import Curves, Name, Training, fingerprint, last_step
 from runlake.pipelines.model.vocabulary import OUTCOMES, is_loss, is_measurement, is_schedule_or_progress
-from runlake.redaction import redact
 
 _SAMPLED = (0, 1, 2, 3, -3, -2, -1)
 """The positions in a curve whose values are kept."""

@@ -15,8 +15,8 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
+from runlake.common.urls import without_secrets
 from runlake.errors import RunlakeError
-from runlake.urls import without_secrets
 from runlake.warehouse.storage.lock import acquire
 
 _START_S = 180

@@ -6,7 +6,7 @@ A table artifact would need the same escaping, since the UI renders its cells as
 import re
 from collections.abc import Sequence
 
-from runlake.escapes import one_line
+from runlake.common.escapes import one_line
 from runlake.pipelines.model.report import Report
 
 _ROWS_SHOWN = 100

@@ -8,7 +8,7 @@ from prefect.client.orchestration import get_client
 from prefect.events import Event
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
-from runlake import remote
+from runlake.common import remote
 
 _AT_ONCE = 500
 

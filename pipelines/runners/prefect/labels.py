@@ -10,15 +10,15 @@ from typing import Any
 
 from prefect.assets import Asset, AssetProperties
 
-from runlake.escapes import one_line
+from runlake.common.escapes import one_line
+from runlake.common.redaction import redact_name
+from runlake.common.urls import without_secrets
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.discover.listing import Listing
 from runlake.pipelines.discover.walk import stored_path
 from runlake.pipelines.load.state import LoadState
 from runlake.pipelines.model.layout import last
 from runlake.pipelines.model.report import Report
-from runlake.redaction import redact_name
-from runlake.urls import without_secrets
 
 _NAMED = 2
 _NAME_CHARACTERS = 60

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from prefect import Flow
 
-from runlake.urls import without_secrets
+from runlake.common.urls import without_secrets
 
 P = ParamSpec("P")
 R = TypeVar("R")

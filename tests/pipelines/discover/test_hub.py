@@ -103,7 +103,7 @@ def running(tmp_path_factory):
         for name, value in {"HF_ENDPOINT": server.url, "HF_HOME": home, "HF_HUB_DISABLE_TELEMETRY": 1}.items():
             patch.setenv(name, str(value))
         patch.delenv("HF_TOKEN", raising=False)
-        patch.setattr("runlake.remote.FIRST_DELAY_S", 0)
+        patch.setattr("runlake.common.remote.FIRST_DELAY_S", 0)
         # The library reads its endpoint when it is imported.
         assert pytest.importorskip("huggingface_hub").HfApi().endpoint == server.url
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -196,7 +196,7 @@ def test_a_wrong_url_is_bad_usage(hub, tmp_path, url):
     [("acme", "?author"), ("acme/a", "/tree/"), ("acme/a/log.csv", "/paths-info/"), ("acme/a", "/resolve/")],
 )
 def test_a_silent_hub_fails_the_load(hub, tmp_path, monkeypatch, url, route):
-    monkeypatch.setattr("runlake.remote.TIMEOUT_S", 1)
+    monkeypatch.setattr("runlake.common.remote.TIMEOUT_S", 1)
     hub.commit("acme/a", {"log.csv": curve(1)})
     silenced = []
     hub.fault = lambda path: route in path and (silenced.append(path) or "silence")

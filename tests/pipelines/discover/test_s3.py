@@ -64,8 +64,8 @@ def s3(monkeypatch, tmp_path):
     from werkzeug.serving import make_server
 
     gate = Store()
-    monkeypatch.setattr("runlake.remote.ATTEMPTS", 3)
-    monkeypatch.setattr("runlake.remote.FIRST_DELAY_S", 0)
+    monkeypatch.setattr("runlake.common.remote.ATTEMPTS", 3)
+    monkeypatch.setattr("runlake.common.remote.FIRST_DELAY_S", 0)
     with serving(make_server("127.0.0.1", 0, gate, threaded=True)) as address:
         for name, value in {
             "AWS_ACCESS_KEY_ID": "testing",

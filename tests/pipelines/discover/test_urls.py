@@ -6,16 +6,16 @@ from servers import contents, curve
 from support import EXAMPLES, query, write
 
 import runlake
+from runlake.common.urls import scrub, without_secrets
 from runlake.errors import TransientError
 from runlake.pipelines.discover import fetch
 from runlake.pipelines.model.listing import Listed
-from runlake.urls import scrub, without_secrets
 
 
 @pytest.fixture
 def memory(monkeypatch):
-    monkeypatch.setattr("runlake.remote.ATTEMPTS", 2)
-    monkeypatch.setattr("runlake.remote.FIRST_DELAY_S", 0)
+    monkeypatch.setattr("runlake.common.remote.ATTEMPTS", 2)
+    monkeypatch.setattr("runlake.common.remote.FIRST_DELAY_S", 0)
     filesystem = fsspec.filesystem("memory")
     yield filesystem
     filesystem.store.clear()

@@ -79,9 +79,9 @@ def _separate_passes(table: Rows, group: Group) -> None:
         return
     opens, batches = changes(table.axes["epoch"][group.rows]), table.axes[inner][group.rows]
     restarts: Mask = np.append(False, 2 * batches[1:] < batches[:-1]) & ~opens
-    epochs = np.count_nonzero(opens)
+    epochs = int(np.count_nonzero(opens))
     if epochs > 1 and max(1, epochs // 2) < np.count_nonzero(restarts) <= 2 * epochs:
-        passes = np.cumsum(restarts)
+        passes = np.cumsum(restarts, dtype=np.int64)
         passes -= passes[latest(opens)]
         if (passes > 1).any():
             table.take(group, passes > 1).rename(lambda key: f"{key}_3")

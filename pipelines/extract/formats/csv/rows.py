@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from runlake.common.redaction import is_secret_name, only_numbers
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.csv.columns import ColumnBuilder
 from runlake.pipelines.extract.formats.csv.header import Header
@@ -30,7 +31,6 @@ from runlake.pipelines.extract.formats.csv.layout import (
 from runlake.pipelines.extract.formats.csv.short_rows import ShortRows
 from runlake.pipelines.extract.parsers.cells import WRAPPED, as_mask, matching
 from runlake.pipelines.model.arrays import Ints, Mask
-from runlake.redaction import is_secret_name, only_numbers
 
 TOTAL = r'(?i)^[ "]*(?:(?:grand |sub)?totals?|sum|mean|average|avg|median|std|min|max|best|overall)\b'
 

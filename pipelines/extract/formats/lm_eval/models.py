@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from runlake.common.redaction import redact_model
 from runlake.pipelines.model import saved
 from runlake.pipelines.model.rows import Row
-from runlake.redaction import redact_model
 
 # An adapter is what was trained, and `pretrained` is then its base.
 _ADAPTERS = ("peft", "delta", "lora_local_path")

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import msgspec
 
+from runlake.common.redaction import redact_model
 from runlake.pipelines.extract import text
 from runlake.pipelines.extract.file import File, Unreadable
 from runlake.pipelines.extract.log import Log
@@ -16,7 +17,6 @@ from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.records import Records
 from runlake.pipelines.model.layout import is_checkpoint
 from runlake.pipelines.model.training import RunMetadata
-from runlake.redaction import redact_model
 
 _SETTINGS = ("eval_steps", "logging_steps", "max_steps", "num_train_epochs", "save_steps", "train_batch_size")
 _ENTRY_KINDS = ({"step", "epoch", "loss", "learning_rate"}, {"step", "eval_runtime"}, {"step", "total_flos"})

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from support import load, query
 
-from runlake.redaction import REDACTED, has_alias, redact, redact_name, redact_raw, redact_text
+from runlake.common.redaction import REDACTED, has_alias, redact, redact_name, redact_raw, redact_text
 from runlake.schemas.migrations import steps_from
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from runlake.redaction import addresses
-from runlake.redaction.aliases import redact_name
-from runlake.redaction.names import (
+from runlake.common.redaction import addresses
+from runlake.common.redaction.aliases import redact_name
+from runlake.common.redaction.names import (
     ALIAS,
     REDACTED,
     is_certain_secret,
@@ -14,7 +14,7 @@ from runlake.redaction.names import (
     is_secret,
     is_secret_name,
 )
-from runlake.redaction.tokens import KNOWN_TOKEN, is_hash, looks_random, random_tokens
+from runlake.common.redaction.tokens import KNOWN_TOKEN, is_hash, looks_random, random_tokens
 
 _CUT_RAW = 200
 _QUOTE = r"""\\?["']"""

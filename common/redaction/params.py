@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from runlake.redaction.aliases import redact_key
-from runlake.redaction.names import REDACTED, is_certain_secret, is_secret, is_secret_name
-from runlake.redaction.text import redact_value
+from runlake.common.redaction.aliases import redact_key
+from runlake.common.redaction.names import REDACTED, is_certain_secret, is_secret, is_secret_name
+from runlake.common.redaction.text import redact_value
 
 Value = TypeVar("Value", bound=str | int | float | bool)
 

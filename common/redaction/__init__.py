@@ -9,10 +9,10 @@
 Each function leaves its own output unchanged.
 """
 
-from runlake.redaction.aliases import has_alias, redact_key, redact_name
-from runlake.redaction.names import REDACTED, is_secret_name
-from runlake.redaction.params import redact, redact_tag
-from runlake.redaction.text import only_numbers, redact_message, redact_model, redact_raw, redact_text
+from runlake.common.redaction.aliases import has_alias, redact_key, redact_name
+from runlake.common.redaction.names import REDACTED, is_secret_name
+from runlake.common.redaction.params import redact, redact_tag
+from runlake.common.redaction.text import only_numbers, redact_message, redact_model, redact_raw, redact_text
 
 __all__ = [
     "REDACTED",

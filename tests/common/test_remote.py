@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 import pytest
 
-from runlake.remote import ATTEMPTS, FailedAttempt, Watchdog, with_retries
+from runlake.common.remote import ATTEMPTS, FailedAttempt, Watchdog, with_retries
 
 
 class Clock(threading.Event):
@@ -41,7 +41,7 @@ def test_silence_is_tried_once_more_and_a_refusal_is_not():
 
 
 def test_a_wait_that_the_server_asks_for_is_announced_and_bounded(caplog, monkeypatch):
-    monkeypatch.setattr("runlake.remote._announced_until", 0)
+    monkeypatch.setattr("runlake.common.remote._announced_until", 0)
     [wait] = waits_before_giving_up(FailedAttempt("busy", headers={"Retry-After": "300"}))
     assert 300 < wait < 301 and caplog.messages == ["Waiting 300 s, as the server of s3://team asks."]
     assert waits_before_giving_up(FailedAttempt("busy", headers={"Retry-After": "9" * 400})) == []

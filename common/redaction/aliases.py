@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from runlake.redaction.names import ALIAS, REDACTED, is_certain_secret, is_secret_name
-from runlake.redaction.tokens import KNOWN_TOKEN, MIN_LENGTH, looks_random, random_tokens
+from runlake.common.redaction.names import ALIAS, REDACTED, is_certain_secret, is_secret_name
+from runlake.common.redaction.tokens import KNOWN_TOKEN, MIN_LENGTH, looks_random, random_tokens
 
 _ALIAS = re.compile(ALIAS)
 _ALREADY_REDACTED = re.compile(f"{ALIAS}|{re.escape(REDACTED)}")

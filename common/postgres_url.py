@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote
 
+from runlake.common.remote import Watchdog
+from runlake.common.urls import scrub
 from runlake.errors import UsageError
-from runlake.remote import Watchdog
-from runlake.urls import scrub
 
 _HOST = r"(?:\[[^\]@/]*\]|[^:@/?,\[\]]*)(?::[0-9]*)?"
 # Stricter than libpq, which takes the rest of a password with a bare @ or / for a host, and quotes it in its error.

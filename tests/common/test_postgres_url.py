@@ -1,8 +1,8 @@
 import pytest
 
+from runlake.common.postgres_url import parse_url
+from runlake.common.urls import scrub
 from runlake.errors import UsageError
-from runlake.postgres_url import parse_url
-from runlake.urls import scrub
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 import re
 
-from runlake.redaction.names import ALIAS, REDACTED
-from runlake.redaction.tokens import MIN_LENGTH, MIN_PIECE_LENGTH, is_hash, random_tokens
+from runlake.common.redaction.names import ALIAS, REDACTED
+from runlake.common.redaction.tokens import MIN_LENGTH, MIN_PIECE_LENGTH, is_hash, random_tokens
 
 _SLASHES = r"(?::\\?/\\?/|%3[Aa]%2[Ff]%2[Ff])"
 # People paste passwords with a bare `/` or `@`, which then reach to the last `@`. Digits before a path are a port.

@@ -1,0 +1,1 @@
+"""What every other package may use: the redaction of secrets, URLs, escapes, and the policy for outside requests."""
