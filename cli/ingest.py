@@ -121,8 +121,9 @@ def _print_changes(report: Report) -> None:
     files = {status: getattr(report, f"files_{status}") for status in ("loaded", "skipped", "quarantined", "missing")}
     empty = sum(run.change == "added" and not run.points for run in report.runs)
     added = f"{counted(report.runs_added, 'run')} added" + (f" ({empty:,} empty)" if empty else "")
+    removed = f"{report.runs_removed:,} joined to others or removed, " if report.runs_removed else ""
     say(
-        f"{added}, {report.runs_updated:,} updated, "
+        f"{added}, {report.runs_updated:,} updated, {removed}"
         f"{report.points_added:+,} points in {report.seconds:.1f} s. "
         f"Files: {', '.join(f'{count:,} {status}' for status, count in files.items() if count) or 'none changed'}."
     )

@@ -11,6 +11,7 @@ PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 DISTRIBUTIONS = {"dateutil": "python-dateutil", "google": "protobuf", "yaml": "pyyaml"}
 """Those that are not named after their module."""
 USED_WITHOUT_IMPORT = {
+    "pandas",  # DuckDB loads it for `.df()`.
     "s3fs",  # fsspec loads it for an s3:// URL.
 }
 NOT_LIBRARIES = {*sys.stdlib_module_names, "_typeshed", "runlake"}

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from runlake.pipelines.extract import text
 from runlake.pipelines.extract.file import File
+from runlake.pipelines.model.layout import wandb_id
 from runlake.pipelines.model.vocabulary import is_loss, is_score_name, snake
 from runlake.pipelines.settings import is_valid_pattern
 
@@ -14,7 +15,6 @@ _LONGEST_LINE = 400
 _MOST_NUMBERS = 12
 _LOG_NAME = re.compile(r"(?i)\.(log|out)(\.\d+)?$|((?<!cata)(?<!dia)(?<!change)log(?!it|o)|loss|train)[^/]*\.txt$")
 _TABLE_NAME = re.compile(r"(?i)\.(csv|tsv|jsonl?|ndjson)$")
-_TRACKERS_OWN = re.compile(r"/(offline-)?run-\d{8}_\d{6}-\w+/")
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 _LABELLED = re.compile(r"(?<![\w@])([A-Za-z][\w@-]{0,30})\W{1,4}(\d*\.\d{2,})")
 _HEADER_LOSS = re.compile(r"(?i)\w*loss\w*")
@@ -23,7 +23,7 @@ _CAPTURED = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
 
 def doubt_passed_over(file: File, reason: str) -> None:
     """It needs the file's bytes, so it is called before they are released."""
-    if file.settings.role or file.settings.pattern or _TRACKERS_OWN.search(file.path):
+    if file.settings.role or file.settings.pattern or wandb_id(file.path):
         return
     is_log, is_table = _LOG_NAME.search(file.name), _TABLE_NAME.search(file.name)
     lines = text.head(file)[:_CHARACTERS].split("\n") if is_log or is_table else []

@@ -192,6 +192,8 @@ class Pair:
             return f"they have different ids in {first.row.format}"
         if first.row.format == second.row.format and layout.are_separate_launches(first.row.path, second.row.path):
             return "they are separate launches"
+        if len({layout.wandb_id(run.row.files[0]) for run in (first, second)} - {None}) > 1:
+            return "they lie in the folders of two W&B runs"
         if first.fingerprint == second.fingerprint:
             return None
         is_one_script = first.keys_hash == second.keys_hash

@@ -31,6 +31,8 @@ def count_runs(report: Report, before: Mapping[str, RunRow], after: Mapping[str,
     ]
     report.runs_added = sum(run.change == "added" for run in report.runs)
     report.runs_updated = len(report.runs) - report.runs_added
+    live_ids = {run.run_id for run in live}
+    report.runs_removed = sum(not run.forgotten and run.run_id not in live_ids for run in before.values())
     report.total_runs, report.total_points = len(live), sum(run.points for run in live)
     report.points_added = report.total_points - sum(run.points for run in before.values() if not run.forgotten)
 

@@ -42,6 +42,7 @@ _CONVENTIONAL = re.compile(
 _ARCHIVED = re.compile(r"(?<=[a-z])((?<!workerlog)\.\d{1,3})?(\.gz)?$", re.IGNORECASE)
 _WITHOUT_EXTENSION = re.compile(r"[^.]*log[^.]*\.(\d[^.]*|train|valid|val|eval|test|rank[-_]?\d+)", re.IGNORECASE)
 _LAUNCH = re.compile(r"(.*/(?:version_|slurm-))(\d+(?:_\d+)?)(?:[./].*)?")
+_WANDB_ATTEMPT = re.compile(r"/(?:offline-)?run-\d{8}_\d{6}-([^/]+)/")
 _JOB_OUTPUT = re.compile(r"/slurm[-_](\d+(?:_\d+)?)\.(?:out|err|log)$|\.[oe](\d{3,})$")
 
 
@@ -106,6 +107,11 @@ def are_separate_launches(first: str, second: str) -> bool:
 def job_id(path: str) -> str | None:
     """Return the number in the name that Slurm, PBS or Grid Engine gives a job's output."""
     return match[1] or match[2] if (match := _JOB_OUTPUT.search(unarchived(path))) else None
+
+
+def wandb_id(path: str) -> str | None:
+    """Return the id of the W&B run in whose folder a file lies."""
+    return match[1] if (match := _WANDB_ATTEMPT.search(path)) else None
 
 
 def is_captured_output(path: str) -> bool:

@@ -50,6 +50,8 @@ class Report:
     warehouse: str
     runs_added: int = 0
     runs_updated: int = 0
+    runs_removed: int = 0
+    """Those that joined another run, or whose logs no longer count as trainings."""
     points_added: int = 0
     files_loaded: int = 0
     files_skipped: int = 0
@@ -76,7 +78,7 @@ class Report:
     @property
     def changed(self) -> bool:
         files = self.files_loaded + self.files_skipped + self.files_quarantined + self.files_missing
-        return bool(self.runs or files)
+        return bool(self.runs or self.runs_removed or files)
 
     @property
     def ok(self) -> bool:

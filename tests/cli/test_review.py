@@ -175,3 +175,9 @@ def test_a_terminal_is_asked_about_each_group(command, tmp_path, monkeypatch):
     done = command("review", "-w", lake)
     assert "Applied the fix for 1 doubt.\nAccepted 1 doubt." in done.out
     assert query(lake, "from doubts") == []
+
+
+def test_a_load_says_so_when_a_setting_removes_a_run(command, tmp_path):
+    lake = load(tmp_path, {"a.log": TRAINED, "b.log": epochs(3.1, 2.2, 1.5)})
+    (lake / "runlake.toml").write_text('[[files]]\nglob = "b.log"\nrole = "evaluation"\n')
+    assert "1 joined to others or removed" in command("ingest", tmp_path / "logs", "-w", lake).out

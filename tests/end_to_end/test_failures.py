@@ -92,6 +92,7 @@ def poison(patch, stage, error):
 @pytest.mark.parametrize(
     ("error", "cause"), [(KeyError("oops"), "KeyError: 'oops'"), (MemoryError(), "not enough memory")]
 )
+@pytest.mark.slow
 def test_a_failure_in_any_stage_costs_only_its_file(logs, tmp_path, monkeypatch, stage, error, cause):
     lake = tmp_path / "lake"
     with monkeypatch.context() as patch:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from exports import sample_lake
-from pandera import check_input
+from pandera.decorators import check_input
 from pandera.errors import SchemaError, SchemaErrors
 
 import runlake

@@ -37,6 +37,7 @@ def without(table, name):
 
 
 @pytest.mark.parametrize(("table", "column"), [(RUNS, "model"), (METRICS, "epoch")], ids=["runs", "metrics"])
+@pytest.mark.slow
 def test_files_from_before_a_nullable_column_was_added_read_as_null_and_merge(tmp_path, monkeypatch, table, column):
     written_as(load(tmp_path, a=[1, 2]), table, without(table, column), monkeypatch)
     assert verify(tmp_path) == []

@@ -47,6 +47,7 @@ def loaded(tmp_path_factory):
 @pytest.mark.parametrize(
     "table", [table for table in STORED.values() if table not in (TAGS, PURGED_FILES)], ids=lambda table: table.name
 )
+@pytest.mark.slow
 def test_any_table_comes_back(loaded, place, monkeypatch, table):
     skip_catalog(monkeypatch)
     folder, before = loaded

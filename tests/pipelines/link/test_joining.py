@@ -148,3 +148,11 @@ def test_params_tell_loggers_apart_wherever_they_lie_but_plans_do_not(tmp_path, 
         files | {f"{folder}/log.jsonl": lines({"lr": 0.1, "epochs": 3, "loss": "mse"} | params) + logged(*losses)},
     )
     assert query(lake, "select count(*) from runs") == [(runs,)]
+
+
+@pytest.mark.parametrize(("second", "runs"), [("aaaa", 1), ("bbbb", 2)])
+def test_the_outputs_of_two_wandb_runs_stay_apart_although_a_seed_makes_them_agree(tmp_path, second, runs):
+    printed = "".join(f"step {step} loss {3.1 / step:.6f}\n" for step in range(1, 9))
+    folders = "a/wandb/run-20300101_101010-aaaa", f"b/wandb/run-20300101_101010-{second}"
+    lake = load(tmp_path, {f"{folder}/files/output.log": printed for folder in folders})
+    assert query(lake, "select count(*) from runs where duplicate_of is null") == [(runs,)]

@@ -170,6 +170,7 @@ def test_random_styles_give_their_numbers_in_blocks_of_any_size(tmp_path, monkey
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.slow
 def test_no_cut_or_damage_makes_the_reader_fail(tmp_path, name):
     rng, content = random.Random(name), twice(WRITERS[name][0]).encode() * 2
     for _ in range(20):
@@ -189,6 +190,7 @@ def test_no_line_takes_long(tmp_path, piece):
     assert time.process_time() - began < 3
 
 
+@pytest.mark.slow
 def test_progress_bars_take_no_memory(tmp_path):
     def peak(epochs):
         bars = "".join(bar(n, 20_000, postfix=f", loss=0.{n}") for n in range(20_000))
