@@ -1,4 +1,4 @@
-"""The page in Chromium: its first chart beside TensorBoard's, its answers among 10,000 runs, and a report's size."""
+"""The page in Chromium: its first chart beside TensorBoard's, its answers to much data, and a report's size."""
 
 import json
 import math
@@ -34,10 +34,16 @@ _FIRST_CHART = """() => new Promise((done) => {
 })"""
 
 # The milliseconds from using a control until the list, and every chart on the screen, have been painted.
-_USE = """async ([id, value]) => {
-  const control = document.getElementById(id), start = performance.now();
+# The value is null for a click, and for a drag it is two places as shares of the control's width and height.
+_USE = """async ([selector, value]) => {
+  const control = document.querySelector(selector), box = control.getBoundingClientRect(), start = performance.now();
   if (value === null) control.click();
-  else {
+  else if (Array.isArray(value)) {
+    for (const [type, [x, y]] of [["down", value[0]], ["move", value[1]], ["up", value[1]]]) {
+      const place = { clientX: box.left + x * box.width, clientY: box.top + y * box.height };
+      control.dispatchEvent(new PointerEvent(`pointer${type}`, { ...place, pointerId: 1, bubbles: true }));
+    }
+  } else {
     control.value = value;
     for (const type of ["input", "change"]) control.dispatchEvent(new Event(type));
   }
@@ -60,6 +66,7 @@ def everything(scratch: Path) -> Iterator[Result]:
         browser = driver.chromium.launch(executable_path=program, args=["--disable-quic", "--disable-gpu"])
         yield from first_chart(browser, scratch)
         yield from ten_thousand_runs(browser, scratch)
+        yield from long_curve(browser, scratch)
     yield report_size(scratch)
 
 
@@ -127,13 +134,38 @@ def ten_thousand_runs(browser: "Browser", scratch: Path) -> Iterator[Result]:
                     ("search by a param", "q", hundred, "100 runs, 8 chosen"),
                     ("overlay 100 curves", "all", None, "100 runs, 100 chosen"),
                 ):
-                    times.setdefault(work, []).append(tab.evaluate(_USE, [control, value]))
+                    times.setdefault(work, []).append(tab.evaluate(_USE, [f"#{control}", value]))
                     require(tab.inner_text("#listed .note") == listed, f"to {work} did not give {listed}")
                 drawn = tab.locator("metric-chart").evaluate("chart => chart.drawn && chart.picture.lines.length")
                 require(drawn == 100, f"{drawn} curves were drawn")
+                tab.evaluate(_USE, ["#q", ""])
+                times.setdefault("open the sweep", []).append(tab.evaluate(_USE, ["#tab-sweep", None]))
+                tab.wait_for_selector("#verdict:not([aria-busy]) table")
+                times.setdefault("brush half", []).append(tab.evaluate(_USE, ["#brush-metric", [[0, 1], [0, 0.5]]]))
+                brushed = int(tab.inner_text("#brushed").split()[0].replace(",", ""))
+                require(4000 < brushed < 6000, f"the brush holds {brushed} runs")
+    yield from _results("10,000 runs", times)
+
+
+def long_curve(browser: "Browser", scratch: Path) -> Iterator[Result]:
+    """Zoom from a smoothed curve of 200,000 noisy points to half of them, which are then all fetched."""
+    lake, times = scratch / "long", []
+    ingest(logs.tables(1, 200_000), lake)
+    with _serving(free_port(), RUNLAKE, "serve", "-w", lake) as url:
+        for _ in range(REPEATS):
+            with browser.new_page(viewport=WINDOW) as tab:
+                tab.goto(f"{url}#metrics=train/loss&smooth=0.9", wait_until="commit")
+                tab.evaluate(_FIRST_CHART)
+                times.append(tab.evaluate(_USE, [".u-over", [[0.25, 0.5], [0.75, 0.5]]]))
+                points = tab.locator("metric-chart").evaluate("chart => chart.picture.lines[0].points.length")
+                require(points >= 100_000, f"the zoom has {points} points")
+    yield from _results("One long curve", {"zoom to 100,000 points": times})
+
+
+def _results(subject: str, times: dict[str, list[float]]) -> Iterator[Result]:
     for work, each in times.items():
-        measured, target = f"{min(each):.0f} to {max(each):.0f} ms", math.inf if work == "open the page" else 300
-        yield Result(f"10,000 runs, ms: {work}", measured, statistics.median(each), target)
+        measured, target = f"{min(each):.0f} to {max(each):.0f} ms", math.inf if work.startswith("open") else 300
+        yield Result(f"{subject}, ms: {work}", measured, statistics.median(each), target)
 
 
 def report_size(scratch: Path) -> Result:

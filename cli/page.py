@@ -12,7 +12,8 @@ import msgspec
 
 from runlake.pipelines.checks.hyperparameters import column_from, defines_experiment
 from runlake.warehouse.query.overview import Record
-from runlake.warehouse.query.page import Vocabulary, templates
+from runlake.warehouse.query.page import templates
+from runlake.warehouse.query.varying import Vocabulary
 
 VOCABULARY = Vocabulary(defines_experiment, column_from)
 

@@ -54,7 +54,7 @@ def sweep(
         important = [each["name"] for each in result["importances"] or ()]
         shown = names or list(dict.fromkeys([*important, *result["by"]]))[:_SETTINGS_SHOWN]
         _print_groups(result["groups"], shown)
-        _print_verdict(result)
+        _print_verdict(result, sweeps.verdict(result))
         if hidden := [name for name in result["by"] if name not in shown]:
             warn(f"The groups also differ in {_listed(hidden)}. Choose with --by.")
         if result["partly_known"]:
@@ -75,17 +75,13 @@ def _print_groups(groups: Sequence[dict[str, Any]], settings: Sequence[str]) -> 
         say(f"and {len(groups) - len(rows):,} more: see --json")
 
 
-def _print_verdict(result: dict[str, Any]) -> None:
-    metric, groups, p_value = result["metric"], result["groups"], result["p_value"]
+def _print_verdict(result: dict[str, Any], verdict: str) -> None:
+    metric = result["metric"]
     say(f"\nBy each run's {'final' if metric.startswith('train/') else 'best'} {one_line(metric)}.")
     if result["left_out"]:
         say(f"Left out, as this does not measure them: {counted(result['left_out'], 'run')}.")
-    if result["winner_is_clear"]:
-        say(f"The best group is ahead of the next by more than chance (p = {p_value:.2g}).")
-    elif p_value is not None:
-        say(f"The best group cannot be told from the next (p = {p_value:.2g}). More seeds would show more.")
-    elif len(groups) > 1 and groups[1]["mean"] is not None:
-        say("The best group cannot be told from the next until each has two runs or more.")
+    if verdict:
+        say(verdict)
     if result["importances"]:
         say("\nParams that mattered, with the share of the ranking that each explains:")
         for each in result["importances"]:

@@ -13,6 +13,7 @@ from firefox import Firefox, FirefoxPage
 from servers import eventually, running
 
 IN_BOTH = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
+DENSITIES = pytest.mark.parametrize("density", [1, 2])
 
 # Notes each path that is painted on a canvas, so that tests see what a person would, and not the page's own lists.
 _RECORDER = """

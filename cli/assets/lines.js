@@ -11,22 +11,31 @@ const MOST_POINTS_OF_A_GROUP = 4000;
 /** @param {Curve} curve @param {string} axis @returns {Point[]} */
 function pointsOf(curve, axis) {
   const xs = axis === "step" ? curve.step : curve[`at_${axis}`];
-  const points = curve.step.map((step, at) => {
+  // This runs for up to 200,000 points, so it makes no array or object that it can do without.
+  return curve.step.map((step, at) => {
     const value = Number(curve.value[at]);
     const own = Number.isFinite(value) ? value : Number.NaN;
     const mean = Number(curve.mean?.[at] ?? own);
-    const [low, high] = [curve.low?.[at] ?? own, curve.high?.[at] ?? own];
-    const [count, finite] = [curve.points?.[at] ?? 1, curve.finite?.[at] ?? +Number.isFinite(value)];
-    return { x: Number(xs?.[at] ?? Number.NaN), step, value, mean, y: mean, low, high, count, finite };
+    return {
+      x: xs?.[at] ?? Number.NaN,
+      step,
+      value,
+      mean,
+      y: mean,
+      low: curve.low?.[at] ?? own,
+      high: curve.high?.[at] ?? own,
+      count: curve.points?.[at] ?? 1,
+      finite: curve.finite?.[at] ?? +Number.isFinite(value),
+    };
   });
-  return points.sort((a, b) => a.step - b.step);
 }
 
 /** An exponential moving average without a bias to the start. A bucket weighs as much as its points. @param {Point[]} points @param {number} weight */
 function smooth(points, weight) {
   let [sum, total] = [0, 0];
-  for (const point of points.filter((each) => each.finite)) {
-    const decay = weight ** point.finite;
+  for (const point of points) {
+    if (!point.finite) continue;
+    const decay = point.finite === 1 ? weight : weight ** point.finite;
     sum = sum * decay + point.mean * (1 - decay);
     total = total * decay + (1 - decay);
     point.y = sum / total;
@@ -170,12 +179,14 @@ export function picture({ metric, state, series, summaries, findings }, curves) 
         remark(`${isWhole ? `Every ${splits} value is` : `Some ${splits} values are`} NaN or infinite (×) in`, name);
       }
       for (const { split, points: logged } of own) {
-        const curve = curvesOf.get(run.run_id)?.find((row) => row.split === split);
-        if (!curve) {
+        const rows = curvesOf.get(run.run_id)?.filter((row) => row.split === split) ?? [];
+        if (!rows.length) {
           if (report) remark("To stay small, this report leaves out the curves that runlake serve has for", name);
           continue;
         }
-        const all = pointsOf(curve, state.x);
+        const all = /** @type {Point[]} */ ([])
+          .concat(...rows.map((row) => pointsOf(row, state.x)))
+          .sort((a, b) => a.step - b.step);
         const isSmoothed = state.smooth > 0 && (split === "train" || logged >= FEWEST_SMOOTHED_EVALUATIONS);
         if (isSmoothed) smooth(all, state.smooth);
         const placed = all.filter((point) => Number.isFinite(point.x));

@@ -12,6 +12,7 @@ import { search } from "#search";
 import { seriesOf, suggested } from "#series";
 import { ask, follow, report, server } from "#source";
 import { link, read, update, without } from "#state";
+import { prepareSweep } from "#sweep";
 
 let catalog = new Catalog({ runs: [], params: [], metrics: [], circumstances: [], faulty: 0 });
 let newest = 0;
@@ -67,8 +68,9 @@ function showView(view, above, below = []) {
     });
   }
   Object.assign(document.body.dataset, { view, page });
-  $("runs").hidden = !["charts", "table", "compare"].includes(view);
+  $("runs").hidden = !["charts", "table", "sweep", "compare"].includes(view);
   $("charts").hidden = !["charts", "run"].includes(view);
+  $("sweep").hidden = view !== "sweep";
   fill($("above"), ...above);
   fill($("below"), ...below);
 }
@@ -130,6 +132,13 @@ async function show(isStale) {
   }
   const { series, prefix } = seriesOf(catalog, state, found.runs);
   const runs = series.flatMap((each) => each.runs);
+  if (state.view === "sweep") {
+    const showSweep = await prepareSweep(catalog, state, found.runs);
+    if (isStale()) return;
+    showList(catalog, state, found, series);
+    showView("sweep", []);
+    return showSweep();
+  }
   // The server works on these while the list is drawn.
   const details = state.view !== "table" && detailsOf(runs);
   showList(catalog, state, found, series);

@@ -1,11 +1,12 @@
 // A curve can have more points than its chart has pixels. These functions keep what such points would show.
 
-const NEIGHBOURS = 4;
+const NEIGHBOURS = 8;
 
 /** One point for two, at the later one's place. @param {Point} early @param {Point} late @returns {Point} */
 function joined(early, late) {
-  const [count, finite] = [early.count + late.count, early.finite + late.finite];
-  const [a, b] = [early.finite ? early : late, late.finite ? late : early];
+  const finite = early.finite + late.finite;
+  const a = early.finite ? early : late;
+  const b = late.finite ? late : early;
   const share = late.finite / finite;
   return {
     x: late.x,
@@ -15,7 +16,7 @@ function joined(early, late) {
     y: a.y * (1 - share) + b.y * share,
     low: Math.min(a.low, b.low),
     high: Math.max(a.high, b.high),
-    count,
+    count: early.count + late.count,
     finite,
   };
 }
@@ -34,15 +35,18 @@ export function merged(points, keyOf) {
   return result;
 }
 
-/** @param {number[]} values @param {number} at */
-function medianAround(values, at) {
+/** The median of the values around one, and how far noise moves them. @param {number[]} values @param {number} at */
+function usualAround(values, at) {
   const around = values.slice(Math.max(at - NEIGHBOURS, 0), at + NEIGHBOURS + 1).filter(Number.isFinite);
-  return around.sort((a, b) => a - b)[around.length >> 1];
+  around.sort((a, b) => a - b);
+  const [lower, median, upper] = [0.25, 0.5, 0.75].map((share) => around[Math.floor(share * around.length)]);
+  // A spike that takes long to decay moves one quartile itself, so the nearer one counts.
+  return [median, 8 * Math.min(median - lower, upper - median)];
 }
 
 /**
- * Find the extremes that stand out from their neighbours' by more than the band's own width. One pixel of a faint
- * band is easy to miss, so these are drawn in full colour.
+ * Find the extremes that stand out from their neighbours' by more than the band's width and the noise. One pixel of
+ * a faint band is easy to miss, so these are drawn in full colour.
  * @param {Point[]} columns
  * @param {(value: number) => number} down From a value to its pixel.
  * @param {number} least In pixels.
@@ -52,8 +56,8 @@ export function spikes(columns, down, least) {
   return columns.flatMap(({ x, y }, at) => {
     const level = down(y);
     if (!(level - tops[at] > least || bottoms[at] - level > least)) return [];
-    const [top, bottom] = [medianAround(tops, at), medianAround(bottoms, at)];
-    const margin = least + bottom - top;
+    const [[top, topNoise], [bottom, bottomNoise]] = [usualAround(tops, at), usualAround(bottoms, at)];
+    const margin = least + bottom - top + Math.max(topNoise, bottomNoise);
     const ends = [tops[at] < top - margin && tops[at], bottoms[at] > bottom + margin && bottoms[at]];
     return ends.flatMap((end) => (end === false ? [] : { x, from: level, to: end }));
   });

@@ -28,26 +28,29 @@ function visible({ points }, { from, to }) {
   return first < 0 || last < 0 ? [] : points.slice(Math.max(first - 1, 0), last + 2);
 }
 
-/** uPlot's own scales stop at about 1e32, which a diverged loss passes. So its y runs from 0 to 1, and this maps values to that. @param {Picture} picture @param {number} count */
-function yScale(picture, count) {
-  const warp = picture.isLog ? Math.log10 : (/** @type {number} */ value) => value;
-  let [low, high] = [Infinity, -Infinity];
-  /** @param {number} value */
-  function include(value) {
-    if (!Number.isFinite(value) || (picture.isLog && value <= 0)) return;
-    if (value < low) low = value;
-    if (value > high) high = value;
-  }
+/** The lowest and highest value in view that the scale can show. @param {Picture} picture */
+function valueRange(picture) {
+  const least = picture.isLog ? 0 : -Infinity;
+  let [lowest, highest] = [Infinity, -Infinity];
   for (const line of picture.lines) {
     const points = visible(line, picture);
     const inside = points.filter((point) => point.x >= picture.from && point.x <= picture.to);
-    for (const point of inside.length > 1 ? inside : points) {
-      include(point.y);
-      include(point.mean);
-      include(point.low);
-      include(point.high);
+    for (const { y, mean, low, high } of inside.length > 1 ? inside : points) {
+      // On a log scale, a range that reaches 0 may still have a mean above it.
+      const own = low > least ? low : mean > least ? mean : high;
+      if (own > least && own < lowest) lowest = own;
+      if (high > least && high > highest) highest = high;
+      if (y > least && y < lowest) lowest = y;
+      if (y > least && y > highest && y < Infinity) highest = y;
     }
   }
+  return [lowest, highest];
+}
+
+/** uPlot's own scales stop at about 1e32, which a diverged loss passes. So its y runs from 0 to 1, and this maps values to that. @param {Picture} picture @param {number} count */
+function yScale(picture, count) {
+  const warp = picture.isLog ? Math.log10 : (/** @type {number} */ value) => value;
+  let [low, high] = valueRange(picture);
   if (low <= high)
     [low, high] = [low, high].map((value) => warp(Math.min(Math.max(value, picture.floor), picture.ceiling)));
   if (low > high) return { share: () => Number.NaN, ticks: [] };

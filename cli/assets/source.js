@@ -56,10 +56,11 @@ export function ask(name, question = {}) {
 }
 
 /** @param {Embedded} data @param {keyof Answers} name @param {Question} question */
-function lookUp(data, name, { runs, split, metric }) {
+function lookUp(data, name, { runs, split, metric, measure }) {
   if (name === "index") return data;
+  if (name === "ranked") return data.ranked.filter((row) => row.name === measure);
   const ids = new Set(runs);
-  return /** @type {Named[]} */ (data[name === "scores" ? "summaries" : name]).filter(
+  return /** @type {Named[]} */ (data[name === "scores" ? "summaries" : /** @type {"summaries"} */ (name)]).filter(
     (row) => (!runs || ids.has(row.run_id)) && (!split || row.split === split) && (!metric || row.metric === metric),
   );
 }
@@ -82,7 +83,7 @@ export async function follow(changed, polled) {
 }
 
 /** A template, filled in as the server does it. @param {string} name @param {Question} question */
-export function sql(name, { runs, split, metric, low, high, buckets, points } = {}) {
+export function sql(name, { runs, split, metric, measure, low, high, buckets, points } = {}) {
   /** @param {string} text */
   const literal = (text) => `'${text.replaceAll("'", "''")}'`;
   const names = [split && `split = ${literal(split)}`, metric && `metric = ${literal(metric)}`];
@@ -91,6 +92,7 @@ export function sql(name, { runs, split, metric, low, high, buckets, points } = 
     runs: runs ? `run_id in (${runs.map(literal).join(", ") || "null"})` : "true",
     metrics: names.filter(Boolean).join(" and ") || "true",
     files: "true",
+    measure: measure ? `name = ${literal(measure)}` : "true",
     low: low?.toExponential(),
     high: high?.toExponential(),
     buckets,

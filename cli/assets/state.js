@@ -20,11 +20,16 @@ const DEFAULTS = {
   wide: [],
   zoom: [],
   hidden: [],
+  measure: "",
+  axes: [],
+  across: "",
+  rescaled: [],
+  brush: [],
   picked: false,
   runs: [],
 };
 
-export const VIEWS = { charts: "Charts", table: "Table", compare: "Compare", problems: "Not loaded" };
+export const VIEWS = { charts: "Charts", table: "Table", sweep: "Sweep", compare: "Compare", problems: "Not loaded" };
 export const AXES = { step: "step", epoch: "epoch", tokens: "tokens", elapsed: "elapsed time", clock: "clock time" };
 export const MOST_CHOSEN = 500;
 
@@ -68,6 +73,7 @@ export function link(state, change) {
   if (changed("q")) next.rows = DEFAULTS.rows;
   const dropped = changed("runs") ? state.runs.filter((id) => id && !next.runs.includes(id)) : [];
   if ((dropped.length && !next.picked) || changed("x", "run")) next.zoom = change.zoom ?? [];
+  if (changed("q", "copies", "runs", "measure", "axes")) next.brush = change.brush ?? [];
   next.hidden = changed("group") ? [] : next.hidden.filter((key) => !dropped.includes(key));
   const url = new URLSearchParams();
   for (const [key, value] of Object.entries(next)) {

@@ -6,6 +6,7 @@ import { splitsOf } from "#plot";
 
 const DIGITS = 6;
 const ROW_HEIGHT = 20;
+const NARROW_ROWS = 6;
 
 /** @param {string} axis @param {number} x */
 function place(axis, x) {
@@ -34,7 +35,7 @@ export function showTooltip(picture, x, box, distance) {
   const away = ({ point }) => Math.hypot((point.x - x) / perPixel, distance(point.y)) || 1e9 * +!point.finite;
   const rows = all
     .sort((a, b) => away(a) - away(b))
-    .slice(0, Math.max((innerHeight - 160) / ROW_HEIGHT / (innerWidth > 600 ? 1 : 3), 4));
+    .slice(0, innerWidth > 600 ? Math.max((innerHeight - 160) / ROW_HEIGHT, 4) : NARROW_ROWS);
   const [closest] = rows;
   const splits = splitsOf(picture);
   /** Whether the cursor is beyond an end of the line. @param {Line} line */
@@ -72,6 +73,7 @@ export function showTooltip(picture, x, box, distance) {
       el("p", {}, badge(finding.severity, finding.kind), ` ${name}: ${finding.message}`),
     ),
   );
+  tooltip.className = "";
   tooltip.style.setProperty("--columns", `${columns.length}`);
   placeTooltip(box.left + (x - picture.from) / perPixel, box);
 }

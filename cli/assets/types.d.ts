@@ -33,6 +33,12 @@ interface State {
   trim: string[];
   wide: string[];
   zoom: string[];
+  /** A sweep's metric, its params, the one on the scatter plot's x axis, and those whose scale the user switched. */
+  measure: string;
+  axes: string[];
+  across: string;
+  rescaled: string[];
+  brush: string[];
 }
 
 /** Mirrors `Question` in warehouse/query/page.py. */
@@ -45,6 +51,9 @@ interface Question {
   high?: number;
   buckets?: number;
   points?: number;
+  measure?: string;
+  listed?: string;
+  by?: string;
 }
 
 interface Param {
@@ -102,7 +111,7 @@ type Doubt = Row & { kind: string; path: string; message: string; fix: string };
 
 type Finding = Named & Row & { kind: string; severity: string; step: number | null; message: string };
 
-/** One list for each column of the buckets, in any order. A curve that has every point needs only `value`. */
+/** A part of a curve: one list for each column of its buckets, in any order. Single points need only `value`. */
 type Curve = Named & { step: number[]; value: Logged[] } & {
   [column in "points" | "finite" | "mean" | "low" | "high" | `at_${string}`]?: (number | null)[] | null;
 };
@@ -125,10 +134,14 @@ interface Answers {
   keys: { key: string; name: string }[];
   problems: Row[];
   rejects: Row[];
+  measures: Measure[];
+  ranked: Ranked[];
+  sweep: Verdict;
 }
 
-type Embedded = Omit<Answers, "index" | "scores"> &
+type Embedded = Omit<Answers, "index" | "scores" | "sweep"> &
   Index & {
+    sweeps: Verdict[];
     written: string;
     loaded_at: number | null;
     buckets: number;
@@ -252,4 +265,68 @@ interface Picture {
   /** The y axis goes no further than these. */
   floor: number;
   ceiling: number;
+}
+
+/** A metric or benchmark that runs can be ranked by. */
+interface Measure {
+  name: string;
+  goal: string | null;
+}
+
+interface Ranked {
+  run_id: string;
+  name?: string;
+  value: Logged;
+}
+
+interface Importance {
+  name: string;
+  share: number;
+  p_value: number;
+  varies_with: string[];
+}
+
+/** What `runlake sweep --json` prints, with only the best groups. */
+interface Verdict {
+  metric: string;
+  by: string[];
+  partly_known: string[];
+  groups: (Row & { settings: Row; best_run: string } & Record<"mean" | "ci_low" | "ci_high", number | null>)[];
+  total: number;
+  verdict: string;
+  importances: Importance[] | null;
+}
+
+/** Places values along an axis, each at a share from 0 to 1. */
+interface Scale {
+  share: (value: Value) => number;
+  ticks: (count: number) => { share: number; label: string }[];
+  /** The distinct values, by rising share. */
+  levels: Value[];
+  isLog: boolean;
+  canBeLog: boolean;
+}
+
+/** Its lists run beside `Sweep.runs`. */
+interface Axis {
+  id: string;
+  title: string;
+  values: Value[];
+  shares: Float64Array;
+  scale: Scale;
+}
+
+/** The lowest and the highest value of each brush. */
+type Brushes = Map<Axis, Value[]>;
+
+interface Sweep {
+  /** The listed runs that have the metric, the best first, and the fifth of the ranking that each is in. */
+  runs: Run[];
+  fifths: Uint8Array;
+  /** The params, and last the metric. */
+  axes: Axis[];
+  metric: Axis;
+  across: Axis;
+  /** The ids of all columns that differ among the runs. */
+  offered: string[];
 }

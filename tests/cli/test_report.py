@@ -29,17 +29,14 @@ def test_buckets_keep_means_spikes_gaps_and_ends(embedded, tmp_path, monkeypatch
     values = [special.get(step, 1 + step % 7 / 10) for step in range(3000)]
     timed = "step,loss,num_tokens,elapsed_s\n1,4,100,10\n2,3,200,20\n3,2,100,10\n4,1,200,20\n"
     files = {"a.csv": "step,loss\n" + "".join(f"{step},{value}\n" for step, value in enumerate(values)), "b.csv": timed}
-    curves = sorted(
-        (each for each in embedded(load(tmp_path, files))["curves"] if each["metric"] == "loss"),
-        key=lambda each: len(each["step"]),
-    )
-    resumed, long = curves
+    rows = [each for each in embedded(load(tmp_path, files))["curves"] if each["metric"] == "loss"]
+    ends, resumed, long = sorted(rows, key=lambda each: len(each["step"]))
+    assert (in_order(ends, "step"), in_order(ends, "value"), ends["mean"]) == ([0, 2999], [values[0], values[-1]], None)
     steps = in_order(long, "step")
-    assert len(steps) < 70 and (steps[0], steps[-1]) == (0, 2999)
-    assert steps[1:-1] == [*range(50, 3000, 50), 2998]
-    assert (sum(long["points"]), sum(long["finite"]), min(long["low"]), max(long["high"])) == (3000, 2999, -90, 90)
+    assert steps == [*range(50, 3000, 50), 2998]
+    assert (sum(long["points"]), sum(long["finite"]), min(long["low"]), max(long["high"])) == (2998, 2997, -90, 90)
     total = sum(mean * count for mean, count in zip(long["mean"], long["finite"], strict=True))
-    assert total == pytest.approx(sum(value for value in values if value != "nan"))
+    assert total == pytest.approx(sum(value for value in values[1:-1] if value != "nan"))
     assert in_order(long, "value") == [values[step] for step in steps]
     # Counters carry on over a resume.
     assert (in_order(resumed, "at_tokens"), in_order(resumed, "at_elapsed")) == ([100, 200, 300, 400], [10, 20, 30, 40])

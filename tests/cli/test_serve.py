@@ -41,6 +41,8 @@ def test_the_server_only_reads_and_takes_no_sql(examples):
     for wrong in {"axis": "step+1"}, {"low": "0"}, {"buckets": 10**9}, {"sql": "select 1"}, {"runs": None}:
         assert ask("/api/curves", **{"runs": ids, "metric": "loss"} | wrong).status_code == 400
     assert [ask(path).status_code for path in ("/api/metrics", "/api/index?q={", "/runlake.duckdb")] == [400, 400, 404]
+    assert ask("/api/ranked", measure="eval/loss' or '1'='1").json() == []
+    assert [ask("/api/sweep", **wrong).status_code for wrong in ({"by": "x'; --"}, {"listed": "?"})] == [400, 400]
     assert ask("/api/index", "POST").status_code == 405
     hosts = "localhost:9000", "127.0.0.1", "other.example", "localhost.other.example"
     assert [ask("/api/version", headers={"Host": host}).status_code for host in hosts] == [200, 200, 400, 400]

@@ -50,14 +50,23 @@ parts as (
             else 10 * decade end as width
     from points
     group by run_id, split, metric, part
+),
+sized as not materialized (
+    from points join parts using (run_id, split, metric, part)
 )
+select run_id, split, metric, step, value, {names},
+    1 as points, isfinite(value)::bigint as finite, if(isfinite(value), value, null) as mean, mean as low, mean as high
+from sized
+where width = 1
+union all
 select run_id, split, metric, max(step) as step, arg_max(value, step) as value, {last_positions},
     count(*) as points,
     count(*) filter (isfinite(value)) as finite,
     avg(value) filter (isfinite(value)) as mean,
     min(value) filter (isfinite(value)) as low,
     max(value) filter (isfinite(value)) as high
-from points join parts using (run_id, split, metric, part)
+from sized
+where width <> 1
 group by run_id, split, metric, part, if(step in (first_step, last_step), -1 - step, ceil(step / width))"""
 
 
@@ -75,6 +84,7 @@ def buckets_sql(axes: Sequence[str]) -> str:
     return _BUCKETS.format(
         tables="".join(f"{name} as (\n{indent(sql.strip(), '    ')}\n),\n" for name, sql in tables.items()),
         positions=", ".join(f"{AXES[axis]} as at_{axis}" for axis in axes),
+        names=", ".join(f"at_{axis}" for axis in axes),
         zoomed=f"at_{axes[0]}",
         joins="".join(f"\n    {join}" for join in joins),
         last_positions=", ".join(f"arg_max(at_{axis}, step) as at_{axis}" for axis in axes),
@@ -82,13 +92,14 @@ def buckets_sql(axes: Sequence[str]) -> str:
 
 
 def curves_sql(axes: Sequence[str]) -> str:
-    """The buckets as one row of lists for each curve, without the lists that would say nothing."""
+    """Each curve as up to two rows of lists: its buckets, and its single points, which need fewer lists."""
     lists = [
         *(f"if(count(at_{axis}) > 0, list(at_{axis}), null) as at_{axis}" for axis in axes if axis != "step"),
         *(f"if(max(points) > 1, list({name}), null) as {name}" for name in ("points", "finite", "mean", "low", "high")),
     ]
     # The lists of one row share an order, but it can be any. Sorting each here would cost more than the whole query.
+    # Sorted input leaves them nearly in order, which makes the page's own sort quick.
     return f"""
         select run_id, split, metric, list(step) as step, list(value) as value, {", ".join(lists)}
-        from ({buckets_sql(axes)})
-        group by run_id, split, metric"""
+        from ({buckets_sql(axes)} order by step)
+        group by run_id, split, metric, points > 1"""

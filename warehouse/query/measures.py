@@ -18,7 +18,7 @@ LOSSES = ("eval/loss", "train/loss")
 ALL_RUNS = "select run_id from runs"
 
 # A final evaluation in a results file competes with those that were logged during training.
-_NAME = f"""
+NAME = f"""
     if(split = 'summary' and regexp_matches(metric, '{FINAL_EVALUATION}'),
         'eval/' || regexp_replace(metric, '{FINAL_EVALUATION}', ''), split || '/' || metric)
 """
@@ -45,7 +45,7 @@ def find_measure(
     It is `split/metric`, a bare metric, `main`, a benchmark's `task/metric`, or a task that has only one metric.
     `others` are further names to suggest if it is none of these.
     """
-    rows = connection.execute(f"select distinct split, metric, {_NAME} from run_metrics where run_id in ({runs})")
+    rows = connection.execute(f"select distinct split, metric, {NAME} from run_metrics where run_id in ({runs})")
     known = sorted(rows.fetchall(), key=lambda row: (_SPLIT_ORDER.index(row[2].partition("/")[0]), row))
     wanted = name.lower()
     for split, metric, folded in known:
@@ -71,11 +71,20 @@ def find_measure(
 
 def metric_measure(name: str) -> Measure:
     """Return the measure of a full `split/metric`, whether or not any run has it."""
-    return Measure(name, _metric_values(f"{_NAME} = {literal(name)}"))
+    return Measure(name, _metric_values(f"{NAME} = {literal(name)}"))
 
 
 def main_measure() -> Measure:
-    return Measure(MAIN, _chosen_values(f"select run_id, {_NAME} as name from main_metrics"))
+    return Measure(MAIN, _chosen_values(f"select run_id, {NAME} as name from main_metrics"))
+
+
+def all_values(condition: str = "true") -> str:
+    """Return a query for `run_id, name, goal, value` of each metric and benchmark whose `name` meets the condition."""
+    return f"""
+        select run_id, name, goal, value from ({_metric_values(condition)})
+        union all
+        select run_id, name, goal, value from ({benchmark_values(ALL_RUNS)}) where {condition}
+    """
 
 
 def names_by_use(connection: DuckDBPyConnection, values: str, runs: str) -> list[str]:
@@ -90,9 +99,9 @@ def default_values(losses: Sequence[str]) -> str:
         f"""
         select run_id, arg_min(name, preference) as name
         from (
-            select run_id, {_NAME} as name, if(replaces_loss, 0, {len(losses) + 1}) as preference from main_metrics
+            select run_id, {NAME} as name, if(replaces_loss, 0, {len(losses) + 1}) as preference from main_metrics
             union all
-            select run_id, {_NAME} as name, list_position([{", ".join(map(literal, losses))}], name) from run_metrics
+            select run_id, {NAME} as name, list_position([{", ".join(map(literal, losses))}], name) from run_metrics
         )
         where preference is not null
         group by run_id
@@ -153,10 +162,10 @@ def _benchmarks(connection: DuckDBPyConnection, runs: str) -> dict[Measure, set[
 
 def _chosen_values(names: str) -> str:
     """`names` is a query that gives each `run_id` the `name` of a metric."""
-    return _metric_values(f"(run_id, {_NAME}) in (select run_id, name from ({names}))")
+    return _metric_values(f"(run_id, {NAME}) in (select run_id, name from ({names}))")
 
 
-def _metric_values(condition: str, name: str = _NAME) -> str:
+def _metric_values(condition: str, name: str = NAME) -> str:
     # Only the run's trainer may know the direction of its main metric.
     return f"""
         select run_id, {name} as name, coalesce(own.goal, main.goal) as goal, own.rank_value as value,
@@ -166,7 +175,7 @@ def _metric_values(condition: str, name: str = _NAME) -> str:
         left join main_metrics as main using (run_id, split, metric)
         where {condition}
         qualify row_number() over (
-            partition by run_id
+            partition by run_id, name
             order by not isfinite(own.rank_value),
                 case coalesce(own.goal, main.goal) when 'min' then own.rank_value when 'max' then -own.rank_value end,
                 split = 'summary' desc, metric

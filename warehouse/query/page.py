@@ -4,12 +4,14 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from string import Template
-from typing import Annotated, NamedTuple
+from textwrap import dedent
+from typing import Annotated
 
 import msgspec
 from duckdb import DuckDBPyConnection
 
 from runlake.errors import UsageError
+from runlake.warehouse.query import measures, page_sweeps
 from runlake.warehouse.query.charts import AXES, buckets_sql, curves_sql
 from runlake.warehouse.query.definitions import literal
 from runlake.warehouse.query.overview import (
@@ -22,13 +24,13 @@ from runlake.warehouse.query.overview import (
     differences_sql,
 )
 from runlake.warehouse.query.provenance import gauges_sql
-from runlake.warehouse.query.varying import ColumnFrom, Matters
+from runlake.warehouse.query.varying import Vocabulary
 
-_RUNS = """\
+_RUNS = f"""\
 select run_id, runs.run, path, format, state, error, duplicate_of, model, step_unit, last_step, max_steps, points,
     final_loss, best_eval_loss, tokens, runtime_s, started_at, coalesce(last_seen_at, modified_at) as last_seen_at, eta,
     learning_rate, effective_batch_size, seed, optimizer, weight_decay, devices, config_id,
-    main.split || '/' || main.metric as main_metric, main.goal as main_goal, main.value as main,
+    {measures.NAME.strip()} as main_metric, main.goal as main_goal, main.value as main,
     coalesce(tags, []) as tags, coalesce(findings, []) as findings, coalesce(doubts, 0) as doubts,
     coalesce(rejected, 0) as rejected
 from runs
@@ -127,6 +129,10 @@ TABLES = {
     "rejects": _REJECTS,
     # This reads a column of every point, so the page asks only when a search has a key that it does not know.
     "keys": "select distinct key, split || '/' || metric as name from metrics where $runs order by key, name",
+    "ranked": f"select * from ({dedent(measures.all_values('$measure'))}) as ranked where $runs",
+    "measures": f"""
+        select name, mode(goal) as goal from ({measures.all_values()}) where $runs
+        group by name order by mode(goal) is null, count(*) desc, name""",
 }
 
 # A sweep repeats most values, so each is sent once, with the positions of the runs that have it.
@@ -162,13 +168,6 @@ _IN_REPORT = """
     ) <= {each}"""
 
 
-class Vocabulary(NamedTuple):
-    """What the pipeline knows of the names of params."""
-
-    matters: Matters
-    column_from: ColumnFrom
-
-
 class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """All that a browser can put into a template. What it leaves out is not restricted."""
 
@@ -181,6 +180,10 @@ class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     buckets: Annotated[int, msgspec.Meta(ge=1, le=_MOST_BUCKETS)] = _MOST_BUCKETS
     points: Annotated[int, msgspec.Meta(ge=1, le=200_000)] = _MOST_BUCKETS
     """The most points between `low` and `high` that a curve gives one by one."""
+    measure: str | None = None
+    listed: bytes | None = None
+    """A bit for each run of the index."""
+    by: str | None = None
 
     def values(self) -> dict[str, object]:
         names = {"split": self.split, "metric": self.metric}
@@ -188,6 +191,7 @@ class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             "runs": "true" if self.runs is None else among(self.runs),
             "metrics": " and ".join(f"{key} = {literal(name)}" for key, name in names.items() if name) or "true",
             "files": "true",
+            "measure": f"name = {literal(self.measure)}" if self.measure else "true",
             "low": "null" if self.low is None else f"{self.low:.17e}",
             "high": "null" if self.high is None else f"{self.high:.17e}",
             "buckets": self.buckets,
@@ -210,12 +214,18 @@ def answer(connection: DuckDBPyConnection, name: str, question: Question, vocabu
         return _index(connection, question.values(), vocabulary)
     if name == "scores":
         return _rows(connection, f"select run_id, score from ({_SUMMARIES})", question.values())
+    if name == "ranked":
+        return _rows(connection, f"select run_id, value from ({TABLES[name]})", question.values())
+    if name == "sweep":
+        runs = page_sweeps.listed_runs(connection, question.listed)
+        return page_sweeps.judged(connection, runs, question.measure, question.by, vocabulary)
     if name in TABLES:
         return _rows(connection, TABLES[name], question.values())
     if name == "curves" and question.axis in AXES and question.runs and question.metric:
         return _rows(connection, curves_sql([question.axis]), question.values())
     raise UsageError(
-        f"Ask for index, scores, {', '.join(TABLES)}, or the curves of some runs and a metric by {', '.join(AXES)}."
+        f"Ask for index, scores, sweep, {', '.join(TABLES)}, "
+        f"or the curves of some runs and a metric by {', '.join(AXES)}."
     )
 
 
@@ -231,6 +241,7 @@ def everything(connection: DuckDBPyConnection, run_ids: Sequence[str] | None, vo
         # A doubt can be about a file that gave no run.
         whole = Question().values()
         data |= {"doubts": _rows(connection, TABLES["doubts"], whole), "faulty": _count(connection, _FAULTY, whole)}
+    data["sweeps"] = page_sweeps.for_report(connection, f"{measures.ALL_RUNS} where {values['runs']}", vocabulary)
     each = max(_CURVES_OF_A_RUN, _REPORT_CURVES // max(count, 1))
     connection.execute(_IN_REPORT.format(runs=values["runs"], each=each))
     sizes = [points for (points,) in connection.execute("select points from in_report").fetchall()]

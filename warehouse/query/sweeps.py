@@ -53,6 +53,18 @@ def sweep(
     return result
 
 
+def verdict(result: Record) -> str:
+    """Say whether the best group of a `sweep` can be told from the next. It is empty if there is no next."""
+    groups, p_value = result["groups"], result["p_value"]
+    if result["winner_is_clear"]:
+        return f"The best group is ahead of the next by more than chance (p = {p_value:.2g})."
+    if p_value is not None:
+        return f"The best group cannot be told from the next (p = {p_value:.2g}). More seeds would show more."
+    if len(groups) > 1 and groups[1]["mean"] is not None:
+        return "The best group cannot be told from the next until each has two runs or more."
+    return ""
+
+
 def _count(connection: DuckDBPyConnection, runs: str) -> int:
     return int(connection.execute(f"select count(*) from ({runs})").fetchall()[0][0])
 

@@ -20,6 +20,13 @@ ColumnFrom = Callable[[str], str | None]
 """Gives the column of `hyperparameters` that a param goes into."""
 
 
+class Vocabulary(NamedTuple):
+    """What the pipeline knows of the names of params."""
+
+    matters: Matters
+    column_from: ColumnFrom
+
+
 class Settings(NamedTuple):
     varying: list[str]
     """The hyperparameters that have several values, and then the other params that do."""

@@ -5,15 +5,13 @@ import shutil
 
 import numpy as np
 import pytest
-from browser import IN_BOTH, coverage, serving
+from browser import DENSITIES, IN_BOTH, coverage, serving
 from page_logs import SPIKE_AT, csv, reported
 from support import load, query
 
 import runlake
 
 pytestmark = pytest.mark.services
-
-DENSITIES = pytest.mark.parametrize("density", [1, 2])
 
 
 def peak(tab, name, step):

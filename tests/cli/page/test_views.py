@@ -291,7 +291,7 @@ def test_users_text_stays_text(visit, either):
     tab = visit(either, "#q=onerror")
     tab.point_at("loss", 2)
     assert HOSTILE in tab.colours() and HOSTILE in [row[0] for row in tab.rows("#tooltip")]
-    for link in "#tab-table", "#tab-compare", "#list a[title^='<img']":
+    for link in "#tab-table", "#tab-sweep", "#tab-compare", "#list a[title^='<img']":
         tab.do("click", link)
         assert not tab.texts("img, a[href=x]")
     assert {HOSTILE: "1", "seed": SCRIPT}.items() <= dict(tab.rows("[aria-label=Params]")).items()
@@ -300,7 +300,7 @@ def test_users_text_stays_text(visit, either):
 def test_narrow_dark_and_by_keyboard(visit, report):
     tab = visit(report, width=400, color_scheme="dark")
     assert tab.page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(15, 19, 26)"
-    for view in "table", "compare", "problems", "charts":
+    for view in "table", "sweep", "compare", "problems", "charts":
         tab.page.focus(f"#tab-{view}")
         tab.do("keyboard.press", "Enter")
         assert tab.page.evaluate("[document.body.dataset.view, document.documentElement.scrollWidth]") == [view, 400]
