@@ -35,7 +35,7 @@ def render(data: Record | None = None) -> str:
         "nonce": secrets.token_urlsafe(),
         "connect": "'self'" if data is None else "'none'",
         "data": _json(data and data | {"curves": _packed(data["curves"])}),
-        "templates": _json(templates()),
+        "templates": _json(_packed(templates())),
         "modules": _json({"imports": modules}),
     }
 
@@ -50,9 +50,9 @@ def _data_url(module: str) -> str:
     return f"data:text/javascript,{quote(_INDENT_AND_COMMENT.sub('', module), _AS_THEY_ARE)}"
 
 
-def _packed(curves: object) -> str:
-    """Curves are nearly all of a report. The rest stays text, so that one can search it before sending it."""
-    return b64encode(gzip.compress(msgspec.json.encode(curves), 6, mtime=0)).decode()
+def _packed(value: object) -> str:
+    """Compress the curves or the SQL. The rest of a report stays text, so that one can search it before sending it."""
+    return b64encode(gzip.compress(msgspec.json.encode(value), 6, mtime=0)).decode()
 
 
 def _json(value: object) -> str:

@@ -1,10 +1,11 @@
 // The page's data: inside the file for a report, or else from the server. Both answer the same questions.
 import { $, button, copyable, el, fill, note } from "#dom";
 
+const embedded = JSON.parse($("data").textContent);
 /** @type {Embedded | null} */
-export const report = await unpacked(JSON.parse($("data").textContent));
+export const report = embedded && { ...embedded, curves: await unpacked(embedded.curves) };
 /** @type {Record<string, string>} */
-const TEMPLATES = JSON.parse($("templates").textContent);
+const TEMPLATES = await unpacked(JSON.parse($("templates").textContent));
 const ANSWERS_KEPT = 100;
 const POLL_MS = 2000;
 const POLL_WHILE_LOADING_MS = 200;
@@ -20,13 +21,12 @@ export const server = {
   loads: /** @type {Loads} */ ({ loaded_at: null, failures: [] }),
 };
 
-/** @param {(Omit<Embedded, "curves"> & {curves: string}) | null} data Its curves are in gzip and base64. */
-async function unpacked(data) {
-  if (!data) return null;
-  const text = atob(data.curves);
+/** @param {string} encoded JSON in gzip and base64. */
+function unpacked(encoded) {
+  const text = atob(encoded);
   const packed = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
-  return { ...data, curves: await new Response(stream).json() };
+  return new Response(stream).json();
 }
 
 /** @param {string} path */
