@@ -8,6 +8,7 @@ import { ask, report } from "#source";
 import { link } from "#state";
 
 const SETTINGS_SHOWN = 6;
+const OTHERS_NAMED = 10;
 const TITLE = "Which settings won";
 
 /** The statistics of thousands of runs take a second, so a question that is outdated by its turn is skipped. */
@@ -81,10 +82,12 @@ function importancesSection(importances) {
 function sections(catalog, state, verdict, caveat) {
   const { by, groups, total, importances, partly_known } = verdict;
   const settings = [...new Set([...(importances ?? []).map(({ name }) => name), ...by])];
+  const others = settings.slice(SETTINGS_SHOWN);
   const remarks = [
     caveat,
     total > groups.length && `The best ${groups.length} of ${counted(total, "group")}.`,
-    settings.length > SETTINGS_SHOWN && `The groups also differ in ${settings.slice(SETTINGS_SHOWN).join(", ")}.`,
+    others.length &&
+      `The groups also differ in ${others.length > OTHERS_NAMED ? counted(others.length, "other param") : others.join(", ")}.`,
     partly_known.length && `Not grouped by ${counted(partly_known.length, "param")} that some runs only lack.`,
     !report && by.length > 1 && "Use Group to judge one param alone.",
   ];

@@ -16,7 +16,7 @@ RATES = [1e-5, 1e-4, 1e-3, 1e-2, 1e-1]
 
 @pytest.fixture(scope="module")
 def trials(tmp_path_factory):
-    """A grid of five rates with two seeds each, and a random search in which one run diverged and one was not scored."""
+    """A grid of five rates and two seeds, and a random search in which one run diverged and one was not scored."""
     random, trials = np.random.default_rng(0), {}
     for at, rate in enumerate(RATES):
         trials |= {f"grid-{at}-{seed}": ({"lr": rate, "seed": seed}, 1 + at + seed / 50) for seed in (0, 1)}
