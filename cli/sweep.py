@@ -77,7 +77,10 @@ def _print_groups(groups: Sequence[dict[str, Any]], settings: Sequence[str]) -> 
 
 def _print_verdict(result: dict[str, Any], verdict: str) -> None:
     metric = result["metric"]
-    say(f"\nBy each run's {'final' if metric.startswith('train/') else 'best'} {one_line(metric)}.")
+    if metric.startswith("train/"):
+        say(f"\nBy each run's final {one_line(metric)}, or the mean of its last points where those are noisy.")
+    else:
+        say(f"\nBy each run's best {one_line(metric)}.")
     if result["left_out"]:
         say(f"Left out, as this does not measure them: {counted(result['left_out'], 'run')}.")
     if verdict:

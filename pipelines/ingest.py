@@ -263,7 +263,15 @@ def _add_problems(report: Report, listing: Listing, files: dict[str, FileRow], s
     if strict and report.problems:
         report.errors.append(f"Strict: {len(report.problems):,} of the files are quarantined or have rejected rows.")
     for root in sorted({scope.root for scope in listing.scopes.values()} - listing.unlisted.keys()):
-        is_empty = not any(scope and scope.root == root for scope in map(listing.scope_of, listing.files))
-        if is_empty and any(is_within(path, root) for path in files):
+        # A log belongs to every ingested folder above it, and to the one from which a link leads to it.
+        logs = (path for path in listing.files if path in files and files[path].status != "skipped")
+        has_logs = any(is_within(path, root) or _root_of(path, listing) == root for path in logs)
+        known_logs = (path for path, file in files.items() if file.status in ("loaded", "missing"))
+        if not has_logs and any(is_within(path, root) for path in known_logs):
             report.empty_paths.append(root)
             (report.errors if strict else report.warnings).append(now_empty(root))
+
+
+def _root_of(path: str, listing: Listing) -> str | None:
+    scope = listing.scope_of(path)
+    return scope.root if scope else None

@@ -13,7 +13,8 @@ import xxhash
 from runlake.common.redaction import REDACTED
 from runlake.pipelines.checks.parallelism import devices_per_replica
 from runlake.pipelines.checks.params import param_row
-from runlake.pipelines.model.vocabulary import NO_VALUE, PROCESS_KEYS, snake
+from runlake.pipelines.model.param_roles import is_incidental, is_seed, names_input
+from runlake.pipelines.model.vocabulary import NO_VALUE, snake
 
 if TYPE_CHECKING:
     # The page's server uses this module, and starts sooner without Arrow and NumPy.
@@ -56,16 +57,7 @@ _SOURCES = {
     "devices": ("processes", "gpus", "devices", "device", "nodes"),
 }
 _ABOUT_ACCUMULATION = re.compile(r"(?i)acc?umul|accum|grad[a-z]*[._-]?acc")
-_NAMES_AN_INPUT = re.compile(r"(?:^|_)(?:name_or_path|base_model|pretrained_model|model_path|model|dataset)$")
-_CIRCUMSTANCE = re.compile(
-    r"(?:^|_)(?:seeds?|random_state|dirs?|directory|paths?|files?|filename|folder|root|url|uri|uuid|timestamp|date"
-    r"|datetime|host|port|user|username|team|project|entity|tags?|notes?|comment|description|command|cmd|argv"
-    r"|(?:log|out|output|save|work|run|ckpt)dir|(?:start|end|launch|creation)_time|(?:created|started|updated)_at"
-    r"|(?:run|job|exp|experiment|trial|hub_model|project|save|output|log)_(?:id|name))$"
-    r"|(?:^|_)(?:wandb|mlflow|comet|trackio|optuna|slurm|hydra|logger|paths|resume)(?:_|$)"
-    r"|(?:^|_)(?:local_rank|global_rank|node_rank|process_index)$"
-    r"|^(?:id|name|out|output|group|run|exp|experiment|trial|time|version|rank|device|gpu|gpu_id)$"
-)
+_ABOUT_RESUMING = re.compile(r"(?i)(?:^|[._/-])resume(?:[._/-]|$)")
 _PATH_OR_TIME = re.compile(r"^(?:\.{0,2}/|~/|[A-Za-z]:[\\/])|(?:19|20)\d\d-?\d\d-?\d\d[T_ /-]\d\d[:-]?\d\d")
 _UNKNOWN = dict.fromkeys(
     ("learning_rate", "effective_batch_size", "seed", "optimizer", "weight_decay", "devices", "config_id")
@@ -78,9 +70,10 @@ def hyperparameters(params: Mapping[str, Param]) -> Row:
 
 
 def defines_experiment(key: str, value: str) -> bool:
-    """False for seeds, paths, names and times. The model and the dataset count, however they are named."""
-    names_input, is_circumstance = _kind(key)
-    return value != REDACTED and (names_input or not (is_circumstance or _PATH_OR_TIME.search(value)))
+    """Return False for seeds, output paths, names and times. The model and the data count, however they are named."""
+    if value == REDACTED or is_seed(key) or _ABOUT_RESUMING.search(key):
+        return False
+    return names_input(key) or not (is_incidental(key, value) or _PATH_OR_TIME.search(value))
 
 
 def column_from(key: str) -> str | None:
@@ -212,10 +205,3 @@ def _comparable(text: str) -> str | float:
     """One logger writes `1e-3` and `True` where another has `0.001` and `true`."""
     text, number = param_row(text)
     return text if number is None else number
-
-
-@lru_cache(maxsize=1 << 14)
-def _kind(key: str) -> tuple[bool, bool]:
-    name = snake(key)
-    is_circumstance = name in PROCESS_KEYS or _CIRCUMSTANCE.search(name) is not None
-    return _NAMES_AN_INPUT.search(name) is not None and "log" not in name.split("_"), is_circumstance

@@ -116,7 +116,9 @@ def _starts(params: Mapping[str, Param]) -> Iterator[tuple[int, str]]:
             continue
         # `model: resnet18` names an architecture, even if a run's folder is named after it too.
         if "/" in value or "\\" in value or key.endswith(("path", "dir")):
-            yield rank, _as_path(value)
+            # A single name under `name_or_path` may be a model on the Hub. Any other is marked as a path.
+            needs_no_mark = "/" in (path := _as_path(value)) or not path or (value == path and "name" in key)
+            yield rank, path if needs_no_mark else f"./{path}"
 
 
 def _as_path(value: Param) -> str:

@@ -21,9 +21,9 @@ CHECKS = {
     "no_effect": 1,
 }
 """The modules in `findings`. Raise a version when the same points would give other findings."""
-SUMMARIES = 7
+SUMMARIES = 8
 """Raise it when the same points would give other rows of `runs`, `run_metrics` or `params`."""
-LINKER = 4
+LINKER = 5
 """Raise it when the same segments would be linked, composed or sampled differently. All are then linked again."""
 
 

@@ -77,7 +77,7 @@ def doubt_training(file: File, trainings: Sequence[Training]) -> None:
             file.doubt(
                 "not_training", f"{said}, and shows no progress. It may be an evaluation.", {"role": "evaluation"}
             )
-    elif losses and max(map(len, losses)) >= LEAST_ROWS and not any(map(_moves, losses)):
+    elif losses and max(map(len, losses)) >= LEAST_ROWS and not any(map(_moves, losses)) and not _improves(curves):
         message = "Its loss never changes. It may be a rollout of a model that does not learn."
         file.doubt("not_training", message, {"role": "evaluation"})
     elif curves and _longest(curves) == 1 and len(trainings) > 2:
@@ -88,6 +88,12 @@ def doubt_training(file: File, trainings: Sequence[Training]) -> None:
             "It has one step. It may be an evaluation, or what is left on screen of a run that is logged elsewhere."
         )
         file.doubt("not_training", message, {"role": "evaluation"}, unless="no other run")
+
+
+def _improves(curves: Sequence[tuple[Name, Curve]]) -> bool:
+    """Return whether a reward or a score rises. An on-policy loss can stay at 0 while the policy learns."""
+    outcomes = (curve for name, curve in curves if is_outcome(name.metric) or is_score_name(name.metric))
+    return any(_has_trend(curve) and curve.value[-1] > curve.value[0] for curve in outcomes)
 
 
 def _longest(curves: Sequence[tuple[Name, Curve]]) -> int:

@@ -14,6 +14,7 @@ from runlake.pipelines.link.launches import are_numbered_alike, launch_of, resum
 from runlake.pipelines.link.run import Run, tracker_id
 from runlake.pipelines.model import layout, points
 from runlake.pipelines.model.links import Link, decode_links
+from runlake.pipelines.model.param_roles import is_seed, names_input
 from runlake.pipelines.model.rows import RunRow
 from runlake.pipelines.model.training import Curves, Training, first_step
 
@@ -294,6 +295,9 @@ class Pair:
             return "it names that run's checkpoint to resume from"
         if self.repeats_values:
             return "it repeats that run's values there"
+        # A place or a name says little of a run with another seed, model or dataset.
+        if any(is_seed(key) or names_input(key) for key in self.changed_settings):
+            return None
         if self.is_next_launch and self.began_where_first_stopped:
             return "it is the next launch"
         return (

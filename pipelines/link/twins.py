@@ -195,28 +195,44 @@ def _forced(group: list[Run]) -> Run:
             run.row.sequence or 0,
         ),
     )
-    whole, latest = lead, list(lead.latest)
+    reasons = {run: _why_forced(run, [lead, *others]) for run in others}
     links: list[Link] = []
+    # A resume replaces points of the log that it goes on from, and of no other. So resumes are joined first.
+    chains, latest = {lead: lead}, {lead: lead.latest}
     for run in others:
-        pair = Pair(whole, run)
-        is_merged = any(Pair(each, run).is_merged for each in _compared([lead, *others]))
-        reason = (
-            "`runlake merge` joined them" if is_merged else f"runlake.toml puts both in the run {run.setting.run!r}"
-        )
-        is_comparable = run.training.step_unit == lead.training.step_unit and {*run.comparable} & {*whole.comparable}
-        if pair.is_same_log or (is_comparable and run.late_start and not pair.agreement):
-            cut = cut_step(whole.training, run.training, whole.last_step, pair.is_same_log and pair.is_cumulative)
-            training, latest = join_attempts([whole.training, run.training], [cut]), list(run.latest)
-            links.append(run.link_to(lead, "resume", reason, run.late_start))
-        else:
-            placed = on_axis_of(whole, run) or in_unit_of(whole.training, run.training)
-            if spread := None if placed else spread_over(whole.training, run.training):
-                reason += ". Neither log relates epochs to steps, so its epochs are spread evenly over the steps"
-            placed = placed or spread or run.training
-            if differing_curve(whole, run) or spread:
-                # The run's curves do not measure these checkpoints, so no advice may rest on their steps.
-                placed = replace(placed, checkpoints=on_other_axis(placed.checkpoints, np.arange(0), np.arange(0)))
-            training, latest = add_log(whole.training, placed), [*latest, *run.latest]
-            links.append(run.link_to(lead, "same", reason))
-        whole = replace(lead, training=training)
-    return lead.joined_with(others, whole.training, links, latest).without_inner_doubts()
+        first = next((first for first, chain in chains.items() if _goes_on_from(chain, run)), run)
+        latest[first] = run.latest
+        if first is run:
+            chains[run] = run
+            continue
+        chain, pair = chains[first], Pair(chains[first], run)
+        cut = cut_step(chain.training, run.training, chain.last_step, pair.is_same_log and pair.is_cumulative)
+        chains[first] = replace(first, training=join_attempts([chain.training, run.training], [cut]))
+        links.append(run.link_to(first, "resume", reasons[run], run.late_start))
+    whole = chains.pop(lead)
+    for first, run in chains.items():
+        placed = on_axis_of(whole, run) or in_unit_of(whole.training, run.training)
+        if spread := None if placed else spread_over(whole.training, run.training):
+            reasons[first] += ". Neither log relates epochs to steps, so its epochs are spread evenly over the steps"
+        placed = placed or spread or run.training
+        if differing_curve(whole, run) or spread:
+            # The run's curves do not measure these checkpoints, so no advice may rest on their steps.
+            placed = replace(placed, checkpoints=on_other_axis(placed.checkpoints, np.arange(0), np.arange(0)))
+        whole = replace(lead, training=add_log(whole.training, placed))
+        links.append(first.link_to(lead, "same", reasons[first]))
+    last_attempts = [segment for segments in latest.values() for segment in segments]
+    return lead.joined_with(others, whole.training, links, last_attempts).without_inner_doubts()
+
+
+def _why_forced(run: Run, group: list[Run]) -> str:
+    if any(Pair(each, run).is_merged for each in _compared(group)):
+        return "`runlake merge` joined them"
+    return f"runlake.toml puts both in the run {run.setting.run!r}"
+
+
+def _goes_on_from(earlier: Run, later: Run) -> bool:
+    pair = Pair(earlier, later)
+    is_comparable = earlier.training.step_unit == later.training.step_unit and {*earlier.comparable} & {
+        *later.comparable
+    }
+    return pair.is_same_log or bool(is_comparable and later.late_start and not pair.agreement)

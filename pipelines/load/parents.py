@@ -67,6 +67,9 @@ class _Search:
             for place, run in self._places.get(layout.last(folder), ())
             if (fit := _fit(folder, checkpoint is not None, place, run, child))
         ]
+        if "/" not in path and checkpoint is None:
+            # `gpt2` is the model on the Hub, unless a run says that it saved to a folder of that name.
+            fits = [(fit, run) for fit, run in fits if layout.last(run.output_dir or "") == path]
         best = max((fit for fit, _ in fits), default=0)
         runs = {run.run_id: run for fit, run in fits if fit == best}
         # A run that resumes itself names its own folder, and one that loads a model by its name is not that model.

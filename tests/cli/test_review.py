@@ -181,3 +181,10 @@ def test_a_load_says_so_when_a_setting_removes_a_run(command, tmp_path):
     lake = load(tmp_path, {"a.log": TRAINED, "b.log": epochs(3.1, 2.2, 1.5)})
     (lake / "runlake.toml").write_text('[[files]]\nglob = "b.log"\nrole = "evaluation"\n')
     assert "1 joined to others or removed" in command("ingest", tmp_path / "logs", "-w", lake).out
+
+
+@pytest.mark.parametrize(("gain", "doubts"), [(0, [("not_training",)]), (0.02, [])])
+def test_a_constant_loss_is_doubted_unless_the_reward_rises(tmp_path, gain, doubts):
+    rows = "".join(f"{step},0.0,{0.3 + gain * step:.2f}\n" for step in range(1, 30))
+    lake = load(tmp_path, {"grpo/metrics.csv": f"step,loss,reward\n{rows}"})
+    assert query(lake, "select kind from doubts") == doubts

@@ -115,3 +115,14 @@ def test_the_documented_backup_restores_everything_and_a_lost_settings_file_is_n
     assert all("has vanished" in runlake.ingest("logs").warnings[0] for _ in range(2))
     write(lake / "runlake.toml", "")
     assert not runlake.ingest("logs").warnings
+
+
+def test_a_folder_is_empty_when_its_logs_are_gone_and_only_then(tmp_path):
+    logs = tmp_path / "nested"
+    log = write(logs / "team" / "a" / "metrics.csv", "step,loss\n1,0.5\n2,0.4\n")
+    write(logs / "team" / "config.json", "not a log")
+    paths = [logs, logs / "team"]
+    assert [runlake.ingest(paths, tmp_path / "other").empty_paths for _ in range(2)] == [[], []]
+    (logs / "team" / "config.json").rename(logs / "team" / "notes.txt")
+    log.unlink()
+    assert str(logs) in runlake.ingest(paths, tmp_path / "other").empty_paths

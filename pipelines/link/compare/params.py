@@ -8,18 +8,11 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from runlake.common.redaction import REDACTED, redact
+from runlake.pipelines.model.param_roles import is_incidental
 from runlake.pipelines.model.training import Param, Training
-from runlake.pipelines.model.vocabulary import PROCESS_KEYS, planned_unit, role, snake
+from runlake.pipelines.model.vocabulary import planned_unit, role, snake
 
-_CIRCUMSTANCE = re.compile(
-    r"(^|_)(dirs?|path|file|folder|root|url|uri|uuid|timestamp|date|host|port|user|project|entity|tags?|notes?|pid"
-    r"|comment|command|cmd|argv|wandb|mlflow|slurm|workers|(log|out|output|save|work)dir)($|_)"
-    r"|name$|(^|_)(time|version|output)$|^(id|out|group)$|(run|job|exp|experiment|trial|hub_model)_id$"
-)
-_NAMES_AN_INPUT = re.compile(
-    r"name_or_path$|(^|_)(model|data|dataset|optim|optimizer|scheduler|env|task|arch|loss)_name$"
-    r"|(^|_)(data|dataset|train)_(path|file|dir)$"
-)
+_OF_THE_MACHINE = re.compile(r"(^|_)workers($|_)")
 _RESUMING = re.compile(
     r"resum|restor|ckpt|checkpoint|(^|_)(load|pretrained|weights|continue|init_from|start_(epoch|step|iter))"
     r"|(^|_)(log|logging|save|eval|val|print)_(steps|every|freq)|(^|_)(interval|t_max)$"
@@ -42,7 +35,8 @@ def differing_params(
     and another as it was worked out.
     """
     unequal = (key for key in first.keys() & second.keys() if first[key] != second[key])
-    settings = (key for key in unequal if _is_setting(key, resuming, resuming or across_loggers))
+    stated = (key for key in unequal if not (is_incidental(key, first[key]) and is_incidental(key, second[key])))
+    settings = (key for key in stated if not _may_change(key, resuming, resuming or across_loggers))
     differing = {key for key in settings if _differ(first[key], second[key], resuming)}
     if resuming and differing:
         # A schedule that ends with the plan repeats it under another name.
@@ -113,11 +107,10 @@ def _items_differ(first: str, second: str) -> bool:
 
 
 @lru_cache(maxsize=1 << 14)
-def _is_setting(key: str, resuming: bool, plans_may_differ: bool) -> bool:
+def _may_change(key: str, resuming: bool, plans_may_differ: bool) -> bool:
     name = snake(key)
-    if name in PROCESS_KEYS or (_CIRCUMSTANCE.search(name) and not _NAMES_AN_INPUT.search(name)):
-        return False
-    return not ((plans_may_differ and _is_plan(key)) or (resuming and _RESUMING.search(name)))
+    is_plan = plans_may_differ and _is_plan(key)
+    return bool(is_plan or _OF_THE_MACHINE.search(name) or (resuming and _RESUMING.search(name)))
 
 
 @lru_cache(maxsize=1 << 14)

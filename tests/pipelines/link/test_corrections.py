@@ -39,6 +39,14 @@ def test_runs_that_merely_fit_stay_apart_and_the_printed_fix_joins_them(tmp_path
     assert "seed 1 resumes seed 0: `runlake merge` joined them." in capsys.readouterr().out
 
 
+def test_a_merged_resume_cuts_only_the_log_that_it_goes_on_from(tmp_path):
+    scores = "step,eval_accuracy\n" + "".join(f"{step},0.{step}\n" for step in range(10, 601, 10))
+    lake = load(tmp_path, two_attempts("seed 0", "seed 1") | {"z/scores.csv": scores})
+    runlake.merge(["seed 0", "seed 1", "z/scores"], lake)
+    counts = query(lake, "select metric, count(*) from metrics group by metric order by metric")
+    assert counts == [("accuracy", 60), ("loss", 100)]
+
+
 def test_merge_and_split_undo_each_other_without_the_logs(tmp_path):
     lake = load(tmp_path, two_attempts("version_0", "version_1"))
     joined = query(lake, WHOLE)

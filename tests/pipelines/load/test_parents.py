@@ -53,6 +53,12 @@ def test_a_run_named_after_the_model_that_it_loads_is_not_that_model():
     assert parents(*(run(name, {"model_name_or_path": "gpt2"}) for name in ("gpt2", "gpt2-long"))) == {}
 
 
+def test_a_bare_model_name_is_a_run_only_if_that_run_saved_under_it():
+    child = run("long", {"model_name_or_path": "gpt2"})
+    assert parents(run("gpt2"), child) == {}
+    assert parents(run("gpt2", {"output_dir": "./gpt2"}), child) == {"long": ("gpt2", None)}
+
+
 def test_a_trackers_run_is_found_by_its_output_dir_within_its_project():
     def tracked(name, project, params):
         return run(f"{project}/wandb", params, run_id=name, part=name, project=project)
