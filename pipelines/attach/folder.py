@@ -11,14 +11,16 @@ from runlake.pipelines.attach.on_disk import RunOnDisk
 from runlake.pipelines.attach.sidecars import results_of_runs, with_files, with_results
 from runlake.pipelines.discover.batches import RunFolder
 from runlake.pipelines.extract.file import File
-from runlake.pipelines.link.run import Run, tracker_id
+from runlake.pipelines.link.run import LinkedRun, tracker_id
 from runlake.pipelines.model.provenance import merged
 from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Checkpoint, first_step, last_step
 from runlake.pipelines.normalize.folder import Sidecar
 
 
-def attach(runs: Sequence[Run], folder: RunFolder, files: Sequence[File], sidecars: Sequence[Sidecar]) -> list[Run]:
+def attach(
+    runs: Sequence[LinkedRun], folder: RunFolder, files: Sequence[File], sidecars: Sequence[Sidecar]
+) -> list[LinkedRun]:
     """Also says of each file what became of it, where that depends on the runs."""
     by_path = {file.path: file for file in files}
     found = [RunOnDisk.of(each, by_path) for run in runs for each in run.with_copies()]
@@ -51,7 +53,7 @@ def attach(runs: Sequence[Run], folder: RunFolder, files: Sequence[File], sideca
     ]
 
 
-def _with_results(run: Run, sidecars: Sequence[Sidecar]) -> Run:
+def _with_results(run: LinkedRun, sidecars: Sequence[Sidecar]) -> LinkedRun:
     holder = run.latest[0]
     step = max(run.training.metadata.last_step or 0, last_step(run.training.curves))
     training = with_results(holder.training, sidecars, step)
@@ -59,7 +61,7 @@ def _with_results(run: Run, sidecars: Sequence[Sidecar]) -> Run:
     return run.with_segments({holder: replace(holder, row=with_files(holder.row, sidecars), training=training)}, whole)
 
 
-def _with_checkpoints(run: Run, checkpoints: Sequence[Checkpoint]) -> Run:
+def _with_checkpoints(run: LinkedRun, checkpoints: Sequence[Checkpoint]) -> LinkedRun:
     """Store each with the last segment that had it, or else with the attempt that got to its step."""
     attempts = [
         each for each in run.segments if each.row.format == run.row.format and each.row.family == run.row.family
@@ -78,7 +80,7 @@ def _with_checkpoints(run: Run, checkpoints: Sequence[Checkpoint]) -> Run:
     return run.with_segments(segments, replace(run.training, checkpoints=list(checkpoints)))
 
 
-def _with_ending(run: Run, ending: Ending) -> Run:
+def _with_ending(run: LinkedRun, ending: Ending) -> LinkedRun:
     holder = max(run.latest, key=lambda each: each.written)
     segments = {
         each: replace(each, row=changed(each.row, error=ending.error if each is holder else None))

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.registry import logs_of
-from runlake.pipelines.link.run import Run
+from runlake.pipelines.link.run import LinkedRun
 from runlake.pipelines.model.segment import Segment
 
 
 @dataclass(frozen=True, eq=False)
 class RunOnDisk:
-    run: Run
+    run: LinkedRun
     logs: list[File]
     """The logs that hold its points as they were read, those of its lead's format first."""
     main_logs: list[File]
@@ -19,7 +19,7 @@ class RunOnDisk:
     """When its newest log was last written."""
 
     @staticmethod
-    def of(run: Run, files: Mapping[str, File]) -> "RunOnDisk":
+    def of(run: LinkedRun, files: Mapping[str, File]) -> "RunOnDisk":
         def logs(segment: Segment) -> list[File]:
             found = (files[path] for path in logs_of(segment.row) if segment.row.attached and path in files)
             return [file for file in found if file.status == "loaded" and file.digest == segment.digests[file.path]]

@@ -8,6 +8,7 @@ from runlake.pipelines.extract.registry import FORMATS
 
 
 def is_read_alike(file: File) -> bool:
+    """Return whether the file is new, or has the same reader version, settings and checkpoints as at its last load."""
     known = file.known
     return (
         not known
@@ -17,7 +18,7 @@ def is_read_alike(file: File) -> bool:
 
 
 def is_unchanged(file: File) -> bool:
-    """Whether the file differs from what was loaded in its times at most."""
+    """Return whether the file need not be read again: since its last load, at most its timestamps have changed."""
     known = file.known
     if known is None or not is_read_alike(file):
         return False

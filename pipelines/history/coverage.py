@@ -1,4 +1,4 @@
-"""Which stored points came from bytes that this load has read again. Those give way to the new reading."""
+"""Tracks which stored points came from bytes that this load read again. The new reading replaces those points."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
@@ -17,16 +17,19 @@ from runlake.pipelines.normalize.folder import Sidecar
 
 @dataclass(frozen=True)
 class Coverage:
+    """What this load has read again, of the file versions that stored points came from."""
+
     covered: Mapping[str, Set[int]]
-    """By path, the digests of the versions whose every byte was read again."""
+    """For each path, the digests of the file's versions whose every byte was read again."""
     unchanged: Set[str]
     as_before: frozenset[str]
-    """The unchanged files whose reader and settings are unchanged too."""
+    """The paths of the unchanged files whose reader and settings are unchanged too."""
     unread: Set[str]
-    """The files that may still hold their segments, and lie outside this load's paths or could not be read."""
+    """The paths that this load skipped or could not read. Their files may still hold their stored segments."""
     _sources: dict[Segment, Set[int]] = field(default_factory=dict)
 
     def is_new(self, read: Segment) -> bool:
+        """Return whether any log of a segment that was just read is new or has changed since the last load."""
         return any(path not in self.unchanged for path in logs_of(read.row))
 
     def covers(self, stored: Segment, path: str) -> bool:
@@ -42,7 +45,7 @@ class Coverage:
         return any(not self._sources[stored].isdisjoint(self.covered.get(path, ())) for path in logs_of(read.row))
 
     def unread_points(self, stored: Segment, *read: Segment) -> Training:
-        """Return the stored history that only the warehouse has: all but the points whose bytes were read again."""
+        """Return the stored segment's training without the points whose source bytes this load read again."""
         digests = {
             digest for each in (stored, *read) for path in each.row.files for digest in self.covered.get(path, ())
         }
@@ -54,7 +57,7 @@ class Coverage:
 
 
 def logged(training: Training) -> Training:
-    """Leave out the final results that sidecars gave."""
+    """Return the training with only the points from logs, leaving out the final results from sidecar files."""
     return _from_origins(training, lambda origin: not FORMATS[origin.format].is_sidecar)
 
 
@@ -97,7 +100,7 @@ def coverage_of(
 
 
 def _versions_within(file: File) -> list[int]:
-    """Return the digest that was last loaded of a file, if the file still has those bytes."""
+    """Return the file's last loaded digest in a list, or an empty list if those bytes have since been overwritten."""
     digest = file.known.digest if file.known else None
     return [digest] if digest is not None and (digest == file.digest or file.has_only_grown) else []
 
@@ -105,9 +108,9 @@ def _versions_within(file: File) -> list[int]:
 def _earlier_versions_read(
     grown: Mapping[str, File], read: Sequence[Segment], stored: Sequence[Segment]
 ) -> Iterable[tuple[str, int]]:
-    """The path and earlier digest of each grown file that still yields all that it did.
+    """Yield the path and previous digest of each grown file whose new reading includes all its earlier points.
 
-    What was appended can make a reader see less.
+    This must be checked, because appended text can make a reader find fewer points than before.
     """
     if not grown:
         return
@@ -136,13 +139,16 @@ def _counts(training: Training) -> Iterable[tuple[Origin, int]]:
 
 
 def keep_steps(read: Sequence[Segment], stored: Sequence[Segment], coverage: Coverage) -> Sequence[Segment]:
-    """Put segments back on the steps that they had while the files before them were still on disk."""
+    """Shift newly read segments back to their stored steps, where a format counts steps across several files.
+
+    Without this, deleting a log's first file would restart the count at the second file.
+    """
     first = {each.source_key: each for each in reversed(read) if FORMATS[each.row.format].counts_across_files}
-    with_losses = {old.source_key for old in stored if first and not old.digests.keys() <= coverage.covered.keys()}
+    lost_a_file = {old.source_key for old in stored if first and not old.digests.keys() <= coverage.covered.keys()}
     shifted = {}
     for old in stored:
         if (
-            old.source_key in with_losses
+            old.source_key in lost_a_file
             and (new := first.get(old.source_key))
             and (shift := _lost_steps(new, old, coverage))
         ):
@@ -157,6 +163,7 @@ def keep_steps(read: Sequence[Segment], stored: Sequence[Segment], coverage: Cov
 
 
 def _lost_steps(new: Segment, old: Segment, coverage: Coverage) -> int:
+    """Return how many steps lower the new reading numbers the same points than the stored segment does."""
     sources = {digest for path in new.row.files for digest in coverage.covered.get(path, ())}
     before = points.from_origins(_every_point(old.training), lambda origin: origin.source in sources)
     now = _every_point(new.training)

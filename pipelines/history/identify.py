@@ -1,4 +1,4 @@
-"""Gives each linked run its id, and the row that it has if it is composed from segments."""
+"""Gives each linked run its id, and builds the `runs` row of a run that is composed of several segments."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,19 +7,19 @@ from msgspec.structs import replace as changed
 
 from runlake.pipelines.attach.job_outputs import error_of_parts
 from runlake.pipelines.history.locations import family_name
-from runlake.pipelines.link.run import Run
+from runlake.pipelines.link.run import LinkedRun
 from runlake.pipelines.model.links import NAMED_IN_FINDINGS, encode_links
 from runlake.pipelines.model.rows import RunRow
 
 
 class IdentifiedRun(NamedTuple):
-    run: Run
+    run: LinkedRun
     run_id: str
     duplicate_of: str | None
 
     @property
     def is_composed(self) -> bool:
-        """Whether it needs rows of its own. Otherwise those of its only segment are the run's."""
+        """Whether the run needs stored rows of its own. If not, the rows of its only segment serve as the run's."""
         run = self.run
         has_findings = any(link.kind in NAMED_IN_FINDINGS for link in run.links)
         return (
@@ -29,13 +29,16 @@ class IdentifiedRun(NamedTuple):
         )
 
     def linked(self, row: RunRow, is_composed: bool) -> RunRow:
-        """Return the row of one of its segments, with the links that the linker gave it."""
+        """Return `row`, of one of the run's segments, with `merged_into`, `duplicate_of` and `evidence` filled in."""
         evidence = encode_links([link for link in self.run.links if link.run_id == row.run_id])
         merged_into = self.run_id if is_composed else None
         return changed(row, merged_into=merged_into, duplicate_of=self.duplicate_of, evidence=evidence)
 
     def composed_row(self, rows: Sequence[RunRow], stored: RunRow | None) -> RunRow:
-        """Return its row of `runs` before the checks. `rows` are its segments', and `stored` is its last such row."""
+        """Build the run's row for the `runs` table, before checks, from the `rows` of its segments.
+
+        `stored` is the row that the run had before this load, if any.
+        """
         lead = rows[0]
         digests = {path: digest for row in rows for path, digest in zip(row.files, row.digests, strict=True)}
         seen = max([*rows, *filter(None, [stored])], key=lambda row: row.last_seen_at or 0)
@@ -65,14 +68,14 @@ class IdentifiedRun(NamedTuple):
         )
 
 
-def identify(runs: Sequence[Run]) -> Iterator[IdentifiedRun]:
+def identify(runs: Sequence[LinkedRun]) -> Iterator[IdentifiedRun]:
     for run in runs:
         run_id = _run_id(run)
         yield IdentifiedRun(run, run_id, None)
         yield from (IdentifiedRun(copy, _run_id(copy), run_id) for copy in run.copies)
 
 
-def _run_id(run: Run) -> str:
-    """Keep the id that the run had, also when a better logger of it turns up. It is the id of one of its segments."""
+def _run_id(run: LinkedRun) -> str:
+    """Choose the segment id that serves as the run's id. A stored run keeps its id when another log joins it."""
     rows = (segment.row for segment in run.segments)
     return min(rows, key=lambda row: (not row.run, (row.merged_into or row.run_id) != row.run_id)).run_id

@@ -18,29 +18,32 @@ from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import last_step
 
 _MAX_TRIED = 16
-"""How many stored segments a new one is compared with by its values, the likeliest first."""
+"""The most stored segments whose values a new segment is compared with."""
 
 
 def match(
-    read: Sequence[Segment], stored: Sequence[Segment], coverage: Coverage, elsewhere: MovedSegments
+    read: Sequence[Segment], stored: Sequence[Segment], coverage: Coverage, moved_segments: MovedSegments
 ) -> dict[Segment, Segment]:
-    """Return, for each segment that was just read, the stored one that it continues. The surest matches go first."""
-    found: dict[Segment, Segment] = {}
-    free = dict.fromkeys(sorted(stored, key=lambda old: old.row.sequence or 0))
+    """Map each newly read segment to the stored segment that it continues, if any.
+
+    The surest matches are made first.
+    """
+    matches: dict[Segment, Segment] = {}
+    unmatched = dict.fromkeys(sorted(stored, key=lambda old: old.row.sequence or 0))
     by_source: defaultdict[SourceKey, list[Segment]] = defaultdict(list)
     for new in read:
         by_source[new.source_key].append(new)
-    last = {old.source_key: old for old in free}
+    last = {old.source_key: old for old in unmatched}
 
     def pair_up(key: Callable[[Segment], Hashable], fits: Callable[[Segment, Segment], bool], step: int = 1) -> None:
         waiting: defaultdict[Hashable, dict[Segment, None]] = defaultdict(dict)
-        for old in list(free)[::step]:
+        for old in list(unmatched)[::step]:
             waiting[key(old)][old] = None
-        for new in [new for new in read if new not in found][::step] if free else ():
+        for new in [new for new in read if new not in matches][::step] if unmatched else ():
             tried = waiting[key(new)] if fits == coverage.has_read else _first_few(waiting[key(new)])
             if fitting := next((old for old in tried if fits(old, new)), None):
-                found[new] = fitting
-                del free[fitting], waiting[key(new)][fitting]
+                matches[new] = fitting
+                del unmatched[fitting], waiting[key(new)][fitting]
 
     def is_rewritten(old: Segment, new: Segment) -> bool:
         if old.row.forgotten:
@@ -48,14 +51,14 @@ def match(
         return (old.row.attached or old is last[old.source_key]) and _repeats(old, new)
 
     def is_regrouped(old: Segment, new: Segment) -> bool:
-        """A new setting or reader may give the same bytes another group or format."""
+        """Return whether both come from the same bytes, which a new setting or reader may have regrouped."""
         return old.row.files[0] in new.row.files and coverage.has_read(old, new)
 
-    def has_left(old: Segment, new: Segment) -> bool:
+    def is_moved_here(old: Segment, new: Segment) -> bool:
         if old.row.forgotten or old.row.files[0] in coverage.unread or old.source_key == new.source_key:
             return False
         return has_moved(old, new) and not goes_on_in(
-            old, (each for each in by_source[old.source_key] if each not in found)
+            old, (each for each in by_source[old.source_key] if each not in matches)
         )
 
     pair_up(lambda each: (each.source_key, each.row.first_entry_hash), coverage.has_read)
@@ -64,14 +67,16 @@ def match(
     pair_up(lambda each: each.source_key, is_rewritten, -1)
     pair_up(lambda each: (each.row.files[0], each.row.first_entry_hash), is_regrouped)
     pair_up(lambda each: each.row.files[0], is_regrouped)
-    pair_up(lambda each: (each.row.digests[0], each.row.part, each.row.first_entry_hash), has_left)
-    pair_up(lambda each: each.row.first_entry_hash, has_left)
+    pair_up(lambda each: (each.row.digests[0], each.row.part, each.row.first_entry_hash), is_moved_here)
+    pair_up(lambda each: each.row.first_entry_hash, is_moved_here)
     known = {old.id for old in stored}
-    for new in (new for new in read if new not in found):
-        if moved := next((old for old in elsewhere.like(new) if old.id not in known and has_moved(old, new)), None):
-            found[new] = moved
-            elsewhere.take(moved)
-    return found
+    for new in (new for new in read if new not in matches):
+        if moved := next(
+            (old for old in moved_segments.like(new) if old.id not in known and has_moved(old, new)), None
+        ):
+            matches[new] = moved
+            moved_segments.take(moved)
+    return matches
 
 
 def _first_few(segments: Iterable[Segment]) -> list[Segment]:
@@ -91,6 +96,7 @@ def _repeats(old: Segment, new: Segment) -> bool:
 
 
 def gets_as_far(old: Segment, new: Segment) -> bool:
+    """Return whether the new reading reaches at least the last step that the stored segment logged."""
     now = new.training
     return max(last_step(now.curves), last_step(now.replaced)) >= last_step(logged(old.training).curves)
 

@@ -35,7 +35,7 @@ _READ_AHEAD_POINTS = 1 << 20
 
 
 def has_moved(old: Segment, new: Segment) -> bool:
-    """Return whether a log at a new path is the stored segment: the same bytes, or all its points and perhaps more."""
+    """Return whether `new` is the log of `old` at another path: it has the same bytes, or all the points of `old`."""
     before, now = logged(old.training), new.training
     if settings_differ(before, now) or old.row.format != new.row.format:
         return False
@@ -53,7 +53,10 @@ def has_moved(old: Segment, new: Segment) -> bool:
 
 
 def goes_on_in(old: Segment, read: Iterable[Segment]) -> bool:
-    """Return whether a segment's training goes on at its old path. If so, a matching log elsewhere is a copy."""
+    """Return whether any of `read`, the segments now at the path of `old`, repeats or resumes the points of `old`.
+
+    If one does, the log has not moved, and a matching log elsewhere is a copy.
+    """
     return any(
         attempts.overlap(old.training, new.training).agrees or resume_fit(old.training.curves, new.training.curves)
         for new in read
@@ -61,7 +64,10 @@ def goes_on_in(old: Segment, read: Iterable[Segment]) -> bool:
 
 
 def _move_rank(row: RunRow, new: RunRow) -> tuple[bool, bool, int]:
-    """Of several segments that begin alike, rank first that with the same bytes, then that with the same name."""
+    """Return a sort key for how likely the stored `row` is to have moved to `new`, likeliest first.
+
+    The same bytes count most, then the same part, then the longest common path suffix.
+    """
     pairs = zip(reversed(row.path.split("/")), reversed(new.path.split("/")), strict=False)
     same_parts = next((count for count, (before, now) in enumerate(pairs) if before != now), 0)
     return not _has_same_bytes(row, new), row.part != new.part, -same_parts
@@ -77,14 +83,17 @@ class MovedSegments:
     """The stored segments of other run folders whose logs are no longer where they were."""
 
     def __init__(self, snapshot: Snapshot, detached: Collection[str], settings: Settings) -> None:
-        """`detached` are the segments that were found to have lost their logs since `snapshot`."""
+        """Search `snapshot`.
+
+        `detached` has the ids of the segments whose logs were found missing after it was taken.
+        """
         self._snapshot, self._detached, self._settings = snapshot, detached, settings
         self._taken: set[str] = set()
         self._candidates: dict[int, _Candidates] = {}
         self._history: dict[int, Segment] = {}
 
     def like(self, new: Segment) -> Iterator[Segment]:
-        """Yield those that begin as `new` does, the likeliest first."""
+        """Yield the stored segments that have the first entry of `new` and have lost their logs, likeliest first."""
         if not self._snapshot.files(RUNS):
             return
         candidates = self._starting_with(new.row.first_entry_hash)
@@ -95,6 +104,7 @@ class MovedSegments:
         yield from map(self._stored, self._likeliest(candidates.gone.difference(identical), candidates, new))
 
     def take(self, segment: Segment) -> None:
+        """Mark a stored segment as matched, so that `like` does not yield it again."""
         self._taken.add(segment.id)
 
     def _likeliest(self, among: Iterable[int], candidates: "_Candidates", new: Segment) -> Iterator[int]:
@@ -116,7 +126,10 @@ class MovedSegments:
         return self._candidates[first_entry_hash]
 
     def _was_overwritten(self, row: RunRow, at: int) -> bool:
-        """Return whether the segment's paths now hold something else. Their folder may be read by another worker."""
+        """Return whether the stored segment's files now hold another training.
+
+        This reads the files, because their folder may belong to another worker.
+        """
         if is_url(row.path):
             return False
         try:
@@ -146,7 +159,7 @@ class MovedSegments:
 
     @cached_property
     def _going_on(self) -> set[tuple[str, str]]:
-        """The id and the place of each composed run that had a log on disk."""
+        """The `(run id, log directory)` of each composed run that still has a log on disk."""
         rows = self._rows.select(["run_id", "merged_into", "log_dir"]).filter(self._rows["attached"]).drop_null()
         return {(row["merged_into"], row["log_dir"]) for row in rows.to_pylist() if row["run_id"] not in self._detached}
 
@@ -156,7 +169,7 @@ class MovedSegments:
 
 
 class _Candidates:
-    """The stored segments that have one first-entry hash, by the position of their rows."""
+    """The stored segments that share a first-entry hash, keyed by their position in the table of segments."""
 
     def __init__(self, rows: dict[int, RunRow], detached: Collection[str]) -> None:
         self.rows = rows

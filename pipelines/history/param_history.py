@@ -1,4 +1,4 @@
-"""What becomes of a segment's params when the sidecar that gave them is rewritten."""
+"""Keeps track of a segment's earlier params when the sidecar file that gave them is rewritten."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,10 +11,11 @@ from runlake.pipelines.normalize.folder import Sidecar
 
 
 def with_param_history(training: Training, old: Segment, new: Segment, sidecars: Sequence[Sidecar]) -> Training:
-    """Note the values that a rewritten sidecar replaces.
+    """Return `training` with the param values that a rewritten sidecar replaced recorded in its metadata.
 
-    A training writes its params before its first point. Until that point comes, new params may equally be a correction
-    of the last training's. So they apply, and the earlier ones wait in `earlier_params`.
+    A sidecar that is newer than the log may correct this training's params, or belong to a next training that has not
+    logged a point yet. The new params apply for now, and the old ones are kept in `earlier_params` so that
+    `with_own_params` can restore them.
     """
     before = old.training
     earlier = before.metadata.earlier_params
@@ -31,7 +32,10 @@ def with_param_history(training: Training, old: Segment, new: Segment, sidecars:
 
 
 def with_own_params(segment: Segment) -> Segment:
-    """Give a segment that has ended its earlier params back: the rewritten sidecar was the next training's."""
+    """Restore a segment's `earlier_params` once its log is superseded or gone.
+
+    The rewritten sidecar then belonged to the next training. Any other segment is returned unchanged.
+    """
     training = segment.training
     earlier = training.metadata.earlier_params
     if earlier is None or (segment.row.attached and not segment.row.superseded):

@@ -1,9 +1,9 @@
-"""Read a run folder on from where it was left, without reading its long logs whole.
+"""Loads only the new points of a run folder whose long logs have grown, without reading those logs whole.
 
-The folder is read twice with the middle of each long log left out: as it was at the last load, and as it is. The first
-reading must give the stored segments, up to their last points. That shows that the middle has no bearing on what lines
-mean. The second must give the same and some further points, which are added to the stored ones. In any other case the
-folder is read whole.
+An excerpt is a long log with its middle (the gap) left out. The folder is read twice from excerpts: as it was at the
+last load, and as it is now. The first reading must reproduce the ends of the stored segments, which shows that the gap
+does not affect how lines are parsed. The second must give the same points and some more, which are appended to the
+stored ones. In any other case the folder is read whole.
 """
 
 from collections.abc import Sequence, Set
@@ -37,7 +37,7 @@ from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.manifest import Snapshot
 
 _AS_STORED = ("started_at", "replaced_params", "provenance")
-"""The metadata that may come from the stretch that is left out, or from files that are gone."""
+"""The metadata fields that keep their stored values, because they may come from the gap or from deleted files."""
 
 
 class _Readings(NamedTuple):
@@ -49,15 +49,18 @@ class _Readings(NamedTuple):
 
 
 class Grown(NamedTuple):
-    """What the excerpts of some logs show, if that is only new points."""
+    """The result of reading a folder from excerpts, when the only change since the last load is new points."""
 
     readings: dict[SourceKey, _Readings]
     with_gaps: Set[int]
-    """The digests that the long logs had."""
+    """The digests, at the last load, of the logs that were read with a gap."""
 
 
 def read_on(folder: RunFolder, files: list[File], batch: Batch) -> Grown | None:
-    """None if the folder must be read whole."""
+    """Find the points added to a folder's logs since the last load, by reading excerpts of the long ones.
+
+    Return None if anything else has changed or excerpts would save little. The folder must then be read whole.
+    """
     if (
         not folder.segments
         or folder.gone
@@ -78,7 +81,7 @@ def read_on(folder: RunFolder, files: list[File], batch: Batch) -> Grown | None:
         return None
     before, now = (first_segments(folder, batch, each, read_files(each)) for each in zip(*pairs, strict=True))
     for file, (earlier, later) in zip(files, pairs, strict=True):
-        if file in gaps and not _carry_over(file, earlier, later, batch.snapshot):
+        if file in gaps and not _carry_over_status(file, earlier, later, batch.snapshot):
             return None
     with_gaps = {earlier.digest for file, (earlier, _) in zip(files, pairs, strict=True) if file in gaps}
     return only_growth(folder.segments, before, now, with_gaps)
@@ -87,7 +90,10 @@ def read_on(folder: RunFolder, files: list[File], batch: Batch) -> Grown | None:
 def only_growth(
     rows: Sequence[RunRow], before: Sequence[Segment], now: Sequence[Segment], with_gaps: Set[int]
 ) -> Grown | None:
-    """Return None unless the two readings are of these stored segments, and differ only in further points."""
+    """Compare the readings `before` and `now`, and return the points that were added.
+
+    Return None if they differ in any other way, or are not of the logs of the stored `rows`.
+    """
     if any(row.forgotten and row.attached for row in rows) or len(before) != len(now):
         return None
     readings = {}
@@ -102,7 +108,9 @@ def only_growth(
 def with_new_points(grown: Grown, stored: Sequence[Segment]) -> list[Segment] | None:
     """Add the new points to the stored segments. Return None if the logs must be read whole after all."""
     last = {each.source_key: each for each in stored if each.row.attached and not each.row.superseded}
-    if not all(key in last and _stands_for(each, last[key], grown.with_gaps) for key, each in grown.readings.items()):
+    if not all(
+        key in last and _reproduces_stored(each, last[key], grown.with_gaps) for key, each in grown.readings.items()
+    ):
         return None
     return [
         _grown(each, grown.readings[each.source_key], is_last=each is last[each.source_key])
@@ -113,7 +121,7 @@ def with_new_points(grown: Grown, stored: Sequence[Segment]) -> list[Segment] | 
 
 
 def _as_it_was(file: File) -> File:
-    """A short file before it grew. One that is new or was rewritten is given as it is, and will not match."""
+    """Return a short file cut back to its size at the last load. A new or rewritten file is returned as it is now."""
     known = file.known
     if known and known.digest_size and known.digest is not None and file.has_only_grown:
         return file.with_content(file.stored_bytes(0, known.digest_size), known.digest)
@@ -149,34 +157,43 @@ def _growth(old: Segment, new: Segment) -> Growth | None:
     return growth if growth and not growth.replaced else None
 
 
-def _stands_for(readings: _Readings, stored: Segment, with_gaps: Set[int]) -> bool:
-    """Return whether the excerpts gave all that bears on the new points just as the stored segment has it."""
+def _reproduces_stored(readings: _Readings, stored: Segment, with_gaps: Set[int]) -> bool:
+    """Return whether the earlier excerpt reproduces the stored segment's metadata, metrics and last points.
+
+    Only then is it safe to append the new points to the stored segment.
+    """
     excerpt, growth = readings.before, readings.growth
-    ours, theirs = excerpt.training, stored.training
-    as_stored = {name: getattr(theirs.metadata, name) for name in _AS_STORED}
+    from_excerpt, from_store = excerpt.training, stored.training
+    as_stored = {name: getattr(from_store.metadata, name) for name in _AS_STORED}
     return (
         excerpt.digests.items() <= stored.digests.items()
         and (excerpt.row.error is None) == (stored.row.error is None)
-        and ours.step_unit == theirs.step_unit
-        and ours.metadata.changed(**as_stored) == theirs.metadata
-        and ours.params.keys() <= theirs.params.keys()
-        and set(ours.checkpoints) == set(theirs.checkpoints)
-        and ours.curves.keys() == theirs.curves.keys()
-        and all(_ends_alike(ours.curves[name], theirs.curves[name], with_gaps) for name in growth.curves)
+        and from_excerpt.step_unit == from_store.step_unit
+        and from_excerpt.metadata.changed(**as_stored) == from_store.metadata
+        and from_excerpt.params.keys() <= from_store.params.keys()
+        and set(from_excerpt.checkpoints) == set(from_store.checkpoints)
+        and from_excerpt.curves.keys() == from_store.curves.keys()
+        and all(_ends_alike(from_excerpt.curves[name], from_store.curves[name], with_gaps) for name in growth.curves)
         # A resume that has not yet caught up can bring replaced points back.
-        and not (growth.curves and first_step(growth.curves) <= last_step(theirs.replaced))
+        and not (growth.curves and first_step(growth.curves) <= last_step(from_store.replaced))
     )
 
 
 def _ends_alike(excerpt: Curve, stored: Curve, with_gaps: Set[int]) -> bool:
-    """A last point from before the gap would prove nothing: a second header in the gap may have swapped the columns."""
+    """Return whether the excerpt's curve ends in the stored curve's last point, and that point lies after the gap.
+
+    A point before the gap proves nothing, since a second header inside the gap may have swapped the columns.
+    """
     has_gap = excerpt.origins[excerpt.origin[-1]].source in with_gaps
     spans_gap = len(stored) - np.searchsorted(stored.step, excerpt.step[0]) > len(excerpt)
     return bool(spans_gap or not has_gap) and same_points(excerpt[-1:], stored[-1:])
 
 
 def _grown(stored: Segment, readings: _Readings, is_last: bool) -> Segment:
-    """It empties the stored curves one by one, so that the segment is never in memory twice."""
+    """Return the stored segment with its new points and digests. Only the last segment of a log gains points.
+
+    This empties the curves of `stored` one by one, so that the segment is never in memory twice.
+    """
     training, new = stored.training, readings.now
     growth = readings.growth if is_last else readings.growth._replace(curves={})
     every = (*training.curves.values(), *training.replaced.values())
@@ -201,8 +218,11 @@ def _grown(stored: Segment, readings: _Readings, is_last: bool) -> Segment:
     return replace(stored, row=row, training=whole, growth=growth._replace(sources=sources))
 
 
-def _carry_over(file: File, earlier: File, later: File, snapshot: Snapshot) -> bool:
-    """Give a long file its status, rejects and doubts. False if the new lines bring any of a new kind."""
+def _carry_over_status(file: File, earlier: File, later: File, snapshot: Snapshot) -> bool:
+    """Mark a file that was read from excerpts as loaded, with its stored repairs, rejects and doubts.
+
+    Return False instead if the new lines bring a new kind of repair, reject or doubt.
+    """
     known = file.known
     assert known is not None
     repairs = known.repairs.split(", ") if known.repairs else []

@@ -29,9 +29,9 @@ from runlake.pipelines.normalize.folder import Sidecar
 
 class Renewal(NamedTuple):
     segments: list[Segment]
-    """All that the folder has, on disk or not. Those of one source key come oldest first."""
+    """All the folder's segments, including those whose logs are gone. Those of one source key come oldest first."""
     dropped: list[str]
-    """The ids of the stored segments whose every point was read again, and now belongs to another."""
+    """The ids of the stored segments to delete, because all their points now belong to other segments."""
 
 
 def renew(
@@ -40,18 +40,19 @@ def renew(
     read: Sequence[Segment],
     sidecars: Sequence[Sidecar],
     stored: Sequence[Segment],
-    elsewhere: MovedSegments,
+    moved_segments: MovedSegments,
 ) -> Renewal:
+    """Merge the segments just `read` from a folder with its `stored` ones, keeping the ids and points of the latter."""
     coverage = coverage_of(files, read, sidecars, stored, folder.unseen)
     read = keep_steps(read, stored, coverage)
     read = with_sidecar_params(read, sidecars)
-    found = match(read, stored, coverage, elsewhere)
-    forgotten, revived = forgotten_for_good(read, found, stored, coverage)
-    taken = {old.id for old in (*stored, *found.values())}
+    matches = match(read, stored, coverage, moved_segments)
+    forgotten, revived = forgotten_for_good(read, matches, stored, coverage)
+    taken = {old.id for old in (*stored, *matches.values())}
     current: defaultdict[SourceKey, list[Segment]] = defaultdict(list)
     unchanged = set()
     for new in read:
-        old = found.get(new)
+        old = matches.get(new)
         if new in forgotten:
             segment = old
         elif old is None or old.row.forgotten:
@@ -64,7 +65,7 @@ def renew(
             if old and old.source_key == new.source_key and not coverage.is_new(new):
                 unchanged.add(segment)
     closed: defaultdict[SourceKey, list[Segment]] = defaultdict(list)
-    dropped, matched = [old.id for old in revived], {*found.values(), *revived}
+    dropped, matched = [old.id for old in revived], {*matches.values(), *revived}
     for old in (old for old in stored if old not in matched):
         if segment := _closed(old, coverage, folder):
             closed[old.source_key].append(segment)
@@ -77,6 +78,7 @@ def renew(
 def _continued(
     old: Segment, new: Segment, coverage: Coverage, folder: RunFolder, sidecars: Sequence[Sidecar]
 ) -> Segment:
+    """Return the stored segment `old` updated with `new`, the reading that continues it."""
     before = replace(old.training, checkpoints=moved_checkpoints(old, new))
     has_read = coverage.has_read(old, new)
     # A file's columns were named by its siblings' paths. It keeps those names when the siblings go.
@@ -84,7 +86,7 @@ def _continued(
     if (has_read and not has_lost_family) or (not has_read and gets_as_far(old, new)):
         training = _with_history(new.training, before, coverage.unread_points(old, new))
     else:
-        # It may be the start of another training with the same seed, so the stored points stay the earlier file's.
+        # The shorter log may be the start of a rerun with the same seed, so keep the stored points as they are.
         checkpoints = {each.path: each for each in (*new.training.checkpoints, *before.checkpoints)}
         training = replace(before, params=new.training.params | before.params, checkpoints=list(checkpoints.values()))
     digests = new.digests | {
@@ -103,7 +105,7 @@ def _continued(
 
 
 def _with_history(now: Training, before: Training, unread: Training) -> Training:
-    """Add to a new reading what only the warehouse has: the stored points whose bytes were not read again."""
+    """Return the new reading `now`, plus the params, checkpoints and `unread` points of the stored `before`."""
     checkpoints = list({each.path: each for each in (*before.checkpoints, *now.checkpoints)}.values())
     provenance = merged(before.metadata.provenance, now.metadata.provenance)
     samples = system_metrics.union([now.system_metrics, before.system_metrics])
@@ -128,7 +130,7 @@ def _with_history(now: Training, before: Training, unread: Training) -> Training
 
 
 def _closed(old: Segment, coverage: Coverage, folder: RunFolder) -> Segment | None:
-    """Return a segment that no file holds any more, or None if other segments now have all its points."""
+    """Return what to keep of a stored segment that no new reading continues, or None if no point of it is left."""
     if old.row.forgotten:
         return old
     training = coverage.unread_points(old)
@@ -166,6 +168,7 @@ def _is_older(segment: Segment, other: Segment) -> bool:
 
 
 def _numbered(segments: list[Segment]) -> Iterator[Segment]:
+    """Give one log's segments rising sequence numbers, and mark all but the last as superseded."""
     sequence = 0
     for segment in segments:
         row = segment.row

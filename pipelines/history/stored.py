@@ -25,7 +25,7 @@ def segment_rows(snapshot: Snapshot) -> pa.Table:
 
 
 def read_segments(snapshot: Snapshot, rows: Sequence[RunRow], settings: Settings | None = None) -> list[Segment]:
-    """Read the points and all else that is stored for these rows. With `settings`, the curves get today's aliases."""
+    """Read the points, params and checkpoints of these stored rows. With `settings`, apply its metric aliases."""
     if not rows:
         return []
     revisions = {row.revision for row in rows if not row.forgotten}

@@ -1,9 +1,9 @@
-"""Leave the unchanged runs of a tracker's database out of their run folder, so that they are not read or read back.
+"""Skips the unchanged runs in a tracker's database, so that neither their rows nor their stored points are read.
 
-The rest of the folder is then linked as usual. That gives the same runs unless something else in it has changed
-that could bear on those left out. In that case all are read.
+The rest of the run folder is linked as usual. If another change in the folder could affect the skipped runs, all runs
+are read after all.
 
-A long run that has only gained rows is left out too. It is read on from excerpts, as `read_on` does with a long log.
+A long run that has only gained rows is skipped too, and its new rows are read from excerpts, as in `read_on.py`.
 """
 
 import re
@@ -33,10 +33,12 @@ Extent = Literal["new rows", "changed runs", "all runs"]
 
 
 class UnchangedRuns:
+    """One load's reading of a run folder that holds tracker databases, skipping as many runs as `extent` allows."""
+
     def __init__(self, folder: RunFolder, batch: Batch, extent: Extent) -> None:
         self._folder, self._batch = folder, batch
         self.grown: list[Segment] = []
-        """The segments of the runs that were read on."""
+        """The stored segments that gained points from excerpts."""
         self.files = [
             (Store if re.search(DATABASES, each.path) else File)(
                 each, batch.settings.for_file(each.path), folder.known.get(each.path)
@@ -83,7 +85,10 @@ class UnchangedRuns:
         )
 
     def read_on(self, logs: Sequence[Log]) -> list[Log] | None:
-        """Make `grown` of the excerpts among the logs, and give the others. None if they do not show mere growth."""
+        """Append the new points in the excerpts among `logs` to their stored segments, and keep those in `grown`.
+
+        Return the logs that are not excerpts, or None if an excerpt shows any change other than new points.
+        """
         by_share, grown = {log.file: log for log in logs}, []
         for store in self._stores:
             for part, shares in (store.excerpts or {}).items():
@@ -107,7 +112,10 @@ class UnchangedRuns:
         return [log for log in logs if log.file not in excerpts]
 
     def gather(self, segments: Sequence[Segment], sidecars: Sequence[Sidecar]) -> bool:
-        """Finish each database's file once its runs are normalized. False if the folder must be read whole."""
+        """Give the segments their database's digest, and collect each database's status from its runs.
+
+        Return False if skipping runs has proved unsafe, so that the folder must be read whole.
+        """
         digests = {store.path: store.digest for store in self._stores if store.shares}
         for row in (segment.row for segment in segments):
             row.digests = [digests.get(path, digest) for path, digest in zip(row.files, row.digests, strict=True)]
@@ -120,7 +128,7 @@ class UnchangedRuns:
         return read.isdisjoint(file.path for file in self._changed) and len(trackers) == 1
 
     def rest(self) -> tuple[RunFolder, list[RunRow]]:
-        """The folder without the runs that were left out, and the rows of those that now come from a newer file."""
+        """Return the folder without the skipped runs, and their rows updated to the database's new digest and time."""
         left_out, renewed = set(), []
         for store, by_part in self._rows.items():
             for part, rows in by_part.items() if store.skipped else ():
@@ -133,9 +141,9 @@ class UnchangedRuns:
         return rest, [row for row in renewed if row.run_id not in grown]
 
     def as_covered(self, stored: Sequence[Segment]) -> list[Segment]:
-        """The stored runs, with the points whose every row was read again said to come from the file as it is now.
+        """Return the stored segments, with those read again in full attributed to the database's current digest.
 
-        Those points then give way to the new reading, as the points of a log that has only grown do.
+        The new reading then replaces their points, as it does for a log that has only grown.
         """
         for store in self._stores:
             sources = {share.digest: store.digest for share in store.shares.values() if share.status == "loaded"}
@@ -160,7 +168,7 @@ def _with_sources(run: Segment, store: Store, sources: dict[int, int]) -> Segmen
 
 
 def _part(row: RunRow) -> str:
-    """Without the group, of which one run of a tracker can have several."""
+    """Return the tracker's run id from a row's `part`, which has the form `id` or `id/group`."""
     return row.part.partition("/")[0]
 
 

@@ -11,7 +11,7 @@ from runlake.pipelines.link.compose.attempts import curves_so_far, cut_step, joi
 from runlake.pipelines.link.launches import launch_of
 from runlake.pipelines.link.pair import Pair
 from runlake.pipelines.link.rules import Decision, decide
-from runlake.pipelines.link.run import Run
+from runlake.pipelines.link.run import LinkedRun
 from runlake.pipelines.model.links import Link
 from runlake.pipelines.model.training import Curves, last_step
 
@@ -22,17 +22,17 @@ _MAX_STATES_TRIED = 64
 class _Chain:
     """The attempts of one training so far, oldest first."""
 
-    attempts: list[Run]
+    attempts: list[LinkedRun]
     curves: Curves
-    """The few curves that a further attempt is compared with."""
+    """The chain's joined curves, limited to the few that the next attempt is compared with."""
     cuts: list[int | None] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
 
     @staticmethod
-    def of(run: Run) -> "_Chain":
+    def of(run: LinkedRun) -> "_Chain":
         return _Chain([run], run.training.curves)
 
-    def add(self, run: Run, link: Link, whole_histories: bool = False) -> None:
+    def add(self, run: LinkedRun, link: Link, whole_histories: bool = False) -> None:
         cut = cut_step(self.attempts[-1].training, run.training, last_step(self.curves), whole_histories)
         compared = run.comparable or run.training.curves
         earlier, later = (
@@ -43,7 +43,7 @@ class _Chain:
         self.cuts.append(cut)
         self.links.append(link)
 
-    def run(self) -> Run:
+    def run(self) -> LinkedRun:
         first, *later = self.attempts
         if not later:
             return first.with_links(*self.links)
@@ -51,8 +51,8 @@ class _Chain:
         return first.joined_with(later, training, self.links, later[-1].latest)
 
 
-def join_attempts_in_logs(runs: Sequence[Run]) -> list[Run]:
-    """Join each segment of one log, oldest first, to the training before it if it resumes that."""
+def join_attempts_in_logs(runs: Sequence[LinkedRun]) -> list[LinkedRun]:
+    """Join the segments of one log, given oldest first, wherever one resumes an earlier one."""
     chains = [_Chain.of(runs[0])]
     for run in runs[1:]:
         pairs = {chain: Pair(chain.attempts[-1], run, chain.curves) for chain in chains[-1:]}
@@ -71,10 +71,13 @@ def join_attempts_in_logs(runs: Sequence[Run]) -> list[Run]:
     return [chain.run() for chain in chains]
 
 
-def join_resumes(runs: Sequence[Run], pairs: Sequence[Pair]) -> list[Run]:
-    """Join each run to the one log that provably resumes it. Several such logs are forks, and stay runs."""
+def join_resumes(runs: Sequence[LinkedRun], pairs: Sequence[Pair]) -> list[LinkedRun]:
+    """Join each run with the run from another log that provably resumes it.
+
+    If several runs continue from one, they are marked as forks and stay separate.
+    """
     parents, doubts = _parents(pairs)
-    children: defaultdict[Run, list[Decision]] = defaultdict(list)
+    children: defaultdict[LinkedRun, list[Decision]] = defaultdict(list)
     for decision in parents.values():
         children[decision.pair.first].append(decision)
     chains = {run: _Chain.of(run.with_links(*doubts[run])) for run in runs}
@@ -91,30 +94,33 @@ def join_resumes(runs: Sequence[Run], pairs: Sequence[Pair]) -> list[Run]:
     return [chain.run() for chain in roots.values()]
 
 
-def _parents(pairs: Sequence[Pair]) -> tuple[dict[Run, Decision], defaultdict[Run, list[Link]]]:
-    """Find the run that each late run provably began from. Where there is none, note the likeliest as a doubt."""
-    earlier: defaultdict[Run, list[Pair]] = defaultdict(list)
+def _parents(pairs: Sequence[Pair]) -> tuple[dict[LinkedRun, Decision], defaultdict[LinkedRun, list[Link]]]:
+    """Find the run that each late-starting run provably continues from.
+
+    Return those decisions by the later run, and `maybe` links for the runs whose parent is unproven or ambiguous.
+    """
+    earlier: defaultdict[LinkedRun, list[Pair]] = defaultdict(list)
     for pair in pairs:
         earlier[pair.second].append(pair)
-    parents: dict[Run, Decision] = {}
-    doubts: defaultdict[Run, list[Link]] = defaultdict(list)
+    parents: dict[LinkedRun, Decision] = {}
+    doubts: defaultdict[LinkedRun, list[Link]] = defaultdict(list)
     for run in sorted(earlier, key=lambda run: run.late_start or 0):
         from_scratch = [
-            _order(each.first) for each in earlier[run] if each.is_later_launch and not each.first.late_start
+            _launch_order(each.first) for each in earlier[run] if each.is_later_launch and not each.first.late_start
         ]
         last_from_scratch = max(from_scratch, default=())
         decisions = [
             decide(
                 replace(pair, launched_between=True)
-                if pair.is_later_launch and _order(pair.first) < last_from_scratch
+                if pair.is_later_launch and _launch_order(pair.first) < last_from_scratch
                 else pair
             )
             for pair in earlier[run]
         ]
-        # A run that another of them has already resumed gives way to that one.
+        # If candidate B resumes candidate A, only B can be the parent.
         resumed = (parents.get(each.pair.first) for each in decisions if each.pair.fit)
         outdated = {each.pair.first for each in resumed if each and each.verdict == "resume"}
-        decisions = sorted((each for each in decisions if each.pair.first not in outdated), key=_distance)
+        decisions = sorted((each for each in decisions if each.pair.first not in outdated), key=_parent_rank)
         proven = [each for each in decisions if each.verdict in ("resume", "fork")]
         if proven and not (rival := _rival(proven[0], decisions)):
             parents[run] = proven[0]
@@ -126,16 +132,16 @@ def _parents(pairs: Sequence[Pair]) -> tuple[dict[Run, Decision], defaultdict[Ru
     return parents, doubts
 
 
-def _distance(decision: Decision) -> tuple[bool, bool, bool, bool, bool, float, str]:
-    """Rank first the earlier run with the best proof, and then the one that stopped nearest."""
+def _parent_rank(decision: Decision) -> tuple[bool, bool, bool, bool, bool, float, str]:
+    """Return a sort key for candidate parents: the strongest proof first, then the one that stopped nearest."""
     pair = decision.pair
     stopped = abs(pair.first.last_step - (pair.second.late_start or 0))
     proof = not pair.names_checkpoint, not pair.repeats_values, not pair.is_next_launch
     return *proof[:2], bool(pair.changed_settings), proof[2], not pair.is_later_launch, stopped, pair.first.row.path
 
 
-def _rival(best: Decision, decisions: Sequence[Decision]) -> Run | None:
-    """Find another run that the same kind of evidence points to."""
+def _rival(best: Decision, decisions: Sequence[Decision]) -> LinkedRun | None:
+    """Find another candidate parent with the same kind of evidence as `best`, which makes `best` ambiguous."""
     chosen = best.pair
     for pair in (each.pair for each in decisions if each is not best and not each.pair.is_split):
         if pair.changed_settings and not chosen.changed_settings:
@@ -152,12 +158,15 @@ def _rival(best: Decision, decisions: Sequence[Decision]) -> Run | None:
     return None
 
 
-def _attempts_after(continuations: Sequence[Decision], children: dict[Run, list[Decision]]) -> list[Decision]:
-    """Choose the continuations of one run that are further attempts at it: one resume, and its failed tries."""
+def _attempts_after(continuations: Sequence[Decision], children: dict[LinkedRun, list[Decision]]) -> list[Decision]:
+    """Choose which continuations of one run to join to it: the last resume, after any short failed tries.
+
+    Return none if there is another real resume, since the continuations are then forks.
+    """
     resumes = [each for each in continuations if each.verdict == "resume"]
     if not resumes:
         return []
-    last = max(resumes, key=lambda each: _order(each.pair.second))
+    last = max(resumes, key=lambda each: _launch_order(each.pair.second))
 
     def is_failed_try(decision: Decision) -> bool:
         pair = decision.pair
@@ -166,13 +175,13 @@ def _attempts_after(continuations: Sequence[Decision], children: dict[Run, list[
         retry = Pair(pair.second, last.pair.second)
         return is_short and is_alike and retry.is_later_launch and not retry.is_split
 
-    tries = sorted(filter(is_failed_try, continuations), key=lambda each: _order(each.pair.second))
+    tries = sorted(filter(is_failed_try, continuations), key=lambda each: _launch_order(each.pair.second))
     return [*tries, last] if all(each is last or each in tries for each in resumes) else []
 
 
-def _order(run: Run) -> tuple[float, ...]:
+def _launch_order(run: LinkedRun) -> tuple[float, ...]:
     return launch_of(run.row.path).order
 
 
-def _length(run: Run) -> int:
+def _length(run: LinkedRun) -> int:
     return run.last_step - (run.late_start or 0)

@@ -1,4 +1,7 @@
-"""The pairs of segments whose points are worth comparing. They are found from their rows, and never by trying all."""
+"""Finds the candidate pairs: segments whose points are worth comparing.
+
+Pairs come from the segments' rows alone (paths, ids and sampled values), without trying every pair.
+"""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -32,15 +35,17 @@ MAX_IN_RUN_FOLDER = 48
 """In a run folder with more segments than this, those of two loggers must share values or a name to be compared."""
 MAX_EARLIER_LAUNCHES = 8
 MAX_NEAREST = 4
-"""A late segment is compared with this many on each side of it by name, and as many by where they stopped."""
+"""How many neighbours on each side, by name and by last step, a late-starting segment is compared with."""
 _FEW_CHANGES = 256
 
 
 @dataclass
 class Search:
+    """The candidate pairs among some segments, as pairs of segment ids."""
+
     pairs: set[IdPair] = field(default_factory=set)
     cut_short: dict[str, str] = field(default_factory=dict)
-    """For each segment that was not compared with all that might be related to it, which were left out."""
+    """For each segment id whose search hit a limit, a message that says which comparisons were skipped."""
 
 
 class Candidates:
@@ -61,7 +66,7 @@ class Candidates:
             *_grouped((row for row in filled if row.part), tracker_id).values(),
             *_grouped((row for row in filled if row.family), attrgetter("family", "format", "part")).values(),
         ]
-        self._listed.update(pair for members in groups for pair in _linking(members))
+        self._listed.update(pair for members in groups for pair in _pairs_in_group(members))
         self._listed.update(_captured_outputs(filled), self._possible_resumes(filled), _logs_of_trials(rows))
         openings = ((self._distinct[a], self._distinct[b]) for a, b in self._probes.same_openings())
         self._listed.update((a.run_id, b.run_id) for a, b in openings if a.format != b.format)
@@ -69,6 +74,7 @@ class Candidates:
         self._listed.update((a.run_id, b.run_id) for a, b in endings if a.keys_hash == b.keys_hash)
 
     def involving(self, ids: Set[str]) -> set[IdPair]:
+        """Return the candidate pairs that include at least one of the segments `ids`."""
         around = self._around(ids)
         listed = (*self._listed, *_neighbours(around), *self._in_run_folders(around))
         is_asked = np.array([row.run_id in ids for row in self._distinct], bool)
@@ -81,7 +87,7 @@ class Candidates:
         }
 
     def _around(self, ids: Set[str]) -> list[RunRow]:
-        """Return the segments in and below each folder whose neighbours these segments may be among."""
+        """Return the rows that may be paired with the segments `ids` by location: those in or below nearby folders."""
         if len(ids) > _FEW_CHANGES or len(ids) >= len(self._rows):
             return self._rows
         located = list(zip(self._rows, self._folders, strict=True))
@@ -113,7 +119,7 @@ class Candidates:
                 yield from ((a.run_id, b.run_id) for a, b in combinations(group, 2) if a.format != b.format)
 
     def _possible_resumes(self, rows: Sequence[RunRow]) -> Iterator[IdPair]:
-        """Pair each segment that opens its log late with the launches before it, and with the nearest others."""
+        """Pair each log that starts late with the logs that it may resume: earlier launches, and nearby logs."""
         late = [row for row in rows if row.late_start and row.begins == "log"]
         if not late:
             return
@@ -126,8 +132,8 @@ class Candidates:
         ]
         for place in places:
             groups = _grouped(rows, place)
-            for key, asking in _grouped(late, place).items():
-                yield from self._nearest(groups[key], asking)
+            for key, late_in_group in _grouped(late, place).items():
+                yield from self._nearest(groups[key], late_in_group)
 
     def _nearest(self, by_name: list[RunRow], late: Sequence[RunRow]) -> Iterator[IdPair]:
         by_end = sorted(by_name, key=lambda row: row.last_step or 0)
@@ -135,7 +141,7 @@ class Candidates:
         earliest = min(row.late_start or 0 for row in by_name)
         for row in (row for row in late if (row.late_start or 0) > earliest):
             start, at = row.late_start or 0, position[row.run_id]
-            # A resume begins at most twice as far on as the run before it had got.
+            # A resume's first step is at most twice the last step of the run that it resumes.
             reaching, stop = bisect_left(ends, start // 2), bisect_left(ends, start)
             near = by_end[reaching:]
             if len(by_end) - reaching > 4 * MAX_NEAREST:
@@ -162,7 +168,10 @@ def search_among(rows: Sequence[RunRow], settings: Settings) -> Search:
 
 
 def stored_links(rows: Iterable[RunRow]) -> Iterator[IdPair]:
-    """Yield the pairs that are linked now. They are always compared again, so no other run can crowd them out."""
+    """Yield the id pairs of the segments that are already linked.
+
+    These are always compared again, so that a search limit cannot drop an existing link.
+    """
     for row in rows:
         if row.evidence or row.duplicate_of or row.merged_into:
             others = row.duplicate_of, row.merged_into, *(link.other_id for link in decode_links(row.evidence))
@@ -194,10 +203,10 @@ def _corrected(rows: Sequence[RunRow], settings: Settings) -> Iterator[IdPair]:
     if any(block.run for block in settings.files):
         current = (row for row in rows if not row.superseded)
         for members in _grouped(current, lambda row: file_settings(row, settings).run).values():
-            yield from _linking(members)
+            yield from _pairs_in_group(members)
 
 
-def _linking(members: list[RunRow]) -> Iterator[IdPair]:
+def _pairs_in_group(members: list[RunRow]) -> Iterator[IdPair]:
     """Pair each segment with the group's first eight, and with its neighbour by name."""
     for at, row in enumerate(members):
         yield from ((other.run_id, row.run_id) for other in members[: min(at, MAX_ANCHORS)])
@@ -229,7 +238,7 @@ def _captured_outputs(rows: Sequence[RunRow]) -> Iterator[IdPair]:
 
 
 def _logs_of_trials(rows: Sequence[RunRow]) -> Iterator[IdPair]:
-    """Pair each trial with the logs that have the learning rate that it drew, and those nearby with its number."""
+    """Pair each tuner trial with the logs that have its exact learning rate, and nearby logs with its number."""
     trials = [row for row in rows if FORMATS[row.format].holds_trials]
     if not trials:
         return
@@ -252,14 +261,14 @@ def _logs_of_trials(rows: Sequence[RunRow]) -> Iterator[IdPair]:
 
 
 def _earlier_launches(rows: Sequence[RunRow], late: Sequence[RunRow]) -> Iterator[IdPair]:
-    asking = {row.run_id for row in late}
+    late_ids = {row.run_id for row in late}
     formats = {row.format for row in late}
     for members in _grouped(
         (row for row in rows if row.format in formats), lambda row: (row.format, launch_of(row.path).series)
     ).values():
         members.sort(key=lambda row: (launch_of(row.path).order, row.sequence or 0))
         for at, row in enumerate(members):
-            if row.run_id in asking:
+            if row.run_id in late_ids:
                 earlier = members[max(at - MAX_EARLIER_LAUNCHES, 0) : at]
                 if any((each.late_start or 0) < (row.late_start or 0) for each in earlier):
                     yield from ((each.run_id, row.run_id) for each in earlier if each.path != row.path)

@@ -10,7 +10,7 @@ Command = Literal["merge", "split"]
 
 class Correction(NamedTuple):
     number: int
-    """Later corrections have higher numbers. All the segments that one concerns have it under the same number."""
+    """Identifies one `merge` or `split` command on all the segments that it concerns. Later ones are higher."""
     command: str
     side: str
     """Equal for the segments that were one run before a merge, or that stay one run after a split."""
@@ -21,7 +21,7 @@ def corrections_of(row: RunRow) -> list[Correction]:
 
 
 def correction_between(first: RunRow, second: RunRow) -> Correction | None:
-    """Return the latest correction that has two segments on different sides."""
+    """Return the latest merge or split that was made between the two segments, or None if there was none."""
     if not (first.corrections and second.corrections):
         return None
     sides = {each.number: each.side for each in corrections_of(second)}
@@ -29,14 +29,14 @@ def correction_between(first: RunRow, second: RunRow) -> Correction | None:
 
 
 def correct(sides: Sequence[Sequence[RunRow]], command: Command, number: int) -> None:
-    """Note in the rows that their sides are to be one run, or are to be apart."""
+    """Record a merge or a split in the rows, in place. Each of `sides` is a group of segments that stay together."""
     for rows in sides:
         for row in rows:
             row.corrections = [*(row.corrections or ()), f"{number} {command} {rows[0].run_id}"]
 
 
 def merged_sides(rows: Sequence[RunRow]) -> list[list[RunRow]]:
-    """Return the sides of the latest merge that still holds among these segments, or nothing if none does."""
+    """Return the groups of segments that the latest merge still in force joined, or an empty list if there is none."""
     by_number: dict[int, dict[str, list[RunRow]]] = {}
     for row in rows:
         for each in corrections_of(row):

@@ -8,7 +8,7 @@ from runlake.pipelines.link import thresholds
 from runlake.pipelines.link.compare import agreement
 from runlake.pipelines.link.compare.agreement import Match
 from runlake.pipelines.link.compare.samples import is_measured
-from runlake.pipelines.link.run import Run
+from runlake.pipelines.link.run import LinkedRun
 from runlake.pipelines.model.arrays import Floats, Mask
 from runlake.pipelines.model.training import Name
 from runlake.pipelines.model.vocabulary import is_loss
@@ -30,7 +30,7 @@ class Agreement(NamedTuple):
         return f"{len(self.match.ours):,} {'epoch means' if self.match.is_mean else 'points'} of {curves}"
 
 
-def agreeing_curves(first: Run, second: Run) -> Agreement | None:
+def agreeing_curves(first: LinkedRun, second: LinkedRun) -> Agreement | None:
     """Find a curve of each run that holds the same measurements, whatever its name, steps and precision."""
     if second not in first.agreements:
         first.agreements[second] = found = _agreeing_curves(first, second)
@@ -38,8 +38,8 @@ def agreeing_curves(first: Run, second: Run) -> Agreement | None:
     return cast(Agreement | None, first.agreements[second])
 
 
-def is_last_step_of(short: Run, long: Run) -> bool:
-    """Whether `short` holds only the last step of `long`, with at least two different values that are precise."""
+def is_last_step_of(short: LinkedRun, long: LinkedRun) -> bool:
+    """Return whether `short` holds only the last step of `long`, with at least two distinct, precise values."""
     ours, theirs = short.training.curves, long.training.curves
     if short.keys_hash != long.keys_hash or not short.points == len(ours) < long.points:
         return False
@@ -50,7 +50,7 @@ def is_last_step_of(short: Run, long: Run) -> bool:
     return sum(agreement.significant_digits(value) >= thresholds.PROOF_DIGITS for value in values) > 1
 
 
-def _agreeing_curves(first: Run, second: Run) -> Agreement | None:
+def _agreeing_curves(first: LinkedRun, second: LinkedRun) -> Agreement | None:
     pairs = [(name, name) for name in first.comparable if name in second.comparable]
     # The densest curve best shows how the steps of the two relate.
     pairs.sort(key=lambda pair: (not is_measured(pair[0]), -len(first.values(pair[0]))))
@@ -60,7 +60,7 @@ def _agreeing_curves(first: Run, second: Run) -> Agreement | None:
         )
         named = ((first.comparable[a], second.comparable[b]) for a, b in np.argwhere(may_match))
         pairs += [(a, b) for a, b in named if a != b]
-    found, matched = [], []
+    proving, matched = [], []
     for ours, theirs in pairs:
         values = first.values(ours), second.values(theirs)
         match = agreement.match(*values) or (agreement.match_means(*values) if ours.metric == theirs.metric else None)
@@ -69,21 +69,20 @@ def _agreeing_curves(first: Run, second: Run) -> Agreement | None:
         match = match._replace(digits=agreement.proving_digits(*values, match))
         matched.append(Agreement(ours, theirs, match))
         if _can_prove(ours, theirs, values[0].value[match.ours]):
-            found.append(matched[-1])
+            proving.append(matched[-1])
             if match.digits >= thresholds.PROOF_DIGITS and not match.is_mean:
-                return found[-1]
+                return proving[-1]
     # Short curves prove it together.
-    if sum({each.ours: each.match.digits for each in found}.values()) >= thresholds.PROOF_DIGITS:
-        return max(found, key=lambda each: each.match.digits)
+    if sum({each.ours: each.match.digits for each in proving}.values()) >= thresholds.PROOF_DIGITS:
+        return max(proving, key=lambda each: each.match.digits)
     return _agreeing_short_curves(first, second, matched) if first.logger != second.logger else None
 
 
-def _agreeing_short_curves(first: Run, second: Run, matched: list[Agreement]) -> Agreement | None:
-    """Count the first values too, since a training of an epoch or two logs few others.
+def _agreeing_short_curves(first: LinkedRun, second: LinkedRun, matched: list[Agreement]) -> Agreement | None:
+    """Look for proof in short curves from two loggers by counting their first values too.
 
-    They count only between loggers, and where one has the other's whole curve, because the runs of a sweep begin
-    alike. Scores count only beside a loss, or where one log is an excerpt. Half the digits will do if both loggers
-    wrote the first value at the same moment.
+    A first value counts only if the shorter curve matches in full, because the runs of a sweep begin alike. Only losses
+    count, unless one log is an excerpt. A match counts double if both loggers wrote its first value at the same moment.
     """
     by_opening: dict[float, Agreement] = {}
     for name, other, match in matched:
@@ -107,26 +106,26 @@ def _can_prove(ours: Name, theirs: Name, values: Floats) -> bool:
     return may_measure and len(np.unique(values)) >= thresholds.MIN_DISTINCT_SCORES
 
 
-def differing_curve(first: Run, second: Run) -> Name | None:
-    """Find a measured curve that has different values at the same step."""
+def differing_curve(first: LinkedRun, second: LinkedRun) -> Name | None:
+    """Find a measured metric for which the two runs have different values at some shared step."""
     shared = (name for name in first.comparable if name in second.comparable and is_measured(name))
     return next((name for name in shared if not _equal_at_same_steps(first, second, name).all()), None)
 
 
-def mostly_differing_curve(first: Run, second: Run) -> Name | None:
-    """Find any curve that differs at most steps. The timings of a rerun do, even with the same seed."""
+def mostly_differing_curve(first: LinkedRun, second: LinkedRun) -> Name | None:
+    """Find any metric that differs at most shared steps, as the timings of a rerun with the same seed do."""
     shared = sorted(first.training.curves.keys() & second.training.curves.keys())
     compared = ((name, _equal_at_same_steps(first, second, name)) for name in shared if len(second.values(name)))
     return next((name for name, equal in compared if 2 * equal.sum() < len(equal)), None)
 
 
-def _equal_at_same_steps(first: Run, second: Run, name: Name) -> Mask:
+def _equal_at_same_steps(first: LinkedRun, second: LinkedRun, name: Name) -> Mask:
     ours, theirs = first.values(name), second.values(name)
     return agreement.equal_at(ours, theirs, *agreement.at_same_steps(ours, theirs))
 
 
-def clocks_differ(first: Run, second: Run, found: Agreement) -> bool:
-    """Return whether the last agreeing values were written at different times. A printed clock may be in any zone."""
+def clocks_differ(first: LinkedRun, second: LinkedRun, found: Agreement) -> bool:
+    """Return whether the two runs wrote their last agreeing value at different times, allowing for time zones."""
     ours, theirs = first.values(found.ours), second.values(found.theirs)
     gap = abs(ours.wall_time[found.match.ours[-1]] - theirs.wall_time[found.match.theirs[-1]])
     off_by = min(gap % _TIME_ZONE_STEP_S, -gap % _TIME_ZONE_STEP_S)

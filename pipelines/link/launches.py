@@ -21,7 +21,7 @@ _ARCHIVED = "/run_#"
 
 class Launch(NamedTuple):
     series: str
-    """The path without what numbers a launch. It is equal for all the launches of one series."""
+    """The path with its launch number or date replaced by `#`. All launches of one series share it."""
     order: tuple[float, ...]
 
 
@@ -51,7 +51,7 @@ def are_numbered_alike(first: str, second: str) -> bool:
 
 
 def resumes_another(first: str, resumed: str) -> bool:
-    """Return whether a log is called `X_resumed`, and `first` is not that `X`."""
+    """Return whether the path `resumed` is named like `X_resumed`, where `X` is some run other than `first`."""
     return _CALLED_A_RESUME.search(resumed) is not None and launch_of(first).series != launch_of(resumed).series
 
 

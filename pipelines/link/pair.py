@@ -11,7 +11,7 @@ from runlake.pipelines.link.compare.params import differing_params, is_core, res
 from runlake.pipelines.link.compare.samples import is_measured
 from runlake.pipelines.link.corrections import correction_between
 from runlake.pipelines.link.launches import are_numbered_alike, launch_of, resumes_another
-from runlake.pipelines.link.run import Run, tracker_id
+from runlake.pipelines.link.run import LinkedRun, tracker_id
 from runlake.pipelines.model import layout, points
 from runlake.pipelines.model.links import Link, decode_links
 from runlake.pipelines.model.param_roles import is_seed, names_input
@@ -24,14 +24,16 @@ _PARAMS_NAMED = 3
 
 @dataclass(eq=False)
 class Pair:
-    first: Run
-    second: Run
-    """The later attempt, the part, or the log of the lesser logger, if either is one."""
+    """Two runs and the features by which the rules decide how they relate."""
+
+    first: LinkedRun
+    second: LinkedRun
+    """The later attempt, the part, or the log of the lower-priority logger, where the pair has such an order."""
     history: Curves | None = None
-    """In one log: the curves of `first` together with those of the attempts that it resumes."""
+    """For two segments of one log: the curves of `first` joined with those of the attempts that it resumes."""
     are_paired_parts: bool = False
     may_trust_folder: bool = False
-    """Whether lying in one run folder counts as evidence. It does once, before the logs of all folders are compared."""
+    """Whether sharing a run folder counts as evidence. It does only in the round that joins second loggers."""
     launched_between: bool = False
     """Whether their launcher began another training from scratch between the two."""
 
@@ -54,7 +56,7 @@ class Pair:
 
     @property
     def is_set_together(self) -> bool:
-        """Whether `runlake.toml` gives both the same `run`. That leaves out the trainings that were overwritten."""
+        """Whether `runlake.toml` gives both runs the same `run` name, and neither was superseded."""
         names = {run.setting.run if not run.superseded else None for run in (self.first, self.second)}
         return len(names) == 1 and None not in names
 
@@ -65,7 +67,7 @@ class Pair:
 
     @cached_property
     def fixed_links(self) -> Collection[str] | None:
-        """The kinds of link that they have, if neither may be linked anew."""
+        """The kinds of stored link between the two runs if their links are fixed, or None if they may be relinked."""
         rows = [[segment.row for segment in run.segments] for run in (self.first, self.second)]
         if not all(row.links_fixed for side in rows for row in side):
             return None
@@ -85,7 +87,7 @@ class Pair:
 
     @property
     def is_second_logger(self) -> bool:
-        """Whether `second` is a lesser logger's log in the run folder of `first`."""
+        """Whether `second` is a lower-priority logger's log in the run folder of `first`."""
         is_near = self.may_trust_folder and self.first.row.run_folder == self.second.row.run_folder
         return is_near and self.first.logger < self.second.logger and not self.is_of_a_trial
 
@@ -122,7 +124,7 @@ class Pair:
 
     @property
     def has_same_id(self) -> bool:
-        """Early trackers know a run only by its name, so even an id needs a point in common."""
+        """Whether both have one tracker id and share a point. Some trackers use the run's name as its id."""
         ours, theirs = self.first.training.curves, self.second.training.curves
         is_same = tracker_id(self.first.row) == (tracker_id(self.second.row) or False)
         return is_same and points.count(points.without(ours, theirs)) < self.first.points
@@ -133,7 +135,7 @@ class Pair:
         return (a.digests[0], a.part) == (b.digests[0], b.part) and self.first.fingerprint == self.second.fingerprint
 
     @cached_property
-    def other_settings(self) -> list[str]:
+    def differing_settings(self) -> list[str]:
         across_loggers = self.first.row.format != self.second.row.format
         return differing_params(self.first.params, self.second.params, across_loggers=across_loggers)
 
@@ -143,13 +145,16 @@ class Pair:
         return differing_params(self.first.params, self.second.params, resuming=True)
 
     @property
-    def has_other_core_settings(self) -> bool:
-        """A config that is saved after training differs in other ways from the one that a logger got before it."""
-        return any(map(is_core, self.other_settings))
+    def core_settings_differ(self) -> bool:
+        """Whether the learning rate, batch size, seed or weight decay differs.
+
+        Other settings can differ within one training, between a config saved after it and one logged before it.
+        """
+        return any(map(is_core, self.differing_settings))
 
     @property
     def differences(self) -> str:
-        keys = self.other_settings or self.changed_settings
+        keys = self.differing_settings or self.changed_settings
         ours, theirs = self.second.params, self.first.params
         named = [f"{key} is {_brief(ours[key])} here and {_brief(theirs[key])} there" for key in keys[:_PARAMS_NAMED]]
         return ", ".join([*named, *[f"{len(keys) - _PARAMS_NAMED} more params differ"] * (len(keys) > _PARAMS_NAMED)])
@@ -187,7 +192,7 @@ class Pair:
 
     @cached_property
     def contradiction(self) -> str | None:
-        """What shows that they are not two logs of the same steps of one training, apart from their params."""
+        """The evidence, other than params, that the runs are not two logs of one training, or None if there is none."""
         first, second = self.first, self.second
         if self.has_other_id:
             return f"they have different ids in {first.row.format}"
@@ -214,15 +219,15 @@ class Pair:
 
     @property
     def may_be_twins(self) -> bool:
-        return not self.other_settings and not self.contradiction
+        return not self.differing_settings and not self.contradiction
 
     @property
     def is_without_effect(self) -> bool:
-        """Whether their settings differ although all that they measured is the same."""
+        """Whether the runs' settings differ although their measured curves are the same."""
         first, second = self.first, self.second
         if (first.keys_hash, first.last_step) != (second.keys_hash, second.last_step) or self.fixed_links is not None:
             return False
-        return bool(self.other_settings and not curves.differing_curve(first, second) and self.agreement)
+        return bool(self.differing_settings and not curves.differing_curve(first, second) and self.agreement)
 
     @property
     def is_one_shorter(self) -> bool:
@@ -235,7 +240,7 @@ class Pair:
         return self.first.is_trial != self.second.is_trial
 
     @property
-    def log_and_trial(self) -> tuple[Run, Run]:
+    def log_and_trial(self) -> tuple[LinkedRun, LinkedRun]:
         return (self.second, self.first) if self.first.is_trial else (self.first, self.second)
 
     @cached_property
@@ -288,7 +293,7 @@ class Pair:
 
     @cached_property
     def proof_of_resume(self) -> str | None:
-        """Why `second` began from a checkpoint of `first`, which is in another log."""
+        """The evidence that `second` began from a checkpoint of `first`, in another log, or None if there is none."""
         if self.fit is None:
             return None
         if self.names_checkpoint:
@@ -306,13 +311,14 @@ class Pair:
 
     @property
     def is_called_a_resume(self) -> bool:
-        """Whether they lie side by side, and the name of `second` says so and names no other run."""
+        """Whether `second` is in the same folder as `first`, and is named as a resume but not of some other run."""
         ours, theirs = self.first.row.path, self.second.row.path
         is_beside = layout.parent(ours) == layout.parent(theirs)
         return is_beside and "resum" in layout.last(theirs).lower() and not resumes_another(ours, theirs)
 
     @property
     def goes_back_on_finished(self) -> bool:
+        """Whether `first` had finished, and `second` starts before its last step."""
         training = self.first.training
         is_finished = training.metadata.status == "finished" or self.first.last_step >= (
             training.metadata.max_steps or 2**63
@@ -354,7 +360,7 @@ def folder_of(row: RunRow) -> str:
 
 
 def tracker_folder(row: RunRow) -> str:
-    """Return a folder that is equal for a tracker's log and the console output that it captured."""
+    """Return the tracker's run folder for a segment. A tracker's log and its captured console output share it."""
     folder = layout.parent(row.files[0])
     return FORMATS.run_folder(folder) or folder
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from runlake.pipelines.link import thresholds
 from runlake.pipelines.link.compose.units import in_unit_of
-from runlake.pipelines.link.run import Run
+from runlake.pipelines.link.run import LinkedRun
 from runlake.pipelines.model.arrays import rises
 from runlake.pipelines.model.part_names import PartName, read_part_name
 from runlake.pipelines.model.segment import SAME_MOMENT_S
@@ -16,19 +16,22 @@ from runlake.pipelines.model.training import LOSS, Training, last_step
 from runlake.pipelines.model.vocabulary import is_schedule_or_progress
 from runlake.pipelines.normalize.ranks import as_rank, repeats
 
-Trainings = list[Run]
+Trainings = list[LinkedRun]
 """The trainings of one file, oldest first."""
 
 
-def paired_parts(files: Sequence[Trainings]) -> Iterator[tuple[Run, Run]]:
+def paired_parts(files: Sequence[Trainings]) -> Iterator[tuple[LinkedRun, LinkedRun]]:
     """Pair each training of a family's leading file with the training in each other file that may be its part."""
     lead, *others = sorted(_without_rivals(files), key=_precedence) or files[:1]
     for part in others:
         yield from _paired(lead, part)
 
 
-def as_part_of(run: Run, part: Run) -> Training | None:
-    """Return `part` on the run's axis and named by its rank, or None if its curves contradict that."""
+def as_part_of(run: LinkedRun, part: LinkedRun) -> Training | None:
+    """Return the training of `part` on the run's axis, with its process rank in its metric names if it has one.
+
+    Return None if its steps, times or values show that it is not a part of `run`.
+    """
     whole, rank = run.training, part_name(part).rank
     training = in_unit_of(whole, part.training)
     if training is None or not _is_contemporary(whole, training, is_rank=bool(rank)):
@@ -51,11 +54,11 @@ def add_part(run: Training, part: Training) -> Training:
     )
 
 
-def part_name(run: Run) -> PartName:
+def part_name(run: LinkedRun) -> PartName:
     return read_part_name(run.row.files[0])
 
 
-def why_parts(run: Run, part: Run) -> str:
+def why_parts(run: LinkedRun, part: LinkedRun) -> str:
     names = part_name(run), part_name(part)
     if names[1].rank:
         return "their names differ only in the rank of the process that wrote them"
@@ -65,7 +68,10 @@ def why_parts(run: Run, part: Run) -> str:
 
 
 def _without_rivals(files: Sequence[Trainings]) -> list[Trainings]:
-    """Leave out files that share a metric: they are two trainings, and nothing tells whose the other files are."""
+    """Drop the files that share a metric with another file.
+
+    Such files are separate trainings, and nothing says to which of them the remaining files belong.
+    """
     ranks = [part_name(runs[0]).rank for runs in files]
     # Ranks count from 0, unlike those of a sweep over LoRA's rank.
     ranked = [(runs, rank or 0) for runs, rank in zip(files, ranks, strict=True) if rank is None or 0 in ranks]
@@ -78,7 +84,7 @@ def _without_rivals(files: Sequence[Trainings]) -> list[Trainings]:
 
 
 def _precedence(runs: Trainings) -> tuple[int, bool, bool, bool, int, str]:
-    """Rank first the file that gives the run its axis."""
+    """Return a sort key that puts first the file that should give the run its step axis."""
     training = runs[-1].training
     trains = any(name.split == "train" for name in training.curves)
     rank, path = part_name(runs[0]).rank or 0, runs[0].row.files[0]
@@ -86,7 +92,7 @@ def _precedence(runs: Trainings) -> tuple[int, bool, bool, bool, int, str]:
     return rank, not trains, training.step_unit != "step", LOSS not in training.curves, -longest, path
 
 
-def _paired(lead: Trainings, part: Trainings) -> list[tuple[Run, Run]]:
+def _paired(lead: Trainings, part: Trainings) -> list[tuple[LinkedRun, LinkedRun]]:
     """Pair the trainings of two files in order. One that stopped early may be missing from either file."""
     if len(lead) != len(part):
         ours, theirs = (np.array([_began(run) for run in each]) for each in (lead, part))
@@ -97,7 +103,7 @@ def _paired(lead: Trainings, part: Trainings) -> list[tuple[Run, Run]]:
     count = min(len(lead), len(part))
 
     def likeliest(runs: Trainings, others: Trainings) -> Trainings:
-        # A training that was overwritten before the other file was is that file's; the one after it has no part yet.
+        # Prefer the trainings written no later than the other file. A newer training has no part there yet.
         written = others[-1].latest[0].written + SAME_MOMENT_S
         kept = set(sorted(runs, key=lambda run: (run.latest[0].written > written, -run.last_step))[:count])
         return [run for run in runs if run in kept]
@@ -105,13 +111,13 @@ def _paired(lead: Trainings, part: Trainings) -> list[tuple[Run, Run]]:
     return list(zip(likeliest(lead, part), likeliest(part, lead), strict=True))
 
 
-def _began(run: Run) -> float:
+def _began(run: LinkedRun) -> float:
     """Return the time of the first point, or NaN if the log has no clock."""
     return float(np.fmin.reduce([curve.wall_time[0] for curve in run.training.curves.values()], initial=np.nan))
 
 
 def _is_contemporary(run: Training, part: Training, is_rank: bool) -> bool:
-    """Return False for a file that is left over from another training in the same place."""
+    """Return whether the times and steps of `part` fit `run`, rather than another training in the same folder."""
     ours, theirs = (max(each.curves.values(), key=len) for each in (run, part))
     if theirs.wall_time[-1] < ours.wall_time[0] - thresholds.PART_LEAD_S or (
         is_rank and theirs.wall_time[0] > ours.wall_time[-1] + thresholds.PART_LEAD_S

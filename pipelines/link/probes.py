@@ -12,27 +12,27 @@ import numpy as np
 from runlake.pipelines.model.arrays import Floats, Ints, Mask
 
 _WINDOWS = np.array([(0, 1, 2), (1, 2, 3), (4, 5, 6)])
-"""The samples of each probe. One logger may have an opening value more, or have lost its start."""
+"""The sample positions of each probe. They overlap because one logger may have an extra first value."""
 _MAX_MATCHES = 8
-"""A probe that fits more segments than this is how a whole sweep begins, and says nothing."""
+"""A probe that matches more segments than this is ignored: it is probably how a whole sweep begins."""
 _COARSEST = 0.005
-"""The largest tolerance of a sample: half of two decimals, or of three digits as a share of its size."""
+"""The largest tolerance of a sample: the rounding error of two decimals, or of three significant digits."""
 _MAX_SCANNED = 128
 _FEW_CURVES = 256
 
 
 class Probes:
     def __init__(self, curves: Floats, owner: Ints) -> None:
-        """`curves` has a row of samples for each curve, and `owner` the number of its segment."""
+        """Index `curves`, a row of samples for each curve. `owner` gives the index of each row's segment."""
         self._curves, self._owner = curves, owner
 
     def matching(self, is_asked: Mask) -> set[tuple[int, int]]:
-        """Return the pairs of segments that share a probe, and of which at least one is asked for."""
+        """Return the index pairs of the segments that share a probe, where `is_asked` marks at least one of the two."""
         near = _may_be_near(self._curves, is_asked[self._owner])
         return _SortedProbes(self._curves[near], self._owner[near]).matching(is_asked)
 
     def same_openings(self) -> Iterator[tuple[int, int]]:
-        """Pair each segment that has a single value, which makes no probe, with those that begin with that value."""
+        """Pair each segment that has only one value, too few for a probe, with the segments that begin with it."""
         curves, owner = self._curves, self._owner
         first = np.flatnonzero(np.diff(owner, prepend=-1))
         opening = curves[first, 0]
@@ -57,7 +57,7 @@ class Probes:
 
 
 def _may_be_near(curves: Floats, is_asked: Mask) -> Mask:
-    """The curves with a probe that could, at the coarsest precision, match an asked one or a match of one."""
+    """Mark the curves that are close enough to an `is_asked` curve to affect its matches. It is a quick filter."""
     if is_asked.sum() > _FEW_CURVES:
         return np.ones(len(curves), bool)
     near = np.ones((len(curves), len(_WINDOWS)), bool)
@@ -80,7 +80,7 @@ class _SortedProbes:
 
     def matching(self, is_asked: Mask) -> set[tuple[int, int]]:
         sums = self._sum[is_asked[self._owner]]
-        # The coarser of two probes finds the finer, so all that could reach one of these runs must look.
+        # A match is found from the probe with the wider tolerance, so search from each that reaches an asked one.
         reaching = np.searchsorted(sums, self._sum - self._reach) < np.searchsorted(
             sums, self._sum + self._reach, "right"
         )
@@ -113,7 +113,7 @@ class _SortedProbes:
 
 
 def _tolerance(curves: Floats) -> Floats:
-    """How far each sample may lie from what was measured, judging by the digits that its curve's samples show."""
+    """Return each sample's possible rounding error, judged by the digits that its curve's samples show."""
     error = np.abs(curves) * 2.0**-22
     leading = 10.0 ** np.floor(np.log10(np.abs(curves) + 1e-300))
     tolerance = error

@@ -23,34 +23,39 @@ _MAX_COMPARED_CURVES = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class LinkedRun:
+    """A run while it is being linked: one segment, or several that were found to be one training."""
+
     segments: Sequence[Segment]
-    """The lead comes first. It gives the run its name and its axis."""
+    """The run's segments. The first is the lead, which gives the run its name and its step axis."""
     training: Training
     settings: Settings
     latest: Sequence[Segment]
     """The segments of its last attempt."""
     links: Sequence[Link] = ()
-    copies: Sequence[Run] = ()
-    """Runs of the same training that add nothing to it. They stay rows of their own, with `duplicate_of`."""
+    copies: Sequence[LinkedRun] = ()
+    """Duplicates of this run that add no points. They stay separate rows of `runs`, with `duplicate_of` set."""
     joined: Sequence[Sequence[Segment]] = ()
-    """The segments of each of the runs that its last join put together. `runlake split` takes those apart."""
+    """The segments of each run that the latest join combined into this one. `runlake split` undoes that join."""
     unplaced: Mapping[str, int] = field(default_factory=dict)
-    """For each log with points that have no step on the run's axis, how many."""
-    agreements: WeakKeyDictionary[Run, object] = field(default_factory=WeakKeyDictionary, init=False)
-    """What `agreeing_curves` found between this run and others."""
+    """By log path, the number of points left out because they have no step on the run's axis."""
+    agreements: WeakKeyDictionary[LinkedRun, object] = field(default_factory=WeakKeyDictionary, init=False)
+    """A cache of the results of `agreeing_curves` between this run and others."""
     _values: dict[Name, Values] = field(default_factory=dict, init=False)
 
     @staticmethod
-    def of(segment: Segment, settings: Settings) -> Run:
-        return Run([segment], segment.training, settings, [segment])
+    def of(segment: Segment, settings: Settings) -> LinkedRun:
+        return LinkedRun([segment], segment.training, settings, [segment])
 
     def joined_with(
-        self, others: Sequence[Run], training: Training, links: Sequence[Link], latest: Sequence[Segment] = ()
-    ) -> Run:
-        """Return the run that this one and `others` make. Without `latest`, they are all logs of the same attempt."""
+        self, others: Sequence[LinkedRun], training: Training, links: Sequence[Link], latest: Sequence[Segment] = ()
+    ) -> LinkedRun:
+        """Return one run made of this run and `others`, with the already merged `training` and the new `links`.
+
+        `latest` names the segments of the last attempt. Without it, all the runs are logs of the same attempt.
+        """
         runs = [self, *others]
-        return Run(
+        return LinkedRun(
             [segment for run in runs for segment in run.segments],
             training,
             self.settings,
@@ -61,29 +66,29 @@ class Run:
             {path: count for run in runs for path, count in run.unplaced.items()},
         )
 
-    def with_links(self, *links: Link) -> Run:
+    def with_links(self, *links: Link) -> LinkedRun:
         return replace(self, links=[*self.links, *links]) if links else self
 
-    def with_segments(self, changed: Mapping[Segment, Segment], training: Training) -> Run:
-        """Return the run after something was stored with some of its segments. `training` has that too."""
+    def with_segments(self, changed: Mapping[Segment, Segment], training: Training) -> LinkedRun:
+        """Return the run with the given `training`, and with each segment in `changed` replaced by its new version."""
         segments, latest = ([changed.get(each, each) for each in own] for own in (self.segments, self.latest))
         return replace(self, segments=segments, latest=latest, training=training)
 
-    def without_inner_doubts(self) -> Run:
-        """Drop the doubts and findings about how its own segments relate, once the user has joined them."""
+    def without_inner_doubts(self) -> LinkedRun:
+        """Drop the `maybe`, `fork` and similar links between the run's own segments, after a user's merge."""
         ids = {segment.id for segment in self.segments}
         return replace(self, links=[link for link in self.links if link.kind in JOINING or link.other_id not in ids])
 
-    def link_to(self, other: Run, kind: LinkKind, reason: str, step: int | None = None) -> Link:
+    def link_to(self, other: LinkedRun, kind: LinkKind, reason: str, step: int | None = None) -> Link:
         return Link(kind, self.row.run_id, other.row.run_id, self.name, other.name, reason, step)
 
-    def with_copies(self) -> Iterator[Run]:
+    def with_copies(self) -> Iterator[LinkedRun]:
         yield self
         yield from self.copies
 
     @property
     def row(self) -> RunRow:
-        """The row of its lead."""
+        """The row of the run's lead segment."""
         return self.segments[0].row
 
     @property
@@ -92,13 +97,13 @@ class Run:
 
     @property
     def superseded(self) -> bool:
-        """Whether a later training was written to the place of any log of its last attempt."""
+        """Whether a later training has overwritten or followed any log of the run's last attempt."""
         last = {each.source_key: each for each in sorted(self.latest, key=lambda each: each.row.sequence or 0)}
         return any(segment.row.superseded for segment in last.values())
 
     @property
     def is_trial(self) -> bool:
-        """Whether it is a tuner's record of a trial."""
+        """Whether the run is a hyperparameter tuner's record of a trial."""
         return FORMATS[self.row.format].holds_trials
 
     @cached_property
@@ -107,18 +112,18 @@ class Run:
 
     @cached_property
     def params(self) -> dict[str, Param]:
-        """Its params as they are stored, with those in its path."""
+        """The run's params, including those parsed from its path, with secrets redacted."""
         return redact(params_of_path(self.row, self.settings) | self.training.params)
 
     @cached_property
     def setting(self) -> FileSettings:
-        """The settings of the first of its logs that says which run it belongs to."""
+        """The file settings of the first segment that sets `run` or `separate`, or else those of the lead."""
         found = [file_settings(segment.row, self.settings) for segment in self.segments]
         return next((each for each in found if each.run or each.separate), found[0])
 
     @cached_property
     def is_excerpt(self) -> bool:
-        """Whether someone made its log from another: a table in a report, or an exported chart."""
+        """Whether the run's log was derived from another log, as a table in a report or an exported chart is."""
         path, curves = self.row.files[0], self.training.curves
         # A chart from TensorBoard that was renamed still has this column.
         is_chart = bool(curves) and all(curve.origins[0].key == "Value" for curve in curves.values())
@@ -126,7 +131,7 @@ class Run:
 
     @property
     def logger(self) -> tuple[bool, int, str]:
-        """Identifies what wrote its lead. Of two logs of one training, that of the lower logger leads."""
+        """A sort key for the logger of the lead segment. Of two logs of one training, the lower key leads."""
         return self.is_excerpt, FORMATS[self.row.format].priority, self.row.format
 
     @cached_property
@@ -151,7 +156,7 @@ class Run:
 
     @cached_property
     def comparable(self) -> list[Name]:
-        """The curves that can tell it from another training, best first."""
+        """The metrics that can tell this run from another training, best first."""
         names = samples.comparable(tuple(self.training.curves))[:_MAX_COMPARED_CURVES]
         return [name for name in names if len(self.values(name))]
 
@@ -162,7 +167,7 @@ class Run:
 
 
 def file_settings(row: RunRow, settings: Settings) -> FileSettings:
-    """Return the settings of the first of a segment's logs that says which run it belongs to."""
+    """Return the settings of the segment's first log that sets `run` or `separate`, or else those of its first log."""
     found = [settings.for_file(path) for path in (logs_of(row) if settings.files else row.files[:1])]
     return next((each for each in found if each.run or each.separate), found[0])
 

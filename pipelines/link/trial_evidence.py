@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from runlake.pipelines.link import thresholds
 from runlake.pipelines.link.compare.agreement import significant_digits
 from runlake.pipelines.link.compare.samples import is_measured
-from runlake.pipelines.link.run import Run
+from runlake.pipelines.link.run import LinkedRun
 from runlake.pipelines.model.rows import RunRow
 from runlake.pipelines.model.training import Name
 from runlake.pipelines.model.vocabulary import is_loss
@@ -25,8 +25,8 @@ def numbers_in_path(row: RunRow) -> set[str]:
     return {str(int(each[1])) for each in found if each}
 
 
-def drawn_param(log: Run, trial: Run) -> str | None:
-    """Find a param that both have, in so many digits that the tuner must have drawn it."""
+def drawn_param(log: LinkedRun, trial: LinkedRun) -> str | None:
+    """Find a param whose value the log and the trial share in so many digits that the tuner must have sampled it."""
     logged = {(key.rpartition(".")[2], _as_number(value)) for key, value in log.params.items()}
     for key, value in trial.training.params.items():
         number = _as_number(value) or 0.0
@@ -36,8 +36,8 @@ def drawn_param(log: Run, trial: Run) -> str | None:
     return None
 
 
-def curves_with_result(log: Run, trial: Run) -> Iterator[tuple[Name, int]]:
-    """Yield each curve whose last, lowest or highest value is the trial's result, with the digits that they share."""
+def curves_with_result(log: LinkedRun, trial: LinkedRun) -> Iterator[tuple[Name, int]]:
+    """Yield each metric of the log whose last, lowest or highest value is the trial's result, with its digit count."""
     results = [float(curve.value[-1]) for curve in trial.training.curves.values()]
     for name in filter(is_measured, log.comparable):
         values = log.values(name)
@@ -47,14 +47,14 @@ def curves_with_result(log: Run, trial: Run) -> Iterator[tuple[Name, int]]:
                 yield name, significant_digits(own)
 
 
-def loss_with_result(log: Run, trial: Run) -> str | None:
-    """Find a loss that holds the trial's result. A score proves nothing, since many trials of a study share one."""
+def loss_with_result(log: LinkedRun, trial: LinkedRun) -> str | None:
+    """Name a loss of the log that precisely equals the trial's result. Scores are ignored, as many trials share one."""
     found = curves_with_result(log, trial)
     proving = (name for name, digits in found if is_loss(name.metric) and digits >= thresholds.PROOF_DIGITS)
     return next(("/".join(name) for name in proving), None)
 
 
-def was_written_during(log: Run, trial: Run) -> bool:
+def was_written_during(log: LinkedRun, trial: LinkedRun) -> bool:
     began, seconds = trial.training.metadata.started_at, trial.training.metadata.runtime_s
     if began is None or seconds is None:
         return False

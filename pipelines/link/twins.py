@@ -1,4 +1,4 @@
-"""The rounds of the linker that join logs of the same steps: those that prove it, and those that the user names."""
+"""The linker's rounds that join twins (logs of the same steps of one training), and the runs that the user merged."""
 
 import math
 from collections import defaultdict
@@ -17,20 +17,20 @@ from runlake.pipelines.link.compose.units import in_unit_of, spread_over
 from runlake.pipelines.link.curves import differing_curve
 from runlake.pipelines.link.pair import Pair
 from runlake.pipelines.link.rules import Decision
-from runlake.pipelines.link.run import Run, tracker_id
+from runlake.pipelines.link.run import LinkedRun, tracker_id
 from runlake.pipelines.model import points
 from runlake.pipelines.model.links import Link
 
 _MAX_LEADS_TRIED = 3
 _MAX_RIVALS = 16
 
-Reasons = Mapping[Run, Mapping[Run, Decision]]
-"""For each run, the decisions that it is the same training as others."""
+Reasons = Mapping[LinkedRun, Mapping[LinkedRun, Decision]]
+"""For each run, its twins, each with the decision that found the two to be the same training."""
 
 
-def join_twins(runs: Sequence[Run], decisions: Sequence[Decision]) -> list[Run]:
+def join_twins(runs: Sequence[LinkedRun], decisions: Sequence[Decision]) -> list[LinkedRun]:
     same = [each for each in decisions if each.verdict == "same"]
-    reasons: defaultdict[Run, dict[Run, Decision]] = defaultdict(dict)
+    reasons: defaultdict[LinkedRun, dict[LinkedRun, Decision]] = defaultdict(dict)
     for each in same:
         reasons[each.pair.first][each.pair.second] = reasons[each.pair.second][each.pair.first] = each
     groups = _groups(runs, same, reasons)
@@ -44,11 +44,11 @@ def join_twins(runs: Sequence[Run], decisions: Sequence[Decision]) -> list[Run]:
     return joined
 
 
-def _groups(runs: Sequence[Run], same: Sequence[Decision], reasons: Reasons) -> list[list[Run]]:
-    """Group by the strongest evidence first. No chain of evidence may join two runs that are known to differ."""
+def _groups(runs: Sequence[LinkedRun], same: Sequence[Decision], reasons: Reasons) -> list[list[LinkedRun]]:
+    """Group twins transitively, strongest evidence first, keeping apart any two runs that are known to differ."""
 
     @cache
-    def are_rivals(first: Run, second: Run) -> bool:
+    def are_rivals(first: LinkedRun, second: LinkedRun) -> bool:
         if second in reasons[first]:
             return False
         pair = Pair(first, second)
@@ -59,7 +59,7 @@ def _groups(runs: Sequence[Run], same: Sequence[Decision], reasons: Reasons) -> 
             return bool(pair.changed_settings)
         return pair.fixed_links is None and not pair.may_be_twins
 
-    def begins_a_sweep(short: Run, long: Run) -> bool:
+    def begins_a_sweep(short: LinkedRun, long: LinkedRun) -> bool:
         if short.logger != long.logger or short.points >= long.points:
             return False
         strength = _strength(reasons[short][long])
@@ -82,8 +82,8 @@ def _groups(runs: Sequence[Run], same: Sequence[Decision], reasons: Reasons) -> 
     return list({id(group): group for group in group_of.values()}.values())
 
 
-def _compared(group: list[Run]) -> list[Run]:
-    """Return the first few runs of a group, and any that the user has corrected."""
+def _compared(group: list[LinkedRun]) -> list[LinkedRun]:
+    """Return the runs of a group to check for conflicts: the first few, and any that the user has corrected."""
     return [*group[:_MAX_RIVALS], *(run for run in group[_MAX_RIVALS:] if run.row.corrections)]
 
 
@@ -94,8 +94,8 @@ def _strength(decision: Decision) -> float:
     return pair.agreement.match.digits if pair.agreement else 0.0
 
 
-def _rank(run: Run) -> tuple[Any, ...]:
-    """Rank first the run that should lead. Of two equal ones, that which counted before this load goes on counting."""
+def _rank(run: LinkedRun) -> tuple[Any, ...]:
+    """Return a sort key that puts first the twin that should lead. In a tie, the one that led before this load wins."""
     row = run.row
     seniority = not row.run, bool(row.duplicate_of), run.superseded, row.path.count("/"), len(row.path), row.path
     is_fixed_copy = bool(row.links_fixed and row.duplicate_of)
@@ -110,8 +110,8 @@ def _rank(run: Run) -> tuple[Any, ...]:
     )
 
 
-def _joined(group: list[Run], reasons: Reasons) -> Run:
-    """Let the best logger give the axis, unless only another's can hold all points."""
+def _joined(group: list[LinkedRun], reasons: Reasons) -> LinkedRun:
+    """Join a group of twins on the best logger's step axis, or on another's if only that one can hold all points."""
     group = sorted(group, key=_rank)
     leads = sorted({run.keys_hash: run for run in reversed(group)}.values(), key=_rank)
     if group[0].training.step_unit != "row":
@@ -126,8 +126,8 @@ def _joined(group: list[Run], reasons: Reasons) -> Run:
     return tried[0]
 
 
-def _joined_under(lead: Run, group: list[Run], reasons: Reasons) -> tuple[Run, bool]:
-    """Return the run that `lead` gives the axis to, and whether all points have a step on it."""
+def _joined_under(lead: LinkedRun, group: list[LinkedRun], reasons: Reasons) -> tuple[LinkedRun, bool]:
+    """Join the group on the step axis of `lead`. Return the run, and whether every point has a step on that axis."""
     whole, is_whole = lead, True
     twins, copies, links = [], [], []
     waiting, done = [run for run in group if run is not lead], {lead: None}
@@ -158,15 +158,15 @@ def _joined_under(lead: Run, group: list[Run], reasons: Reasons) -> tuple[Run, b
     return replace(run, copies=[*run.copies, *copies]), is_whole
 
 
-def _holds_all(original: Run, copy: Run) -> bool:
+def _holds_all(original: LinkedRun, copy: LinkedRun) -> bool:
     if original.row.format != copy.row.format or original.fingerprint == copy.fingerprint:
         return original.row.format == copy.row.format
     return not points.without(copy.training.curves, points.union(original.training.replaced, original.training.curves))
 
 
-def join_as_told(runs: Sequence[Run], pairs: Sequence[Pair]) -> list[Run]:
+def join_as_told(runs: Sequence[LinkedRun], pairs: Sequence[Pair]) -> list[LinkedRun]:
     """Join the runs that `runlake merge` or a `run` setting names, whatever their curves say."""
-    group_of: dict[Run, list[Run]] = {}
+    group_of: dict[LinkedRun, list[LinkedRun]] = {}
     for pair in pairs:
         if pair.is_merged or (pair.is_set_together and not pair.is_same_log):
             ours, theirs = (group_of.setdefault(run, [run]) for run in (pair.first, pair.second))
@@ -175,7 +175,7 @@ def join_as_told(runs: Sequence[Run], pairs: Sequence[Pair]) -> list[Run]:
                 group_of |= dict.fromkeys(theirs, ours)
     told = {run: group for run, group in group_of.items() if len(group) > 1}
 
-    def alone(run: Run) -> Run:
+    def alone(run: LinkedRun) -> LinkedRun:
         links = [link for link in run.links if link.kind != "copy"]
         return replace(run, copies=[copy for copy in run.copies if copy not in told], links=links)
 
@@ -183,7 +183,8 @@ def join_as_told(runs: Sequence[Run], pairs: Sequence[Pair]) -> list[Run]:
     return [*(alone(run) for run in runs if run not in told), *(_forced(list(map(alone, group))) for group in groups)]
 
 
-def _forced(group: list[Run]) -> Run:
+def _forced(group: list[LinkedRun]) -> LinkedRun:
+    """Join the runs that the user said are one, as resumes where one continues another, and otherwise as twins."""
     units = {"step": 0, "epoch": 1, "row": 2}
     lead, *others = sorted(
         group,
@@ -224,13 +225,13 @@ def _forced(group: list[Run]) -> Run:
     return lead.joined_with(others, whole.training, links, last_attempts).without_inner_doubts()
 
 
-def _why_forced(run: Run, group: list[Run]) -> str:
+def _why_forced(run: LinkedRun, group: list[LinkedRun]) -> str:
     if any(Pair(each, run).is_merged for each in _compared(group)):
         return "`runlake merge` joined them"
     return f"runlake.toml puts both in the run {run.setting.run!r}"
 
 
-def _goes_on_from(earlier: Run, later: Run) -> bool:
+def _goes_on_from(earlier: LinkedRun, later: LinkedRun) -> bool:
     pair = Pair(earlier, later)
     is_comparable = earlier.training.step_unit == later.training.step_unit and {*earlier.comparable} & {
         *later.comparable

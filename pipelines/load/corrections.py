@@ -8,7 +8,7 @@ from runlake.pipelines.history.stored import read_segments
 from runlake.pipelines.link.candidates import search_among
 from runlake.pipelines.link.corrections import Command, correct, corrections_of, merged_sides
 from runlake.pipelines.link.linker import link
-from runlake.pipelines.link.run import Run
+from runlake.pipelines.link.run import LinkedRun
 from runlake.pipelines.load.changing import change_warehouse
 from runlake.pipelines.load.runs import read_composed
 from runlake.pipelines.load.segment_rows import SegmentRows
@@ -86,7 +86,7 @@ def _last_join(state: LoadState, name: str) -> Sides:
     return [segments, [row for side in copies for row in side]] if run.duplicate_of else [segments, *copies]
 
 
-def _linked_again(run: RunRow, rows: SegmentRows, snapshot: Snapshot, settings: Settings) -> list[Run]:
+def _linked_again(run: RunRow, rows: SegmentRows, snapshot: Snapshot, settings: Settings) -> list[LinkedRun]:
     """Link the segments of one stored run by themselves, to see how it was put together."""
     (segments,) = rows.segments_of([run.run_id]).values()
     fixed = read_composed(snapshot, [run] if run.merged_into and run.links_fixed else [], settings)

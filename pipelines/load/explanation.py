@@ -9,7 +9,7 @@ from runlake.pipelines.history.stored import read_segments
 from runlake.pipelines.link.compare.params import differing_params
 from runlake.pipelines.link.pair import Pair
 from runlake.pipelines.link.rules import decide
-from runlake.pipelines.link.run import Run
+from runlake.pipelines.link.run import LinkedRun
 from runlake.pipelines.load.doubts import as_argument
 from runlake.pipelines.load.segment_rows import SegmentRows, read_rows
 from runlake.pipelines.model import layout
@@ -122,13 +122,13 @@ def explain_separation(name: str, other: str, warehouse: str | None) -> list[str
     return [*lines, f"If they are one training, run `runlake merge {as_argument(first)} {as_argument(second)}`."]
 
 
-def _as_run(row: RunRow, rows: SegmentRows, snapshot: Snapshot) -> Run:
+def _as_run(row: RunRow, rows: SegmentRows, snapshot: Snapshot) -> LinkedRun:
     """Return the run with its stored points, and the segments that it is made from."""
     settings = read_settings(snapshot.root)
     (whole,) = read_segments(snapshot, [row])
     if not row.merged_into:
-        return Run.of(whole, settings)
+        return LinkedRun.of(whole, settings)
     (segments,) = rows.segments_of([row.run_id]).values()
     segments.sort(key=lambda each: (each.source_key != row.source_key, each.sequence or 0))
     parts = [Segment(each, whole.training) for each in segments]
-    return Run(parts, whole.training, settings, [whole])
+    return LinkedRun(parts, whole.training, settings, [whole])

@@ -10,7 +10,7 @@ from runlake.pipelines.history.identify import identify
 from runlake.pipelines.history.stored import read_segments
 from runlake.pipelines.link.candidates import Candidates, IdPair, Search, stored_links
 from runlake.pipelines.link.linker import link
-from runlake.pipelines.link.run import Run
+from runlake.pipelines.link.run import LinkedRun
 from runlake.pipelines.load.runs import add_composed, read_composed
 from runlake.pipelines.load.tables import Tables
 from runlake.pipelines.model.rows import UNCHECKED, RunRow
@@ -87,7 +87,7 @@ def relink(
                 done.warnings.append(
                     f"{group.rows[0].path}: comparing it with other runs failed ({type(error).__name__}: {error})."
                 )
-                runs = [Run.of(each, batch.settings) for each in members]
+                runs = [LinkedRun.of(each, batch.settings) for each in members]
             for found in identify(runs):
                 is_composed = found.is_composed or _is_unchecked(found.run.row)
                 linked = [found.linked(each.row, is_composed) for each in found.run.segments]

@@ -27,7 +27,7 @@ from runlake.pipelines.history.renewal import renew
 from runlake.pipelines.history.stored import read_segments
 from runlake.pipelines.link.candidates import stored_links
 from runlake.pipelines.link.linker import link_folder
-from runlake.pipelines.link.run import Run
+from runlake.pipelines.link.run import LinkedRun
 from runlake.pipelines.load.outcome import FolderRows, Outcome
 from runlake.pipelines.load.runs import StoredRuns, add_composed, read_composed
 from runlake.pipelines.load.segment_points import ValidPoints, validate_segments
@@ -70,7 +70,7 @@ class FolderSegments:
 class FolderRuns:
     folder: RunFolder
     files: list[File]
-    runs: list[Run]
+    runs: list[LinkedRun]
     composed: StoredRuns
     dropped: Sequence[str] = ()
     untouched: Sequence[RunRow] = ()

@@ -16,11 +16,11 @@ _PRECISION_SAMPLE = 64
 _MIN_DISTINCT_VALUES = 3
 _DENOMINATORS = np.arange(1, 33)
 SAME_CURVE_DIGITS = 2.0
-"""Enough to show that two curves are one, once their logs are known to be of one training."""
+"""The match strength at which two curves count as one metric, once their logs are known to be of one training."""
 MAX_NAME_PAIRS = 2500
-"""Past this many pairs of curves, none is looked for under another name."""
+"""With more pairs of curves than this, skip the search for one metric logged under two names."""
 _MEAN_TOLERANCE = 1e-5
-"""A mean that was summed in float32 is this far from the true one, relatively."""
+"""The relative error allowed in a mean that was summed in float32."""
 
 
 class Values:
@@ -43,7 +43,7 @@ class Values:
 
 
 def tolerance_of(values: Floats) -> Floats:
-    """Return how far each value may lie from the number that was logged."""
+    """Return each value's possible rounding error, judged by the digits that were written."""
     return np.maximum(points.resolution(values), 0.005 if _few_decimals(values) == 2 else 0.0)
 
 
@@ -53,15 +53,18 @@ def significant_digits(value: float) -> int:
 
 
 def _few_decimals(values: Floats) -> int | None:
+    """Return 0, 1 or 2 if the first values have at most that many decimals, and None if they have more."""
     sample = values[:_PRECISION_SAMPLE]
     sample = sample[np.isfinite(sample)]
     return next((count for count in range(3) if (sample.round(count) == sample).all()), None)
 
 
 class Match(NamedTuple):
+    """The points that two curves share."""
+
     ours: Ints
     theirs: Ints
-    """The positions of the same measurements in each curve."""
+    """The indices of the shared points: `ours` in the first curve, and `theirs` in the second."""
     digits: float
     """The match's strength: the sum of log10(change / precision) over the shared points. A constant has none."""
     is_mean: bool = False
@@ -69,7 +72,10 @@ class Match(NamedTuple):
 
 
 def equal_at(ours: Values, theirs: Values, here: Ints, there: Ints) -> Mask:
-    """Where a step was trained twice, the other log may hold either attempt, provided that most values agree anyway."""
+    """Mark where the values of `ours` at the indices `here` equal those of `theirs` at `there`, within tolerance.
+
+    If most values agree, a value that a resume replaced counts too, since the other log may hold either attempt.
+    """
     tolerance = np.maximum(ours.tolerance[here], theirs.tolerance[there])
     equal = np.abs(ours.value[here] - theirs.value[there]) <= tolerance * 1.001
     for resumed, at, other, other_at in ((ours, here, theirs, there), (theirs, there, ours, here)):
@@ -80,7 +86,7 @@ def equal_at(ours: Values, theirs: Values, here: Ints, there: Ints) -> Mask:
 
 
 def is_same_curve(first: Curve, second: Curve) -> bool:
-    """Whether two logs of one training, on one axis, hold this curve under two names."""
+    """Return whether two curves on one step axis are the same metric: their shared steps have equal, varied values."""
     here, there = points.shared_steps(first, second)
     if len(here) < 2 or not np.isclose(first.value[here[-1]], second.value[there[-1]], 0.01, 0.005, equal_nan=True):
         return False
@@ -93,13 +99,17 @@ def is_same_curve(first: Curve, second: Curve) -> bool:
 
 
 def at_same_steps(ours: Values, theirs: Values, shift: int = 0) -> tuple[Ints, Ints]:
+    """Return the indices, in each curve, of the steps that both have once `shift` is added to the steps of `ours`."""
     at = np.minimum(np.searchsorted(theirs.step, ours.step + shift), len(theirs) - 1)
     found = np.flatnonzero(theirs.step[at] == ours.step + shift)
     return found, at[found]
 
 
 def share_an_opening(ours: Sequence[Values], theirs: Sequence[Values]) -> Mask:
-    """For each pair of curves, whether one has an opening value of the other. Only those can match."""
+    """Return a matrix that marks each pair of curves where one contains the first or second value of the other.
+
+    It is a quick filter: unmarked pairs cannot match.
+    """
     if not ours or not theirs:
         return np.zeros((len(ours), len(theirs)), bool)
     return _has_opening(ours, theirs) | _has_opening(theirs, ours).T
@@ -115,7 +125,7 @@ def _has_opening(curves: Sequence[Values], others: Sequence[Values]) -> Mask:
 
 
 def match(ours: Values, theirs: Values) -> Match | None:
-    """The best way to lay the curves side by side so that they agree wherever both have a value."""
+    """Find the strongest alignment of two curves in which all paired values agree, or None if there is none."""
     if ours.range[0] > theirs.range[1] or theirs.range[0] > ours.range[1]:
         return None
     found = []
@@ -128,7 +138,7 @@ def match(ours: Values, theirs: Values) -> Match | None:
 
 
 def match_means(ours: Values, theirs: Values) -> Match | None:
-    """Whether the shorter curve holds the means of the longer one's epochs."""
+    """Match each value of the shorter curve to the mean of one epoch of the longer, or return None if they differ."""
     fine, coarse = (ours, theirs) if len(ours) > len(theirs) else (theirs, ours)
     if len(coarse) < 2 or len(fine) < 2 * len(coarse):
         return None
@@ -169,20 +179,24 @@ def _epoch_starts(fine: Values, coarse: Values) -> Iterator[Ints]:
 
 
 def is_noisy(values: Floats) -> bool:
-    """A curve of an unknown name may be a schedule, which turns seldom if at all."""
+    """Return whether the values often change direction, as a measurement does and a schedule does not."""
     change = np.diff(values)
     turns = np.count_nonzero(np.diff(np.sign(change[change != 0])))
     return bool(turns >= max(2, len(values) // 10))
 
 
 def digits(values: Floats, unit: Floats) -> float:
+    """Return the strength of a match on these values: the sum of log10(change from the previous value / precision)."""
     with np.errstate(all="ignore"):
         surprise = np.log10(np.abs(np.diff(values)) / unit[1:])
     return float(np.minimum(surprise[surprise > 0], thresholds.MAX_DIGITS_A_POINT).sum())
 
 
 def proving_digits(ours: Values, theirs: Values, match: Match) -> float:
-    """The digits of a match that are no chance. A fraction such as 1/3 has many, and any log has it at some step."""
+    """Return the match's strength, discounting simple fractions if the match is short and its steps differ.
+
+    A value such as 1/3 has many digits, but unrelated logs often contain it at some step.
+    """
     is_in_step = np.array_equal(ours.step[match.ours], theirs.step[match.theirs])
     if match.is_mean or is_in_step or len(match.ours) > _PRECISION_SAMPLE:
         return match.digits
@@ -190,7 +204,7 @@ def proving_digits(ours: Values, theirs: Values, match: Match) -> float:
 
 
 def opening_digits(ours: Values, theirs: Values, match: Match) -> float:
-    """The digits of the first shared value, less those that it takes to find it in the longer curve."""
+    """Return the strength that a match's first value adds: its digits, discounted by the offsets possible."""
     first = match._replace(ours=match.ours[:1], theirs=match.theirs[:1])
     places = abs(len(ours) - len(theirs)) + 1
     shown = abs(ours.value[first.ours[0]]) / _common_unit(ours, theirs, first)[0] / places
@@ -198,6 +212,7 @@ def opening_digits(ours: Values, theirs: Values, match: Match) -> float:
 
 
 def _common_unit(ours: Values, theirs: Values, match: Match) -> Floats:
+    """Return the precision of each matched value, taking a simple fraction such as 2/7 to be precise only to 1/7."""
     scaled = ours.value[match.ours, None] * _DENOMINATORS
     is_whole = (np.abs(scaled - np.rint(scaled)) <= 2e-7 * _DENOMINATORS) & (np.rint(scaled) != 0)
     of_fraction = (is_whole / _DENOMINATORS).max(axis=1)

@@ -28,11 +28,11 @@ class Aligned(NamedTuple):
     training: Training
     """The second logger's record, on the run's axis."""
     unplaced: int = 0
-    """How many of its points have no step on that axis."""
+    """How many of the second logger's points were left out, because they have no step on the run's axis."""
 
 
 def align(run: Training, other: Training) -> Aligned | None:
-    """`other` on the axis of `run`, or None if their values do not show them to be one training."""
+    """Move `other` to the step axis of `run`. Return None if their values do not show them to be one training."""
     names = comparison_metrics(run.curves, other.curves)
     if not names:
         return None
@@ -54,7 +54,7 @@ def comparison_metrics(first: Curves, second: Curves) -> list[Name]:
         if not is_schedule_or_progress(name.metric) and len(values := first[name].value[np.isfinite(first[name].value)])
     }
     noisy = {name for name, values in shared.items() if agreement.is_noisy(values)}
-    # A smooth curve of an unknown name has to do only if one of the logs has nothing better.
+    # Smooth curves with unknown names may be schedules, so use them only if one log has no known measurement.
     if not noisy and not any(map(is_measured, shared)) and all(any(map(is_measured, each)) for each in (first, second)):
         return []
 
@@ -66,7 +66,7 @@ def comparison_metrics(first: Curves, second: Curves) -> list[Name]:
 
 
 def begins_at_last_checkpoint(run: Training, other: Training) -> bool:
-    """Whether `other` goes on from there. It is the same training although it may have no step to compare yet."""
+    """Return whether `other` resumes from a checkpoint at the end of `run`, even if they share no step yet."""
     if not begins_later(run, other):
         return False
     if not run.curves:
@@ -81,6 +81,7 @@ def begins_at_last_checkpoint(run: Training, other: Training) -> bool:
 
 
 def _by_sequence(run: Training, other: Training, names: list[Name]) -> Aligned | None:
+    """Move `other` to the run's axis by matching sequences of values in the metrics `names`, ignoring step labels."""
     if _match_sequence(run.curves[names[0]], other.curves[names[0]]) is None:
         return None
     matches = [_match_sequence(run.curves[name], other.curves[name]) for name in names]
@@ -98,28 +99,28 @@ def _by_sequence(run: Training, other: Training, names: list[Name]) -> Aligned |
 
 
 def _across_resumes(run: Training, other: Training, metric: Name) -> Aligned | None:
-    """Align a log without steps that still has the rows of abandoned attempts. Only their values identify those."""
+    """Align a log that has no steps and still holds the rows of abandoned attempts, which become replaced points."""
     ours, theirs = (each.curves[metric] for each in (run, other))
     ours, theirs = ours[np.isfinite(ours.value)], theirs[np.isfinite(theirs.value)]
     starts = _find(theirs.value, ours.value) if len(theirs) else []
-    ours = ours[max(starts, key=lambda at: _agreeing(ours.value[at:], theirs.value), default=len(ours)) :]
+    ours = ours[max(starts, key=lambda at: _common_prefix_length(ours.value[at:], theirs.value), default=len(ours)) :]
     kept, unplaced = other.curves, 0
     replaced: Curves = {}
     for _ in range(_MAX_RESUMES):
-        fork = _agreeing(ours.value, theirs.value)
+        fork = _common_prefix_length(ours.value, theirs.value)
         if fork == min(len(ours), len(theirs)):
             break
         if fork < 2 or np.ptp(ours.value[:fork]) == 0 or not saved_before(run, int(ours.step[fork])):
             return None
-        end = fork + _abandoned(ours.value[fork:], theirs.value[fork:])
+        end = fork + _abandoned_count(ours.value[fork:], theirs.value[fork:])
         rows = int(theirs.step[fork]), int(theirs.step[end]) if end < len(theirs) else last_step(kept) + 1
         # Rows that the next attempt logged again with the same value are repeats, and have no step of their own.
         tail = theirs[fork:end]
         tail = tail[~np.isin(tail.value, theirs.value[max(0, fork - len(tail)) : fork])]
         steps = ours.step[fork] + (ours.step[fork] - ours.step[fork - 1]) * np.arange(len(tail))
-        left, kept = _split(kept, *rows)
-        moved = placed(left, tail.step, steps) if len(tail) else {}
-        unplaced += points.count(left) - points.count(moved)
+        abandoned, kept = _split(kept, *rows)
+        moved = placed(abandoned, tail.step, steps) if len(tail) else {}
+        unplaced += points.count(abandoned) - points.count(moved)
         replaced, theirs = points.union(replaced, moved), kept[metric][np.isfinite(kept[metric].value)]
     names = comparison_metrics(run.curves, kept)
     aligned = _by_sequence(run, replace(other, curves=kept), names) if kept is not other.curves else None
@@ -129,27 +130,33 @@ def _across_resumes(run: Training, other: Training, metric: Name) -> Aligned | N
     return Aligned(replace(aligned.training, replaced=replaced), aligned.unplaced + unplaced)
 
 
-def _agreeing(ours: Floats, theirs: Floats) -> int:
-    """For how many values two series agree from their start."""
+def _common_prefix_length(ours: Floats, theirs: Floats) -> int:
+    """Return the length of the common prefix of two series, within rounding."""
     count = min(len(ours), len(theirs))
     same = points.roughly(ours[:count], theirs[:count])
     return count if same.all() else int(np.argmin(same))
 
 
-def _abandoned(ours: Floats, theirs: Floats) -> int:
-    """How many of the second logger's values precede the run's attempt."""
+def _abandoned_count(ours: Floats, theirs: Floats) -> int:
+    """Count the values at the start of `theirs` that come before it matches `ours`.
+
+    They are of an abandoned attempt.
+    """
     found = (at for at in _find(ours, theirs) if at)
-    return max(found, key=lambda at: _agreeing(ours, theirs[at:]), default=len(theirs))
+    return max(found, key=lambda at: _common_prefix_length(ours, theirs[at:]), default=len(theirs))
 
 
 def _split(curves: Curves, begin: int, end: int) -> tuple[Curves, Curves]:
-    """The points from step `begin` up to `end`, and the others."""
+    """Split the points into those with `begin <= step < end`, and the others."""
     inside = points.select(curves, lambda curve: (curve.step >= begin) & (curve.step < end))
     return inside, points.select(curves, lambda curve: (curve.step < begin) | (curve.step >= end))
 
 
 def compare(run: Training, other: Training) -> tuple[bool, int | None]:
-    """On one axis: whether the two agree where they first overlap, and the first step at which they differ."""
+    """Compare two trainings on one step axis, by their best shared metric.
+
+    Return whether they agree at their first shared step, and the first step at which they differ, if any.
+    """
     for name in comparison_metrics(run.curves, other.curves):
         ours, theirs = run.curves[name], other.curves[name]
         here, there = points.shared_steps(ours, theirs)
@@ -160,7 +167,10 @@ def compare(run: Training, other: Training) -> tuple[bool, int | None]:
 
 
 def _match_sequence(ours: Curve, theirs: Curve) -> tuple[Ints, Ints] | None:
-    """Pair both loggers' steps by equal values, and extrapolate at the run's logging interval."""
+    """Pair the steps of two curves by equal values. Return the steps of `theirs`, and those of `ours` that match them.
+
+    Steps past the end of `ours` are extrapolated at its logging interval. Return None if no sequence matches.
+    """
     # Some loggers leave out NaN.
     ours, theirs = ours[np.isfinite(ours.value)], theirs[np.isfinite(theirs.value)]
     if not len(theirs):
@@ -187,13 +197,16 @@ def _match_sequence(ours: Curve, theirs: Curve) -> tuple[Ints, Ints] | None:
 
 
 def _find(series: Floats, among: Floats) -> list[int]:
-    """Where in `among` the first value of `series` occurs."""
+    """Return the first few indices in `among` at which the first value of `series` occurs."""
     tolerance = np.maximum(points.resolution(among), points.resolution(series)[0])
     return [int(at) for at in np.flatnonzero(np.abs(among - series[0]) <= tolerance)[:_MAX_SHIFTS_TRIED]]
 
 
 def on_other_axis(checkpoints: Sequence[Checkpoint], own: Ints, other: Ints) -> list[Checkpoint]:
-    """Move checkpoints to another log's axis, where the steps `own` of their log are known to be its `other`."""
+    """Move checkpoints to another log's step axis, given that step `own[i]` of their log is its step `other[i]`.
+
+    A checkpoint at any other step loses its logged step, and gets a doubt.
+    """
     steps = dict(zip(own.tolist(), other.tolist(), strict=True))
     return [
         each._replace(step=steps[each.step_in_log], logged_step=steps[each.step_in_log])
@@ -204,6 +217,7 @@ def on_other_axis(checkpoints: Sequence[Checkpoint], own: Ints, other: Ints) -> 
 
 
 def placed(curves: Curves, theirs: Ints, ours: Ints) -> Curves:
+    """Move curves from the steps `theirs` to the matching steps `ours`, dropping points that cannot be translated."""
     result = {}
     for name, curve in curves.items():
         moved = replace(curve, step=_translate(curve.step, theirs, ours))
@@ -214,7 +228,7 @@ def placed(curves: Curves, theirs: Ints, ours: Ints) -> Curves:
 
 
 def _translate(steps: Ints, theirs: Ints, ours: Ints) -> Ints:
-    """`steps` on our axis, given pairs of the same step on both. -1 where that is unknown."""
+    """Translate `steps` to another axis, given that step `theirs[i]` is `ours[i]` there. Unknown steps become -1."""
     slope = (ours[-1] - ours[0]) / (theirs[-1] - theirs[0]) if len(theirs) > 1 else 0.0
     if slope > 0 and np.allclose(ours[0] + (theirs - theirs[0]) * slope, ours, rtol=0, atol=1e-6):
         exact = ours[0] + (steps - theirs[0]) * slope

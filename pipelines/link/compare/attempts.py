@@ -1,4 +1,4 @@
-"""Two records of one logger, an earlier and a later: are they the same training?"""
+"""Compares an earlier and a later record from one logger, to tell whether they are attempts at one training."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ REPORTED_LOSS = Name("summary", "train_loss")
 
 class Overlap(NamedTuple):
     agreeing: int
-    """How many points both have."""
+    """How many points are equal in both records."""
     conflict: int | None
     """The first step at which they differ."""
 
@@ -23,9 +23,10 @@ class Overlap(NamedTuple):
 
 
 def overlap(first: Training, second: Training, whole_histories: bool = False) -> Overlap:
-    """Compare two records. A point that either knows to be replaced is common history, not a conflict.
+    """Count the points on which two records agree, and find the first step at which they conflict.
 
-    Records that are `whole_histories` also differ where only one of them has a loss.
+    A point that either record marks as replaced counts as agreeing. With `whole_histories`, each record should hold
+    every step so far, so a loss that only one has within their common range is a conflict too.
     """
     ours = points.without(renamed_like(first.curves, second.curves), second.replaced)
     theirs = points.without(second.curves, first.replaced)
@@ -45,7 +46,7 @@ def overlap(first: Training, second: Training, whole_histories: bool = False) ->
 
 
 def same_history(first: Training, second: Training) -> bool:
-    """Whether two saved states are of one training: one continues the other, or both continue one checkpoint."""
+    """Return whether two saved states are of one training: one continues the other, or both continue one checkpoint."""
     same_plan = first.metadata.max_steps == second.metadata.max_steps
     if not first.curves or not second.curves:
         return same_plan
@@ -56,7 +57,7 @@ def same_history(first: Training, second: Training) -> bool:
 
 
 def saved_before(training: Training, step: int) -> bool:
-    """Whether a checkpoint that holds some of the history was saved before `step`."""
+    """Return whether the training saved a checkpoint before `step`, and no earlier than its first logged loss."""
     # An evaluation before training is the same for all runs of one model, so it proves nothing.
     began = int(training.curves[LOSS].step[0]) if LOSS in training.curves else max(first_step(training.curves), 1)
     saved = [checkpoint.step for checkpoint in training.checkpoints]
@@ -66,7 +67,7 @@ def saved_before(training: Training, step: int) -> bool:
 
 
 def repeats(earlier: Training, later: Training) -> bool:
-    """Whether `later` holds some of the same points, and differs at most at the last step of `earlier`."""
+    """Return whether `later` shares points with `earlier`, and conflicts at most at the last step of `earlier`."""
     if not earlier.curves or not later.curves:
         return not earlier.curves
     agreeing, conflict = overlap(earlier, later)
@@ -75,13 +76,16 @@ def repeats(earlier: Training, later: Training) -> bool:
 
 
 def end_apart(first: Training, second: Training) -> bool:
-    """Whether each has a closing summary of its own. Neither is then an abandoned attempt: they only share a seed."""
+    """Return whether both trainings report a final loss, and the two differ.
+
+    Both then ran to the end, so neither is an abandoned attempt of the other.
+    """
     ours, theirs = (each.curves.get(REPORTED_LOSS) for each in (first, second))
     return ours is not None and theirs is not None and not points.roughly(ours.value[-1:], theirs.value[-1:]).all()
 
 
 def begins_later(earlier: Training, later: Training) -> bool:
-    """Whether `later` begins past the first step, as a training does that was resumed from a checkpoint."""
+    """Return whether `later` starts at a higher step than `earlier` does, as a resume from a checkpoint would."""
     if earlier.step_unit != later.step_unit or not later.curves:
         return not later.curves
     shared = earlier.curves.keys() & later.curves.keys()
@@ -92,7 +96,10 @@ def begins_later(earlier: Training, later: Training) -> bool:
 
 
 def renamed_like(curves: Curves, model: Curves) -> Curves:
-    """`curves` under the names that `model` gives their keys, which a new column or a new alias can change."""
+    """Rename `curves` to the metric names that `model` uses for the same logged keys.
+
+    A new column or alias can change a key's metric name between two readings of one log.
+    """
     names: dict[str, list[Name]] = {}
     for name, curve in model.items():
         for key in {origin.key for origin in curve.origins}:

@@ -29,21 +29,22 @@ _CUT_CHARACTERS = 100
 def differing_params(
     first: Mapping[str, Param], second: Mapping[str, Param], resuming: bool = False, across_loggers: bool = False
 ) -> list[str]:
-    """Return the settings that both have, with different values.
+    """Return the keys of the settings that both trainings have, with different values.
 
-    A resume may change the plan and name a checkpoint. One logger may keep the plan as it was given (`max_steps=-1`),
-    and another as it was worked out.
+    With `resuming`, ignore what a resume may change, such as the planned length and the checkpoint path. With
+    `across_loggers`, ignore the planned length: one logger may keep it as given (`max_steps=-1`), and another as
+    computed.
     """
     unequal = (key for key in first.keys() & second.keys() if first[key] != second[key])
     stated = (key for key in unequal if not (is_incidental(key, first[key]) and is_incidental(key, second[key])))
     settings = (key for key in stated if not _may_change(key, resuming, resuming or across_loggers))
     differing = {key for key in settings if _differ(first[key], second[key], resuming)}
     if resuming and differing:
-        # A schedule that ends with the plan repeats it under another name.
+        # Ignore a param that mirrors the planned length, such as a scheduler's total steps.
         plans = {(first[key], second[key]) for key in first.keys() & second.keys() if _is_plan(key)}
         differing = {key for key in differing if is_core(key) or (first[key], second[key]) not in plans}
     if across_loggers:
-        # A switch and a path are two things of one name, such as whether to validate and on what.
+        # Loggers may use one key for a flag and for a path, as in `val=True` and `val=data/val`.
         differing = {key for key in differing if not _is_switch_and_path(first[key], second[key])}
     return sorted(differing)
 
@@ -60,12 +61,15 @@ def settings_differ(stored: Training, read: Training) -> bool:
 
 
 def is_core(key: str) -> bool:
-    """Return whether the param is one that no framework changes by itself while it trains."""
+    """Return whether the param is a learning rate, batch size, seed or weight decay, which frameworks never rewrite."""
     return _CORE.search(snake(key)) is not None
 
 
 def resumed_folder(params: Mapping[str, Param]) -> str | None:
-    """Return the folder of the checkpoint that the params say to resume from, as in `out/checkpoint-500`."""
+    """Return the run folder that the params say to resume from: `out` for `out/checkpoint-500`.
+
+    None if they name none.
+    """
     for key, value in params.items():
         if isinstance(value, str) and "/" in value and _names_a_resume(key):
             names = [name for name in value.split("/") if name.strip(".")]
@@ -81,7 +85,10 @@ def _names_a_resume(key: str) -> bool:
 
 
 def _differ(first: Param, second: Param, resuming: bool) -> bool:
-    """Compare two values whatever their spelling: `['a']` and `["a"]`, `1` and `1.0`, `/mnt/bert` and `bert`."""
+    """Return whether two param values differ in more than spelling.
+
+    `['a']` equals `["a"]`, `1` equals `1.0`, and `/mnt/bert` equals `bert`. An unknown value differs from nothing.
+    """
     # Two loggers write one long value in different ways, so its hashes prove nothing.
     texts = [_DIGEST.sub("", str(value)).lower().replace("\\", "/") for value in (first, second)]
     if any(text in _UNKNOWN or re.fullmatch(r"\(\d+ items\)", text) for text in texts):

@@ -16,6 +16,8 @@ _NOISE_POINTS = 20
 
 
 class Fit(NamedTuple):
+    """How a later stretch of points fits on to an earlier one."""
+
     reason: str
     step: int
     """The first step of the later stretch."""
@@ -24,9 +26,10 @@ class Fit(NamedTuple):
 
 
 def resume_fit(earlier: Curves, later: Curves, is_order_known: bool = False) -> Fit | None:
-    """Check that `later` begins midway through `earlier`, near its values and after it in time.
+    """Return a `Fit` if `later` could resume `earlier`: it starts midway or just after, near in value and later in
+    time.
 
-    Both count their steps in one unit. Within one file the order of writing is known, even if the clock was set back.
+    Both must count steps in one unit. `is_order_known` skips the check of times, for two stretches of one file.
     """
     shared = [name for name in earlier.keys() & later.keys() if name.split != "summary"]
     if not shared:
@@ -46,7 +49,7 @@ def resume_fit(earlier: Curves, later: Curves, is_order_known: bool = False) -> 
 
 
 def repeated_digits(earlier: Values, later: Values) -> float:
-    """Count the digits that `later` repeats of `earlier`, from its first point to the first that differs."""
+    """Return the match strength, in digits, of the leading points of `later` that equal `earlier` at the same steps."""
     here, there = agreement.at_same_steps(earlier, later)
     if not len(here) or there[0]:
         return 0.0
@@ -58,7 +61,7 @@ def repeated_digits(earlier: Values, later: Values) -> float:
 
 
 def _begins_midway(old: Curve, new: Curve) -> bool:
-    """Return whether `new` begins well past the start of `old`, and no further on than `old` had got."""
+    """Return whether `new` starts well past the first step of `old`, and at most a few points past its last."""
     first, last, begins = int(old.step[0]), int(old.step[-1]), int(new.step[0])
     old_interval, new_interval = _interval(old), _interval(new)
     # A new training that logs less often has its first point at a later step.

@@ -1,4 +1,4 @@
-"""What `runs` keeps of each run's curves, so that its twins and resumes can be looked for without reading points."""
+"""Summarises a segment's curves in a few columns of its row, so that candidates are found without reading points."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
@@ -23,13 +23,13 @@ _MAX_SAMPLED_CURVES = 6
 
 @lru_cache(maxsize=1 << 14)
 def is_measured(name: Name) -> bool:
-    """Whether the name says that the curve measures the model."""
+    """Return whether the name is of a curve that measures the model, such as a loss or an accuracy."""
     return name.split != "summary" and (is_measurement(name.metric) or name.metric in OUTCOMES - {"epsilon"})
 
 
 @lru_cache(maxsize=1 << 10)
 def comparable(names: tuple[Name, ...]) -> list[Name]:
-    """The curves that can tell trainings apart, best first. Many trainings share a schedule or a counter."""
+    """Return the metrics that can tell trainings apart, best first, without schedules, counters and final results."""
     kept = [
         name
         for name in sorted(names, key=lambda name: (name.metric != "loss", not is_loss(name.metric), name))
@@ -41,7 +41,7 @@ def comparable(names: tuple[Name, ...]) -> list[Name]:
 
 
 def samples(curves: Curves) -> str:
-    """The first and last values of the most comparable curves, as float32 in base64."""
+    """Encode the first and last few values of the most comparable curves, as float32 in base64."""
     names = comparable(tuple(curves))
     if names and is_measured(names[0]):
         names = [name for name in names if is_measured(name)]
@@ -71,7 +71,7 @@ def with_samples(row: RunRow, training: Training) -> RunRow:
 
 
 def sampled_curves(texts: Sequence[str | None]) -> tuple[Floats, Ints]:
-    """A row of values for each curve in these `samples`, and which of them it came from."""
+    """Decode strings from `samples` into a matrix with a row for each curve, and the index of each row's string."""
     data = [b64decode(text or "") for text in texts]
     curves = np.frombuffer(b"".join(data), "<f4").reshape(-1, len(_SAMPLED))
     counts = np.array([len(each) // (4 * len(_SAMPLED)) for each in data], np.int64)
@@ -84,7 +84,7 @@ def _positions(length: int) -> np.ndarray:
 
 
 def keys_hash(format: str, curves: Curves) -> int:
-    """Equal for the runs of one script, as in a sweep."""
+    """Hash the format and the metric names. Runs of one script, as in a sweep, have the same hash."""
     return _names_hash(format, tuple(curves))
 
 
@@ -94,7 +94,7 @@ def _names_hash(format: str, names: tuple[Name, ...]) -> int:
 
 
 def late_start(curves: Curves) -> int | None:
-    """The first step, if it lies further from 0 than the logging interval explains."""
+    """Return the first step if it is further from 0 than the logging interval explains, or else None."""
     names = comparable(tuple(curves))
     if not names:
         return None

@@ -1,4 +1,4 @@
-"""The training that several attempts make together. Each replaces what the earlier ones logged from where it begins."""
+"""Joins the attempts of one training. Each attempt replaces what earlier ones logged from its first step on."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ _NEVER = np.iinfo(np.int64).max
 
 
 def cut_step(earlier: Training, later: Training, reached: int, whole_histories: bool = False) -> int | None:
-    """Return the step from which `later` replaces the points before it, or None if it only adds to them.
+    """Return the step from which `later` replaces the earlier attempts' points, or None if it only adds to them.
 
     `reached` is the last step of all earlier attempts, of which `earlier` is the latest.
     """
@@ -31,7 +31,7 @@ def cut_step(earlier: Training, later: Training, reached: int, whole_histories: 
 
 
 def join_attempts(attempts: Sequence[Training], cuts: Sequence[int | None]) -> Training:
-    """Join attempts that are given oldest first, with the `cut_step` of each but the first. The cost is linear."""
+    """Join attempts, given oldest first, into one training. `cuts` has the `cut_step` of each attempt but the first."""
     last = next((each for each in reversed(attempts) if each.curves), attempts[-1])
     # An attempt ends at the lowest step that any later one goes back to.
     ends = np.minimum.accumulate([_NEVER, *(_NEVER if cut is None else cut for cut in reversed(cuts))])[::-1].tolist()
@@ -70,7 +70,11 @@ def _leading_curve(curves: Curves) -> Curve:
 
 
 def _settled(pieces: Sequence[tuple[Curve, int, int]], withdrawn: Sequence[Curve]) -> tuple[Curve, Curve]:
-    """Divide one metric's points into the final and the replaced ones. A piece is a curve, its end and its attempt."""
+    """Divide one metric's points into the final curve and the replaced points.
+
+    Each piece is an attempt's curve, the step from which later attempts replace it, and the attempt's number.
+    `withdrawn` has the points that were already replaced.
+    """
     if len(pieces) == 1 and not withdrawn and pieces[0][0].step[-1] < pieces[0][1]:
         return pieces[0][0], pieces[0][0][:0]
     every = [*((curve, -1, 0) for curve in withdrawn), *pieces]
@@ -100,6 +104,9 @@ def _reached(attempt: Training) -> int:
 
 
 def curves_so_far(earlier: Curves, later: Curves, cut: int | None) -> Curves:
-    """Return the curves that a further attempt must fit. It is quicker than `join_attempts`, and keeps no replaced."""
+    """Return the points of `earlier` before step `cut`, overlaid with `later`.
+
+    This is a quick form of `join_attempts` for comparing with the next attempt. It discards the replaced points.
+    """
     kept = earlier if cut is None else points.select(earlier, lambda curve: curve.step < cut)
     return points.fill(later, kept)[0]

@@ -9,13 +9,13 @@ from runlake.pipelines.link.compare import agreement
 from runlake.pipelines.link.compare.agreement import Values
 from runlake.pipelines.link.compare.alignment import compare, on_other_axis, placed
 from runlake.pipelines.link.curves import agreeing_curves
-from runlake.pipelines.link.run import Run
+from runlake.pipelines.link.run import LinkedRun
 from runlake.pipelines.model import points
 from runlake.pipelines.model.arrays import Mask, marked, same
 from runlake.pipelines.model.training import Curve, Curves, Name, RunMetadata, Training, last_step
 
 
-def on_axis_of(run: Run, other: Run) -> Training | None:
+def on_axis_of(run: LinkedRun, other: LinkedRun) -> Training | None:
     """Move `other` to the steps at which `run` has the same values. Return None if any point has no step there."""
     found = agreeing_curves(run, other)
     if found is None or found.match.is_mean:
@@ -41,45 +41,46 @@ def _with_epochs(curve: Curve, training: Training) -> Curve:
 
 
 def add_log(run: Training, other: Training, is_better: bool = False, is_near: bool = False) -> Training:
-    """Return `run` with what `other`, on the same axis, adds.
+    """Merge `other`, a second log of the same training that is already on the same step axis, into `run`.
 
-    If `other` is the better logger, its digits replace rounded ones. A log that `is_near`, in the run's own folder, was
-    joined on less evidence: it never overrules the run, and may end in an attempt that the run gave up.
+    With `is_better`, the more precise values of `other` replace rounded ones. `is_near` means that `other` was joined
+    on the weaker evidence of a shared run folder: it never removes the run's points, and from the first step at which
+    the two differ, its points are stored as replaced.
     """
     # Drop the points that either log marks as abandoned.
     abandoned = {} if is_near else points.without(other.replaced, other.curves, points.roughly)
     curves = points.without(run.curves, abandoned, points.roughly)
     added = points.without(other.curves, points.without(run.replaced, run.curves, points.roughly), points.roughly)
     branch = compare(run, replace(other, curves=added))[1] if is_near else None
-    left = other.replaced
+    replaced = other.replaced
     if branch is not None:
-        left = points.union(left, points.select(added, lambda curve: curve.step >= branch))
+        replaced = points.union(replaced, points.select(added, lambda curve: curve.step >= branch))
         added = points.select(added, lambda curve: curve.step < branch)
-    free = [name for name in curves if name not in added]
-    if len(free) * len(added) > agreement.MAX_NAME_PAIRS:
-        free = []
+    unmatched_names = [name for name in curves if name not in added]
+    if len(unmatched_names) * len(added) > agreement.MAX_NAME_PAIRS:
+        unmatched_names = []
     for name, curve in sorted(added.items()):
         if name in curves and not _repeats(curves[name], curve):
             curves[name] = _unrounded(curves[name], curve) if is_better else curves[name]
             if not len(curve := _without_relabelled(curve, curves[name])):
                 continue
             if not _is_consistent(curves[name], curve, is_near):
-                name = _name_for(name, curve, curves, free, other.format)
+                name = _name_for(name, curve, curves, unmatched_names, other.format)
             elif len(differing := curve[_contradicts(curves[name], curve)]):
-                left = points.union(left, {name: differing})
+                replaced = points.union(replaced, {name: differing})
         elif name not in curves:
-            name = _name_for(name, curve, curves, free, other.format)
+            name = _name_for(name, curve, curves, unmatched_names, other.format)
         if name in curves:
             own = {name: _unrounded(curves[name], curve) if is_better else curves[name]}
             curve = points.fill(points.with_axes_from(own, {name: curve}, points.roughly), {name: curve})[0][name]
         curves[name] = curve
     for known in (curves, run.replaced):
-        left = points.without(left, known, points.roughly)
+        replaced = points.without(replaced, known, points.roughly)
     return replace(
         run,
         step_unit=run.step_unit if run.curves else other.step_unit,
         curves=curves,
-        replaced=points.union(run.replaced, left),
+        replaced=points.union(run.replaced, replaced),
         metadata=_metadata(run, other, has_branched=branch is not None),
         params=other.params | run.params,
         checkpoints=list({each.path: each for each in (*other.checkpoints, *run.checkpoints)}.values()),
@@ -103,7 +104,7 @@ def _repeats(curve: Curve, other: Curve) -> bool:
 
 
 def _unrounded(curve: Curve, exact: Curve) -> Curve:
-    """`curve` with the digits that `exact` has beyond it. A console log may lead only for its finer steps."""
+    """Return `curve` with its rounded values replaced by the matching, more precise values of `exact`."""
     ours, theirs = Values(curve), Values(exact)
     match = agreement.match(ours, theirs) if len(ours) and len(theirs) else None
     if match is None:
@@ -116,7 +117,7 @@ def _unrounded(curve: Curve, exact: Curve) -> Curve:
 
 
 def _without_relabelled(curve: Curve, model: Curve) -> Curve:
-    """`curve` less the values that `model` has at other steps. Loggers differ on the step of an evaluation."""
+    """Drop the points of `curve` that `model` has at other steps. Loggers differ on the step of an evaluation."""
     ours, theirs = Values(model), Values(curve)
     match = agreement.match(ours, theirs) if len(ours) and len(theirs) else None
     if match is None or match.digits < agreement.SAME_CURVE_DIGITS:
@@ -125,9 +126,9 @@ def _without_relabelled(curve: Curve, model: Curve) -> Curve:
     return curve[~np.isin(curve.step, moved)]
 
 
-def _name_for(name: Name, curve: Curve, curves: Curves, free: list[Name], format: str) -> Name:
-    """Return the curve of `curves` that this one repeats, or else a name that none of them has."""
-    if renamed := next((other for other in free if agreement.is_same_curve(curves[other], curve)), None):
+def _name_for(name: Name, curve: Curve, curves: Curves, unmatched_names: list[Name], format: str) -> Name:
+    """Choose the name under which to add `curve`: that of an unmatched curve with the same values, or an unused one."""
+    if renamed := next((other for other in unmatched_names if agreement.is_same_curve(curves[other], curve)), None):
         return renamed
     suffixes = itertools.chain(["", f"_{format}"], (f"_{format}_{count}" for count in itertools.count(2)))
     return next(each for suffix in suffixes if (each := Name(name.split, name.metric + suffix)) not in curves)

@@ -10,7 +10,10 @@ from runlake.pipelines.model.training import Curves, Training, first_step, last_
 
 
 def in_unit_of(run: Training, other: Training) -> Training | None:
-    """Move each epoch of `other` to the last step that `run` logged in that epoch. Return None if `run` cannot tell."""
+    """Convert `other` to the step unit of `run`, moving each epoch to the last step that `run` logged in it.
+
+    Return None if `run` does not record the epochs needed.
+    """
     if not run.curves or not other.curves:
         return None
     if other.step_unit == run.step_unit:
@@ -24,9 +27,10 @@ def in_unit_of(run: Training, other: Training) -> Training | None:
 
 
 def spread_over(run: Training, other: Training) -> Training | None:
-    """Spread the epochs of `other` evenly over the steps of `run`, for when only the user says that they are one.
+    """Spread the epochs of `other` evenly over the steps of `run`, or return None if their units do not allow it.
 
-    Epochs 0 to 49 are 50 epochs. Epochs 0 to 50 are too, if that divides the steps: 0 is then the untrained model.
+    This is the last resort for a merge that the user asked for. Epochs 0 to 49 are 50 epochs. Epochs 0 to 50 are too,
+    if 50 divides the steps: epoch 0 is then the untrained model.
     """
     if (run.step_unit, other.step_unit) != ("step", "epoch") or not run.curves or not other.curves:
         return None
