@@ -86,7 +86,12 @@ def _before_command(
 
 
 def run() -> None:
-    """The console script. It tunes the whole interpreter, so code that shares a process calls `main` instead."""
+    """Be the console script. Code that shares its process calls `main` instead, which tunes nothing."""
+    tune_interpreter()
+    main()
+
+
+def tune_interpreter() -> None:
     # Imports create many long-lived objects and a load creates few cycles, so garbage collection mostly wastes time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -96,7 +101,6 @@ def run() -> None:
     # pandera would also try to import its Spark engine anew for each column of a plug-in's schema.
     for name in ("hypothesis", "polars", "pandera.engines.pyspark_engine"):
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
-    main()
 
 
 def _run_command() -> None:

@@ -1,34 +1,44 @@
-"""Keeps loading folders for `runlake serve`."""
+"""Keeps loading folders for `runlake serve`.
 
+The loads run in a process of their own, which can fork its workers and cannot crash the server.
+"""
+
+import itertools
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import threading
-import time
-from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import asdict
 from typing import Self
 
 from runlake.cli.terminal import counted, say, warn
+from runlake.errors import RunlakeError
+from runlake.pipelines.model.request import Request
 
-# A load in a process of its own can fork its workers, gives its memory back, and cannot crash the server.
-_INGEST = sys.executable, "-P", "-c", "from runlake.cli import run; run()", "ingest", "--json"
+_START = "from runlake.cli import loader, tune_interpreter; tune_interpreter(); loader.load_continuously()"
+_LOADS_PER_PROCESS = 2000
+"""A new process then takes over, so that no library's cache or leak can grow for days."""
+_RESTART_PAUSE_S = 10
 
 
 class Loader:
-    """Runs `runlake ingest` with these arguments, if there are any, for the length of a `with` block."""
+    """Loads what the request names, if there is one, for the length of a `with` block."""
 
-    def __init__(self, arguments: Sequence[str] = (), pause_s: float = 0) -> None:
-        self._arguments, self._pause_s = arguments, pause_s
+    def __init__(self, request: Request | None = None, pause_s: float | None = None) -> None:
+        self._request, self._pause_s = request, pause_s
         self._stopped, self._lock = threading.Event(), threading.Lock()
         self._process: subprocess.Popen[str] | None = None
-        self.is_first = bool(arguments)
+        self.is_first = request is not None
         """Whether the first load is still under way."""
         self.problem = ""
         """Why the last load failed, if it did."""
 
     def __enter__(self) -> Self:
-        if self._arguments:
-            threading.Thread(target=self._repeat, daemon=True).start()
+        if self._request:
+            threading.Thread(target=self._keep_running, args=[self._request], daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -38,41 +48,62 @@ class Loader:
             self._process.terminate()
             self._process.wait()
 
-    def _repeat(self) -> None:
+    def _keep_running(self, request: Request) -> None:
         while not self._stopped.is_set():
-            started = time.monotonic()
             try:
-                problem = self._load()
+                problem = self._run_process(request)
             except OSError as error:
                 problem = f"The load could not start: {error}"
-            if problem and problem != self.problem:
-                warn(problem)
-            self.problem, self.is_first = problem, False
-            # On a large tree, loads would otherwise take the machine from the training.
-            self._stopped.wait(max(self._pause_s, time.monotonic() - started))
+            if problem and not self._stopped.is_set():
+                self._note(problem)
+                self._stopped.wait(min(self._pause_s or _RESTART_PAUSE_S, _RESTART_PAUSE_S))
 
-    def _load(self) -> str:
-        with self._lock:
-            if self._stopped.is_set():
-                return ""
-            # In its own session it is spared Ctrl-C, and is ended by `__exit__` alone.
-            process = self._process = subprocess.Popen(
-                [*_INGEST, *self._arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-                errors="replace",
-                start_new_session=True,
-            )
-        output, messages = process.communicate()
-        if self._stopped.is_set():
-            return ""
-        try:
-            report = json.loads(output)
-        except ValueError:
-            return f"The last load failed. {messages.strip()[-1000:] or f'Its exit code was {process.returncode}.'}"
-        if self.is_first:
-            say(f"{report['warehouse']} holds {counted(report['total_runs'], 'run')}. Watching for changes.")
-            sys.stdout.flush()
-        return "\n".join(report["errors"][:5])
+    def _run_process(self, request: Request) -> str:
+        """Follow one loading process to its end, and return why it crashed, if it did."""
+        with tempfile.TemporaryFile("w+", errors="replace") as messages:
+            with self._lock:
+                if self._stopped.is_set():
+                    return ""
+                # In its own session it is spared Ctrl-C, and is ended by `__exit__` alone.
+                process = self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-c", _START],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=messages,
+                    text=True,
+                    start_new_session=True,
+                )
+            assert process.stdin and process.stdout
+            with process:
+                with process.stdin:
+                    json.dump([asdict(request), self._pause_s], process.stdin)
+                for outcome in map(json.loads, process.stdout):
+                    if self.is_first and "runs" in outcome:
+                        say(f"{outcome['warehouse']} holds {counted(outcome['runs'], 'run')}. Watching for changes.")
+                        sys.stdout.flush()
+                    self._note(outcome["problem"])
+            messages.seek(0)
+            cause = messages.read().strip()[-1000:] or f"Its exit code was {process.returncode}."
+        return f"The last load failed. {cause}" if process.returncode else ""
+
+    def _note(self, problem: str) -> None:
+        if problem and problem != self.problem:
+            warn(problem)
+        self.problem, self.is_first = problem, False
+
+
+def load_continuously() -> None:
+    """Be the loading process: read the request from stdin, and print one line of JSON after each load."""
+    from runlake.pipelines.runners.continuous import ContinuousLoad
+
+    (fields, pause_s), server, output = json.load(sys.stdin), os.getppid(), sys.stdout
+    results = ContinuousLoad(Request(**fields), pause_s, lambda message: None).results(lambda: os.getppid() != server)
+    # A plug-in may print.
+    with redirect_stdout(sys.stderr):
+        for result in itertools.islice(results, _LOADS_PER_PROCESS):
+            if isinstance(result, RunlakeError):
+                outcome: dict[str, object] = {"problem": f"The last load failed. {result}"}
+            else:
+                problem = "\n".join(result.errors[:5])
+                outcome = {"warehouse": result.warehouse, "runs": result.total_runs, "problem": problem}
+            print(json.dumps(outcome), file=output, flush=True)

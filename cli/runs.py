@@ -167,9 +167,8 @@ def open_runs(warehouse: str | None, names: list[str], script: str = "") -> tupl
     """A connection, and the ids of the runs that have or had these names or ids."""
     from runlake.warehouse.query.connection import connect_to
     from runlake.warehouse.query.overview import find_runs
-    from runlake.warehouse.storage.location import resolve
-    from runlake.warehouse.storage.manifest import read_snapshot
+    from runlake.warehouse.storage.provisional import read_held_snapshot
 
-    snapshot = read_snapshot(resolve(warehouse))
+    snapshot = read_held_snapshot(warehouse)
     connection = connect_to(snapshot, script=script)
     return connection, find_runs(connection, names, snapshot) if names else []

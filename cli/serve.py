@@ -22,7 +22,9 @@ def serve(
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 6116,
     path_prefix: Annotated[str, typer.Option(metavar="PATH", help="The page's path behind a proxy.")] = "",
-    every: Annotated[str, typer.Option(metavar="TIME", help="The pause between loads.")] = "10s",
+    every: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The pause between full loads: 5m, or 10s for URLs.")
+    ] = None,
     exclude: options.Exclude = None,
     workers: options.Workers = None,
 ) -> None:
@@ -31,22 +33,22 @@ def serve(
     The token is $RUNLAKE_TOKEN, or else a random one if the address or a proxy needs it.
     """
     from runlake.cli.loader import Loader
+    from runlake.pipelines.model.request import Request
     from runlake.pipelines.runners.interval import read_interval
 
     prefix = _read_prefix(path_prefix)
-    arguments = []
+    request = None
     if paths:
         from runlake.pipelines.discover.walk import require_paths
 
         require_paths(paths)
-        flags = [("warehouse", warehouse), ("workers", workers), *(("exclude", glob) for glob in exclude or ())]
-        arguments = [*(f"--{name}={value}" for name, value in flags if value), "--", *paths]
+        request = Request(paths, warehouse, exclude or [], workers)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    pause_s = read_interval(every).total_seconds()
+    pause_s = read_interval(every).total_seconds() if every else None
     with suppress(KeyboardInterrupt), _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         token = token_for(address, behind_proxy=bool(path_prefix))
-        with Loader(arguments, pause_s) as loader:
+        with Loader(request, pause_s) as loader:
             # These imports overlap with the first load.
             import uvicorn
 

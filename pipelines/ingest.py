@@ -56,6 +56,8 @@ class Pipeline:
     commit: Callable[[LoadState], Report] = committer.commit
     sql_checks: Callable[[Writer, LoadState], list[str]] = committer.sql_checks
     export: Callable[[Report, str, Callable[[str], None]], object] = committer.export
+    is_provisional: bool = False
+    """Whether its commits may be provisional, as those of a load that follows another within seconds are."""
 
 
 _PLAIN, _SILENT = Pipeline(), Observer()
@@ -175,7 +177,7 @@ def run_load(
         return report, listing, state
 
     with pipeline.workers() as (runner, capacity):
-        report, listing, state = open_writer(root, settings, observer.notice).run(load)
+        report, listing, state = open_writer(root, settings, observer.notice, pipeline.is_provisional).run(load)
     report.warnings += [*plugin_warnings(settings), *broken_views(root)]
     report.warnings += _idle_blocks(settings, state.files)
     if state.snapshot.manifest.had_settings and SETTINGS not in root.entries():

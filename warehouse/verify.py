@@ -39,6 +39,7 @@ from runlake.warehouse.storage.manifest import (
     manifest_numbers,
     read_manifest,
 )
+from runlake.warehouse.storage.provisional import read_held_snapshot
 from runlake.warehouse.storage.store import Store, writing
 
 _REPAIR = "run `runlake verify --repair`"
@@ -82,6 +83,7 @@ def verify(
 def _problems(root: Store) -> Iterator[Problem]:
     try:
         manifest = commit.read_newest(root).manifest
+        manifest = read_held_snapshot(root).manifest if manifest.provisional else manifest
     except DamageError as error:
         manifest = _sound_manifests(root)[0]
         if manifest.number >= _newest_number(root):

@@ -20,7 +20,7 @@ from runlake.schemas.migrations import format_version
 from runlake.schemas.stored import BY_FILE, BY_KEY, BY_RUN, FILES, POINTS, RUN_PARTS, RUNS, STORED
 from runlake.schemas.table import Table
 from runlake.warehouse.catalog import refresh_catalog
-from runlake.warehouse.storage import commit, disk, erase, location, merge, parquet, upsert
+from runlake.warehouse.storage import commit, disk, erase, location, merge, parquet, provisional, upsert
 from runlake.warehouse.storage.lock import locked
 from runlake.warehouse.storage.manifest import NO_GRACE, DamageError, DataFile, Snapshot, is_warehouse
 from runlake.warehouse.storage.store import FULL, Store, writing
@@ -48,7 +48,9 @@ class Writer:
         timeout_s: float = 600,
         grace_s: float = 24 * 3600,
         notify: Callable[[str], None] = lambda message: None,
+        is_provisional: bool = False,
     ) -> None:
+        self.is_provisional = is_provisional
         self.root = location.resolve(root)
         self._timeout_s, self._grace_s, self._notify = timeout_s, grace_s, notify
         self._said: set[str] = set()
@@ -83,6 +85,8 @@ class Writer:
             # First, since a full disk would fail all that follows. On Windows a stale catalog may still need the files.
             self._clean_up(math.inf if sys.platform == "win32" else self._grace_s)
             self._migrate()
+            if self.snapshot.manifest.provisional and not self.is_provisional:
+                self._publish(self.snapshot.manifest.live)  # The catalog may only name files that last.
             # A new warehouse gets its catalog with its first commit, or else on exit.
             if self.snapshot.number:
                 self._refresh()
@@ -191,8 +195,14 @@ class Writer:
         parent = replace(parent, retired=tuple(retired))
         manifest = commit.next_manifest(parent, live, self._next_revision, self._grace_s)
         manifest = replace(manifest, had_settings=parent.had_settings or location.SETTINGS in self.root.entries())
+        holds = provisional.read_holds(self.root, parent)
+        held = {path for paths in holds.values() for path in paths}
+        is_provisional = self.is_provisional and has_grace and provisional.may_be_provisional(parent, self._grace_s)
+        manifest = provisional.with_provisional_files(manifest, parent, held, is_provisional)
         self.snapshot = commit.publish(self.root, manifest if has_grace else erase.without_grace(manifest, stored))
         self._stored, self._has_committed = stored, True
+        if holds:
+            self.root.delete(list(holds))
 
     def _clean_up(self, grace_s: float) -> None:
         """Remove expired files, and what crashed, failed or retried writers left behind.
@@ -227,11 +237,11 @@ class Writer:
         return live
 
     def _refresh(self) -> bool:
-        """Bring the spare manifest and the catalog up to date, and say whether the catalog now is."""
+        """Bring the spare manifest and the catalog up to date, and return whether the catalog is sound."""
         snapshot, self._is_refreshed = self.snapshot, False
         while True:
             commit.keep_spare(snapshot)
-            self._is_refreshed = refresh_catalog(snapshot, self._say)
+            self._is_refreshed = bool(snapshot.manifest.provisional) or refresh_catalog(snapshot, self._say)
             # Without a lock, this may just have replaced what a later commit wrote.
             if commit.is_newest(snapshot):
                 return self._is_refreshed

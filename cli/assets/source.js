@@ -7,7 +7,7 @@ export const report = embedded && { ...embedded, curves: await unpacked(embedded
 /** @type {Record<string, string>} */
 const TEMPLATES = await unpacked(JSON.parse($("templates").textContent));
 const ANSWERS_KEPT = 100;
-const POLL_MS = 2000;
+const POLL_MS = 500;
 const POLL_WHILE_LOADING_MS = 200;
 
 /** @type {Map<string, Promise<unknown>>} */

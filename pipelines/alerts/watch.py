@@ -32,11 +32,11 @@ _ERROR_CHARACTERS = 1000
 class Watch:
     """Making one refuses a mistyped URL, so make it before the load. Without receivers it imports no more."""
 
-    def __init__(self, request: Request, has_prefect_api: bool = False) -> None:
+    def __init__(self, request: Request, has_prefect_api: bool = False, has_heartbeat: bool = True) -> None:
         if request.fail_on not in (None, *_GATES):
             raise UsageError(f"--fail-on takes error or warning, not {request.fail_on!r:.40}.")
         self._request, self._root, self._started = request, resolve(request.warehouse), time.time()
-        self._heartbeat = heartbeat.heartbeat_url(request.heartbeat)
+        self._heartbeat = heartbeat.heartbeat_url(request.heartbeat) if has_heartbeat else None
         self.settings = Settings()
         """The warehouse's, or the defaults if they cannot be read."""
         self._settings_error: RunlakeError | None = None

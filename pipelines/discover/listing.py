@@ -22,6 +22,8 @@ class Listing:
     """By folder."""
     named: dict[str, Scope] = field(default_factory=dict)
     """The files that were given directly."""
+    folders: list[str] = field(default_factory=list)
+    """The local folders that were listed."""
     unlisted: dict[str, str] = field(default_factory=dict)
     """What could not be listed, and why."""
     absent: list[str] = field(default_factory=list)

@@ -4,12 +4,18 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import BinaryIO
 
 from runlake.common.redaction import has_alias, redact_name
+from runlake.pipelines.discover.overlap import in_threads, is_slow
 from runlake.pipelines.model.layout import is_archive, parent
 from runlake.pipelines.model.listing import Listed, Member, is_postgres, is_url
+
+_READ_AHEAD_BYTES = 256 << 10
+"""A larger file takes longer to parse than to open."""
+_read_ahead: ContextVar[dict[str, bytes | None] | None] = ContextVar("read_ahead", default=None)
 
 
 def printable(location: str) -> str:
@@ -33,16 +39,24 @@ def as_named_on_disk(path: str) -> str:
 
 def list_local(location: str) -> Listed:
     status = os.stat(location)
-    signature = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    signature = signature_of(status)
     return Listed(printable(location), location, status.st_size, status.st_mtime, signature, owner=status.st_uid)
+
+
+def signature_of(status: os.stat_result) -> str:
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 @contextmanager
 def prefetching(files: Iterable[Listed]) -> Iterator[None]:
-    """Within this block remote files are fetched side by side and archives are unpacked, each only once."""
+    """Within this block, files on remote or slow storage are fetched side by side, and archives are unpacked once."""
     files = list(files)
     containers = (listed.container for listed in files)
     with ExitStack() as stack:
+        small = [listed.location for listed in files if listed.is_on_disk and listed.size <= _READ_AHEAD_BYTES]
+        if is_slow(lambda location: _content(location, 0), small):
+            contents = dict(zip(small, in_threads(_content, small), strict=True))
+            stack.callback(_read_ahead.reset, _read_ahead.set(contents))
         if remote := [each for each in containers if is_url(each.location) and not is_postgres(each.location)]:
             from runlake.pipelines.discover.fetch import fetching
 
@@ -52,6 +66,16 @@ def prefetching(files: Iterable[Listed]) -> Iterator[None]:
 
             stack.enter_context(unpacking(members, open_listed))
         yield
+
+
+def _content(location: str, most_bytes: int = 2 * _READ_AHEAD_BYTES) -> bytes | None:
+    """Return None for a file that has grown large or cannot be read. Its reader then opens it, and reports why."""
+    try:
+        with open(location, "rb") as stream:
+            content = stream.read(most_bytes)
+    except OSError:
+        return None
+    return content if len(content) < most_bytes else None
 
 
 def side_file(listed: Listed, suffix: str) -> Listed:
@@ -74,6 +98,8 @@ def open_listed(listed: Listed) -> BinaryIO:
         from runlake.pipelines.discover.fetch import open_url
 
         return open_url(listed.location)
+    if (content := (_read_ahead.get() or {}).get(listed.location)) is not None:
+        return io.BytesIO(content)
     return open(listed.location, "rb")
 
 

@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections import deque
-from collections.abc import Collection, Sequence
+import stat
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from runlake.common.redaction import redact_name
 from runlake.common.urls import as_path, without_secrets
 from runlake.errors import TransientError, UsageError
 from runlake.pipelines.discover.listing import Listing, is_passed_over
+from runlake.pipelines.discover.overlap import overlapped
 from runlake.pipelines.discover.sources import as_named_on_disk, list_local, open_listed, prefetching, printable
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.formats import Registry
@@ -22,6 +23,8 @@ from runlake.warehouse.storage import location
 from runlake.warehouse.storage.folder import Folder
 from runlake.warehouse.storage.manifest import is_warehouse
 
+T = TypeVar("T")
+R = TypeVar("R")
 _FAILURES = OSError, TransientError
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 _WAREHOUSE_MARKS = {location.SPARE_MANIFEST, location.LOCK, location.CATALOG}
@@ -114,6 +117,27 @@ def _may_be_saved(path: str) -> bool:
     return checkpoint_of(path) is not None
 
 
+def _target(link: str) -> tuple[str, int]:
+    """Return the real path that a link leads to, and its mode, which is 0 if nothing is there."""
+    target = as_named_on_disk(os.path.realpath(link))
+    try:
+        return target, os.stat(target).st_mode
+    except OSError:
+        return target, 0
+
+
+def _attempts(tree: Tree, call: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, R | Exception]]:
+    """Yield each item with the call's result or failure. Calls to a disk are overlapped if it is slow."""
+
+    def attempt(item: T) -> tuple[T, R | Exception]:
+        try:
+            return item, call(item)
+        except _FAILURES as error:
+            return item, error
+
+    return overlapped(attempt, items) if tree is _DISK else map(attempt, items)
+
+
 class _Walk:
     def __init__(self, listing: Listing) -> None:
         self.listing = listing
@@ -122,7 +146,9 @@ class _Walk:
         self._seen: set[str] = set()
         self._in_orbax: set[str] = set()
         """The folders of Orbax's checkpoints, and those below them."""
-        self._links: deque[tuple[str, Scope]] = deque()
+        self._links: list[tuple[str, Scope]] = []
+        self._waiting: list[tuple[str, Collection[str] | None]] = []
+        """The files that are yet to be described, each with its journals, or with None if it is never opened."""
 
     def add_local(self, path: str) -> None:
         if os.path.isfile(path):
@@ -158,20 +184,25 @@ class _Walk:
     def follow_links(self) -> None:
         """Links come last, so that what can also be reached without one keeps its own path."""
         while self._links:
-            link, scope = self._links.popleft()
-            target = as_named_on_disk(os.path.realpath(link))
-            # Caches and data versioning put links in the place of a checkpoint's files.
-            if checkpoint_folder(parent(printable(link))) and link.endswith(WEIGHTS) and os.path.isfile(target):
-                self._add_unopened(_DISK, link)
-            if target in self._seen or printable(target) in self.listing.files:
-                continue
-            # A link to a folder above the root would take in all that lies beside the root.
-            if os.path.isdir(target) and not is_within(scope.root, printable(target)):
-                reached_as = scope.reached_as + printable(link)[len(scope.folder) :]
-                self._add_tree(_DISK, target, Scope(printable(target), scope.root, reached_as))
-            elif os.path.isfile(target) and self.listing.formats.is_candidate(printable(link)):
-                self._seen.add(target)
-                self._add_file(_DISK, link, self.listing.formats.journals)
+            links, self._links = self._links, []
+            targets = list(overlapped(_target, [link for link, _ in links]))
+            for (link, scope), (target, mode) in zip(links, targets, strict=True):
+                self._follow(link, scope, target, mode)
+            self._describe_waiting(_DISK)
+
+    def _follow(self, link: str, scope: Scope, target: str, mode: int) -> None:
+        # Caches and data versioning put links in the place of a checkpoint's files.
+        if checkpoint_folder(parent(printable(link))) and link.endswith(WEIGHTS) and stat.S_ISREG(mode):
+            self._waiting.append((link, None))
+        if target in self._seen or printable(target) in self.listing.files:
+            return
+        # A link to a folder above the root would take in all that lies beside the root.
+        if stat.S_ISDIR(mode) and not is_within(scope.root, printable(target)):
+            reached_as = scope.reached_as + printable(link)[len(scope.folder) :]
+            self._add_tree(_DISK, target, Scope(printable(target), scope.root, reached_as))
+        elif stat.S_ISREG(mode) and self.listing.formats.is_candidate(printable(link)):
+            self._seen.add(target)
+            self._waiting.append((link, self.listing.formats.journals))
 
     def _add_archive(self, tree: Tree, path: str) -> None:
         from runlake.pipelines.discover.archives import ArchiveTree
@@ -189,24 +220,28 @@ class _Walk:
         if layout.is_archive(path):
             self._add_archive(tree, path)
             return
-        self._add_file(tree, path, self.listing.formats.journals)
+        self._waiting.append((path, self.listing.formats.journals))
+        self._describe_waiting(tree)
         self.listing.named[printable(path)] = Scope.of_root(parent(printable(path)))
 
     def _add_tree(self, tree: Tree, top: str, scope: Scope) -> None:
         self.listing.scopes.setdefault(scope.folder, scope)
-        folders = [top]
-        while folders:
-            folder = folders.pop()
-            if folder not in self._seen:
-                self._seen.add(folder)
+        # Level by level, so that there are many calls to overlap.
+        level = [top]
+        while folders := [folder for folder in level if folder not in self._seen]:
+            self._seen.update(folders)
+            level = []
+            for folder, entries in _attempts(tree, tree.entries, folders):
                 try:
-                    folders += self._add_folder(tree, folder, scope, is_top=folder == top)
+                    if isinstance(entries, Exception):
+                        raise entries
+                    level += self._add_folder(tree, folder, sorted(entries, key=_name), scope, is_top=folder == top)
                 except _FAILURES as error:
                     self._note_failure(folder, error)
+            self._describe_waiting(tree)
 
-    def _add_folder(self, tree: Tree, folder: str, scope: Scope, is_top: bool) -> list[str]:
+    def _add_folder(self, tree: Tree, folder: str, entries: list[Entry], scope: Scope, is_top: bool) -> list[str]:
         """Add the folder's files, and return its subfolders."""
-        entries = sorted(tree.entries(folder), key=_name)
         names, formats = set(map(_name, entries)), self.listing.formats
         if location.MANIFESTS in names and (names & _WAREHOUSE_MARKS or is_warehouse(Folder(Path(folder)))):
             return []
@@ -214,6 +249,8 @@ class _Walk:
             return []
         if not is_top and names & _ENVIRONMENT_MARKS:
             return []
+        if tree is _DISK:
+            self.listing.folders.append(folder)
         if folder.endswith(HYDRA):
             # `overrides.yaml` only repeats a part of `hydra.yaml`.
             entries = [entry for entry in entries if entry.name in ("config.yaml", "hydra.yaml")]
@@ -228,30 +265,34 @@ class _Walk:
             # Orbax's files mostly have no extension, as some logs have none.
             is_orbax = in_orbax and entry.is_file() and ("." not in entry.name or entry.name == layout.ORBAX_COMMIT)
             if is_index or is_orbax:
-                self._add_unopened(tree, entry.path)
+                self._waiting.append((entry.path, None))
             elif entry.is_symlink():
                 self._links.append((entry.path, scope))
             elif entry.is_dir():
                 folders.append(entry.path)
             elif entry.is_file() and formats.is_candidate(path):
-                self._add_file(tree, entry.path, [each for each in formats.journals if entry.name + each in names])
+                self._waiting.append((entry.path, [each for each in formats.journals if entry.name + each in names]))
             elif entry.is_file() and (in_orbax or _may_be_saved(path)):
-                self._add_unopened(tree, entry.path)
+                self._waiting.append((entry.path, None))
         return folders
 
-    def _add_unopened(self, tree: Tree, path: str) -> None:
-        with suppress(*_FAILURES):
-            self.unopened.append(tree.describe(path))
-
-    def _add_file(self, tree: Tree, path: str, journals: Collection[str]) -> None:
-        try:
-            listed = tree.describe(path)
-            for suffix in journals:
+    def _describe_waiting(self, tree: Tree) -> None:
+        def describe(file: tuple[str, Collection[str] | None]) -> Listed:
+            listed = tree.describe(file[0])
+            for suffix in file[1] or ():
                 with suppress(OSError):
-                    listed = listed.with_journal(tree.describe(path + suffix))
-            self.listing.files[listed.path] = listed
-        except _FAILURES as error:
-            self._note_failure(path, error)
+                    listed = listed.with_journal(tree.describe(file[0] + suffix))
+            return listed
+
+        waiting, self._waiting = self._waiting, []
+        for (path, journals), listed in _attempts(tree, describe, waiting):
+            if isinstance(listed, Exception):
+                if journals is not None:
+                    self._note_failure(path, listed)
+            elif journals is None:
+                self.unopened.append(listed)
+            else:
+                self.listing.files[listed.path] = listed
 
     def _note_failure(self, path: str, error: Exception) -> None:
         # What is not found was rotated away since its folder was listed.

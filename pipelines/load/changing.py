@@ -23,8 +23,9 @@ def change_warehouse(
     return open_writer(root, settings, notify).run(lambda writer: change(LoadState(writer, rooted(settings, writer))))
 
 
-def open_writer(root: Store, settings: Settings, notify: Callable[[str], None]) -> Writer:
-    return Writer(root, timeout_s=settings.lock_timeout_s, grace_s=settings.grace_hours * 3600, notify=notify)
+def open_writer(root: Store, settings: Settings, notify: Callable[[str], None], is_provisional: bool = False) -> Writer:
+    timeout_s, grace_s = settings.lock_timeout_s, settings.grace_hours * 3600
+    return Writer(root, timeout_s=timeout_s, grace_s=grace_s, notify=notify, is_provisional=is_provisional)
 
 
 def rooted(settings: Settings, writer: Writer, paths: Iterable[str] = ()) -> Settings:

@@ -60,6 +60,10 @@ class LoadState:
         self._new_doubts: dict[str, Row] = {}
         self._is_dirty = False
 
+    @property
+    def last_commit(self) -> int:
+        return self._writer.snapshot.number
+
     @cached_property
     def _stored_runs(self) -> pa.Table:
         return parquet.read(self.snapshot, RUNS)
@@ -243,13 +247,20 @@ class LoadState:
         self.files[path] = row
 
     def _ingest_row(self, report: Report) -> Row:
-        earlier = parquet.read(self.snapshot, INGESTS, columns=INGESTS.key)[0]
-        return {name: getattr(report, name) for name in _COUNTS} | {
-            "ingest_id": (pc.max(earlier).as_py() or 0) + 1,
+        earlier = parquet.read(self.snapshot, INGESTS)
+        last_id = pc.max(earlier["ingest_id"]).as_py() or 0
+        row = {name: getattr(report, name) for name in _COUNTS} | {
+            "ingest_id": last_id + 1,
             "started_at": self.started_at,
             "finished_at": microseconds(time.time()),
             "paths": "\n".join(self.paths),
         }
+        # Provisional loads in a row share one row, or `serve` would add tens of thousands a day.
+        if self._writer.is_provisional and self.snapshot.manifest.provisional and last_id:
+            (last,) = to_rows(earlier.filter(pc.equal(earlier["ingest_id"], last_id)))
+            if last["paths"] == row["paths"]:
+                return last | {name: last[name] + row[name] for name in _COUNTS} | {"finished_at": row["finished_at"]}
+        return row
 
 
 def _may_link_otherwise(row: RunRow, before: RunRow) -> bool:

@@ -12,7 +12,7 @@ from runlake.warehouse.export.job import Exported, Fingerprint, Job, fingerprint
 from runlake.warehouse.export.source import SnapshotReader
 from runlake.warehouse.storage.bucket import Bucket
 from runlake.warehouse.storage.location import EXPORT_MARKER
-from runlake.warehouse.storage.manifest import read_snapshot
+from runlake.warehouse.storage.provisional import read_held_snapshot
 
 
 class _Marker(msgspec.Struct):
@@ -25,7 +25,7 @@ class _Marker(msgspec.Struct):
 
 
 def export_bucket(job: Job, bucket: Bucket) -> Exported:
-    snapshot = read_snapshot(job.root)
+    snapshot = read_held_snapshot(job.root)
     fingerprint = fingerprint_of(snapshot)
     try:
         found = _etags(bucket)

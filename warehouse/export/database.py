@@ -15,7 +15,7 @@ from runlake.warehouse.query.connection import open_duckdb
 from runlake.warehouse.query.definitions import built_in_sql, literal
 from runlake.warehouse.storage import disk
 from runlake.warehouse.storage.location import USER_VIEWS
-from runlake.warehouse.storage.manifest import read_snapshot
+from runlake.warehouse.storage.provisional import read_held_snapshot
 
 # In a schema of its own, to keep it out of the list of tables that a BI tool offers.
 _MARKER = "_runlake.export"
@@ -31,7 +31,7 @@ class _Marker(msgspec.Struct):
 
 
 def export_database(job: Job, path: Path, draft: Path) -> Exported:
-    snapshot, views = read_snapshot(job.root), definitions.read_scripts(job.root, USER_VIEWS)
+    snapshot, views = read_held_snapshot(job.root), definitions.read_scripts(job.root, USER_VIEWS)
     fingerprint, previous = fingerprint_of(snapshot, views), _previous_export(path)
     if previous and job.is_current(str(path), previous.fingerprint, fingerprint):
         return Exported(str(path), changed=False)

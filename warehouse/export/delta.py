@@ -16,7 +16,7 @@ from runlake.warehouse.export.job import Exported, Fingerprint, Job, fingerprint
 from runlake.warehouse.export.source import GROUPS, POINTS, SnapshotReader
 from runlake.warehouse.storage.disk import DRAFTS
 from runlake.warehouse.storage.location import EXPORT_MARKER
-from runlake.warehouse.storage.manifest import read_snapshot
+from runlake.warehouse.storage.provisional import read_held_snapshot
 from runlake.warehouse.storage.store import Store
 
 # deltalake takes every path for a URL, and would write the log of `a%20b` into `a b`.
@@ -51,7 +51,7 @@ def export_delta(job: Job, store: Store) -> Exported:
 
 
 def _update(job: Job, store: Store) -> Exported:
-    snapshot = read_snapshot(job.root)
+    snapshot = read_held_snapshot(job.root)
     fingerprint = fingerprint_of(snapshot)
     previous = _previous_export(store) or _claim(store, fingerprint)
     is_current = job.is_current(str(store), previous.fingerprint, fingerprint)

@@ -16,7 +16,7 @@ from runlake.warehouse.export.parquet_files import open_writer
 from runlake.warehouse.export.source import SnapshotReader
 from runlake.warehouse.storage import disk
 from runlake.warehouse.storage.location import EXPORT_MARKER
-from runlake.warehouse.storage.manifest import read_snapshot
+from runlake.warehouse.storage.provisional import read_held_snapshot
 
 
 class _Marker(msgspec.Struct):
@@ -25,7 +25,7 @@ class _Marker(msgspec.Struct):
 
 
 def export_folder(job: Job, path: Path, draft: Path) -> Exported:
-    snapshot = read_snapshot(job.root)
+    snapshot = read_held_snapshot(job.root)
     fingerprint, previous = fingerprint_of(snapshot), _previous_export(path)
     if previous and job.is_current(str(path), previous.fingerprint, fingerprint) and previous.sizes == _sizes(path):
         return Exported(str(path), changed=False)

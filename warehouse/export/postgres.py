@@ -17,7 +17,7 @@ from runlake.warehouse.export.postgres_session import Session, open_session
 from runlake.warehouse.export.postgres_tables import EXPORT_INFO, TABLES, VERSIONS
 from runlake.warehouse.export.source import GROUPS, POINTS, ParentRow, SnapshotReader, TableGroup
 from runlake.warehouse.query.definitions import literal
-from runlake.warehouse.storage.manifest import read_snapshot
+from runlake.warehouse.storage.provisional import read_held_snapshot
 
 
 def export_postgres(job: Job, url: Url) -> Exported:
@@ -25,7 +25,7 @@ def export_postgres(job: Job, url: Url) -> Exported:
         while True:
             session.begin()
             # Read under the lock, so that an export that had to wait does not put back an older snapshot.
-            snapshot = read_snapshot(job.root)
+            snapshot = read_held_snapshot(job.root)
             existing = tables.existing_columns(session)
             fingerprint, previous = fingerprint_of(snapshot), _read_fingerprint(session) if existing else None
             is_current = job.is_current(url.shown, previous, fingerprint)

@@ -11,7 +11,8 @@ from runlake.errors import UsageError
 from runlake.schemas.published import LAST_LOADS, MACROS, PUBLISHED
 from runlake.warehouse.query import definitions
 from runlake.warehouse.storage.location import USER_VIEWS
-from runlake.warehouse.storage.manifest import Snapshot, read_snapshot
+from runlake.warehouse.storage.manifest import Snapshot
+from runlake.warehouse.storage.provisional import read_held_snapshot
 
 # With nothing attached, these reach only the connection's own memory.
 _PREPARATIONS = {"CREATE", "CREATE_FUNC", "SET", "VARIABLE_SET"}
@@ -41,7 +42,7 @@ def connect(warehouse: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyC
     The warehouse is `RUNLAKE_WAREHOUSE` or `lake` unless one is given. Connect again to see newer data, and at the
     latest when the grace period has passed (24 hours by default).
     """
-    return connect_to(read_snapshot(warehouse))
+    return connect_to(read_held_snapshot(warehouse))
 
 
 def connect_to(
@@ -74,7 +75,7 @@ def execute_read_only(
     This guards against accidents, and is no sandbox: the script can read any file that the user can.
     """
     sql = with_descriptions(sql)
-    connection = connect_to(read_snapshot(warehouse), notify, sql)
+    connection = connect_to(read_held_snapshot(warehouse), notify, sql)
     _require_query(connection, sql)
     if "secret" in sql.lower():
         # Not for every script, since this also hides the stored secrets with which one may read remote files.

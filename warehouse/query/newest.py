@@ -10,6 +10,7 @@ from runlake.warehouse.storage.last_loads import LastLoad, read_last_loads
 from runlake.warehouse.storage.location import resolve
 from runlake.warehouse.storage.manifest import Manifest, read_snapshot
 
+_STATES_KEPT_S = 5
 _LOADS_KEPT_S = 10
 _FAILURES_NAMED = 5
 
@@ -22,7 +23,8 @@ class Newest:
         self._lock = threading.Lock()
         self._open: tuple[Manifest, DuckDBPyConnection] | None = None
         self._loads: list[LastLoad] = []
-        self._loads_expire = 0.0
+        self._loads_expire = self._states_expire = 0.0
+        self._states = 0
 
     def refresh(self) -> str:
         """Move on to the newest commit. The result changes with that, and when a run stalls or stops without one."""
@@ -30,10 +32,12 @@ class Newest:
             snapshot = read_snapshot(self._root)
             if not self._open or self._open[0] != snapshot.manifest:
                 self._open = snapshot.manifest, connect_to(snapshot, script="")
-                self._loads_expire = 0
-            with self._open[1].cursor() as cursor:
-                ((states,),) = cursor.execute("select bit_xor(hash(run_id || state)) from runs").fetchall()
-        return f"{snapshot.manifest.warehouse_id}-{snapshot.number}-{states}"
+                self._loads_expire = self._states_expire = 0
+            if time.monotonic() > self._states_expire:
+                with self._open[1].cursor() as cursor:
+                    ((self._states,),) = cursor.execute("select bit_xor(hash(run_id || state)) from runs").fetchall()
+                self._states_expire = time.monotonic() + _STATES_KEPT_S
+            return f"{snapshot.manifest.warehouse_id}-{snapshot.number}-{self._states}"
 
     def last_loads(self) -> dict[str, object]:
         """Return when the latest successful load began, and why some paths' last loads failed."""
@@ -47,7 +51,8 @@ class Newest:
             }
 
     def cursor(self) -> DuckDBPyConnection:
-        if not self._open:
+        # The files of a provisional commit do not outlast a page that has stopped polling.
+        if not self._open or (self._open[0].provisional and time.monotonic() > self._states_expire):
             self.refresh()
         assert self._open
         return self._open[1].cursor()

@@ -120,5 +120,6 @@ def remove_expired(snapshot: Snapshot, stored: Collection[str], grace_s: float) 
     """Remove old manifests, and those of the `stored` files whose grace period is over. Return what was refused."""
     now = time.time()
     expired = {file.path for file in snapshot.manifest.retired if now >= file.retired_at + grace_s}
-    old = map(manifest_key, manifest_numbers(snapshot.root)[:-KEPT_MANIFESTS])
+    ordinary = snapshot.manifest.provisional and snapshot.manifest.provisional.since
+    old = (manifest_key(number) for number in manifest_numbers(snapshot.root)[:-KEPT_MANIFESTS] if number != ordinary)
     return snapshot.root.delete([*(key for key in stored if key.removesuffix(SPARE) in expired), *old])

@@ -31,6 +31,7 @@ ALERTS = "alerts.json"
 ALERTS_LOCK = "alerts.lock"
 ALERTS_LEASE = "alerts.lease"
 STATUS = "status"
+HOLDS = "holds"
 SET_ASIDE = "set-aside"
 
 # `Path` turns `s3://bucket` into `s3:/bucket`. One letter is a drive of Windows.

@@ -72,10 +72,22 @@ NO_GRACE = 0.0
 """The `retired_at` of a file that holds secrets or purged rows, and is to be removed at once."""
 
 
-class RetiredFile(msgspec.Struct, frozen=True):
+class RetiredFile(msgspec.Struct, frozen=True, omit_defaults=True):
     path: str
     checksum: str
     retired_at: float
+    is_provisional: bool = False
+    """Whether it was live in provisional commits only, and no reader holds it."""
+
+
+class Provisional(msgspec.Struct, frozen=True):
+    """What a provisional commit records. See `provisional.py`."""
+
+    since: int
+    """The number of the last ordinary commit."""
+    since_at: float
+    paths: tuple[str, ...] = ()
+    """The live files that were added since then, and that no reader holds."""
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -88,6 +100,7 @@ class Manifest(msgspec.Struct, frozen=True):
     retired: tuple[RetiredFile, ...] = ()
     had_settings: bool = False
     """Whether `runlake.toml` was there at this commit or an earlier one. A load then notices if it vanishes."""
+    provisional: Provisional | None = None
 
 
 class _Versions(msgspec.Struct):

@@ -1,0 +1,94 @@
+"""Notice changes to listed logs by polling their sizes and times: often for live runs, and seldom for the rest.
+
+File events are not used, since they miss what other machines write to shared storage.
+"""
+
+import os
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from runlake.pipelines.discover.listing import Listing
+from runlake.pipelines.discover.overlap import overlapped
+from runlake.pipelines.discover.sources import signature_of
+
+LIVE_FOR_S = 3600
+"""A path that changed within this time is likely to change again."""
+_MOST_LIVE = 200
+_TIME_RESOLUTION_S = 2
+
+
+@dataclass
+class _Group:
+    """Paths that are polled together."""
+
+    paths: list[str]
+    rest: int
+    """The pause after a poll, as a multiple of the time that the poll took."""
+    due_at: float = 0
+
+
+class Changes:
+    def __init__(self) -> None:
+        self._signatures: dict[str, str] = {}
+        self._changed_at: dict[str, float] = {}
+        self._live, self._other_logs, self._others = _Group([], 100), _Group([], 200), _Group([], 400)
+
+    def follow(self, listing: Listing, listed_at: float, also: Iterable[str]) -> None:
+        """Poll the logs, folders and checkpoints of a listing that began at `listed_at`, and the paths in `also`."""
+        files = [listed.container for listed in listing.files.values()]
+        logs = {listed.location: listed.signature for listed in files if not listed.journal}
+        journals = (
+            listed.location + suffix
+            for listed in files
+            for format in listing.formats.values()
+            if format.journal and format.may_hold(listed.path)
+            for suffix in ("", format.journal)
+        )
+        saved = (listed.container.location for parts in listing.saved.values() for listed in parts)
+        self._other_logs.paths = list(dict.fromkeys([*logs, *journals, *also]))
+        self._others.paths = list(dict.fromkeys([*listing.folders, *saved]))
+        known = self._signatures | logs
+        changed_at = self._changed_at | {listed.location: listed.modified for listed in files}
+        paths = [*self._other_logs.paths, *self._others.paths]
+        new = [path for path in paths if path not in known]
+        for path, status in zip(new, overlapped(_status, new), strict=True):
+            changed_at[path] = status.st_mtime if status else 0
+            # What changed during the listing may be missing from it, so the next poll is made to report it.
+            is_recent = changed_at[path] > listed_at - _TIME_RESOLUTION_S
+            known[path] = signature_of(status) if status and not is_recent else ""
+        self._signatures = {path: known[path] for path in paths}
+        self._changed_at = {path: changed_at[path] for path in paths}
+        self._choose_live_paths()
+
+    def poll(self) -> set[str]:
+        """Return the paths that have changed since they were last polled, of those whose turn it is."""
+        changed = set()
+        for group in self._live, self._other_logs, self._others:
+            if (started := time.monotonic()) < group.due_at:
+                continue
+            for path, status in zip(group.paths, overlapped(_status, group.paths), strict=True):
+                if (signature := signature_of(status) if status else "") != self._signatures[path]:
+                    self._signatures[path], self._changed_at[path] = signature, time.time()
+                    changed.add(path)
+            group.due_at = started + group.rest * (time.monotonic() - started)
+        if not changed.issubset(self._live.paths):
+            self._choose_live_paths()
+        return changed
+
+    def _choose_live_paths(self) -> None:
+        """Take the logs that changed lately, and the folders above them, where their next files and runs appear."""
+        since = time.time() - LIVE_FOR_S
+        recent = sorted((path for path, at in self._changed_at.items() if at > since), key=self._changed_at.__getitem__)
+        live: dict[str, None] = {}
+        for path in recent[-_MOST_LIVE:]:
+            while path in self._signatures and path not in live:
+                live[path], path = None, os.path.dirname(path)
+        self._live.paths = list(live)
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except OSError:
+        return None
