@@ -58,12 +58,15 @@ export function columnsOf(catalog, state, runs) {
   const ranked = runs.filter((run) => run.main_metric);
   const isMixed = ranked.some((run) => run.main_metric !== ranked[0].main_metric);
   const falling = ranked[0]?.main_goal !== "min";
+  const units = new Set(runs.filter((run) => run.last_step != null).map((run) => run.step_unit));
+  const [unit] = units.size === 1 ? units : ["step"];
   const columns = [...new Set(ids.flatMap((id) => (id === "main" && isMixed && isTable ? [id, "main_metric"] : id)))]
     .flatMap((id) => (id === "run" ? [] : (catalog.column(id) ?? [])))
     .map((column) =>
       column.id === "main"
         ? { ...column, falling, title: (!isMixed && ranked[0]?.main_metric) || column.title }
         : column,
-    );
+    )
+    .map((column) => (column.id === "last_step" ? { ...column, title: `Last ${unit}` } : column));
   return { columns, hidden, isMixed };
 }

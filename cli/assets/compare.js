@@ -1,7 +1,7 @@
 // The params that differ between the chosen runs, and their results.
 /** @import { Catalog } from "#catalog" */
 import { countValues } from "#catalog";
-import { button, clipped, el, exact, named, note, table } from "#dom";
+import { breakable, button, clipped, el, exact, note, swatch, table } from "#dom";
 import { counted, shortened, shown } from "#format";
 import { section } from "#sections";
 import { sql } from "#source";
@@ -9,19 +9,27 @@ import { link, update, without } from "#state";
 
 const MOST_COMPARED = 50;
 
+/** @param {string} text */
+const label = (text) => el("span", {}, ...breakable(text));
 const absent = () => exact("", el("span", { className: "note", title: "Not logged" }, "—"));
 
 /** @param {Catalog} catalog @param {Run[]} runs @param {Summary[]} summaries */
 function results(catalog, runs, summaries) {
   const ranked = summaries.filter((row) => row.goal && runs.some((run) => run.run_id === row.run_id));
-  return [...Map.groupBy(ranked, (row) => `${row.split}/${row.metric}`)].map(([name, rows]) => {
+  const metrics = [...Map.groupBy(ranked, (row) => `${row.split}/${row.metric}`)];
+  // Those that most runs have come first, since only they can be compared.
+  metrics.sort(([, a], [, b]) => b.length - a.length);
+  return metrics.map(([name, rows]) => {
     const best = Math[rows[0].goal === "min" ? "min" : "max"](
       ...rows.map((row) => Number(row.score)).filter(Number.isFinite),
     );
     const scores = runs.map((run) => rows.find((row) => row.run_id === run.run_id)?.score);
     /** @param {Logged} score */
     const cell = (score) => exact(score, el(score === best && rows.length > 1 ? "mark" : "span", {}, shown(score)));
-    return [catalog.column(name)?.title, ...scores.map((score) => (score === undefined ? absent() : cell(score)))];
+    return [
+      label(`${catalog.column(name)?.title}`),
+      ...scores.map((score) => (score === undefined ? absent() : cell(score))),
+    ];
   });
 }
 
@@ -36,7 +44,7 @@ export function comparison(catalog, state, series, summaries) {
   const names = (where) =>
     runs.map((run) => {
       const id = run.run_id;
-      const name = named({ name: short(run), colour: `${colours.get(run)}` });
+      const name = el("span", { className: "name", title: run.run }, swatch(`${colours.get(run)}`), label(short(run)));
       return exact(
         run.run,
         el("a", { id: `${where}-${id}`, href: link(state, { run: id }) }, name),
@@ -50,7 +58,7 @@ export function comparison(catalog, state, series, summaries) {
     ...params.filter(([, values]) => countValues(values) === 1 && values.includes(undefined)),
   ];
   const paramRows = differing.map(([key, values]) => [
-    key,
+    label(key),
     ...values.map((param) => (param ? el("span", { className: "text" }, param.value) : absent())),
   ]);
   const metricRows = results(catalog, runs, summaries);

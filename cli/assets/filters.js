@@ -18,16 +18,14 @@ const ALIASES = new Map([
   ["date", "last_seen_at"],
 ]);
 
-/** The metrics that were logged under a key, or else the one that it most likely names. @param {Catalog} catalog @param {string} key */
+/** The metrics that were logged under a key, or else the one that it most likely names. That one comes first. @param {Catalog} catalog @param {string} key */
 async function metricsOf(catalog, key) {
-  const logged = (await ask("keys")).filter((row) => snake(row.key) === snake(key));
-  if (logged.length) return [...new Set(logged.map((row) => row.name))];
+  const logged = (await ask("keys")).filter((row) => snake(row.key) === snake(key)).map((row) => row.name);
   const [, prefix = "", metric] = /^(?:(val|valid|validation|dev|eval|test|train)_)?(.*)$/.exec(snake(key)) ?? [];
   const splits = !prefix ? ["eval", "test", "train", "summary"] : prefix[0] === "t" ? [prefix] : ["eval"];
-  return splits
-    .map((split) => `${split}/${metric}`)
-    .filter((name) => catalog.goals.has(name))
-    .slice(0, 1);
+  const named = splits.map((split) => `${split}/${metric}`).filter((name) => catalog.goals.has(name));
+  if (!logged.length) return named.slice(0, 1);
+  return [...new Set([...named.filter((name) => logged.includes(name)), ...logged])];
 }
 
 /**
@@ -47,9 +45,13 @@ async function meanings(catalog, key, wantsNumber, notes) {
   const tag = (run) => run.tags.find(([name]) => name.toLowerCase() === key);
   if (catalog.runs.some((run) => run.tags.length && tag(run)))
     own.push({ id: "tag", title: key, value: (run) => tag(run) && (tag(run)?.[1] ?? "") });
+  /** The table's "Last step" is "Last epoch" for runs that count epochs. @param {Run} run */
+  const reached = (run) => (`last_${run.step_unit}` === snake(key) ? run.last_step : null);
   const nested = columns(
     params((name) => /[./]/.test(name.at(-key.length - 1) ?? "") && name.toLowerCase().endsWith(key)),
   );
+  if (!own.length && catalog.runs.some((run) => reached(run) != null))
+    own.push({ id: "last_step", title: key, value: reached });
   const tiers = [own, nested].filter((tier) => tier.length);
   /** @param {Column} column */
   const hasNumbers = (column) => catalog.runs.some((run) => /^-?\.?\d/.test(`${column.value(run)}`));
@@ -60,9 +62,9 @@ async function meanings(catalog, key, wantsNumber, notes) {
   if (!names.length) return tiers;
   const metrics = columns(names);
   notes.push(
-    `“${key}” is read as ${metrics.map(({ title }) => title[0].toLowerCase() + title.slice(1)).join(" or ")}.`,
+    `“${key}” is read as ${metrics.map(({ title }) => title[0].toLowerCase() + title.slice(1)).join(", or else ")}.`,
   );
-  return [metrics];
+  return metrics.map((column) => [column]);
 }
 
 /** @param {Value} text */

@@ -81,7 +81,7 @@ export function drawParallel(canvas, sweep, isBrushed, brushes, width) {
     const isLast = place === axes.length - 1;
     pen.textAlign = isLast ? "left" : "right";
     for (const { share, label } of spacedTicks(axis.scale, TALL, 14))
-      write(pen, label, left + (isLast ? 10 : -9), topOf(share), (place && !isLast ? room : room / 2) - 12);
+      write(pen, label, left + (isLast ? 10 : -9), topOf(share), (place && !isLast ? room : room / 2) - 10);
   });
 
   /** @param {number} x @param {number} y */

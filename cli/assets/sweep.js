@@ -16,7 +16,7 @@ import { hideTooltip } from "#tooltip";
 import { showVerdict } from "#verdict";
 
 const AXES_AT_FIRST = 6;
-const NARROWEST_AXIS = 104;
+const NARROWEST_AXIS = 88;
 const [FIGURE_WIDTH, SCATTER_HEIGHT] = [900, 340];
 const METRIC = "metric";
 
@@ -119,7 +119,10 @@ function showPlots(sweep, brushes) {
     listen(lines, sweep, drawParallel(lines, sweep, passes, current, width));
     listen(dots, sweep, drawScatter(dots, sweep, passes, room, SCATTER_HEIGHT));
   }
+  const before = lines.clientWidth;
   draw(brushes);
+  // Where the axes do not all fit, the metric's is the one that must be seen.
+  if (lines.clientWidth !== before) $("scroll-lines").scrollLeft = width;
   fill($("handles"), ...sweep.axes.map((_, place) => handle(sweep, place, brushes, width, draw)));
 }
 

@@ -4,16 +4,19 @@ import { moment } from "#format";
 
 const QUOTED = '"[^"]*"?';
 const GROUPED = String.raw`-?\d{1,3}(?:,\d{3})+(?:\.\d+)?(?![^\s,])`;
+const TIME_UNIT = "(?:week|day|hour|hr|minute|min|second|sec)s?|[wdhms]";
+const PERIOD = String.raw`\d+(?:\.\d+)? ?(?:${TIME_UNIT})`;
+const DURATION = new RegExp(`^(?:${PERIOD} ?)+$`);
 /** All but the last may hold a space or a comma. */
 const VALUES = [
   QUOTED,
   String.raw`\[[^\]]*\]`,
   String.raw`\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d)?`,
-  String.raw`\d+[dhm](?: \d+[hms])+(?![^\s,])`,
+  String.raw`${PERIOD}(?: ${PERIOD})*(?![^\s,])`,
   GROUPED,
   String.raw`[^\s,]*`,
 ];
-const TITLES = [...FIELDS.values()].map(({ title }) => title.toLowerCase());
+const TITLES = [...[...FIELDS.values()].map(({ title }) => title.toLowerCase()), "last epoch", "last row"];
 const KEY = String.raw`${TITLES.join("|")}|(?:best|last) \w+/[^\s,<>=!]+|"[^"]+"|[^\s",<>=!]+`;
 const TERM = new RegExp(
   String.raw`(${KEY})\s*(<>|=[<>]|[<>!=]=|[<>=])\s*(${VALUES.join("|")})|${QUOTED}|${GROUPED}|[^\s,]+`,
@@ -40,10 +43,10 @@ export function parse(query) {
   return alternatives.filter((terms) => terms.length);
 }
 
-/** @param {string} text As `1h 30m`. */
+/** @param {string} text As `1h 30m` or `2 hours`. */
 function seconds(text) {
-  if (!/^(\d+(\.\d+)?(w|d|h|min|m|s) ?)+$/.test(text)) return Number.NaN;
-  return [...text.matchAll(/([\d.]+)(\w)/g)].reduce((sum, [, count, unit]) => sum + +count * SECONDS[unit], 0);
+  if (!DURATION.test(text)) return Number.NaN;
+  return [...text.matchAll(/([\d.]+) ?([a-z])/g)].reduce((sum, [, count, unit]) => sum + +count * SECONDS[unit], 0);
 }
 
 /** @param {string} text As `15,630`, `7b` or `1e-3`. */

@@ -2,7 +2,7 @@
 /** @import { Catalog } from "#catalog" */
 import { HYPERPARAMETERS } from "#catalog";
 import { $, clipped, el, exact, fill, note, table } from "#dom";
-import { counted, shown } from "#format";
+import { counted, shortened, shown } from "#format";
 import { card, section } from "#sections";
 import { ask, report } from "#source";
 import { link } from "#state";
@@ -33,6 +33,11 @@ const bar = (from, to, dot) =>
     dot !== undefined && el("b", { style: `left: ${100 * dot}%` }),
   );
 
+/** The column of means stays in view, however many settings come before it. @param {Child[]} children */
+const pinned = (...children) => el("span", { className: "mean" }, ...children);
+
+const unset = () => exact("", el("span", { className: "note" }, "not set"));
+
 /** @param {Catalog} catalog @param {State} state @param {Verdict} verdict @param {string[]} settings */
 function groupsTable(catalog, state, { groups }, settings) {
   const ends = groups.flatMap(({ mean, ci_low, ci_high }) => [mean, ci_low, ci_high]).filter((end) => end !== null);
@@ -40,22 +45,25 @@ function groupsTable(catalog, state, { groups }, settings) {
   const share = (/** @type {number} */ value) => (value - low) / (high - low) || 0;
   const counts = ["runs", "unfinished", "non_finite"].filter((name) => groups.some((group) => group[name]));
   const limits = groups.some((group) => group.ci_low !== null) ? ["ci_low", "ci_high"] : [];
-  const ids = new Map(catalog.runs.map((run) => [run.run, run.run_id]));
+  const byName = new Map(catalog.runs.map((run) => [run.run, run]));
+  const { short } = shortened(groups.flatMap(({ best_run }) => byName.get(best_run) ?? []));
   /** @param {Value} value */
   const cell = (value) => exact(value, typeof value === "string" ? clipped(value) : shown(value));
   const rows = groups.map((group) => {
     const { mean, ci_low, ci_high, best_run } = group;
+    const best = byName.get(best_run);
+    const interval = mean !== null && bar(share(ci_low ?? mean), share(ci_high ?? mean), share(mean));
     return [
-      ...settings.map((name) => cell(group.settings[name])),
+      ...settings.map((name) => (group.settings[name] == null ? unset() : cell(group.settings[name]))),
       ...counts.map((name) => cell(group[name])),
-      mean !== null && exact(mean, bar(share(ci_low ?? mean), share(ci_high ?? mean), share(mean)), shown(mean)),
+      exact(mean, pinned(interval, shown(mean))),
       ...limits.map((name) => cell(group[name])),
-      el("a", { href: link(state, { run: ids.get(best_run) ?? "" }) }, cell(best_run)),
+      exact(best_run, best && el("a", { href: link(state, { run: best.run_id }), title: best_run }, short(best))),
     ];
   });
   const headings = [
     ...counts.map((name) => name.replace("_", " ")),
-    "mean",
+    pinned("mean"),
     ...(limits.length ? ["95% from", "95% to"] : []),
   ];
   return table([...settings, ...headings, "best run"], rows);
@@ -85,6 +93,7 @@ function sections(catalog, state, verdict, caveat) {
   const others = settings.slice(SETTINGS_SHOWN);
   const remarks = [
     caveat,
+    `By each run's ${verdict.metric}.`,
     total > groups.length && `The best ${groups.length} of ${counted(total, "group")}.`,
     others.length &&
       `The groups also differ in ${others.length > OTHERS_NAMED ? counted(others.length, "other param") : others.join(", ")}.`,

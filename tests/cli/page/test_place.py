@@ -107,3 +107,14 @@ def test_a_narrow_window_shows_whole_names_and_the_sorted_column(visit, sweep, t
             < box(tab, "[aria-sort]")["right"]
             <= 400
         )
+
+
+def test_a_narrow_comparison_has_two_whole_names_and_shared_results_first(visit, tmp_path):
+    files = {
+        "resnet_with_dropout_and_warmup.csv": csv(step=[1, 2], loss=[2.5, 1.5], val_acc=[0.1, 0.2]),
+        "transformer_with_rotary_positions.csv": csv(step=[1, 2], loss=[3.5, 0.5]),
+    }
+    tab = visit(reported(load(tmp_path, files)), "#view=compare", width=400)
+    assert [row[0] for row in tab.rows("[aria-label=Results]")] == ["Last train/loss", "Best eval/accuracy"]
+    is_cut = "each => each.scrollWidth > each.clientWidth + 1"
+    assert not any(tab.each("[aria-label=Results] :is(.scroll, .name, .name *)", is_cut))

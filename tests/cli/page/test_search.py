@@ -29,6 +29,9 @@ FOUND = {
     "last step>10k": "a",
     "runtime>1h": "a",
     "runtime=1h 30m": "a",
+    "runtime > 1 h": "a",
+    "runtime<1.5 hours": "b vit bare",
+    "runtime>1 min seed=1": "a vit",
     "runtime<=5m": "b vit bare",
     "final_loss=1.2346": "a",
     "size>1b": "b",
@@ -91,3 +94,22 @@ def test_what_people_type_is_found_or_explained(visit, searched):
 
     assert {text: after(text, "#list tbody a") for text in FOUND} == FOUND
     assert {text: after(text, "#listed p") for text in SAID} == SAID
+
+
+def test_runs_that_count_epochs_have_a_last_epoch(visit, tmp_path):
+    files = {f"epochs-{last}.csv": csv(epoch=[1, last], loss=[2.5, 1 / last]) for last in (5, 20)}
+    tab = visit(reported(load(tmp_path, files | {"steps.csv": csv(step=[1, 50], loss=[3.5, 1.5])})), "#view=table")
+    assert tab.texts("#sort-last_step") == ["Last step"]
+    tab.do("fill", "#q", "last epoch>10")
+    assert tab.texts("#list tbody a") == ["epochs-20"] and tab.texts("#sort-last_step") == ["Last epoch"]
+
+
+def test_a_key_means_its_own_metric_before_others_that_were_logged_under_it(visit, tmp_path):
+    """llm.c calls its HellaSwag accuracy `eval`, which is read under the key `eval loss`."""
+    lines = (
+        f"s:{n} tel:{4.5 - n / 10}\ns:{n} eval:0.2{n}\ns:{n} trl:{4.4 - n / 10} lr:0.001 norm:1.5\n" for n in range(6)
+    )
+    files = {"gpt/main.log": "".join(lines), "low.csv": csv(step=[1, 2], eval_loss=[0.6, 0.2])}
+    tab = visit(reported(load(tmp_path, files)), "#view=table&q=eval_loss<0.5")
+    assert tab.texts("#listed p") == ["“eval_loss” is read as best eval/loss, or else best eval/hellaswag."]
+    assert tab.texts("#list tbody a") == ["low"]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from browser import DENSITIES, IN_BOTH, coverage, serving
 from page_logs import csv, reported
+from servers import eventually
 from support import load, query, run_command
 
 pytestmark = pytest.mark.services
@@ -143,3 +144,21 @@ def test_intervals_and_importances_are_the_commands(visit, served, trials):
     assert "These are of all the report's 35 runs" in tab.texts("#verdict .note")[0]
     tab.do("fill", "#q", "grid-0-0")
     assert tab.texts("#unswept") == ["Fewer than two of the listed runs have this metric."]
+
+
+@IN_BOTH
+def test_a_narrow_window_shows_the_metric_and_the_means(visit, tmp_path):
+    files, keys = {}, ["activation", "attention_kind", "normalisation", "positions", "tokenizer"]
+    for at in range(3):
+        folder = f"a_long_start_that_all_share_{at}"
+        params = {key: f"{key}_{at}" for key in keys if (key, at) != ("activation", 0)}
+        files[f"{folder}/log.csv"] = csv(step=[1, 2], val_loss=[5.5, 1.25 + at])
+        files[f"{folder}/config.json"] = json.dumps(params)
+    tab = visit(reported(load(tmp_path, files)), "#view=sweep", width=400)
+    eventually(lambda: tab.texts("#verdict td"), 60, 0.05)
+    edges = tab.each("#brush-metric, #verdict .mean", "each => each.getBoundingClientRect().right")
+    assert len(edges) == 5 and all(100 < edge < 400 for edge in edges)
+    assert tab.texts("#verdict a") == ["0", "1", "2"] and tab.rows("#verdict")[0][0] == "not set"
+    assert tab.texts("#verdict p.note") == ["By each run's eval/loss."]
+    best = tab.csv("[id='csv-which settings won']")[1]
+    assert [best[0], *best[-2:]] == ["", "1.25", "a_long_start_that_all_share_0"]
