@@ -1,4 +1,4 @@
-"""The first part of docs/queries.md, on what the real Trainer and Lightning wrote."""
+"""The manual's answers to a team's daily questions, on what the real Trainer and Lightning wrote."""
 
 import json
 import os
@@ -13,7 +13,8 @@ from support import FIXTURES, ROOT, load, query, write
 import runlake
 from runlake.warehouse.export import export
 
-SESSIONS = "".join(re.findall(r"```console\n(.*?)```", (ROOT / "docs" / "queries.md").read_text(), re.DOTALL))
+PAGES = "".join((ROOT / "docs" / name).read_text() for name in ("ranking.md", "team.md", "queries.md"))
+SESSIONS = "".join(re.findall(r"```console\n(.*?)```", PAGES, re.DOTALL))
 SCORES = {
     "results": {"quiz": {"acc,none": 0.75, "acc_stderr,none": 0.02}},
     "config": {"model_args": "pretrained=/scratch/nlp/resumed/checkpoint-30"},
