@@ -6,7 +6,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\u
 
 
 def safe(text: str) -> str:
-    """`text` with control characters spelt out. Line breaks and tabs stay."""
+    """Return `text` with its control characters written as escapes, except for line breaks and tabs."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

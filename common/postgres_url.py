@@ -22,7 +22,7 @@ _DEFAULTS = {"connect_timeout": ("PGCONNECT_TIMEOUT", "15"), "application_name":
 _KEEPALIVES = {"keepalives_idle": "30", "keepalives_interval": "10", "keepalives_count": "3"}
 _MAX_NAME_BYTES = 63
 ANSWER_TIMEOUT_S = 900
-"""A server that is at work is silent too, as while it builds an index. So this limit is long."""
+"""How long the server may take to answer. It is long because a busy server is silent too, as when indexing."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,10 @@ class Url:
 
 
 def parse_url(text: str, default_schema: str = "runlake") -> Url:
-    """libpq's URL, with `schema` and `answer_timeout`. A driver's name, as in `postgresql+psycopg2://`, is ignored."""
+    """Parse a libpq URL that may also have the parameters `schema` and `answer_timeout`, or raise `UsageError`.
+
+    A driver's name, as in `postgresql+psycopg2://`, is ignored.
+    """
     match = None if _BAD_CHARACTER.search(text) else _URL.fullmatch(text)
     if not match:
         raise UsageError(
@@ -67,6 +70,6 @@ def parse_url(text: str, default_schema: str = "runlake") -> Url:
 
 
 def reason_of(error: Exception, url: Url) -> str:
-    """The driver's message on one line, without the query and the password."""
+    """Return the driver's error message on one line, without the SQL query and the password."""
     text = scrub(str(error), url.for_libpq).partition("Query was:")[0].rpartition("[libpq]")[2]
     return " ".join(text.split()).rstrip(". ")

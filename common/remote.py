@@ -19,11 +19,11 @@ TIMEOUT_S = 30
 """How long a service may be silent while a client connects, sends or receives."""
 ATTEMPTS = 6
 SILENT_ATTEMPTS = 2
-"""Fewer, since each of these takes the whole timeout."""
+"""How many attempts may time out. It is lower than `ATTEMPTS`, since each takes the whole timeout."""
 FIRST_DELAY_S = 0.25
-"""It doubles with each attempt."""
+"""The delay before the first retry. It doubles with each attempt."""
 MAX_WAIT_S = 330
-"""For all the waits of one request. The Hub counts requests in windows of 300 s."""
+"""The limit on one request's total delay between attempts. The Hub's rate limit has windows of 300 s."""
 
 TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
@@ -32,7 +32,7 @@ _announced_until = 0.0
 
 
 class FailedAttempt(Exception):
-    """A request failed in a way that may pass. The message is the reason, and holds no secret."""
+    """A request failed in a way that may be temporary. The message is the reason, and holds no secret."""
 
     def __init__(self, reason: str, cause: BaseException | None = None, headers: Mapping[str, str] | None = None):
         super().__init__(reason)
@@ -41,7 +41,7 @@ class FailedAttempt(Exception):
 
 
 def is_timeout(error: BaseException | None) -> bool:
-    """Tell by the names of its classes, since the HTTP clients' errors share no base class."""
+    """Return whether the error is a timeout, judged by its class names, since HTTP clients share no base class."""
     return any("Timeout" in kind.__name__ for kind in type(error).__mro__)
 
 
@@ -94,7 +94,7 @@ def _asked_wait(headers: Mapping[str, str]) -> float:
 
 
 def _announce(service: str, seconds: float) -> None:
-    """Say why nothing happens for a while. Requests that wait side by side say so once."""
+    """Log a warning about a long wait that the server asked for, once for all the requests that wait together."""
     global _announced_until
     if seconds >= _ANNOUNCED_WAIT_S and time.monotonic() >= _announced_until:
         _announced_until = time.monotonic() + seconds
@@ -102,7 +102,7 @@ def _announce(service: str, seconds: float) -> None:
 
 
 class Watchdog:
-    """A time limit for the calls of a client that has none of its own and cannot be interrupted, as libpq."""
+    """Puts a time limit on the calls of a client that has none and cannot be interrupted, such as libpq."""
 
     def __init__(self, seconds: float, advice: str) -> None:
         self.seconds, self._advice = seconds, advice

@@ -18,7 +18,7 @@ _SECRET_PARAMETER = re.compile(r"[?&]\w*(?:pass|secret)\w*=([^&]*)")
 
 
 def as_path(given: str) -> str:
-    """The plain path that a `file://` URL stands for. Anything else is returned as it is."""
+    """Return the plain path that a `file://` URL stands for. Anything else is returned unchanged."""
     if not (match := _FILE.match(given)):
         return given
     path = given[match.end() :]
@@ -30,7 +30,7 @@ def has_login(url: str) -> bool:
 
 
 def without_secrets(given: str) -> str:
-    """A URL without its login and its query, either of which can hold a password or a signature."""
+    """Return a URL without its login and its query, either of which can hold a password or a signature."""
     if "://" not in given:
         return given
     query = _QUERY.search(given)
@@ -41,7 +41,7 @@ def without_secrets(given: str) -> str:
 
 
 def scrub(message: str, url: str) -> str:
-    """A library's error message, with `***` for the URL's password and query, as written or decoded."""
+    """Return a library's error message with `***` in place of the URL's password and query, encoded or not."""
     login, query = _LOGIN.search(url), _QUERY.search(url)
     secrets = [login[0][:-1].split(":", 1)[-1] if login else "", query[0][1:] if query else ""]
     secrets += _SECRET_PARAMETER.findall(url)

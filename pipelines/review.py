@@ -40,10 +40,10 @@ class DoubtGroup:
     """Doubts of one kind that have the same cause, and one fix."""
 
     id: str
-    """It changes when the members do, so that a fix reaches only the files that were shown."""
+    """A hash of the group's doubts. It changes when they do, so a fix reaches only the files that were shown."""
     kind: str
     message: str
-    """That of the first member, which has the most at stake. So are the lines."""
+    """The message of the group's first doubt, the one with the highest count. `lines` are from that doubt too."""
     lines: list[str]
     paths: list[str]
     runs: list[str]
@@ -55,7 +55,10 @@ class DoubtGroup:
 
 
 def doubt_groups(warehouse: Warehouse = None, globs: Sequence[str] = (), accepted: bool = False) -> list[DoubtGroup]:
-    """Return the open doubts, or else the accepted ones, the gravest first. `globs` choose among their files."""
+    """Return the groups of open doubts, or with `accepted` of accepted ones, most serious first.
+
+    With `globs`, only the doubts about matching files count.
+    """
     snapshot, matches = read_snapshot(warehouse), glob_matcher(tuple(globs))
     rows = [row for row in to_rows(parquet.read(snapshot, DOUBTS)) if bool(row["accepted"]) == accepted]
     rows = [row for row in rows if not globs or matches(row["path"])]
@@ -112,7 +115,7 @@ def apply_fixes(groups: Sequence[DoubtGroup], warehouse: Warehouse, notice: Noti
 
 
 def _cause(row: Row) -> str:
-    """Return what like doubts have in common: the message without its numbers and its runs' names."""
+    """Return a key for grouping similar doubts: the message without its numbers and its runs' names."""
     message = row["message"].rpartition(" may be one training")[2]
     return re.sub(r"\d[\d,.]*", "0", message.rpartition(" may hold ")[2])
 
@@ -175,7 +178,7 @@ def _add_blocks(writer: Writer, groups: Sequence[DoubtGroup]) -> None:
 
 
 def _loaded_from(snapshot: Snapshot, paths: Sequence[str]) -> list[str]:
-    """Return what the latest loads of these files were given, if it is within reach."""
+    """Return the paths that were given to the latest loads of these files, where those still exist or are URLs."""
     loads = sorted(to_rows(parquet.read(snapshot, INGESTS)), key=lambda row: -row["ingest_id"])
     given = [each for row in loads for each in sorted(row["paths"].split("\n"), key=len, reverse=True)]
     given = [each for each in dict.fromkeys(given) if "://" in each or os.path.exists(each)]

@@ -15,8 +15,8 @@ _URL = re.compile(rf"""([A-Za-z]{{0,20}}{_SLASHES})((?:(?!://)[^\s"'<>])*?)(?=[A
 _QUERY = re.compile(r"""(?<=[\w/\]])[?#][\w.%-]{1,100}=[^\s"'<>]*""")
 _PARAMETER = re.compile(r"([?&#])([\w.%-]{1,100})=([^&#]*)")
 _SIGNATURE = re.compile(r"(?i)(?:^|[-_])(?:sig|signature|code|jwt|ticket)$")
-_PLACE = re.compile(r"(?i)(?:s3a?|gc?s|az|abfss?|wasbs?|hdfs|dbfs|oss|file|hf|artifacts?)://")
-"""Stores, whose paths name files and grant no access."""
+_STORAGE_SCHEME = re.compile(r"(?i)(?:s3a?|gc?s|az|abfss?|wasbs?|hdfs|dbfs|oss|file|hf|artifacts?)://")
+"""The schemes of storage URLs, whose paths name files and grant no access."""
 _IDENTIFIED = re.compile(
     r"(?<![a-z])(?:commits?|tree|blob|resolve|raw|archive|revisions?|snapshots?|runs?|experiments?|artifacts"
     r"|models?|datasets?|sweeps?|trials?|git)(?![a-z])"
@@ -26,13 +26,16 @@ _ALIAS = re.compile(ALIAS)
 
 
 def in_free_text(text: str) -> str:
-    """Drop each URL's login and query, and the parts of its path that look random."""
+    """Redact the login, the query and the random-looking path parts of each URL in the text."""
     text = _QUERY.sub(lambda query: query[0][0] + REDACTED, _LOGIN.sub(rf"\1{REDACTED}", text))
     return _URL.sub(lambda url: url[1] + _without_random_parts(url[2], MIN_PIECE_LENGTH), text)
 
 
 def in_setting(text: str, names_identifier: bool) -> str:
-    """Drop what grants access, and keep what says which data or code was used."""
+    """Redact the passwords, signatures and tokens of the URLs in a param's value, but keep ids and commit hashes.
+
+    `names_identifier` says that the param's name suggests an id, so that hashes stay in any URL but a webhook's.
+    """
     return _URL.sub(lambda url: url[1] + _in_address(url[1], url[2], names_identifier), _LOGIN.sub(_password, text))
 
 
@@ -46,7 +49,7 @@ def _password(login: re.Match[str]) -> str:
 
 def _in_address(scheme: str, address: str, names_identifier: bool) -> str:
     address = _PARAMETER.sub(_parameter, address)
-    if _PLACE.fullmatch(scheme):
+    if _STORAGE_SCHEME.fullmatch(scheme):
         return address
     if _HOOK.search(address):
         return _without_random_parts(address, MIN_PIECE_LENGTH)

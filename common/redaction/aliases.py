@@ -30,7 +30,7 @@ _GUESSABLE_LENGTH = 20
 
 
 def redact_name(name: str) -> str:
-    """Replace each secret in a path, a name or a key. A path and the paths below it get the same aliases."""
+    """Replace each secret in a path, a name or a key with a stable alias, such as `redacted~kqzvbmxw`."""
     if "://" in name:
         name = _URL_PASSWORD.sub(lambda login: login[1] + _alias(login[2]), name)
     folder, slash, last = name.rpartition("/")
@@ -103,7 +103,10 @@ def _name_before(field: str, end: int) -> str:
 
 @lru_cache(maxsize=1 << 12)
 def _alias(secret: str) -> str:
-    """Derive the alias: letters only, since numbers in a path mean seeds, steps and launches."""
+    """Derive a secret's alias from its hash.
+
+    It has only letters, since numbers in a path are read as seeds or steps.
+    """
     if _ALREADY_REDACTED.fullmatch(secret):
         return secret
     # A short password could be found by trying a dictionary, so its hash is made slow.

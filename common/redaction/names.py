@@ -12,7 +12,7 @@ _SERVICES = (
     "hub|hf|huggingface|github|gh|gitlab|git|slack|telegram|discord|wandb|neptune|mlflow|comet|clearml|databricks"
     "|dagshub|kaggle|openai|anthropic|aws|azure|gcp|s3|api|auth|oauth|access|secret"
 )
-# What follows a secret's name says which one it is, as in `hf_token_write`, unless it says something about it.
+# A suffix can pick one of several secrets (`hf_token_write`). These suffixes only describe one (`hf_token_file`).
 _ABOUT = (
     "ids?|file|path|dir|env|var|name|type|url|header|count|len|length|size|limit|budget|ttl|expiry|expires|index|idx"
     "|dim|prob|ratio|rate|weight|loss|mask|dropout|embed|embedding"
@@ -38,7 +38,7 @@ _UNLIKELY_NAME = re.compile(
 
 _ANY = re.compile(r"(?s).*")
 _NO_MARKER = re.compile(r"(?s)(?!\s*(?:▁?<.*>|\[/?[A-Za-z_]+\]|#+ .*|[A-Za-z ]+:)\s*$).*")
-"""All but what a chat template has for a token: `<|user|>`, `[INST]`, `### User` or `User:`."""
+"""Matches any value except a chat template's marker token, such as `<|user|>`, `[INST]`, `### User` or `User:`."""
 _OPAQUE = re.compile(r"(?=.*[^A-Za-z_])(?=.*[A-Za-z]{2})[^\s<\[▁][^\s<>]{7,}|[A-Za-z]{20,}")
 _RANDOM = re.compile(
     r"(?![./~])(?=\S*?(?:(?:\d[A-Za-z]{1,9}\d[A-Za-z\d]{0,40}?){2}|[\da-f]{8}(?:-[\da-f]{4}){3}))\S{16,}"
@@ -56,7 +56,7 @@ _JUDGED_CHARACTERS = 500
 
 
 def is_secret_name(name: str) -> bool:
-    """Tell whether any value can be a secret under this name."""
+    """Return whether a setting of this name may hold a secret. `is_secret` then judges the value."""
     return _secret_values(name) is not None
 
 

@@ -18,7 +18,7 @@ _VALUE_FIELDS = {
 
 
 def redact(params: Mapping[str, Value]) -> dict[str, Value | str]:
-    """Redact flat params, whose nested names are joined with dots. The result has one entry for each, in order."""
+    """Return flat params, whose nested names are joined with dots, with the secrets in keys and values replaced."""
     named_elsewhere = set(_named_by_neighbours(params))
     return {
         redact_key(key): REDACTED if key in named_elsewhere else _redacted(key, value) for key, value in params.items()

@@ -67,7 +67,10 @@ _NUMBER = re.compile(r"[\s\"']*+(?:[-+]?\d{0,15}\.?\d+(?:[eE][-+]?\d+)?|(?i:nan|
 
 
 def redact_text(text: str, is_cut: bool = False) -> str:
-    """Redact free text, in which no random token and no URL's login or query is worth keeping."""
+    """Redact free text, such as an error: named secrets, all random tokens, and the logins and queries of URLs.
+
+    `is_cut` says that the text was truncated, and so may end in the start of a secret.
+    """
     text = _without_named_secrets(text, addresses.in_free_text, is_cut or text.endswith("…"))
     return _replaced(text, random_tokens(text))
 
@@ -97,7 +100,10 @@ def redact_message(message: str) -> str:
 
 
 def only_numbers(row: str) -> str:
-    """Redact a ragged row of a table that has a secret column. Any of its cells of text may be that column's."""
+    """Redact every cell of a delimited row that is not a number.
+
+    This is for a ragged row of a table with a secret column, where any cell may belong to that column.
+    """
     return _CELL.sub(lambda cell: cell[0] if _NUMBER.fullmatch(cell[0]) else REDACTED, row)
 
 

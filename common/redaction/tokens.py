@@ -10,9 +10,9 @@ KNOWN_TOKEN = re.compile(
     r"|(?<![_-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
 )
 MIN_LENGTH = 16
-"""Shorter strings cannot be told from abbreviations and short ids."""
+"""The shortest string that can count as a random token. Shorter ones may be abbreviations or ids."""
 MIN_PIECE_LENGTH = 8
-"""The same for a string that is suspect for another reason, such as a part of a URL's path."""
+"""The shortest token where the context is already suspect, such as a part of a URL's path."""
 
 _MIN_ODD_SHARE = 0.3
 _WINDOW = 32

@@ -1,4 +1,4 @@
-"""What is the matter in a warehouse now. Whatever a receiver has not yet been told of is an event for it."""
+"""Finds the current alert conditions in a warehouse. The outbox sends each one to each receiver once."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -43,7 +43,7 @@ _DOUBTS = "select kind, path, run_id, run, message, fix from published.doubts or
 
 class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str
-    """Equal for as long as it is the same matter."""
+    """Identifies the condition. It stays the same from load to load, so that the alert is sent only once."""
     event: str
     """One of `settings.Event`."""
     kind: str
@@ -55,16 +55,19 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     run_id: str | None = None
     step: int | None = None
     paths: tuple[str, ...] = ()
-    """Those of a load."""
+    """For a failed load, the paths that it was given."""
 
 
 class Survey(NamedTuple):
+    """The alert conditions that hold in one snapshot."""
+
     events: list[Event]
     elsewhere: set[str]
-    """The ids of those that are about runs outside the load's paths."""
+    """The ids of the events that are about runs outside the load's paths."""
     watched: list[str]
     """The ids of the runs that are running, or fell silent in the last day."""
     next_stall: float
+    """The earliest time at which a running run would count as stalled, or infinity."""
 
 
 def id_of(*parts: object) -> str:
@@ -74,7 +77,10 @@ def id_of(*parts: object) -> str:
 def survey(
     snapshot: Snapshot, chosen: Collection[str], roots: Sequence[str], started: float, watched: Collection[str] = ()
 ) -> Survey:
-    """The `chosen` events after a load of `roots` that began at `started`. The last survey gave `watched`."""
+    """Find the current events of the `chosen` types, after a load of `roots` that began at the time `started`.
+
+    `watched` has the run ids from the previous survey's `watched`, whose stalls are reported however late.
+    """
     lists = {"chosen": _listed(chosen), "watched": _listed(watched)}
     with open_duckdb(snapshot) as connection:
         runs, findings = (records(connection, over(snapshot, sql.format(**lists))) for sql in (_STATES, _FINDINGS))
@@ -83,7 +89,7 @@ def survey(
     found = [(_of_finding(row), row) for row in findings]
     next_stall = math.inf
     for run in runs:
-        # A run is judged as of the listing: a long load has not seen what it wrote since. One that was being
+        # Judge silence as of the load's start, since the load has not seen later writes. A run that was being
         # watched is reported even if no load ran during its first day of silence.
         if run["state"] in ("finished", "failed"):
             found.append((_of_state(run, run["state"]), run))
@@ -109,7 +115,7 @@ def _of_finding(row: Row) -> Event:
 
 def _of_state(run: Row, state: str) -> Event:
     step = run["last_step"]
-    said = {
+    explanation = {
         "failed": run["error"] or "Its tracker says that it failed.",
         "stalled": f"It has logged nothing since {run['last_seen']}.",
         "stopped": f"It has logged nothing since {run['last_seen']}, and may be done.",
@@ -119,7 +125,7 @@ def _of_state(run: Row, state: str) -> Event:
     plan = f" of {run['max_steps']:,}" if run["max_steps"] and step is not None else ""
     # A run that went on and stalled again between two loads has another last step.
     event_id = id_of(run["run_id"], state, step if state in SILENCES else None)
-    message = cut(f"{loss} {said}".strip())
+    message = cut(f"{loss} {explanation}".strip())
     return Event(
         event_id, state, state, run["run"], state + _at(run["step_unit"], step) + plan, message, run["run_id"], step
     )

@@ -12,7 +12,7 @@ TIMEOUT_S = 10
 
 
 def heartbeat_url(given: str | None) -> str | None:
-    """Return the URL that was given, or else that of the environment. Refuse one that cannot be called."""
+    """Return the given heartbeat URL, or else `RUNLAKE_HEARTBEAT`, or None. Raise if it is not an HTTP(S) URL."""
     name = "--heartbeat" if given else VARIABLE
     if not (url := expanded(given or os.environ.get(VARIABLE, ""), name)):
         return None

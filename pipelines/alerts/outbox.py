@@ -1,7 +1,7 @@
-"""The record of what each receiver has been told, and of what it is still owed.
+"""Records which alerts each receiver has been sent, and which are still pending.
 
-An event is recorded before it is sent and struck off after, so a kill or an outage delays it and never loses it.
-This is a file of its own and no table, because a load that cannot commit must be recorded too.
+An event is recorded before it is sent and removed after, so a kill or an outage delays it and never loses it. The
+record is a file rather than a table, because a load that cannot commit must be recorded too.
 """
 
 from collections.abc import Callable, Iterator, Sequence, Set
@@ -22,16 +22,19 @@ from runlake.warehouse.storage.store import Store
 _LOCK_WAIT_S = 120
 
 
-class _Account(msgspec.Struct, omit_defaults=True):
+class _ReceiverState(msgspec.Struct, omit_defaults=True):
+    """One receiver's state in the record."""
+
     known: set[str] = set()
-    """The ids of the events that it has been or will be told of, for as long as they hold."""
+    """The ids of the current events that were sent to the receiver or are pending."""
     failing: set[str] = set()
-    """The same for loads, which are known by their paths."""
+    """The ids of the load failures that were sent or are pending, and have not ended yet."""
     owed: list[Event] = []
+    """The events that are pending delivery."""
 
 
 class _Record(msgspec.Struct, omit_defaults=True):
-    receivers: dict[str, _Account] = {}
+    receivers: dict[str, _ReceiverState] = {}
     watched: list[str] = []
     surveyed: str = ""
     """A hash of all that the last survey depended on, apart from the time."""
@@ -46,11 +49,14 @@ class Outbox:
 
     @contextmanager
     def opened(self, is_reachable: bool = True) -> Iterator[None]:
-        """Where there is no record to be had, events go out unrecorded: twice is better than never."""
+        """Lock and read the record of alerts for the length of the block.
+
+        If the record cannot be read, events are still sent, unrecorded: a repeated alert is better than a lost one.
+        """
         with ExitStack() as held:
             try:
                 if is_reachable and is_warehouse(self._root):
-                    held.enter_context(_turn(self._root, self.warnings.append))
+                    held.enter_context(_locked(self._root, self.warnings.append))
                     with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
                         self._saved = self._root.read(ALERTS)
                         self._record = msgspec.json.decode(self._saved, type=_Record)
@@ -62,7 +68,7 @@ class Outbox:
             yield
 
     def note_failure(self, failure_id: str, headline: str, errors: Sequence[str], paths: Sequence[str]) -> None:
-        """Owe a `load_failed` when a failure begins. Without `errors` it is over, and can begin again."""
+        """Queue a `load_failed` alert, unless this failure was already reported. Empty `errors` mark it as over."""
         said = cut(redact_text(" ".join(errors)))
         for receiver, account in self._accounts():
             if not errors:
@@ -90,7 +96,7 @@ class Outbox:
                     account.owed += [] if event.id in earlier else [event]
 
     def drop(self, is_dropped: Callable[[Event], bool], run_ids: Set[str]) -> None:
-        """Strike off these events for all receivers, also former ones, and stop watching these runs."""
+        """Remove every receiver's pending events that `is_dropped` accepts, and stop watching the runs `run_ids`."""
         for account in self._record.receivers.values():
             account.owed = [event for event in account.owed if not is_dropped(event)]
         self._record.watched = [run_id for run_id in self._record.watched if run_id not in run_ids]
@@ -117,8 +123,8 @@ class Outbox:
         own = {"warehouse": str(self._root)}
         return emit([msgspec.structs.asdict(each) | own | {"text": as_text(each, str(self._root))} for each in events])
 
-    def _accounts(self) -> list[tuple[Receiver, _Account]]:
-        return [(each, self._record.receivers.setdefault(each.id, _Account())) for each in self._receivers]
+    def _accounts(self) -> list[tuple[Receiver, _ReceiverState]]:
+        return [(each, self._record.receivers.setdefault(each.id, _ReceiverState())) for each in self._receivers]
 
     def _save(self) -> None:
         content = msgspec.json.encode(self._record, order="deterministic")
@@ -132,11 +138,14 @@ class Outbox:
 
     def _note_unrecorded(self, error: OSError | TransientError) -> None:
         reason = error.strerror if isinstance(error, OSError) else "its storage does not answer"
-        self.warnings.append(f"{self._root.path(ALERTS)} cannot be kept ({reason}), so alerts may repeat.")
+        self.warnings.append(
+            f"{self._root.path(ALERTS)} cannot be read or written ({reason}), so alerts may repeat. "
+            "Check the warehouse's storage and permissions."
+        )
 
 
 def _redacted(event: Event) -> Event:
-    """Redact an event that is still owed, since an earlier release may have recorded it."""
+    """Redact a pending event again, since an earlier release may have recorded it with a secret."""
     is_finding = event.kind != event.event
     return msgspec.structs.replace(
         event,
@@ -147,11 +156,11 @@ def _redacted(event: Event) -> Event:
 
 
 @contextmanager
-def _turn(root: Store, notify: Callable[[str], None]) -> Iterator[None]:
-    """Two loads that end together must not both send what is owed."""
+def _locked(root: Store, notify: Callable[[str], None]) -> Iterator[None]:
+    """Hold the alerts lock, so that two loads that end together do not both send the pending alerts."""
     lock = root.prepare(ALERTS_LOCK)
     if lock and not acquire(lock, _LOCK_WAIT_S):
-        raise RunlakeError("another load has been sending them for minutes")
+        raise RunlakeError(f"another load has been sending alerts for more than {_LOCK_WAIT_S} s")
     with ExitStack() as held:
         if lock and lock.is_locked:
             held.callback(lock.release)

@@ -31,4 +31,4 @@ def purge_alerts(root: Store, traces: Traces) -> None:
     with outbox.opened():
         outbox.drop(is_purged, traces.ids)
     if outbox.warnings:
-        raise WarehouseError(f"{root.path(ALERTS)} may name these runs and cannot be written. Check its rights.")
+        raise WarehouseError(f"{root.path(ALERTS)} may name these runs and cannot be written. Check its permissions.")

@@ -1,4 +1,7 @@
-"""Who is told of what. A receiver's URL is a secret, so messages name it by where it was given."""
+"""The receivers of alerts, and the events that each wants.
+
+A receiver's URL is a secret, so messages name it by where it was given.
+"""
 
 import os
 import re
@@ -17,14 +20,17 @@ VARIABLE = "RUNLAKE_NOTIFY"
 @dataclass
 class Receiver:
     id: str
-    """What the record of sent alerts knows it by."""
+    """The receiver's key in the record of sent alerts: a hash of its URL, or `prefect`."""
     name: str
     routes: list[Route]
     service: Any = field(default=None, repr=False)
-    """apprise's. Prefect has none."""
+    """The apprise plugin that sends to it. None for Prefect."""
 
     def wants(self, event: str, subject: str) -> bool:
-        """`subject` is a run's name or a file's path. A load has none, and passes every glob."""
+        """Return whether a route of this receiver takes this type of event about `subject`, a run's name or a path.
+
+        An event about a whole load has an empty subject, which matches every glob.
+        """
         routes = (route for route in self.routes if event in route.on)
         return any(not (subject and route.runs) or glob_matcher(route.globs)(subject) for route in routes)
 
@@ -32,7 +38,7 @@ class Receiver:
         return services.fits(self.service, title, body)
 
     def send(self, title: str, body: str, kind: str = "info") -> str | None:
-        """None if it was delivered, or else why not."""
+        """Send a message. Return None if it was delivered, or else the reason why not."""
         import apprise
 
         title, body = services.escaped(self.service, title, body)
@@ -46,7 +52,7 @@ class Receiver:
 
 
 def receivers_of(given: Sequence[str], settings: NotifySettings) -> list[Receiver]:
-    """One for each URL, however many routes name it. A mistyped one is refused."""
+    """Return a receiver for each distinct URL in `given`, the environment and the settings. Raise on an invalid URL."""
     sources = [
         ("--notify", given, settings),
         (VARIABLE, os.environ.get(VARIABLE, "").split(), settings),
@@ -64,7 +70,7 @@ def receivers_of(given: Sequence[str], settings: NotifySettings) -> list[Receive
 
 
 def service_at(url: str) -> Any:
-    """None if apprise knows no such URL."""
+    """Return apprise's plugin for the URL, or None if apprise does not recognise it."""
     import apprise
 
     with _quiet():
@@ -100,7 +106,7 @@ def expanded(url: str, name: str) -> str:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """apprise logs parts of URLs, which Prefect's handlers would print and store."""
+    """Keep apprise's log records from other handlers during the block, since they quote parts of secret URLs."""
     import logging
 
     logger = logging.getLogger("apprise")

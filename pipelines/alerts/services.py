@@ -1,4 +1,4 @@
-"""What a service makes of a message: how much it accepts, and whether it renders plain text as Markdown.
+"""Fits a message to a notification service: its length limits, and whether it renders plain text as Markdown.
 
 apprise knows each service's limits, but by default sends a longer message unchanged, and the service then refuses it.
 """

@@ -1,4 +1,4 @@
-"""Make the outcome of one load known: in the warehouse's status, by alerts and by the heartbeat."""
+"""Reports the outcome of one load: in the warehouse's status, by alerts and by the heartbeat."""
 
 import os
 import re
@@ -30,7 +30,7 @@ _ERROR_CHARACTERS = 1000
 
 
 class Watch:
-    """Making one refuses a mistyped URL, so make it before the load. Without receivers it imports no more."""
+    """Reports one load's outcome. Create it before the load, so that an invalid alert URL is refused early."""
 
     def __init__(self, request: Request, has_prefect_api: bool = False, has_heartbeat: bool = True) -> None:
         if request.fail_on not in (None, *_GATES):
@@ -38,7 +38,7 @@ class Watch:
         self._request, self._root, self._started = request, resolve(request.warehouse), time.time()
         self._heartbeat = heartbeat.heartbeat_url(request.heartbeat) if has_heartbeat else None
         self.settings = Settings()
-        """The warehouse's, or the defaults if they cannot be read."""
+        """The warehouse's settings, or the defaults if they cannot be read."""
         self._settings_error: RunlakeError | None = None
         try:
             self.settings = read_settings(self._root)
@@ -57,7 +57,7 @@ class Watch:
 
     @contextmanager
     def failures(self, notice: Callable[[str], None] = lambda message: None) -> Iterator[None]:
-        """Tell of an error that ends the load. Settings that could not be read are such an error."""
+        """Wrap a load: if it raises, send an alert, record the failure and re-raise. Unreadable settings raise too."""
         try:
             if self._settings_error:
                 raise self._settings_error
@@ -66,7 +66,7 @@ class Watch:
             said = str(error) if isinstance(error, RunlakeError) else f"{type(error).__name__}: {error}"
             # Each further request to a bucket that is silent would hold up the alert for minutes.
             is_reachable = not (self._root.is_remote and isinstance(error, TransientWarehouseError))
-            warnings = self._tell(lambda outbox: self._note_load(outbox, [said]), is_reachable)
+            warnings = self._send_alerts(lambda outbox: self._note_load(outbox, [said]), is_reachable)
             with suppress(RunlakeError):
                 if is_reachable and is_warehouse(self._root):
                     # A mistyped path must not be listed as failing for ever.
@@ -76,7 +76,10 @@ class Watch:
             raise
 
     def finish(self, report: Report) -> None:
-        """Tell of what the load left, and apply `fail_on`, which judges the runs and not the load."""
+        """After a load, record its status, send its alerts and call the heartbeat.
+
+        Problems are added to the report's warnings, and findings that trip `fail_on` to its errors.
+        """
         emptied = [now_empty(path) for path in report.empty_paths]
         errors = [error for error in report.errors if error not in emptied]
 
@@ -90,27 +93,27 @@ class Watch:
             outbox.note_events(self._roots, self._started)
 
         report.warnings += self._record(_by_path([*errors, *emptied], self._roots))
-        report.warnings += self._tell(note)
+        report.warnings += self._send_alerts(note)
         if self._heartbeat and not (errors or emptied) and (problem := heartbeat.call(self._heartbeat)):
             report.warnings.append(f"The heartbeat was not delivered: {problem}.")
         if self._request.fail_on:
-            report.errors += self._gate(self._request.fail_on)
+            report.errors += self._fail_on_errors(self._request.fail_on)
 
     def tell_of_incident(self, headline: str, message: str) -> list[str]:
-        """Send an alert about something that is over as soon as it has happened, and return any warnings."""
+        """Send a one-off alert, which is not tracked as an ongoing failure, and return any warnings."""
 
         def note(outbox: "Outbox") -> None:
             for errors in [message], []:
                 outbox.note_failure("incident", headline, errors, self._roots)
 
-        return self._tell(note)
+        return self._send_alerts(note)
 
     def _note_load(self, outbox: "Outbox", errors: Sequence[str]) -> None:
         from runlake.pipelines.alerts.events import id_of
 
         outbox.note_failure(id_of(self._roots), _LOAD_FAILED, errors, self._roots)
 
-    def _tell(self, note: Callable[["Outbox"], None], is_reachable: bool = True) -> list[str]:
+    def _send_alerts(self, note: Callable[["Outbox"], None], is_reachable: bool = True) -> list[str]:
         if not self._receivers:
             return []
         from runlake.pipelines.alerts.outbox import Outbox
@@ -123,7 +126,7 @@ class Watch:
                 finally:
                     outbox.deliver()
         except Exception as error:
-            outbox.warnings.append(f"Alerts wait for the next load: {error}.")
+            outbox.warnings.append(f"Alerts were not sent: {error}. The next load tries again.")
         return outbox.warnings
 
     def _record(self, errors: Mapping[str, str | None], only_known: bool = False) -> list[str]:
@@ -134,8 +137,11 @@ class Watch:
             return [f"{self._root.path(STATUS)} cannot be written, so `runlake status` misses this load: {error}"]
         return []
 
-    def _gate(self, severity: str) -> list[str]:
-        """As with `strict`, old findings count too. Otherwise a job would pass when it is run again."""
+    def _fail_on_errors(self, severity: str) -> list[str]:
+        """Return an error if any run under the load's paths has a finding of at least this severity.
+
+        Findings from earlier loads count too, or a failed job would pass when it is run again.
+        """
         from runlake.pipelines.alerts.events import survey
         from runlake.warehouse.storage.manifest import read_snapshot
 
@@ -148,12 +154,12 @@ class Watch:
 
 
 def _by_path(errors: Sequence[str], roots: Sequence[str]) -> dict[str, str | None]:
-    """Give each path the errors that begin with it, and those that begin with none, such as a failed export."""
+    """Map each of `roots` to its errors, joined: those that start with its path, and those that name no root."""
     own = {root: [error for error in errors if re.match(f"{re.escape(root)}[/: ]", error)] for root in roots}
     common = [error for error in errors if not any(error in each for each in own.values())]
     return {root: " ".join([*each, *common]) or None for root, each in own.items()}
 
 
 def prefect_api_is_set() -> bool:
-    """Outside a flow only the variable counts: reading Prefect's profile would take its slow import."""
+    """Return whether `PREFECT_API_URL` is set. Prefect's profile is not read, as that needs its slow import."""
     return bool(os.environ.get("PREFECT_API_URL"))

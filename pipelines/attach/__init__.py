@@ -1,5 +1,5 @@
-"""Gives the segments and runs of a folder what lies beside their logs: params, results, checkpoints and job output.
+"""Attaches what lies beside a folder's logs to its runs: params, results, checkpoints and job output.
 
-Params go to segments before they are linked, since they can keep two apart. The rest goes to linked runs.
-Read `folder.py` first.
+Linked runs and the folder's files go in, and the same runs come out with those additions. Params alone are attached to
+segments before linking, since they can keep two runs apart. Read `folder.py` first.
 """

@@ -16,7 +16,7 @@ _DECIMAL = re.compile(r"(?<![\d.])\d{1,18}\.(\d{1,18})(?![\d]|e-?\d)")
 
 
 class Score(NamedTuple):
-    """A rounded value in a checkpoint's name, and the curves that it may be of."""
+    """A rounded value in a checkpoint's name, and the curves that it may have come from."""
 
     value: float
     tolerance: float
@@ -29,7 +29,7 @@ class Score(NamedTuple):
 
 
 class Timeline:
-    """A run's log, as far as it tells when a checkpoint can have been saved."""
+    """A run's steps, epochs, evaluations and times, for working out when a checkpoint was saved."""
 
     def __init__(self, run: Training, written: float) -> None:
         self.run, self.written = run, written
@@ -71,9 +71,9 @@ class Timeline:
         )
 
     def fits_time(self, step: int, modified: float) -> bool:
-        """Tell whether a file of this time can have been saved at `step`, by the log's clock.
+        """Return whether a checkpoint file with this modification time can have been saved at `step`.
 
-        A copy is newer than the whole log, so a late time counts against a step only if the run was still going.
+        A copied file is newer than the whole log, so a late time counts against a step only if the run was still going.
         """
         steps, times = self._clock
         if not len(steps):
@@ -88,9 +88,9 @@ class Timeline:
         return after == len(steps) or not times[after] + max(offset, 0) + SAME_MOMENT_S < modified < times[-1]
 
     def scores_in(self, path: str, series: Collection[str]) -> list[Score]:
-        """Find the scores in a name: decimals that follow a metric's name or the epoch, or that vary in the series.
+        """Find the scores in a checkpoint's name: decimals after a metric's name or a number, or that vary in `series`.
 
-        The `3.1` of `llama-3.1-step_100.pt` is none of these.
+        The `3.1` of `llama-3.1-step_100.pt` is not one.
         """
         name, scores = last(path), []
         for match in _DECIMAL.finditer(name):
@@ -123,7 +123,7 @@ class Timeline:
 
 
 def _by_step(axes: list[tuple[Ints, Floats]]) -> tuple[Ints, Floats]:
-    """Merge an axis of several curves into one value for each step that has any."""
+    """Merge the `(steps, values)` of several curves, such as their epochs, into one known value for each step."""
     # The curves of one table share their arrays.
     known = list({(id(step), id(axis)): (step, axis) for step, axis in axes if is_known(axis)}.values())
     if not known:

@@ -47,14 +47,14 @@ class _Place(NamedTuple):
 
 
 _Reading = Callable[[Label], list[_Place]]
-"""One way to read names. It gives the places that a name can then mean."""
+"""One interpretation of checkpoint names. It returns the steps that a name could mean under it."""
 
 
 def judge_checkpoints(run: Training, found: Mapping[str, Saved], written: float) -> list[Checkpoint]:
-    """Return the run's checkpoints, with the step, the doubt and the contents of those that are `found` on disk.
+    """Return the run's checkpoints, with the step, doubt and contents filled in for those `found` on disk.
 
-    `written` is when the run's log was last written. Earlier verdicts on these checkpoints take no part, apart from
-    the step that a Trainer's state gave.
+    `written` is when the run's log was last written. Steps from earlier loads are ignored, except those that a
+    Trainer's state file gave.
     """
     listed = {each.path: each for each in run.checkpoints if each.on_disk and each.path in found}
     log = Timeline(run, written)
@@ -72,12 +72,12 @@ def judge_checkpoints(run: Training, found: Mapping[str, Saved], written: float)
 
 
 def can_place(path: str, run: Training) -> bool:
-    """Tell whether the name says anything of when the checkpoint was saved, and the run has an axis to put it on."""
+    """Return whether the checkpoint's name has a step, epoch, number or role, and the run has real steps or epochs."""
     return bool(run.curves) and run.step_unit != "row" and any(each is not None for each in label_of(path))
 
 
 def is_ahead(path: str, log: Timeline) -> bool:
-    """Tell whether the name lies beyond the log's end, whether it counts from 0 or from 1."""
+    """Return whether the step or epoch in a checkpoint's name is past the log's end, counting from either 0 or 1."""
     label = label_of(path)
     if label.epoch is not None and log.epochs and (label.step is None or path.endswith(".ckpt")):
         return label.epoch > log.epochs[1] + (not path.endswith(".ckpt"))
@@ -98,7 +98,7 @@ def _place_series(members: Sequence[Saved], stated: Mapping[str, int], log: Time
 
 
 def _by_state(path: str, stated: int | None, log: Timeline) -> _Place:
-    """Place a folder of the Trainer, which names it by the step and logs that same step."""
+    """Place a Trainer's checkpoint by the step that its state file or its name gives. Doubt it if the two differ."""
     named = layout.checkpoint_step(path)
     step = next((each for each in (stated, named, label_of(path).ordinal) if each is not None), log.end)
     if stated is None and named is None:
@@ -149,7 +149,7 @@ def _readings(path: str, log: Timeline) -> list[_Reading]:
 
 
 def _lightning_step(log: Timeline, optimizers: int, label: Label) -> list[_Place]:
-    """Read `step=`, which counts the updates that all optimizers have done. The log counts batches, from 0."""
+    """Interpret Lightning's `step=`, which sums the updates of all `optimizers`, as a batch counted from 0."""
     step, rest = divmod(label.step or 0, optimizers)
     logged = max(step - 1, 0)
     if rest or _is_beyond(logged, log) or (optimizers > 1 and not log.is_evaluated(logged)):
@@ -176,13 +176,13 @@ def _is_beyond(step: int, log: Timeline) -> bool:
 
 
 def _may_be_unflushed(label: Label, log: Timeline) -> bool:
-    """Tell whether a step is so little beyond the log's end that it says nothing against the rest of its series."""
+    """Return whether the name's step is only a little past the log's end, so the log may not be flushed yet."""
     step = label.step if label.epoch is not None else label.ordinal
     return log.run.step_unit == "step" and step is not None and log.end + 1 < step <= _MOST_LAG * (log.end + 1)
 
 
 def _doubt_of_series(paths: Sequence[str], fitting: list[dict[str, list[_Place]]], log: Timeline) -> str | None:
-    """Find what makes a whole series uncertain, even if its names fit the log."""
+    """Return a reason to doubt all the checkpoints of a series even if their names fit the log, or None."""
     label = label_of(paths[0])
     if any(map(is_repeated_name, paths)):
         return _NAME_REUSED
@@ -243,7 +243,7 @@ def _step_of_highest(curve: Curve, values: Floats) -> int:
 
 
 def _doubts_by_time(members: Sequence[Saved], places: Mapping[str, _Place], log: Timeline) -> dict[str, _Place]:
-    """Doubt the checkpoints whose times disagree with the log's clock, or with each other.
+    """Return doubted places for the checkpoints whose file times contradict the log's clock or their order of steps.
 
     A higher step in an older file is what a second training in the same folder leaves behind.
     """

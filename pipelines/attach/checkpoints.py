@@ -20,7 +20,7 @@ def checkpoints_of_runs(runs: Sequence[RunOnDisk], folder: RunFolder) -> dict[Ru
     found = find_saved([*folder.listed, *(folder.saved or ())])
     unseen = {layout.parent(path) for path in folder.unseen}
     known = {each: {saved.path: saved for saved in each.run.training.checkpoints} for each in runs}
-    # A saved state says itself whose checkpoint it lies in.
+    # A checkpoint that holds a state file belongs to the run that the file is a log of.
     stated = {
         file.folder: each
         for each in runs
@@ -68,7 +68,7 @@ def _claim(
     logs: Mapping[RunOnDisk, Timeline],
     known: Mapping[RunOnDisk, Mapping[str, Checkpoint]],
 ) -> tuple[RunOnDisk, Checkpoint] | None:
-    """The run of a checkpoint that holds no state to say so. None if that is unclear, or is as it was."""
+    """Assign a checkpoint without a state file to a run. Return None if the owner is unclear or need not change."""
     is_trainers = layout.is_checkpoint(layout.last(saved.path))
     if is_trainers and any(saved.path in each for each in known.values()):
         return None
@@ -86,7 +86,7 @@ def _claim(
 
 
 def _owner(path: str, current: list[RunOnDisk]) -> RunOnDisk | None:
-    """The only run whose folder it lies in, or else the one that it is named after."""
+    """Return the only run whose logs lie beside the checkpoint, or the one that it is named after, or else None."""
     logs = {each: each.log_paths for each in current}
     near = [each for each in current if any(lies_beside(path, log) for log in logs[each])]
     name = layout.last(path)
@@ -95,6 +95,6 @@ def _owner(path: str, current: list[RunOnDisk]) -> RunOnDisk | None:
 
 
 def _is_left_over(saved: Saved, found: Mapping[str, Saved]) -> bool:
-    """Whether a checkpoint with a lower count was written after it."""
+    """Return whether a checkpoint with a lower step or epoch was written later than `saved`."""
     later = (label_of(path).ordinal for path, each in found.items() if each.modified > saved.modified + SAME_MOMENT_S)
     return any(each is not None and each < (label_of(saved.path).ordinal or 0) for each in later)

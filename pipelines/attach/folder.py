@@ -21,21 +21,24 @@ from runlake.pipelines.normalize.folder import Sidecar
 def attach(
     runs: Sequence[LinkedRun], folder: RunFolder, files: Sequence[File], sidecars: Sequence[Sidecar]
 ) -> list[LinkedRun]:
-    """Also says of each file what became of it, where that depends on the runs."""
+    """Return the runs with the folder's results, checkpoints and job errors attached.
+
+    This also updates the files: it marks the sidecars that a run used as loaded, and rejects points without a step.
+    """
     by_path = {file.path: file for file in files}
-    found = [RunOnDisk.of(each, by_path) for run in runs for each in run.with_copies()]
-    results = results_of_runs(sidecars, found)
-    checkpoints = checkpoints_of_runs(found, folder)
-    endings = endings_of_runs(found, files)
+    on_disk = [RunOnDisk.of(each, by_path) for run in runs for each in run.with_copies()]
+    results = results_of_runs(sidecars, on_disk)
+    checkpoints = checkpoints_of_runs(on_disk, folder)
+    endings = endings_of_runs(on_disk, files)
     attached = {}
-    for each in found:
+    for each in on_disk:
         run = _with_results(each.run, results[each]) if each in results else each.run
         run = _with_checkpoints(run, checkpoints[each]) if each in checkpoints else run
         attached[each.run] = _with_ending(run, endings[each]) if each in endings else run
         for path, count in run.unplaced.items():
             if path in by_path:
                 by_path[path].reject(
-                    f"these points have no step on the axis of the run's {run.row.format} log", count=count, fault=False
+                    f"these points match no step of the run's {run.row.format} log", count=count, fault=False
                 )
     used = (
         {path for run in attached.values() for segment in run.segments for path in segment.row.files}
@@ -62,7 +65,7 @@ def _with_results(run: LinkedRun, sidecars: Sequence[Sidecar]) -> LinkedRun:
 
 
 def _with_checkpoints(run: LinkedRun, checkpoints: Sequence[Checkpoint]) -> LinkedRun:
-    """Store each with the last segment that had it, or else with the attempt that got to its step."""
+    """Store each checkpoint with the segment that already had it, or else with the attempt that covers its step."""
     attempts = [
         each for each in run.segments if each.row.format == run.row.format and each.row.family == run.row.family
     ]
@@ -73,7 +76,7 @@ def _with_checkpoints(run: LinkedRun, checkpoints: Sequence[Checkpoint]) -> Link
         step = checkpoint.step if checkpoint.step_in_log is None else checkpoint.step_in_log
         reached = (each for each in reversed(attempts) if first_step(each.training.curves) <= step)
         holder, known = holders.get(checkpoint.path) or (next(reached, attempts[0]), None)
-        # That a later attempt left it behind is a fact of the run, which `runlake split` takes back.
+        # Being abandoned by a later attempt depends on the link, so the segment must not keep it after `runlake split`.
         is_derived = known is not None and not known.abandoned and holder not in run.latest
         held[holder].append(checkpoint._replace(abandoned=False) if is_derived else checkpoint)
     segments = {each: replace(each, training=replace(each.training, checkpoints=own)) for each, own in held.items()}

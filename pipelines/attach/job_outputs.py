@@ -1,4 +1,4 @@
-"""Which run a job's output speaks of, and whether what it says still holds."""
+"""Matches each job's output file to a run, and works out from it whether the run finished or failed."""
 
 import heapq
 from collections.abc import Sequence
@@ -20,17 +20,17 @@ class Ending(NamedTuple):
     is_finished: bool
     error: str | None
     provenance: Provenance | None
-    """What the last job printed of its launch."""
+    """What the latest job printed about its launch."""
 
 
 def endings_of_runs(runs: Sequence[RunOnDisk], files: Sequence[File]) -> dict[RunOnDisk, Ending]:
-    """Return how each run ended, for those whose job's output is there."""
+    """Return how each run ended, for the runs whose job output is among `files`."""
     outputs = _outputs_by_run([run for run in runs if not run.superseded], files)
     return {run: _ending(run, own) for run, own in outputs.items()}
 
 
 def error_of_parts(parts: Sequence[RunRow]) -> str | None:
-    """The error of a run that is made of several logs: that of a part which no other has gone on from."""
+    """Return the error of a run made of several segments, ignoring those of segments that another one outlasted."""
 
     def went_on(other: RunRow, failed: RunRow) -> bool:
         return (
@@ -47,8 +47,8 @@ def _outputs_by_run(current: Sequence[RunOnDisk], files: Sequence[File]) -> dict
     if not (printed := [file for file in files if file.job_output]):
         return outputs
     # Of several trainings in one file, the last is the one that ended there.
-    owners = {file: found for found in current for file in found.logs}
-    by_job = {_job(file): found for file, found in owners.items()}
+    owners = {file: on_disk for on_disk in current for file in on_disk.logs}
+    by_job = {_job(file): on_disk for file, on_disk in owners.items()}
     for file in printed:
         owner = owners.get(file) or by_job.get(_job(file))
         if owner is None and file.status != "loaded" and (run := _ended_with(file, current)):
@@ -61,16 +61,16 @@ def _outputs_by_run(current: Sequence[RunOnDisk], files: Sequence[File]) -> dict
 
 
 def _ended_with(file: File, current: Sequence[RunOnDisk]) -> RunOnDisk | None:
-    """The only run, or else the one that was clearly last written when the file was."""
+    """Choose the run of a job's output file: the only run, or the one last written clearly nearest to it in time."""
     if len(current) < 2:
         return next(iter(current), None)
-    apart = {found: abs(found.written - file.listed.modified) for found in current}
+    apart = {on_disk: abs(on_disk.written - file.listed.modified) for on_disk in current}
     nearest, second = heapq.nsmallest(2, current, key=apart.__getitem__)
     return nearest if apart[nearest] <= min(_FLUSH_S, apart[second] - SAME_MOMENT_S) else None
 
 
 def _job(file: File) -> str:
-    """What is equal for `slurm-7.out` and `slurm-7.err`."""
+    """Return the file's path without its extension, so that `slurm-7.out` and `slurm-7.err` have one key."""
     return f"{file.folder}/{layout.stem(file.path)}"
 
 
@@ -78,23 +78,23 @@ def _is_stream(file: File) -> bool:
     return layout.stem(file.path).lower() in ("stderr", "err", "error", "errors", "stdout", "output", "nohup")
 
 
-def _ending(found: RunOnDisk, outputs: Sequence[File]) -> Ending:
-    newest = max(found.written, *(file.listed.modified for file in outputs))
+def _ending(on_disk: RunOnDisk, outputs: Sequence[File]) -> Ending:
+    newest = max(on_disk.written, *(file.listed.modified for file in outputs))
     # Where the times are equal, as after a clone, the job with the higher number is the later one.
     recent = [file for file in outputs if file.listed.modified >= newest - _FLUSH_S]
     jobs = {_job(file) for file in recent if file.name.startswith("slurm-")}
     earlier_jobs = sorted(jobs, key=lambda job: (len(job), job))[:-1]
-    said = {file: file.job_output for file in recent if file.job_output and _job(file) not in earlier_jobs}
-    is_finished = any(each.is_finished for each in said.values())
-    provenance = merged(*(file.provenance for file in sorted(said, key=lambda file: file.listed.modified)))
-    main = {_job(file) for file in found.main_logs}
+    job_outputs = {file: file.job_output for file in recent if file.job_output and _job(file) not in earlier_jobs}
+    is_finished = any(each.is_finished for each in job_outputs.values())
+    provenance = merged(*(file.provenance for file in sorted(job_outputs, key=lambda file: file.listed.modified)))
+    main = {_job(file) for file in on_disk.main_logs}
     # Slurm reports a requeue on stderr, and a launcher may report the resulting signals on stdout.
-    requeued = {_job(file) for file, output in said.items() if output.is_requeued}
-    for file, output in sorted(said.items(), key=lambda each: -each[1].cause):
+    requeued = {_job(file) for file, output in job_outputs.items() if output.is_requeued}
+    for file, output in sorted(job_outputs.items(), key=lambda each: -each[1].cause):
         if _job(file) in requeued and output.cause <= Cause.KILLED:
             continue
         # Beside a finished run, an error is an earlier attempt's unless it was written afterwards.
-        is_last_word = _job(file) in main or file.listed.modified > found.written + SAME_MOMENT_S
-        if output.error and (is_last_word or not (is_finished or found.run.training.metadata.status == "finished")):
+        is_final = _job(file) in main or file.listed.modified > on_disk.written + SAME_MOMENT_S
+        if output.error and (is_final or not (is_finished or on_disk.run.training.metadata.status == "finished")):
             return Ending(is_finished, output.error, provenance)
     return Ending(is_finished, None, provenance)

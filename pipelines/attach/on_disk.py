@@ -13,8 +13,9 @@ from runlake.pipelines.model.segment import Segment
 class RunOnDisk:
     run: LinkedRun
     logs: list[File]
-    """The logs that hold its points as they were read, those of its lead's format first."""
+    """The run's log files that this load read, those in the lead segment's format first."""
     main_logs: list[File]
+    """Those of `logs` that are in the lead segment's format."""
     written: float
     """When its newest log was last written."""
 

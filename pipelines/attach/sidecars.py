@@ -35,7 +35,7 @@ def with_sidecar_params(segments: Sequence[Segment], sidecars: Sequence[Sidecar]
 
 
 def results_of_runs(sidecars: Sequence[Sidecar], runs: Sequence[RunOnDisk]) -> dict[RunOnDisk, list[Sidecar]]:
-    """Find the run of each file of results. The file stays with that run when the folder is used again."""
+    """Assign each sidecar with final results to a run. An unchanged file stays with the run that already has it."""
     found = defaultdict(list)
     for sidecar in sorted((each for each in sidecars if each.results is not None), key=_precedence):
         file = sidecar.file
@@ -57,7 +57,7 @@ def with_files(row: RunRow, sidecars: Sequence[Sidecar]) -> RunRow:
 
 
 def with_results(training: Training, sidecars: Sequence[Sidecar], step: int) -> Training:
-    """Add, at the run's last step, the results that it does not have yet."""
+    """Add the sidecars' params, and their results at `step`, skipping the values that the training already has."""
     for results in (each for sidecar in reversed(sidecars) for each in sidecar.results or ()):
         known = training.curves
         new = {
@@ -86,7 +86,7 @@ def _precedence(sidecar: Sidecar) -> tuple[int, bool, str]:
 
 
 def _described(sidecar: Sidecar, rows: Sequence[RunRow]) -> list[int]:
-    """Return the positions of the rows whose logs the sidecar lies beside."""
+    """Return the indices of the rows that a sidecar applies to, judged by where it lies relative to their logs."""
     file = sidecar.file
     folder = layout.output_folder(file.folder)
     if folder != file.folder and (

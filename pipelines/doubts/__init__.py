@@ -1,4 +1,6 @@
-"""Derives the doubts about a folder's files from what was set aside, skipped or guessed, whatever read them.
+"""Raises doubts: notes that a file may have been misread, each with a suggested fix where there is one.
+
+A folder's files and segments go in, in any format, and doubts are added to the files. Read `folder.py` first.
 
     folder      calls the others for each file
     lines       printed lines whose numbers did not load

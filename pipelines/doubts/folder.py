@@ -10,7 +10,7 @@ from runlake.pipelines.model.training import Training
 
 
 def raise_doubts(files: Sequence[File], segments: Sequence[Segment]) -> None:
-    """Add to each file's `doubts`. A setting that answers a question ends the doubt about it."""
+    """Add doubts about how each file was read to its `doubts`, except those that the user's settings answer."""
     trainings: defaultdict[str, list[Training]] = defaultdict(list)
     for segment in segments:
         trainings[segment.row.files[0]].append(segment.training)

@@ -34,8 +34,8 @@ def doubt_unread_templates(file: File, own: Sequence[Training], in_folder: Seque
         unread = [report for report in moving if not all(_is_loaded(line, in_folder) for line in report.examples)]
     if not unread:
         return
-    unread = sorted(unread, key=_left, reverse=True)[:_MOST_PATTERNS]
-    count, reasons = sum(map(_left, unread)), sorted(unread[0].left_out, key=lambda each: -each[1])
+    unread = sorted(unread, key=_unread_count, reverse=True)[:_MOST_PATTERNS]
+    count, reasons = sum(map(_unread_count, unread)), sorted(unread[0].left_out, key=lambda each: -each[1])
     why = f": {reasons[0][0]}" if reasons else ""
     cell = "" if unread[0].cell is None else f" in the output of cell {unread[0].cell}"
     message = f"{count:,} lines{cell} have numbers that look like measurements, and did not load{why}."
@@ -55,7 +55,7 @@ def _repeats_a_measurement(report: TemplateReport) -> bool:
     return report.lines >= LEAST_LINES and is_measured and bool(report.pattern)
 
 
-def _left(report: TemplateReport) -> int:
+def _unread_count(report: TemplateReport) -> int:
     if _has_unread_loss(report):
         return report.lines
     left = sum(count for reason, count in report.left_out if not _REPEATS_OTHERS.search(reason))
@@ -68,7 +68,12 @@ def _is_lost(report: TemplateReport, own: Sequence[Training], in_folder: Sequenc
     if report.pattern and _has_unread_loss(report):
         return True
     scores = [each.key for each in report.columns if each.behaviour == "measurement" and _is_result(each.key)]
-    if _left(report) < LEAST_LINES or not scores or not report.pattern or 4 * _left(report) < report.read:
+    if (
+        _unread_count(report) < LEAST_LINES
+        or not scores
+        or not report.pattern
+        or 4 * _unread_count(report) < report.read
+    ):
         return False
     if _LOOKS_BACK.search(report.examples[0]) and _longest_curve(own):
         return False
@@ -79,7 +84,7 @@ def _is_lost(report: TemplateReport, own: Sequence[Training], in_folder: Sequenc
 
 
 def _has_unread_loss(report: TemplateReport) -> bool:
-    """Tell whether lines that were read speak of a loss, give none, and have a number left that may be it."""
+    """Return whether the template was read and mentions a loss, but gave none and has an unused measurement."""
     has_spare = any(each.use == "unused" and each.behaviour == "measurement" for each in report.columns)
     gives_loss = any(each.use == "metric" and "loss" in each.key.lower() for each in report.columns)
     return report.read >= LEAST_LINES and has_spare and "loss" in report.examples[0].lower() and not gives_loss
@@ -94,7 +99,7 @@ def _longest_curve(trainings: Sequence[Training]) -> int:
 
 
 def _is_loaded(line: str, trainings: Sequence[Training]) -> bool:
-    """Tell whether the line only repeats loaded points: most of its decimals are among them, as they are or in %."""
+    """Return whether at least half of the line's decimals are among the loaded values, perhaps as percentages."""
     numbers = [text for text in _DECIMAL.findall(line)[:20] if len(text.strip("0.")) > 1]
     curves = [curve.value for training in trainings for curve in training.curves.values()][:200]
     values = np.abs(np.concatenate([np.empty(0), *(each[:2000] for each in curves)]))
@@ -120,7 +125,7 @@ def _reading_fix(file: File, unread: Sequence[TemplateReport], own: Sequence[Tra
 
 
 def _with_free_names(reports: Sequence[TemplateReport], taken: set[str]) -> Iterator[str]:
-    """Yield each pattern, with a number after any name that other lines have, so that it replaces none of theirs."""
+    """Yield each report's pattern, with a numeric suffix on any group name that is already `taken` by a metric."""
     for report in reports:
         names = {}
         for name in _GROUP.findall(report.pattern):
@@ -133,7 +138,10 @@ def _with_free_names(reports: Sequence[TemplateReport], taken: set[str]) -> Iter
 
 
 def doubt_splits(file: File, own: Sequence[Training]) -> None:
-    """Doubt a score in `train` whose lines name no split and have no loss, in a log that has no held-out score."""
+    """Raise a doubt about scores that were filed under `train` by default, and may be evaluations.
+
+    It applies to lines that name no split and have no loss, in a log without any held-out score.
+    """
     curves = [each for training in own for each in training.curves.items()]
     if file.settings.split or any(name.split in ("eval", "test") and not is_loss(name.metric) for name, _ in curves):
         return

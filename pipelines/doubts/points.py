@@ -26,16 +26,16 @@ _SAMPLED_POINTS = 200
 _FEW_POINTS = 2
 _LEAST_FALL = 0.25
 _LEAST_ROUNDS = 4
-"""Independent trainings would start lower after each of this many restarts once in 120 times."""
+"""How many restarts in a row must begin at a lower loss to suggest one training. By chance, 1 log in 120 does."""
 _STAGE_SHARE = 0.35
-"""A loss that starts this near the last one's end, as a share of its fall, did not start from scratch."""
+"""A restart looks like a second stage if its loss starts within this share of the previous fall from its end."""
 _INTERVAL = re.compile(
     r"(^|_)(log|logging|print|display|disp)_(interval|every|freq|frequency|steps?|every_n_steps|period|iters?)$"
 )
 
 
 def doubt_lost_rows(file: File, trainings: Sequence[Training]) -> None:
-    """Doubt a log that has as many faulty rows or cells as its longest curve has points."""
+    """Raise a doubt if the file has at least as many rejected rows or cells as it has loaded rows."""
     if file.rejected < LEAST_ROWS:
         return
     kept = sum(max(map(len, training.curves.values()), default=0) for training in trainings)
@@ -49,7 +49,7 @@ def doubt_lost_rows(file: File, trainings: Sequence[Training]) -> None:
 
 
 def doubt_training(file: File, trainings: Sequence[Training]) -> None:
-    """Doubt a document, and a log in which nothing shows that a model learns."""
+    """Raise a doubt if the file may not be a training's log: it is Markdown, or shows no sign of learning."""
     if (
         file.settings.role
         or file.settings.pattern
@@ -105,7 +105,7 @@ def _has_trend(curve: Curve) -> bool:
 
 
 def doubt_restarts(file: File, trainings: Sequence[Training]) -> None:
-    """Doubt the cuts in a log whose steps start again, where the values suggest stages or a failed first try."""
+    """Raise a doubt if a log was split into trainings where its steps restart, but its values suggest one training."""
     if len(trainings) < 2 or file.settings.resume is not None or not file.format:
         return
     if file.format.is_cumulative or file.format.is_store or any(each.group or not each.curves for each in trainings):
@@ -161,19 +161,19 @@ def doubt_steps(file: File, trainings: Sequence[Training]) -> None:
 
 
 def _doubt_shared_steps(file: File, training: Training) -> None:
-    """Doubt the axis if a score has so many values for one step that a third of them were replaced."""
+    """Raise a doubt about the step if a third or more of a score's values were replaced by others at the same step."""
     for name, replaced in training.replaced.items():
         kept = len(training.curves.get(name, ()))
         if len(replaced) >= max(LEAST_ROWS, kept / 2) and is_score_name(name.metric):
             message = (
                 f"{replaced.origins[0].key} has several values for one {training.step_unit}, so {len(replaced):,} of "
-                f"{len(replaced) + kept:,} went to `replaced_points`. The log may count in something else."
+                f"{len(replaced) + kept:,} went to `replaced_points`. The real step may be another number in the log."
             )
             file.doubt("guessed_step", message, {"every": 1}, count=len(replaced))
 
 
 def _doubt_row_numbers(file: File, training: Training) -> None:
-    """Doubt steps that only number the rows, where a column or a param offers other steps."""
+    """Raise a doubt about using row numbers as steps, if a column or a logging interval suggests the real steps."""
     rows = max(map(len, training.curves.values()), default=0)
     if rows < LEAST_ROWS:
         return
@@ -187,6 +187,9 @@ def _doubt_row_numbers(file: File, training: Training) -> None:
     for key, value in training.params.items():
         if type(value) is int and 1 < value < 10**9 and _INTERVAL.search(snake(key)):
             file.doubt(
-                "guessed_step", f"{said} By {key}, they may be {value} steps apart.", {"every": value}, count=rows
+                "guessed_step",
+                f"{said} Its param {key} suggests they are {value} steps apart.",
+                {"every": value},
+                count=rows,
             )
             return

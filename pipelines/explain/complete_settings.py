@@ -1,4 +1,4 @@
-"""Spell a file's reading out as a `[[files]]` block, so that editing one part of it leaves the rest as it is."""
+"""Writes the `[[files]]` block that reproduces how a file is read now, as a starting point for the user's edits."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -20,7 +20,10 @@ def complete_settings(
     trainings: Sequence[Training],
     read_with: Callable[[FileSettings], list[Training]],
 ) -> str:
-    """Return the block, after a comment on what it gives. Each candidate is tried with `read_with` first."""
+    """Return a commented `[[files]]` block that gives the file's present points, checked with `read_with`.
+
+    For a file that gave no points, return suggested patterns instead, or "" if there are none.
+    """
     own = file.settings.chosen
 
     def block(comment: str, settings: Fix) -> str:
@@ -34,7 +37,9 @@ def complete_settings(
             (each for each in templates if each.pattern), key=lambda each: (not each.is_unread, -each.lines)
         )
         patterns = tuple(dict.fromkeys(each.pattern for each in unread if each.lines > 1))[:_MOST_PATTERNS]
-        comment = "A start for reading it. Name each group after its number, and delete the patterns of no use."
+        comment = (
+            "Suggested patterns. Name each group after the metric it captures, and delete the patterns you do not need."
+        )
         return block(comment, own | {"pattern": patterns}) if patterns and file.status != "loaded" else ""
     same = "This gives the same points."
     patterns = tuple(dict.fromkeys(each.pattern for each in templates if each.pattern and _is_used(each)))
@@ -47,7 +52,9 @@ def complete_settings(
     text = block(f"{same} To rename a key, add it to [aliases].", own)
     if patterns and not file.settings.patterns:
         extra = files_block(["*"], {"extra_pattern": patterns}).splitlines()[2:]
-        advice = "To read one kind of line otherwise, take its pattern from here. All other lines stay as they are."
+        advice = (
+            "To change how one kind of line is read, copy and edit its pattern below. Other lines are not affected."
+        )
         text += "".join(f"\n# {line}" for line in (advice, *extra))
     return text
 

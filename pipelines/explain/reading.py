@@ -78,7 +78,7 @@ def _read(files: list[File], settings: Settings) -> dict[File, list[Training]]:
 
 
 def _describe(file: File, name: str, trainings: list[Training], settings: Settings | None) -> FileReading:
-    """Without `settings`, leave out what takes another reading of the file."""
+    """Describe how one file was read. Without `settings`, omit the parts that need the file to be read again."""
     points = Counter[tuple[str, str, str]]()
     for training in trainings:
         for metric, curve in training.curves.items():
@@ -124,7 +124,7 @@ def _summary(training: Training) -> TrainingReading:
 
 
 def _templates(file: File) -> Sequence[TemplateReport]:
-    """Return the file's templates of line. A text that a load passes over at a glance is read here all the same."""
+    """Return the reports on the file's templates of line, parsing it now if a load would have skipped it."""
     format, again = file.format.name if file.format else "", File(file.listed, file.settings)
     if file.status != "loaded" and not file.templates and format != "notebook" and file.settings.role != "ignore":
         with recording_failure([again]):

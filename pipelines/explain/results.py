@@ -9,7 +9,7 @@ from runlake.pipelines.model.training import Param
 @dataclass(frozen=True)
 class TrainingReading:
     label: str
-    """What tells it from the file's other trainings, such as a seed. Often empty."""
+    """What distinguishes the training from the file's others, such as a seed. Often empty."""
     step_unit: str
     first_step: int
     last_step: int
@@ -43,7 +43,7 @@ class FileReading:
     status: str
     format: str | None
     reason: str | None
-    """Why it gives no training."""
+    """Why the file gives no training, if it gives none."""
     faults: int
     trainings: list[TrainingReading]
     metrics: list[MetricReading]

@@ -1,4 +1,9 @@
-"""Copy one snapshot of the published tables to a `.duckdb` file, Parquet, Delta Lake or PostgreSQL."""
+"""Copies one snapshot of the published tables to a `.duckdb` file, Parquet, Delta Lake or PostgreSQL.
+
+A warehouse and a destination go in, and an `Exported` summary comes out. Read `export` below first, and then
+`source.py`, which streams the rows. Each kind of destination has a module: `database`, `folder`, `bucket`, `delta` and
+`postgres`.
+"""
 
 import os
 from collections.abc import Callable
@@ -34,7 +39,7 @@ def export(
         raise_if_from_bucket(error)
         reason = str(error).partition("\n")[0].rstrip(".!")
         raise ExportError(
-            f"The export of {job.root} failed, and its destination is as it was: {reason}. "
+            f"The export of {job.root} failed, and its destination is unchanged: {reason}. "
             "If that names a file of the warehouse, run `runlake verify`."
         ) from error
 

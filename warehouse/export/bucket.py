@@ -15,8 +15,8 @@ from runlake.warehouse.storage.location import EXPORT_MARKER
 from runlake.warehouse.storage.provisional import read_held_snapshot
 
 
-class _Marker(msgspec.Struct):
-    """A folder's marker with one more field, so that an export can be copied either way."""
+class _BucketMarker(msgspec.Struct):
+    """A bucket export's marker: a folder export's, plus `etags`, so that an export can be copied either way."""
 
     fingerprint: Fingerprint = msgspec.field(name="stamp")
     sizes: dict[str, int]
@@ -36,15 +36,17 @@ def export_bucket(job: Job, bucket: Bucket) -> Exported:
             runs, points = source.totals()
             write_tables(source, Path(folder))
             files = {key: Path(folder, key) for key in (f"{name}/{name}.parquet" for name in PUBLISHED)}
-            marker = _Marker(fingerprint, {key: file.stat().st_size for key, file in files.items()})
+            marker = _BucketMarker(fingerprint, {key: file.stat().st_size for key, file in files.items()})
             if refused := bucket.delete(found.keys() - files.keys()):
                 raise WarehouseError(bucket.describe_refusal(refused))
-            # First, so that the next export knows the files of one that was cut short for its own.
+            # Write the marker first, so that after an interruption the next export recognises these files.
             bucket.replace(EXPORT_MARKER, msgspec.json.encode(marker))
             marker.etags = {key: bucket.upload(key, file) for key, file in files.items()}
         bucket.replace(EXPORT_MARKER, msgspec.json.encode(marker))
         if _etags(bucket) != marker.etags:
-            raise ExportError(f"Something else wrote to {bucket} during this export, so it may be a mix. Export again.")
+            raise ExportError(
+                f"Something else wrote to {bucket} during this export, so its tables may disagree. Export again."
+            )
     except (OSError, WarehouseError) as error:
         raise ExportError(f"The export to {bucket} did not finish. {error}") from error
     return Exported(str(bucket), True, runs, points)
@@ -54,10 +56,10 @@ def _etags(bucket: Bucket) -> dict[str, str]:
     return {key: etag for key, etag in bucket.etags().items() if key != EXPORT_MARKER}
 
 
-def _previous_export(bucket: Bucket, found: dict[str, str]) -> _Marker | None:
-    """The marker of the export there, or None if nothing is there. Raises if it holds anything else."""
+def _previous_export(bucket: Bucket, found: dict[str, str]) -> _BucketMarker | None:
+    """Return the marker of the export in the bucket, or None if it is empty. Raise if it holds other files."""
     try:
-        marker = msgspec.json.decode(bucket.read(EXPORT_MARKER), type=_Marker)
+        marker = msgspec.json.decode(bucket.read(EXPORT_MARKER), type=_BucketMarker)
     except (FileNotFoundError, ValueError, msgspec.DecodeError):
         marker = None
     if unexpected := sorted(found.keys() - (marker.sizes if marker else ())):

@@ -25,7 +25,7 @@ union select schema_name || '.' || view_name from duckdb_views() where database_
 """
 
 
-class _Marker(msgspec.Struct):
+class _DatabaseMarker(msgspec.Struct):
     fingerprint: Fingerprint = msgspec.field(name="stamp")
     objects: set[str]
 
@@ -43,7 +43,7 @@ def export_database(job: Job, path: Path, draft: Path) -> Exported:
         for message in definitions.define_user_views(connection, views):
             job.notify(message)
         connection.execute(f"create schema _runlake; create table {_MARKER} (marker text)")
-        marker = msgspec.json.encode(_Marker(fingerprint, _objects(connection)))
+        marker = msgspec.json.encode(_DatabaseMarker(fingerprint, _objects(connection)))
         connection.execute(f"insert into {_MARKER} values ({literal(marker.decode())}); checkpoint export")
     local.copy_permissions(path, draft)
     # A client that wrote to the previous file leaves a write-ahead log, with which the new one would not open.
@@ -63,15 +63,15 @@ def _write_tables(connection: duckdb.DuckDBPyConnection, source: SnapshotReader)
         connection.from_arrow(rows).insert_into(table.name)
 
 
-def _previous_export(path: Path) -> _Marker | None:
-    """The marker of the export at `path`, or None if nothing is there. Raises if replacing it would lose user data."""
+def _previous_export(path: Path) -> _DatabaseMarker | None:
+    """Return the marker of the export at `path`, or None if there is no file. Raise if it holds other data."""
     if not path.exists() or (path.is_file() and not path.stat().st_size):
         return None
     try:
         with open_duckdb() as connection:
             connection.execute(f"attach {literal(str(path))} as previous (type duckdb, read_only); use previous")
             [(text,)] = connection.execute(f"select marker from {_MARKER}").fetchall()
-            marker, objects = msgspec.json.decode(text, type=_Marker), _objects(connection)
+            marker, objects = msgspec.json.decode(text, type=_DatabaseMarker), _objects(connection)
     except (duckdb.Error, ValueError, msgspec.DecodeError) as error:
         if "set lock" in str(error) or "already" in str(error):
             advice = "A program has it open for writing. Close that, and have it open the file read-only."

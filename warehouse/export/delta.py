@@ -11,7 +11,7 @@ from runlake.errors import ExportError, UsageError, WarehouseError
 from runlake.schemas.published import PUBLISHED
 from runlake.warehouse.export import delta_parts, local
 from runlake.warehouse.export.delta_log import DeltaLog
-from runlake.warehouse.export.delta_parts import DataFile, Part
+from runlake.warehouse.export.delta_parts import DeltaFile, DeltaPart
 from runlake.warehouse.export.job import Exported, Fingerprint, Job, fingerprint_of
 from runlake.warehouse.export.source import GROUPS, POINTS, SnapshotReader
 from runlake.warehouse.storage.disk import DRAFTS
@@ -23,12 +23,12 @@ from runlake.warehouse.storage.store import Store
 _MISREAD = re.compile(r"%[0-9a-fA-F]{2}|[\\\x00-\x1f\x7f]")
 
 
-class _Marker(msgspec.Struct):
+class _DeltaMarker(msgspec.Struct):
     fingerprint: Fingerprint = msgspec.field(name="stamp")
     versions: dict[str, int]
     """The Delta version of each table. Together they are one snapshot."""
-    parts: dict[str, list[Part]]
-    """By the name of their group of tables."""
+    parts: dict[str, list[DeltaPart]]
+    """The parts of each table group, by the group's name."""
 
     def files(self, table: str) -> set[str]:
         return {name for parts in self.parts.values() for part in parts for name in part.files.get(table, ())}
@@ -39,7 +39,9 @@ class _Marker(msgspec.Struct):
 
 def export_delta(job: Job, store: Store) -> Exported:
     if misread := _MISREAD.search(Path(str(store)).as_posix()):
-        raise UsageError(f"Cannot export to {store}: Delta's readers misread {misread[0]!r} in a path. Name another.")
+        raise UsageError(
+            f"Cannot export to {store}: Delta's readers misread {misread[0]!r} in a path. Choose a path without it."
+        )
     try:
         with nullcontext() if store.is_remote else local.locked(Path(str(store)), job):
             return _update(job, store)
@@ -61,8 +63,8 @@ def _update(job: Job, store: Store) -> Exported:
 
     reusable = previous.parts if previous.fingerprint.layout == fingerprint.layout and not job.replace else {}
     listed = {name: log.sizes for name, log in logs.items()}
-    marker, runs = _Marker(fingerprint, {}, {}), []
-    new: list[DataFile] = []
+    marker, runs = _DeltaMarker(fingerprint, {}, {}), []
+    new: list[DeltaFile] = []
     with SnapshotReader(snapshot) as reader:
         for group in GROUPS:
             parts, batches = delta_parts.plan(reusable.get(group.name, ()), reader.parents(group), listed)
@@ -83,10 +85,10 @@ def _update(job: Job, store: Store) -> Exported:
     return Exported(str(store), True, len(runs), sum(run.points for run in runs), len(previous.runs() - marker.runs()))
 
 
-def _previous_export(store: Store) -> _Marker | None:
-    """Return the marker of the Delta export there, or None if nothing is there. Raise if anything else is."""
+def _previous_export(store: Store) -> _DeltaMarker | None:
+    """Return the marker of the Delta export in `store`, or None if it is empty. Raise if it holds anything else."""
     try:
-        return msgspec.json.decode(store.read(EXPORT_MARKER), type=_Marker)
+        return msgspec.json.decode(store.read(EXPORT_MARKER), type=_DeltaMarker)
     except FileNotFoundError:
         # An export that is killed while it writes its first marker leaves a hidden draft.
         if all(name in local.OS_FILES or fnmatch(name, DRAFTS) for name in store.entries()):
@@ -99,9 +101,9 @@ def _previous_export(store: Store) -> _Marker | None:
     )
 
 
-def _claim(store: Store, fingerprint: Fingerprint) -> _Marker:
-    """Mark the destination before any table is there, so that an export that is cut short can be taken up again."""
-    marker = _Marker(fingerprint, {}, {})
+def _claim(store: Store, fingerprint: Fingerprint) -> _DeltaMarker:
+    """Write an empty marker before any table, so that an interrupted export is recognised and can be continued."""
+    marker = _DeltaMarker(fingerprint, {}, {})
     store.replace(EXPORT_MARKER, msgspec.json.encode(marker))
     store.sync([EXPORT_MARKER])
     return marker

@@ -11,7 +11,7 @@ import pyarrow as pa
 from runlake.common import remote
 from runlake.errors import ExportError, UsageError
 from runlake.schemas.table import Table
-from runlake.warehouse.export.delta_parts import DataFile, indexed_columns
+from runlake.warehouse.export.delta_parts import DeltaFile, indexed_columns
 from runlake.warehouse.export.parquet_files import plain_schema
 from runlake.warehouse.storage.store import Store
 
@@ -24,7 +24,7 @@ except ImportError:
 
 
 class DeltaLog:
-    """A table as it was when this export began. A commit fails if another writer has committed since."""
+    """One Delta table's state when this export began. A commit fails if another writer has committed since."""
 
     def __init__(self, store: Store, table: Table) -> None:
         self._store, self._table = store, table
@@ -33,7 +33,7 @@ class DeltaLog:
         self._url = quote(path, safe=":/") if store.is_remote else Path(path).as_uri()
         self.version: int | None = None
         self.sizes: dict[str, int] = {}
-        """Its live files, by name. None count if the table has other columns than it should."""
+        """The size of each live file, by name. It is empty if the table's schema is not the expected one."""
         self._has_schema = False
         with self._explained():
             try:
@@ -48,8 +48,8 @@ class DeltaLog:
     def holds_only(self, names: Collection[str]) -> bool:
         return self._has_schema and self.sizes.keys() == set(names)
 
-    def commit(self, kept: Collection[str], new: Sequence[DataFile], note: str) -> int:
-        """Make these the table's files in one commit, unless they are so already. Return the table's version."""
+    def commit(self, kept: Collection[str], new: Sequence[DeltaFile], note: str) -> int:
+        """Commit so that the table holds exactly the `kept` and the `new` files, if needed, and return its version."""
         if self.version is not None and not new and self.holds_only(kept):
             return self.version
         now = time.time_ns() // 1_000_000
@@ -91,8 +91,8 @@ class DeltaLog:
                 raise ExportError(f"Something else wrote to {path} during this export. Export again.") from error
             reason = " ".join(str(error).split()).rstrip(".")
             raise ExportError(
-                f"The Delta table {path} could not be updated: {reason}. Check its storage and rights, and export "
-                "again. If its log is damaged, remove that table's folder first."
+                f"The Delta table {path} could not be updated: {reason}. Check its storage and permissions, and "
+                "export again. If its log is damaged, remove that table's folder first."
             ) from error
 
 

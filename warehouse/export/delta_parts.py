@@ -21,12 +21,12 @@ from runlake.warehouse.export.source import ParentRow, SnapshotReader, TableGrou
 from runlake.warehouse.storage.store import Store
 
 MAX_SMALL_PARTS = 16
-"""Each export adds a part. Past this many small ones they are written again together, so that scans stay quick."""
+"""Each export adds a part. At this many small parts, they are rewritten together so that scans stay quick."""
 FILE_BYTES = 64 << 20
 """A file is built in memory, so a very long run is cut into several."""
 
 
-class Part(msgspec.Struct):
+class DeltaPart(msgspec.Struct):
     """The rows of some runs, logs or loads, in every table of one group."""
 
     versions: dict[str, str]
@@ -35,7 +35,7 @@ class Part(msgspec.Struct):
     """The names of its files, by table. A table in which it has no rows has none."""
 
 
-class DataFile(NamedTuple):
+class DeltaFile(NamedTuple):
     table: str
     name: str
     size: int
@@ -44,8 +44,8 @@ class DataFile(NamedTuple):
 
 
 def plan(
-    earlier: Sequence[Part], parents: Sequence[ParentRow], listed: Mapping[str, Collection[str]]
-) -> tuple[list[Part], list[list[ParentRow]]]:
+    earlier: Sequence[DeltaPart], parents: Sequence[ParentRow], listed: Mapping[str, Collection[str]]
+) -> tuple[list[DeltaPart], list[list[ParentRow]]]:
     """Return the parts to keep, and the parent rows of each part to write. `listed` has each table's live files."""
     current = {parent.id: parent for parent in parents}
     versions = {parent.id: parent.version for parent in parents}
@@ -61,7 +61,7 @@ def plan(
     held = {id for part in kept for id in part.versions}
     exported = {id: version for part in earlier for id, version in part.versions.items()}
     missing = [parent for parent in parents if parent.id not in held]
-    # A run that has changed is likely to change again. In a part of their own, the others are not copied each time.
+    # A changed run is likely to change again, so keep the unchanged ones in separate parts that need no rewriting.
     settled = [parent for parent in missing if exported.get(parent.id) == parent.version]
     changed = [parent for parent in missing if exported.get(parent.id) != parent.version]
     return kept, [*source.batches(settled), *source.batches(changed)]
@@ -74,9 +74,9 @@ def _is_small(parents: Sequence[ParentRow]) -> bool:
 
 def write_part(
     store: Store, reader: SnapshotReader, group: TableGroup, parents: Sequence[ParentRow]
-) -> tuple[Part, list[DataFile]]:
+) -> tuple[DeltaPart, list[DeltaFile]]:
     """Write the part's files, which no reader sees before they are committed."""
-    part, written = Part({parent.id: parent.version for parent in parents}, {}), []
+    part, written = DeltaPart({parent.id: parent.version for parent in parents}, {}), []
     for table, rows in reader.rows(group, parents):
         chunks = (chunk for chunk in rows if chunk.num_rows)
         for first in chunks:
@@ -85,8 +85,8 @@ def write_part(
     return part, written
 
 
-def _write_file(store: Store, table: Table, chunks: Iterator[pa.RecordBatch]) -> DataFile:
-    """Take chunks until the file is full."""
+def _write_file(store: Store, table: Table, chunks: Iterator[pa.RecordBatch]) -> DeltaFile:
+    """Write one Parquet file, taking from `chunks` until it reaches `FILE_BYTES` or they run out."""
     content, statistics = io.BytesIO(), _Statistics(table)
     with open_writer(table, content) as writer:
         for chunk in chunks:
@@ -96,11 +96,11 @@ def _write_file(store: Store, table: Table, chunks: Iterator[pa.RecordBatch]) ->
                 break
     name = f"part-{uuid.uuid4()}.snappy.parquet"
     store.write(f"{table.name}/{name}", content.getbuffer())
-    return DataFile(table.name, name, content.getbuffer().nbytes, statistics.as_json())
+    return DeltaFile(table.name, name, content.getbuffer().nbytes, statistics.as_json())
 
 
 def indexed_columns(table: Table) -> list[str]:
-    """Name the columns by whose range a reader may skip a file. No float is one, since a range leaves out NaN."""
+    """Return the columns that get min/max statistics, for skipping files. Floats do not, as a range omits NaN."""
     return [each.name for each in table.columns if each.type == "integer" or each.name in ("run_id", "run", "path")]
 
 

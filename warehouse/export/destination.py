@@ -9,7 +9,7 @@ from runlake.errors import UsageError
 from runlake.warehouse.storage import location
 from runlake.warehouse.storage.store import Store
 
-Format = Literal["duckdb", "delta", "parquet"]
+ExportFormat = Literal["duckdb", "delta", "parquet"]
 
 _CHOICES = (
     "Give a file that ends in .duckdb, a folder or s3://BUCKET/PREFIX for Parquet, "
@@ -21,7 +21,7 @@ _ADDRESS = re.compile(r"^\W*(?:[a-z][\w+:-]+:/|postgres(?:ql)?\b[^/]*:)|://|:[^/
 _SCHEME = re.compile(r"[a-z][a-z+_-]*[a-z0-9]:", re.I)
 # A date or a version, as in `bi.2025` or `bi.v2`, names no format.
 _EXTENSION = re.compile(r"\.(?!v\d+$)[a-z][a-z0-9]*")
-_FORMATS: dict[str, Format] = {".duckdb": "duckdb", ".delta": "delta", ".parquet": "parquet"}
+_FORMATS: dict[str, ExportFormat] = {".duckdb": "duckdb", ".delta": "delta", ".parquet": "parquet"}
 _RESERVED = (location.DATA, location.MANIFESTS, location.CATALOG, location.USER_VIEWS)
 
 
@@ -34,7 +34,7 @@ def local_path(destination: str, root: Store) -> Path:
     return path
 
 
-def local_format(destination: str, path: Path) -> Format:
+def local_format(destination: str, path: Path) -> ExportFormat:
     if named := _named_format(destination):
         return named
     if not os.path.isdir(path):
@@ -42,7 +42,7 @@ def local_format(destination: str, path: Path) -> Format:
     return "parquet"
 
 
-def bucket_format(destination: str, bucket: Store, root: Store) -> Format:
+def bucket_format(destination: str, bucket: Store, root: Store) -> ExportFormat:
     if any(bucket.path("").startswith(root.path(f"{name}/")) for name in _RESERVED):
         raise UsageError(f"An export to {bucket} would lie among the warehouse's own files. Export elsewhere.")
     named = _named_format(destination)
@@ -57,8 +57,8 @@ def bucket_format(destination: str, bucket: Store, root: Store) -> Format:
     return named or "parquet"
 
 
-def _named_format(destination: str) -> Format | None:
-    """Return None for a name that ends in the extension of some other format."""
+def _named_format(destination: str) -> ExportFormat | None:
+    """Return the format that the destination's name implies, or None if it has an unsupported extension."""
     extension, is_folder = PurePath(destination).suffix.lower(), destination.endswith(("/", os.sep))
     if extension == ".delta":
         return "delta"

@@ -19,7 +19,7 @@ from runlake.warehouse.storage.location import EXPORT_MARKER
 from runlake.warehouse.storage.provisional import read_held_snapshot
 
 
-class _Marker(msgspec.Struct):
+class _FolderMarker(msgspec.Struct):
     fingerprint: Fingerprint = msgspec.field(name="stamp")
     sizes: dict[str, int]
 
@@ -34,7 +34,7 @@ def export_folder(job: Job, path: Path, draft: Path) -> Exported:
     with SnapshotReader(snapshot) as source:
         runs, points = source.totals()
         write_tables(source, draft)
-    disk.write_new(draft / EXPORT_MARKER, msgspec.json.encode(_Marker(fingerprint, _sizes(draft))))
+    disk.write_new(draft / EXPORT_MARKER, msgspec.json.encode(_FolderMarker(fingerprint, _sizes(draft))))
     disk.sync_folder(draft)
     # Checked again, since someone may have saved a file there while the tables were written.
     _previous_export(path)
@@ -43,12 +43,12 @@ def export_folder(job: Job, path: Path, draft: Path) -> Exported:
     return Exported(str(path), True, runs, points)
 
 
-def _previous_export(path: Path) -> _Marker | None:
-    """The marker of the export at `path`, or None if nothing is there. Raises if replacing it would lose user data."""
+def _previous_export(path: Path) -> _FolderMarker | None:
+    """Return the marker of the export at `path`, or None if nothing is there. Raise if it holds other files."""
     if not path.exists() or (path.is_dir() and not set(os.listdir(path)) - local.OS_FILES):
         return None
     try:
-        marker = msgspec.json.decode((path / EXPORT_MARKER).read_bytes(), type=_Marker)
+        marker = msgspec.json.decode((path / EXPORT_MARKER).read_bytes(), type=_FolderMarker)
     except (FileNotFoundError, NotADirectoryError, ValueError, msgspec.DecodeError):
         raise ExportError(
             f"{path} exists and is not an earlier export, so it was left as it is. Name a new or empty folder."

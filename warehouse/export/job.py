@@ -19,7 +19,7 @@ WAIT_S = 600
 @dataclass(frozen=True)
 class Exported:
     destination: str
-    """Without its password."""
+    """The destination's path or URL, without its password."""
     changed: bool
     """False if the destination was current already."""
     runs: int = 0
@@ -46,12 +46,12 @@ class Job:
     notify: Callable[[str], None]
 
     def is_current(self, destination: str, previous: Fingerprint | None, fingerprint: Fingerprint) -> bool:
-        """Whether there is nothing to do. Raises if the destination holds another warehouse's export."""
+        """Return whether the destination already holds this snapshot. Raise if it holds another warehouse's export."""
         if self.replace or previous is None:
             return False
         if previous.warehouse_id != fingerprint.warehouse_id:
             raise ExportError(
-                f"{destination} holds the export of another warehouse than {self.root}, and was left as it is. "
+                f"{destination} holds the export of another warehouse, not {self.root}, and was left as it is. "
                 "Export elsewhere, or overwrite it once with `runlake export --replace`."
             )
         return previous == fingerprint
@@ -69,7 +69,7 @@ def fingerprint_of(snapshot: Snapshot, user_views: Iterable[definitions.Script] 
 
 
 def _live_runs(snapshot: Snapshot) -> list[tuple[str, str]]:
-    """A run stalls and stops with no load, and an export must not go on showing it as running."""
+    """Return the id and state of each running or stalled run. These change with time alone, outdating an export."""
     sql = "select run_id, state from published.runs where state in ('running', 'stalled') order by run_id"
     with open_duckdb(snapshot) as connection:
         return connection.execute(definitions.over(snapshot, sql)).fetchall()

@@ -32,7 +32,7 @@ def drafting(path: Path, job: Job) -> Iterator[Path]:
                 shutil.rmtree(staging, ignore_errors=True)
     except OSError as error:
         raise ExportError(
-            f"Cannot export to {path}, which is as it was: {error}. Check its storage, its rights and, on Windows, "
+            f"Cannot export to {path}, which is unchanged: {error}. Check its storage and permissions and, on Windows, "
             "that no program has it open. If the message names a file of the warehouse, run `runlake verify`."
         ) from error
 

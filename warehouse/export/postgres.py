@@ -54,12 +54,12 @@ def export_postgres(job: Job, url: Url) -> Exported:
 
 
 def _alter_tables(session: Session, changes: Sequence[str]) -> None:
-    """Commit at once: `alter table` blocks readers, also while it is waiting for its lock."""
+    """Run the `alter table` statements and commit at once, since they block readers even while waiting for a lock."""
     session.execute("set local lock_timeout = '5s'", *changes, f"update {EXPORT_INFO.name} set layout = ''", "commit")
 
 
 def _update(session: Session, source: SnapshotReader, group: TableGroup) -> tuple[list[ParentRow], int]:
-    """Bring a group's tables up to date. Returns the parent rows that were written, and how many were deleted."""
+    """Bring a group's tables up to date. Return the parent rows that were written, and how many were deleted."""
     parents = source.parents(group)
     versions = {parent.exported_id: parent.version for parent in parents}
     sent = dict(session.query(f"select id, version from {VERSIONS.name} where kind = $1", group.name))

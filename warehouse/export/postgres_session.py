@@ -28,7 +28,10 @@ _POLL_S = 0.2
 
 
 class Session:
-    """Within a transaction, bare table names are those of the export's schema."""
+    """A connection to PostgreSQL with a time limit on each call.
+
+    After `begin`, table names are in the export's schema.
+    """
 
     def __init__(self, connection: adbc.AdbcConnection, url: Url, job: Job, watchdog: Watchdog) -> None:
         self._connection, self._job, self._watchdog = connection, job, watchdog
@@ -92,7 +95,7 @@ class Session:
 
 @contextmanager
 def open_session(url: Url, job: Job) -> Iterator[Session]:
-    """Whatever is not committed when the block ends is rolled back by the server."""
+    """Connect and yield a session, turning driver errors into `ExportError`. Uncommitted work is rolled back."""
     with url.watchdog() as watchdog:
         try:
             database = watchdog.open(partial(adbc_driver_postgresql.connect, url.for_libpq))

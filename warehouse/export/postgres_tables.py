@@ -60,7 +60,10 @@ where nspname = $1 and relreplident = 'd'
 
 
 def storable(column: Column) -> str:
-    """DuckDB's SQL for the column as PostgreSQL can hold it: text has no NUL, and an index entry about 2,700 bytes."""
+    """Return the DuckDB expression that makes a column's values fit PostgreSQL.
+
+    It replaces NUL characters, and shortens indexed text, since an index entry holds only about 2,700 bytes.
+    """
     name = identifier(column.name)
     if column.type not in ("text", "label") or column.choices or column.name == "run_id":
         return name
@@ -73,7 +76,7 @@ def storable(column: Column) -> str:
 
 
 def existing_columns(session: Session) -> dict[str, set[str]]:
-    """The column names of each of the export's tables that already exists."""
+    """Return the column names of each export table that exists. Raise if such tables were not made by an export."""
     columns: dict[str, set[str]] = {}
     for table, column in session.query(_COLUMNS, session.url.schema):
         columns.setdefault(table, set()).add(column)
@@ -87,7 +90,7 @@ def existing_columns(session: Session) -> dict[str, set[str]]:
 
 
 def missing_columns(existing: dict[str, set[str]]) -> Iterator[str]:
-    """Statements that add the columns that were introduced since the tables were created."""
+    """Yield the statements that add the columns introduced since the tables were created."""
     for table in TABLES:
         for column in table.columns:
             if table.name in existing and column.name not in existing[table.name]:
@@ -95,7 +98,7 @@ def missing_columns(existing: dict[str, set[str]]) -> Iterator[str]:
 
 
 def missing_identities(session: Session) -> Iterator[str]:
-    """Statements for the keyless tables that an earlier release created with no replica identity."""
+    """Yield the statements that set a replica identity on keyless tables that an earlier release created."""
     names = {name for (name,) in session.query(_DEFAULT_IDENTITIES, session.url.schema)}
     return (_identity(table) for table in TABLES if table.name in names and not table.key)
 
@@ -118,5 +121,5 @@ def indexes(table: Table) -> Iterator[str]:
 
 
 def _identity(table: Table) -> str:
-    """Once a table is in a publication, PostgreSQL deletes from it only if a subscriber can tell which row is meant."""
+    """Return the statement that sets a full replica identity, which deleting from a replicated keyless table needs."""
     return f"alter table {table.name} replica identity full"

@@ -60,7 +60,7 @@ def _tables(*names: str) -> tuple[Table, ...]:
 
 
 def _by_content(name: str, parent: Table) -> TableGroup:
-    """A small table whose rows can change while their parent does not, so that they are compared themselves."""
+    """Make the group for a small table whose rows can change without their parent, and so are hashed themselves."""
     key = parent.key[0]
     source = f"select {key}, list(found order by found) as content from published.{name} as found group by {key}"
     return TableGroup(name, parent, _tables(name), ("content",), source=source, reads_all_files=True)
@@ -108,7 +108,7 @@ def quoted_name(column: Column) -> str:
 
 
 def open_with_limits(snapshot: Snapshot | None = None) -> duckdb.DuckDBPyConnection:
-    """A connection that spills to disk past 1 GB. Threads are capped, because each needs part of that memory."""
+    """Open a DuckDB connection that spills to disk past 1 GB, with few threads since each needs part of that."""
     return open_duckdb(snapshot).execute(
         "set memory_limit = '1GB'; set threads = least(current_setting('threads'), 4); set enable_progress_bar = false"
     )
@@ -128,7 +128,7 @@ class SnapshotReader:
         self._connection.close()
 
     def parents(self, group: TableGroup) -> list[ParentRow]:
-        """Sorted by revision, as the data files are, so that a batch reads few files."""
+        """Return the group's parent rows, sorted by revision like the data files, so that a batch reads few files."""
         columns = ", ".join(map(identifier, group.depends_on))
         live = "where not forgotten" if group.parent is stored.RUNS else ""
         source = group.source or f"select * from stored.{group.parent.name} {live}"
@@ -140,7 +140,7 @@ class SnapshotReader:
         return sorted(map(ParentRow._make, rows), key=lambda parent: parent.revisions)
 
     def rows(self, group: TableGroup, parents: Sequence[ParentRow]) -> Iterator[tuple[Table, pa.RecordBatchReader]]:
-        """The rows that belong to `parents`, as a stream for each batch and table. Read each before taking the next."""
+        """Yield a table and a stream of its rows for each batch of `parents`. Consume each stream before the next."""
         for batch in batches(parents):
             ids = ", ".join(literal(parent.id) for parent in batch)
             snapshot = self._pruned(sorted(revision for parent in batch for revision in parent.revisions))
@@ -159,7 +159,7 @@ class SnapshotReader:
             yield from self.rows(group, self.parents(group))
 
     def totals(self) -> tuple[int, int]:
-        """How many runs and points there are."""
+        """Return the number of runs and the number of points in the snapshot."""
         runs = self.parents(POINTS)
         return len(runs), sum(run.points for run in runs)
 
@@ -167,7 +167,7 @@ class SnapshotReader:
         self._connection.execute(over(snapshot, f"create or replace view {table.name} as published.{table.name}"))
 
     def _pruned(self, revisions: Sequence[int]) -> Snapshot:
-        """The snapshot without the files that hold none of these sorted revisions."""
+        """Return the snapshot without the files that hold none of these sorted revisions."""
         manifest = self._snapshot.manifest
         live = tuple(file for file in manifest.live if file.may_hold(revisions))
         return Snapshot(self._snapshot.root, replace(manifest, live=live))

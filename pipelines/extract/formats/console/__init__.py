@@ -1,8 +1,13 @@
-"""What a training printed: console captures and job output.
+"""Reads what a training printed: console captures and job output.
 
-A file repeats a few templates of line many times. The numbers of each template are read as columns:
+Text goes in. A log comes out, with a report on how each kind of line was read. Read `trainings.py` first, and then
+`entries.py`.
 
-    reader      passes over texts with no sign of a training; trainings decides on the others
+A file repeats a few shapes of line many times. A *shape* is a line with its numbers masked, and a *template* is one
+example of it. A *counter* is an epoch, step or batch number, and a *score* is a metric that is measured on a split.
+Each shape is parsed once, and the numbers of all its lines are read as columns:
+
+    reader      skips texts with no sign of a training; trainings decides on the others
     unwrap      removes the shared logging prefix; prefix takes its clock and rank
     lines       masks the numbers and groups the lines by template
     shapes      labels the numbers of one example, with notation, fields, values, tables and writers

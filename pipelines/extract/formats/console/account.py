@@ -1,4 +1,4 @@
-"""Accounts for every number of every template: it is a metric, an axis, or unused for a reason."""
+"""Reports, for `runlake explain`, how each number in each template was read: as a metric, an axis, or not at all."""
 
 import re
 from collections import Counter
@@ -7,15 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from runlake.pipelines.extract.formats.console import patterns, words
-from runlake.pipelines.extract.formats.console.meaning import COUNTERS, Part
-from runlake.pipelines.extract.formats.console.rows import Group, Rows
-from runlake.pipelines.extract.formats.console.scan import Found, Sample, Scan
+from runlake.pipelines.extract.formats.console.meaning import COUNTERS, UNLABELLED, LinePart
+from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup
+from runlake.pipelines.extract.formats.console.scan import MeaningLines, Scan, TemplateSample
 from runlake.pipelines.extract.formats.console.template import Template
 from runlake.pipelines.model.behaviour import Behaviour, behaviour_of
 from runlake.pipelines.model.templates import ColumnReport, TemplateReport
 from runlake.pipelines.model.vocabulary import is_loss, snake
 
-UNLABELLED = "no label ties a metric to a number in the line"
 _MOST_REPORTS = 100
 _LEAST_UNREAD = 3
 _LONGEST_EXAMPLE = 300
@@ -23,17 +22,17 @@ _TIMESTAMP = re.compile(r".{0,60}?.:.:.(?:,.)?(?:[+-].:.)?")
 _GROUP_NAMES = {"count": "batch", "cycle": "round", "lead": "step"}
 
 
-def account(scan: Scan, table: Rows) -> list[TemplateReport]:
-    """Report on the commonest templates, in the order of the file."""
-    groups: dict[Found | None, list[Group]] = {}
-    reasons: dict[Found | None, Counter[str]] = {}
+def account(scan: Scan, table: LineTable) -> list[TemplateReport]:
+    """Return a report on each of the commonest templates of line, in the order of the file."""
+    groups: dict[MeaningLines | None, list[RowGroup]] = {}
+    reasons: dict[MeaningLines | None, Counter[str]] = {}
     for group in table.where(lambda meaning: meaning.keys or meaning.counters):
-        groups.setdefault(group.found, []).append(group)
-    for left in table.left:
-        reasons.setdefault(left.found, Counter())[left.reason] += left.times
+        groups.setdefault(group.source, []).append(group)
+    for unread in table.unread:
+        reasons.setdefault(unread.source, Counter())[unread.reason] += unread.times
     reports = []
     for sample in sorted(scan.samples.values(), key=lambda sample: -sample.count)[:_MOST_REPORTS]:
-        found = scan.found.get(sample.part.full_meaning())
+        found = scan.by_meaning.get(sample.part.full_meaning())
         report = _report(sample, groups.get(found, []), reasons.get(found, Counter()), table)
         if report.is_unread and not report.left_out and sample.count >= _LEAST_UNREAD:
             report = report._replace(left_out=((UNLABELLED, sample.count),))
@@ -42,7 +41,7 @@ def account(scan: Scan, table: Rows) -> list[TemplateReport]:
     return sorted(reports, key=lambda report: report.line)
 
 
-def _report(sample: Sample, groups: list[Group], reasons: Counter[str], table: Rows) -> TemplateReport:
+def _report(sample: TemplateSample, groups: list[RowGroup], reasons: Counter[str], table: LineTable) -> TemplateReport:
     read = [group for group in groups if group.meaning.keys]
     keys = [key for group in read for key in group.meaning.keys]
     own = sample.part.full_meaning()
@@ -69,8 +68,8 @@ def _report(sample: Sample, groups: list[Group], reasons: Counter[str], table: R
     )
 
 
-def _columns(sample: Sample, read_keys: list[str], has_axes: bool) -> Iterator[tuple[int, ColumnReport]]:
-    """Yield each slot of the template with what it was taken for. A timestamp is one column."""
+def _columns(sample: TemplateSample, read_keys: list[str], has_axes: bool) -> Iterator[tuple[int, ColumnReport]]:
+    """Yield each slot of the template with a report on how it was read. A timestamp counts as one column."""
     part, template = sample.part, sample.template
     final = {_original(key, list(part.values)): key for key in reversed(read_keys)}
     metrics = {number.slots[0]: key for key, number in reversed(part.values.items()) if number.slots}
@@ -97,8 +96,8 @@ def _columns(sample: Sample, read_keys: list[str], has_axes: bool) -> Iterator[t
                 yield slot, ColumnReport(label, "clock" if is_time else behaviour, "unused")
 
 
-def _group_names(sample: Sample, columns: dict[int, ColumnReport], table: Rows) -> dict[int, str]:
-    """Name the slots that a pattern should capture: the counters and the values that move."""
+def _group_names(sample: TemplateSample, columns: dict[int, ColumnReport], table: LineTable) -> dict[int, str]:
+    """Choose the regex group name for each slot that a suggested pattern should capture: counters and measurements."""
     names: dict[int, str] = {}
     has_counter = _has_counter(sample.part)
     for slot, column in columns.items():
@@ -117,12 +116,12 @@ def _group_names(sample: Sample, columns: dict[int, ColumnReport], table: Rows) 
     return names
 
 
-def _has_counter(part: Part) -> bool:
+def _has_counter(part: LinePart) -> bool:
     return bool(part.full_meaning().counters)
 
 
 def _original(key: str, printed: list[str]) -> str | None:
-    """Return the printed key that a key came from. Headings add words before it, and counters add an ending."""
+    """Return the longest printed key that a final `key` contains, such as `loss` for `val loss_epoch`."""
     return max((each for each in printed if each in key), key=len, default=None)
 
 

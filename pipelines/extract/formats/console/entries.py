@@ -1,4 +1,4 @@
-"""From the scanned lines of a text to its log."""
+"""Builds a log from the scanned lines of a text."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -17,9 +17,9 @@ from runlake.pipelines.extract.formats.console import (
     turns,
     words,
 )
-from runlake.pipelines.extract.formats.console.account import UNLABELLED, account
-from runlake.pipelines.extract.formats.console.meaning import COUNTERS
-from runlake.pipelines.extract.formats.console.rows import Group, Rows
+from runlake.pipelines.extract.formats.console.account import account
+from runlake.pipelines.extract.formats.console.meaning import COUNTERS, UNLABELLED
+from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup
 from runlake.pipelines.extract.formats.console.scan import Scan
 from runlake.pipelines.extract.formats.console.writers import CATBOOST, TRAINER, WRITERS
 from runlake.pipelines.extract.log import Log, Series
@@ -33,10 +33,10 @@ _STRAY_LINES = 10
 
 @dataclass
 class Printed:
-    """What a text gave: its log, and the lines that went into it or were left."""
+    """The result of reading a text: its log, the table of its lines, and a report on each template."""
 
     log: Log
-    table: Rows
+    table: LineTable
     templates: list[TemplateReport]
     prefix: frozenset[str]
     """The fields of the logging prefix."""
@@ -46,36 +46,36 @@ class Printed:
         return bool(self.table.has(*COUNTERS).any())
 
     @property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[RowGroup]:
         return self.table.where(lambda meaning: meaning.keys)
 
-    def reject_left(self) -> None:
-        """One reject for each shape that names a metric and was left. None is a fault."""
-        named = (left for left in self.table.left if left.meaning.left or left.meaning.scores)
-        for index, left in enumerate(sorted(named, key=lambda left: left.line)):
+    def reject_unread(self) -> None:
+        """Record a reject, not counted as a fault, for each shape of line that names a metric and was not read."""
+        named = (unread for unread in self.table.unread if unread.meaning.unread_reason or unread.meaning.scores)
+        for index, unread in enumerate(sorted(named, key=lambda unread: unread.line)):
             if index < _REJECTS_SHOWN:
-                raw = left.found.example if left.found.line == left.line else None
-                self.log.file.reject(left.reason, line=left.line, raw=raw, count=left.times, fault=False)
+                raw = unread.source.example if unread.source.line == unread.line else None
+                self.log.file.reject(unread.reason, line=unread.line, raw=raw, count=unread.times, fault=False)
             else:
-                self.log.file.reject(left.reason, count=left.times, fault=False)
-        shown = {left.line for left in self.table.left}
+                self.log.file.reject(unread.reason, count=unread.times, fault=False)
+        shown = {unread.line for unread in self.table.unread}
         for each in [each for each in self.templates if each.is_unread and each.line not in shown][:_REJECTS_SHOWN]:
             if each.left_out == ((UNLABELLED, each.lines),) and each.lines > _STRAY_LINES:
                 self.log.file.reject(UNLABELLED, line=each.line, raw=each.examples[0], count=each.lines, fault=False)
 
     def launches(self) -> Ints:
-        """Return the first entry, and those at which the outermost counter goes back."""
+        """Return the index of each launch's first entry: 0, and each entry at which the outermost counter goes back."""
         columns = {column.key: column for column in self.log.numbers}
         outer = next((columns[key] for key in ("round", "episode", "epoch", "step") if key in columns), None)
         return np.append(0, [] if outer is None else outer.rows[1:][np.diff(outer.values) < 0]).astype(np.int64)
 
 
 def assemble(file: File, scan: Scan) -> Printed:
-    table = Rows.of(scan.found)
+    table = LineTable.of(scan.by_meaning)
     table.has_given_split = bool(file.settings.split)
-    # A counter may be as large as a float.
+    # Arithmetic on a printed counter can overflow.
     with np.errstate(all="ignore"):
-        # With `every`, the lines of the user's patterns count themselves, so none needs a place of its own.
+        # With `every`, the lines that match the user's patterns are numbered in order, and need no counter.
         counted = table.where(lambda meaning: meaning.form == "pattern" and meaning.keys and file.settings.every)
         table.groups = [group for group in table.groups if group not in counted]
         ranking.keep_one_rank(table)
@@ -96,14 +96,17 @@ def assemble(file: File, scan: Scan) -> Printed:
     return Printed(log, table, account(scan, table), scan.prefix)
 
 
-def _main_writer(table: Rows) -> str:
-    """The known writer with the most lines. If its lines are the whole log, all others are set aside."""
+def _main_writer(table: LineTable) -> str:
+    """Return the name of the known writer with the most lines, or "" if there is none.
+
+    If that writer's lines are a complete log, set the other lines with metrics aside.
+    """
     lines: Counter[str] = Counter()
     for group in table.where(lambda meaning: meaning.writer and meaning.keys):
-        lines[group.meaning.writer] += group.found.count
+        lines[group.meaning.writer] += group.source.count
     writer = max(lines, key=lines.__getitem__, default="")
     others = table.where(
-        lambda meaning: meaning.scores and not (meaning.writer or meaning.is_bar or meaning.remark == "aside")
+        lambda meaning: meaning.scores and not (meaning.writer or meaning.is_bar or meaning.remark == "incidental")
     )
     # A known writer cannot silence a training's lines that outnumber its own.
     most = max((len(group.rows) for group in others if group.meaning.counters or lines[writer] == 1), default=0)
@@ -116,13 +119,13 @@ def _main_writer(table: Rows) -> str:
             if group.meaning.is_bar:
                 group.keep_keys(lambda key: False)
             else:
-                table.leave(group, f"the file is the output of {writer}, and this line is not one of its entries")
+                table.set_aside(group, f"the file is the output of {writer}, and this line is not one of its entries")
     return writer
 
 
-def _interpret(table: Rows) -> None:
-    """Give each value its name and its counters. Each step sees whole columns, and none looks at a line's text."""
-    ranking.rank_asides(table)
+def _interpret(table: LineTable) -> None:
+    """Give each value its final key and its counters, working on whole columns of the table."""
+    ranking.filter_incidental_lines(table)
     headings.apply_headings(table)
     turns.separate_counted(table)
     ranking.keep_final_values(table)
@@ -133,8 +136,8 @@ def _interpret(table: Rows) -> None:
     _name_scores(table)
 
 
-def _name_scores(table: Rows) -> None:
-    """CatBoost prints its metric without a name. One that rises on the training set and stays within 1 is no loss."""
+def _name_scores(table: LineTable) -> None:
+    """Rename CatBoost's unnamed metric from loss to score where it rises on the training set and stays at most 1."""
     for group in table.where(lambda meaning: meaning.writer == CATBOOST and "learn loss" in meaning.keys):
         learned, step = group.values[group.meaning.keys.index("learn loss")], table.axis("step")[group.rows]
         starts = np.flatnonzero(np.append(True, np.diff(step) <= 0))
@@ -142,10 +145,10 @@ def _name_scores(table: Rows) -> None:
         highest = group.values[list(map(is_loss, group.meaning.keys))].max(axis=0)
         rises = (learned[starts + sizes - 1] > learned[starts]) & (np.maximum.reduceat(highest, starts) <= 1)
         if rises.any():
-            table.take(group, np.repeat(rises, sizes)).rename(lambda key: key.replace(" loss", " score"))
+            table.split_off(group, np.repeat(rises, sizes)).rename(lambda key: key.replace(" loss", " score"))
 
 
-def _log(file: File, table: Rows, entries: Ints, names: Mapping[str, str]) -> Log:
+def _log(file: File, table: LineTable, entries: Ints, names: Mapping[str, str]) -> Log:
     log = Log(file, len(entries), lines=at(table.lines, entries))
     number = np.cumsum(marked(entries, len(table))) - 1
     pieces: dict[tuple[str, str | None], list[tuple[Ints, Floats]]] = {}
@@ -178,7 +181,7 @@ def _log(file: File, table: Rows, entries: Ints, names: Mapping[str, str]) -> Lo
     return log
 
 
-def _counter_columns(file: File, table: Rows, entries: Ints, names: Mapping[str, str]) -> list[Series]:
+def _counter_columns(file: File, table: LineTable, entries: Ints, names: Mapping[str, str]) -> list[Series]:
     named = file.settings.step
     has_epochs, has_cycles = table.has("epoch")[entries].any(), table.has("cycle")[entries].any()
     keys = {"epoch": "epoch", "step": "step", "batch": "batch", "progress": "epoch_progress"}

@@ -1,9 +1,9 @@
-"""Names each number in a line by the label beside it. A word that is not understood vetoes nothing."""
+"""Names each number in a line by the label beside it. Unknown words do not stop a line from being read."""
 
 import re
 
 from runlake.pipelines.extract.formats.console import words
-from runlake.pipelines.extract.formats.console.meaning import Part
+from runlake.pipelines.extract.formats.console.meaning import LinePart
 from runlake.pipelines.extract.formats.console.template import Number, Template, pattern
 from runlake.pipelines.extract.formats.console.values import START, Value, measured, read_value
 from runlake.pipelines.extract.parsers.literals import MAX_LIST_ITEMS
@@ -31,24 +31,24 @@ _LONGEST_GAP = 200
 
 
 class Fields:
-    """Reads the counters and the values of one text into a part."""
+    """Parses the counters and labelled values of one line's text, and stores them in the given part."""
 
-    def __init__(self, text: str, template: Template, part: Part, step_label: str = "") -> None:
+    def __init__(self, text: str, template: Template, part: LinePart, step_label: str = "") -> None:
         self._text, self._template, self._part, self._step_label = text, template, part, step_label
         self._ranks: dict[str, tuple[int, str]] = {}
         self._heading = self._carried = ""
         self._is_carried_by_name = False
         self.loose: list[str] = []
-        """Keys that only a space ties to their number, as in a sentence."""
+        """The keys that are separated from their number by a space only, as in a sentence."""
         self._pairs: list[str] = []
         """Keys of a word or two before a bare decimal, which are `name value` rather than prose."""
         self.whole: list[str] = []
         """Keys whose number has no decimals in the example."""
         self.lead: Number | None = None
-        """The whole number nearest before the first metric, which may count although its name is unknown."""
+        """The last whole number before the first metric. It may be a counter with an unknown name."""
         self.first_score = len(text)
         self.first_counter = len(text)
-        """Where their labels end in the text."""
+        """The positions in the text of the first score's number and the first counter's, or the text's length."""
         self._read()
 
     def _read(self) -> None:
@@ -86,7 +86,7 @@ class Fields:
         self._finish(text[begin:])
 
     def _is_in_name(self, label: str, link: re.Match[str], value: Value, start: re.Match[str]) -> bool:
-        """Whether the number is the 5 of `top5`, `Class 5: 0.9` or `accuracy on 5 images: 0.9`."""
+        """Return whether the number is part of a name, as the 5 is in `top5` and `accuracy on 5 images: 0.9`."""
         if len(start[0]) > 1 or words.counter_in(label.rstrip("-_")):
             return False
         continues = _CONTINUES_NAME.match(self._text, start.end()) is not None
@@ -101,7 +101,10 @@ class Fields:
         return continues and self._text[start.end()] in ":="
 
     def _note_heading(self, text: str) -> None:
-        """Takes in the words before a label. In `Val | loss 0.5 acc 0.9` they name the split of what follows."""
+        """Remember any split that `text` names, for the values after it, as in `Val
+
+        loss 0.5 acc 0.9`.
+        """
         if "|" in text:
             self._carried = ""
         if _ENDED.search(text) and not self._part.values:
@@ -235,7 +238,7 @@ class Fields:
 
 
 def _cut_label(gap: str) -> tuple[str, str, re.Match[str]]:
-    """The text before a number as: earlier words, its label, and what ties the label to it."""
+    """Split the text before a number into the earlier words, the number's label, and the separator after the label."""
     link = _LINK.search(gap, max(0, len(gap) - 30))
     assert link is not None
     text = gap[: link.start()]

@@ -1,4 +1,4 @@
-"""What a line takes from the lines around it, other than its step: its box, its section and its split."""
+"""Gives lines the context that surrounding lines provide: a box's counter, a section's prefix, a heading's split."""
 
 import re
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
-from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, values_at
+from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup, above, values_at
 from runlake.pipelines.model.arrays import Ints, Mask, changes, latest
 from runlake.pipelines.model.vocabulary import SPLITS, is_loss, snake
 
@@ -16,7 +16,7 @@ _ACCURACY = re.compile(r"(?i)acc|top|prec@|[准正]确率")
 _BOX_AXES = ("step", "epoch", "cycle")
 
 
-def apply_headings(table: Rows) -> None:
+def apply_headings(table: LineTable) -> None:
     """Give each line the counter of its box, the name of its section and the split of its heading."""
     _join_boxes(table)
     _add_sections(table)
@@ -24,24 +24,26 @@ def apply_headings(table: Rows) -> None:
     _add_evaluation_passes(table)
 
 
-def name_evaluations(table: Rows) -> None:
-    """Give the validation the scores that name no split and have a line of their own, with no loss in it.
+def name_evaluations(table: LineTable) -> None:
+    """Prefix `val` to the scores that name no split and are printed on a line of their own, without a loss.
 
-    Training loops often track a plain accuracy too, so that one must follow a held-out line. A key that other
-    lines give for a held-out split is the training's.
+    Training loops often print a plain accuracy too, so an accuracy must also follow a held-out line. A key that other
+    lines give with a held-out split stays a training metric.
     """
     keyed = table.where(lambda meaning: meaning.scores)
     if table.has_given_split or not any(group.meaning.has_training_loss for group in keyed):
         return
     held_out = [group for group in keyed if any(map(words.is_held_out, group.meaning.scores))]
-    twins = {_folded(key) - {"eval", "test"} for group in held_out for key in group.meaning.scores}
+    held_out_keys = {_folded(key) - {"eval", "test"} for group in held_out for key in group.meaning.scores}
     rows, is_held_out = np.flatnonzero(table.mask(keyed)), table.mask(held_out)
     losses = max(len(group.rows) for group in keyed if group.meaning.has_training_loss)
     for group in keyed:
         meaning = group.meaning
         if group.split or meaning.split or meaning.writer or meaning.form not in ("text", "dict", "row"):
             continue
-        if any(is_loss(key) or words.split_word(key) or "/" in key or _folded(key) in twins for key in meaning.keys):
+        if any(
+            is_loss(key) or words.split_word(key) or "/" in key or _folded(key) in held_out_keys for key in meaning.keys
+        ):
             continue
         previous = above(rows, group.rows - 1)
         follows = np.mean(is_held_out[previous] & (previous >= 0)) > 0.8
@@ -54,8 +56,8 @@ def name_evaluations(table: Rows) -> None:
             is_held_out[group.rows] = True
 
 
-def _join_boxes(table: Rows) -> None:
-    """Gives all lines of a box the counter that one of them holds, wherever in the box it is."""
+def _join_boxes(table: LineTable) -> None:
+    """Give all lines of a box the counter that one of them holds, wherever in the box it is."""
     groups = table.where(lambda meaning: meaning.form == "box")
     ranked = [
         (_BOX_AXES.index(counter[0]), counter[1], group)
@@ -73,11 +75,13 @@ def _join_boxes(table: Rows) -> None:
     chosen.keep_keys(lambda key: False)
     for group in groups:
         group.meaning = group.meaning._replace(axes=(*group.meaning.axes, axis))
-        table.leave(group, "its box has no counter", np.isnan(table.axes[axis][group.rows]))
+        table.set_aside(
+            group, "the box of values that the line is in has no step or epoch", np.isnan(table.axes[axis][group.rows])
+        )
 
 
-def _add_sections(table: Rows) -> None:
-    """Begins the keys of the lines directly below `train/` with that."""
+def _add_sections(table: LineTable) -> None:
+    """Prefix the keys of the lines directly below a section heading, such as `train/`, with that heading."""
     sections = table.where(lambda meaning: meaning.section)
     if not sections:
         return
@@ -88,13 +92,13 @@ def _add_sections(table: Rows) -> None:
     for group in table.where(lambda meaning: meaning.keys and (meaning.form == "box" or not meaning.counters)):
         for index, section in enumerate(sections):
             if len(group.rows) and (within := label[np.maximum(above(starts, group.rows), 0)] == index).any():
-                table.take(group, within).rename(section.meaning.section.__add__)
+                table.split_off(group, within).rename(section.meaning.section.__add__)
                 if within.all():
                     break
 
 
-def _add_splits(table: Rows) -> None:
-    """Puts the lines below a heading such as `Validating` in its split."""
+def _add_splits(table: LineTable) -> None:
+    """Prefix `val` or `test` to the keys of the lines below a heading such as `Validating`."""
     headings = table.where(lambda meaning: meaning.split and not meaning.keys and meaning.form == "text")
     # A summary follows the batches of a validation.
     headings += table.where(
@@ -123,15 +127,15 @@ def _add_splits(table: Rows) -> None:
             keys = {_folded(f"{names[index]} {key}") for key in group.meaning.keys}
             # If other lines give `val loss`, a plain `loss` below the heading is the training's.
             if keys.isdisjoint(named - summarized):
-                taken = table.take(group, labels == index)
+                taken = table.split_off(group, labels == index)
                 taken.rename(f"{names[index]} ".__add__)
                 if taken is group:
                     break
                 labels = labels[labels != index]
 
 
-def _add_evaluation_passes(table: Rows) -> None:
-    """Put the episodes that count from the start again, directly below an evaluation's heading, in its split."""
+def _add_evaluation_passes(table: LineTable) -> None:
+    """Prefix `val` to the keys of the episodes whose count restarts directly below an evaluation heading."""
     headings = table.where(lambda meaning: meaning.is_held_out and not meaning.keys and not meaning.counters)
     is_heading = table.mask(headings)
     for group in table.where(lambda meaning: meaning.keys and meaning.counters == ["cycle"]) if headings else ():
@@ -144,13 +148,13 @@ def _add_evaluation_passes(table: Rows) -> None:
         sizes = np.bincount(passes)[passes]
         # A pass that is as long as the training is another training.
         if (evaluated := opened[passes] & (sizes < np.count_nonzero(~opened[passes]))).any():
-            taken = table.take(group, evaluated)
+            taken = table.split_off(group, evaluated)
             taken.rename("val ".__add__)
             table.axes["cycle"][taken.rows] = np.arange(1, len(taken.rows) + 1)
 
 
-def _second_pass(table: Rows, group: Group, heading: Ints) -> Mask:
-    """The rows that, below a heading, go through an epoch or a step that their like has been through above it."""
+def _second_pass(table: LineTable, group: RowGroup, heading: Ints) -> Mask:
+    """Mark the group's rows that repeat, below a heading, an epoch or step that the group printed above it."""
     earlier = above(group.rows, heading)
     if "epoch" not in group.meaning.axes:
         step = table.axis("step")

@@ -27,7 +27,7 @@ def without_terminal_codes(block: bytes) -> bytes:
 
 
 def small_blocks(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Blocks of whole lines without terminal codes, each ending in a newline."""
+    """Yield blocks of about 1 MB of whole lines, without terminal codes, each ending in a newline."""
     for block in blocks:
         start = 0
         while start < len(block):
@@ -37,13 +37,13 @@ def small_blocks(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def cut(block: bytes) -> pa.Array:
-    """The lines of a block that ends in a newline, each with its own."""
+    """Split a block that ends in a newline into an Arrow array of lines, each with its newline."""
     ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
     return _pieces(block, np.concatenate(([0], ends)))
 
 
 class Lines:
-    """The lines of a block that ends in a newline. They count from 0."""
+    """Indexes the lines of a block that ends in a newline, and the numbers in them. Lines count from 0."""
 
     def __init__(self, block: bytes) -> None:
         # The padding lets every byte look at its neighbours.
@@ -68,7 +68,11 @@ class Lines:
         self._shapes = cut(masked[1:-1][np.concatenate(([True], ~dropped[:-1]))].tobytes()).dictionary_encode()
 
     def by_shape(self, likely: str, possible: str) -> Iterator[tuple[bytes, Ints]]:
-        """The shapes that match these patterns, each with its lines. In a shape, `0` stands for any number."""
+        """Yield each shape that matches the regex `possible`, with the indices of its lines.
+
+        A shape is a line with `0` in place of each number. If there are very many shapes, the rare ones must also match
+        `likely`.
+        """
         shapes, labels = self._shapes.dictionary, self._shapes.indices.to_numpy()
         wanted = matching(shapes, possible)
         if np.count_nonzero(wanted) > _FEW_SHAPES:
@@ -84,7 +88,7 @@ class Lines:
         return self._block[start : min(end, start + _LONGEST_LINE)].decode(errors="replace").strip()
 
     def template(self, line: int) -> Template:
-        """The line, or the end of a very long one."""
+        """Return the template of a line, or of only its end if the line is very long."""
         start, end = int(self._starts[line]), int(self._starts[line + 1]) - 1
         first, last = self._first_numbers[line : line + 2].tolist()
         within = int(np.searchsorted(self._edges[2 * first : 2 * last : 2], end - _LONGEST_LINE))
@@ -95,7 +99,10 @@ class Lines:
         return Template.of(pieces, skipped, whole=start == self._starts[line])
 
     def numbers(self, lines: Ints, slots: list[int]) -> tuple[dict[int, Floats], Mask]:
-        """For lines of one shape: the numbers in each slot, and whether all of a line's are valid, as 1.2.3 is not."""
+        """Parse the numbers in `slots` for lines of one shape.
+
+        Return a column for each slot, and a mask of the lines whose numbers are all valid (`1.2.3` is not).
+        """
         which = (self._first_numbers[lines] + np.array(slots, np.int64)[:, None]).ravel()
         sound = np.ones(len(which), np.bool_)
         if not len(which):
@@ -117,7 +124,7 @@ def _pieces(block: bytes, offsets: Ints) -> pa.Array:
 
 
 def _in_numbers(text: np.ndarray) -> Mask:
-    """Which bytes belong to a number: its digits, point, exponent and sign."""
+    """Mark the bytes that belong to a number: its digits, point, exponent and sign."""
     digit, point = (text - np.uint8(ord("0"))) < 10, text == ord(".")
     inside: Mask = digit.copy()
     before_digit = point[1:-1] & digit[2:]

@@ -22,7 +22,7 @@ _MAX_HISTORIES = 200
 
 
 def read_lists(file: File, blocks: Iterable[bytes]) -> list[Log]:
-    """A log for each history that has a falling training loss."""
+    """Return a log for each set of printed lists that includes a falling training loss."""
     logs: list[Log] = []
     for history in filter(_is_training, _histories(blocks)):
         records = Records(file)
@@ -35,7 +35,7 @@ def read_lists(file: File, blocks: Iterable[bytes]) -> list[Log]:
 
 
 def _histories(blocks: Iterable[bytes]) -> list[History]:
-    """A key that comes again begins the next history, unless its list has only grown."""
+    """Group the printed lists into histories. A repeated key starts a new history, unless its list has only grown."""
     histories: list[History] = [{}]
     for block in blocks:
         for found in _LIST.finditer(block):

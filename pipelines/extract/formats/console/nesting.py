@@ -5,7 +5,7 @@ import numpy as np
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS, Meaning
 from runlake.pipelines.extract.formats.console.ranking import counts_alike
-from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, below, values_at
+from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup, above, below, values_at
 from runlake.pipelines.model.arrays import Mask
 from runlake.pipelines.model.behaviour import counts, counts_within
 from runlake.pipelines.model.vocabulary import is_loss
@@ -13,8 +13,8 @@ from runlake.pipelines.model.vocabulary import is_loss
 INNER = ("step", "batch", "progress")
 
 
-def nest_counters(table: Rows) -> None:
-    """Decide which columns count the training, and give each counted line the counters that it lies within."""
+def nest_counters(table: LineTable) -> None:
+    """Decide which numbers are the training's counters, and give each inner line its epoch and round."""
     _drop_preamble(table)
     _drop_false_counters(table)
     _promote_counting_column(table)
@@ -24,7 +24,7 @@ def nest_counters(table: Rows) -> None:
     _drop_item_lines(table)
 
 
-def _nest_in_rounds(table: Rows) -> None:
+def _nest_in_rounds(table: LineTable) -> None:
     """Put the epochs in their rounds, if they restart whenever a round begins, as those of federated clients do."""
     marks, rows = np.flatnonzero(table.has("cycle")), np.flatnonzero(table.has("epoch"))
     if len(marks) < 2 or len(rows) < 2 or not counts(table.axes["cycle"][marks]):
@@ -51,7 +51,7 @@ def _nest_in_rounds(table: Rows) -> None:
         epoch[group.rows] = np.where(values_at(cycle, source) == cycle[group.rows], values_at(epoch, source), np.nan)
 
 
-def _drop_item_lines(table: Rows) -> None:
+def _drop_item_lines(table: LineTable) -> None:
     """Set aside the lines about single clients or samples, in a file whose scores come once for each round."""
     if table.has("epoch", *INNER, *words.GROUPS).any():
         return
@@ -61,19 +61,21 @@ def _drop_item_lines(table: Rows) -> None:
     ]
     if any(group.meaning.scores and group not in repeated for group in groups):
         for group in repeated:
-            table.leave(group, "the line is printed several times for one step")
+            table.set_aside(group, "the line is printed several times for one step")
 
 
-def _drop_preamble(table: Rows) -> None:
-    """Set aside the assignments above the first counted score, and those whose value never moves."""
+def _drop_preamble(table: LineTable) -> None:
+    """Set aside the `name = value` lines that come only before the first counted score, or start there and never
+    change.
+    """
     counted = table.where(lambda meaning: meaning.counters and meaning.scores)
     start = min((group.rows[0] for group in counted), default=0)
     for group in table.where(lambda meaning: meaning.remark == "assignment"):
         if group.rows[-1] < start or (len(group.rows) > 1 and group.rows[0] < start and not group.varies):
-            table.leave(group, "the line holds settings or source code")
+            table.set_aside(group, "the line holds settings or source code")
 
 
-def _promote_counting_column(table: Rows) -> None:
+def _promote_counting_column(table: LineTable) -> None:
     """Take a column that counts up within each epoch as the step, whatever its name, if no line has one."""
     if table.has("step", "batch", "count", "progress").any():
         return
@@ -88,26 +90,26 @@ def _promote_counting_column(table: Rows) -> None:
     headings = np.flatnonzero(table.has("epoch"))
     for group in table.where(lambda meaning: "lead" in meaning.axes and meaning.has_training_loss):
         if len(headings) and counts_within(table.axes["lead"][group.rows], above(headings, group.rows).astype(float)):
-            _rename(table, group, "lead", "step")
+            _rename_axis(table, group, "lead", "step")
             group.is_promoted = True
 
 
-def _drop_false_counters(table: Rows) -> None:
-    """Sets aside the counters that are settings, that count something else, or that look back."""
+def _drop_false_counters(table: LineTable) -> None:
+    """Discard the counters that are really settings, count something other than training, or recall the best step."""
     printed_epochs = table.where(lambda meaning: "epoch" in meaning.axes and not meaning.is_bar)
     for group in table.where(_may_be_settings):
         meaning, first = group.meaning, group.rows[0]
         moves = any((table.axes[axis][group.rows] != table.axes[axis][first]).any() for axis in meaning.counters)
         opens = "epoch_total" in meaning.axes or ("epoch" in meaning.axes and table.axes["epoch"][first] <= 1)
         if not moves and not opens:
-            table.leave(group, "its counter never moves, so the line holds settings")
+            table.set_aside(group, "its counter never moves, so the line holds settings")
         elif meaning.scores or _heads_an_evaluation(table, group):
             continue
         elif meaning.is_held_out or not ({"epoch", "step", "cycle"} & {*meaning.axes} or meaning.keys):
-            table.forget(group, "step", "batch", "count", "progress")
+            table.remove_axes(group, "step", "batch", "count", "progress")
         # A bar is drawn on another stream, so it can be ahead of the printed lines.
         elif meaning.is_bar and not meaning.keys and any(len(other.rows) > 1 for other in printed_epochs):
-            table.forget(group, *COUNTERS)
+            table.remove_axes(group, *COUNTERS)
     announced = np.roll(table.mask(table.where(lambda meaning: meaning.remark == "best follows")), 1)
     for group in table.where(lambda meaning: meaning.keys and {"epoch", "step"} & {*meaning.axes}):
         if (suspect := announced[group.rows] | (group.meaning.remark == "best")).any():
@@ -116,35 +118,35 @@ def _drop_false_counters(table: Rows) -> None:
             goes_back = (counter[group.rows] < earlier) & (
                 announced[group.rows] | (counter[group.rows] > np.nanmin(counter))
             )
-            table.leave(group, "the line looks back at the best step", suspect & goes_back)
+            table.set_aside(group, "the line looks back at the best step", suspect & goes_back)
 
 
-def _choose_counter(table: Rows) -> None:
-    """Leaves one counter below the epoch: the one that most lines have."""
+def _choose_counter(table: LineTable) -> None:
+    """Keep only one counter below the epoch (step or batch), preferring the one that most lines have."""
     has_epochs = table.has("epoch").any()
     for group in [] if table.has(*COUNTERS).any() else table.where(lambda meaning: "lead" in meaning.axes):
         if len(group.rows) > 2 and np.mean(np.diff(table.axes["lead"][group.rows]) > 0) >= 0.75:
-            _rename(table, group, "lead", "step")
+            _rename_axis(table, group, "lead", "step")
     for group in table.where(lambda meaning: "count" in meaning.axes):
         if not {"step", "batch"} & {*group.meaning.axes}:
-            _rename(table, group, "count", "batch" if has_epochs else "step")
-        table.forget(group, "count")
+            _rename_axis(table, group, "count", "batch" if has_epochs else "step")
+        table.remove_axes(group, "count")
     steps, batches, cycles = (np.count_nonzero(table.has(axis)) for axis in ("step", "batch", "cycle"))
     if not has_epochs and cycles > 2 * max(steps, batches):
         for group in table.where(lambda meaning: meaning.counters):
-            table.forget(group, "step", "batch")
+            table.remove_axes(group, "step", "batch")
             if "cycle" in group.meaning.axes:
-                _rename(table, group, "cycle", "step")
+                _rename_axis(table, group, "cycle", "step")
         return
     for group in table.where(lambda meaning: "step" in meaning.axes and batches > 2 * steps):
-        table.forget(group, "step")
+        table.remove_axes(group, "step")
     for group in table.where(lambda meaning: "batch" in meaning.axes and 0 < batches <= 2 * steps):
         if "step" not in group.meaning.axes:
-            table.forget(group, "batch")
+            table.remove_axes(group, "batch")
 
 
-def _add_epochs(table: Rows) -> None:
-    """Gives the lines that count only steps or batches their epoch."""
+def _add_epochs(table: LineTable) -> None:
+    """Give an epoch to the lines that count only steps or batches, from the nearest line that has one."""
     marks = np.flatnonzero(table.has("epoch"))
     rows = np.flatnonzero(table.has(*INNER) & ~table.has("epoch"))
     if not len(marks) or not len(rows):
@@ -166,22 +168,22 @@ def _may_be_settings(meaning: Meaning) -> bool:
     return not meaning.scores or (len(meaning.keys) > 10 and not any(map(is_loss, meaning.keys)))
 
 
-def _heads_an_evaluation(table: Rows, group: Group) -> bool:
-    """Whether a line such as `Evaluation at step 391` gives the training's step, and does not count its own batches."""
+def _heads_an_evaluation(table: LineTable, group: RowGroup) -> bool:
+    """Return whether a line such as `Evaluation at step 391` gives the training's step, not a batch of its own."""
     meaning = group.meaning
     trainings = table.where(lambda other: other.has_training_loss)
     is_heading = meaning.is_held_out and not meaning.is_bar and "step_total" not in meaning.axes
     return is_heading and any(counts_alike(table, group, other, "step") for other in trainings)
 
 
-def _rename(table: Rows, group: Group, old: str, new: str) -> None:
+def _rename_axis(table: LineTable, group: RowGroup, old: str, new: str) -> None:
     for suffix in ("", "_total"):
         if old + suffix in group.meaning.axes:
             table.axis(new + suffix)[group.rows] = table.axes[old + suffix][group.rows]
             group.meaning = group.meaning._replace(axes=(*group.meaning.axes, new + suffix))
-    table.forget(group, old)
+    table.remove_axes(group, old)
 
 
-def closing_rows(table: Rows) -> Mask:
-    """The rows that report on what came before them, as a heading does not."""
+def closing_rows(table: LineTable) -> Mask:
+    """Mark the rows that report on the lines above them (scores, or `epoch 3 done`), unlike a heading."""
     return table.mask(table.where(lambda meaning: meaning.scores or meaning.remark == "ends"))

@@ -1,6 +1,6 @@
-"""Brings the notations of values, counters and pairs to the plain form `label: number`.
+"""Rewrites the many notations of values, counters and pairs to the plain form `label: number`.
 
-Each table is applied in one pass from left to right, so no entry sees the output of another in its table.
+Each table of rewrites is applied in one pass from left to right, so no entry sees the output of another in its table.
 """
 
 import re
@@ -16,7 +16,7 @@ _NAME = r"[a-z][\w@\ue000-\uefff]{0,40}+"
 _OPENING = r"^((?:[^\w\[]|\[[ |]*\]|\[[^\]]*[a-z][^\]]*\]|[a-z_.]+(?= - |:)|INFO|\([\w.: \ue000-\uefff]*\))*+)"
 
 
-class _Table:
+class _Rewrites:
     def __init__(self, *entries: tuple[str, str]) -> None:
         self._entries = [(pattern(source), plain) for source, plain in entries]
 
@@ -31,7 +31,7 @@ class _Table:
         return "".join(pieces) + text[position:]
 
 
-_VALUES = _Table(
+_VALUES = _Rewrites(
     (r"\b(?:tensor|array|(?:np|tf|torch)\.[a-z]+<n>?)\(\[?(<n>|nan|inf)\.?\]?(?:[^()]|\([^()]*\)){0,80}+\)", r"\1"),
     (r"\bTensor\(shape=(?:[^()]|\([^()]*\)){0,120}?, +\[?(<n>)\]?\)", r"\1"),
     (r"""(['"])(<n>|nan|-?inf)\1""", r"\2"),
@@ -42,7 +42,7 @@ _VALUES = _Table(
     (r"\b(?:config|args|params)\w*\W{1,3}\{[^{}]*\}(?=.*<n>)", " | "),
     (rf"^[ |]*\{{[^{{}}]*\}}(?=\W*{_COUNTER}\W{{0,3}}<n>.*{_SCORE})", " | "),
 )
-_LINKS = _Table(
+_LINKS = _Rewrites(
     (r"\('([^']{1,60})', (<n>)\)", r"\1: \2"),
     (r"(?<=[a-z])[:=]?', (?=<n>)", ": "),
     (rf"\b({_SCORE}|{_COUNTER})(?: - |,)(?=<n>)", r"\1: "),
@@ -58,7 +58,7 @@ _LINKS = _Table(
     (r"([\w-]{1,40}): (precision: +<n>%;) (recall: +<n>%;) (FB<n>: +<n>)(?: +<n>)?$", r"\1_\2 \1_\3 \1_\4"),
     (r"^.*\((A[PR])\) @\[ IoU=(<n>)(?::(<n>))? *\| area= *(\w+) \| maxDets= *(<n>) \]", r"\1_\2_\3_\4_\5"),
 )
-_COUNTERS = _Table(
+_COUNTERS = _Rewrites(
     (r"\bafter (<n>) (?:training )?(step|iteration|epoch)(?:\(s\)|s\b)", r" | \2 \1"),
     (rf"(<n>)(?:st|nd|rd|th) ({_COUNTER})\b", r" | \2 \1 |"),
     (r"第 ?(<n>) ?(?:轮|个?epoch)|(<n>)epoch\b", r" | epoch \1\2 | "),
@@ -118,7 +118,7 @@ def _paired(found: re.Match[str]) -> str:
 
 
 def _split_first(found: re.Match[str]) -> str:
-    """Rewrite `loss 0.5 (train), 0.6 (val)`."""
+    """Rewrite `loss 0.5 (train), 0.6 (val)` as `train loss: 0.5, val loss: 0.6`."""
     return "".join(f"{split} {found[1]}: {value}, " for value, split in re.findall(r"(\S%?) ?[(\[](\w+)", found[2]))
 
 

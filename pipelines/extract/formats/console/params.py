@@ -22,7 +22,10 @@ _EMPTY_FIELDS = re.compile(r"^(?: ?[\[(][ |]*[\])]:?| +\| | ?[-|](?= ))+ ?")
 
 
 def add_params(log: Log, launches: Ints, blocks: Iterable[bytes], shared: frozenset[str]) -> None:
-    """Give the log the settings above each of these entries. `shared` holds the fields of the logging prefix."""
+    """Add to the log, as params, the settings printed above the first entry of each of the `launches`.
+
+    `blocks` is the text, and `shared` holds the fields of its logging prefix.
+    """
     assert log.lines is not None
     launches = launches[:_MOST_LAUNCHES]
     ends, starts = log.lines[launches], np.append(0, log.lines)[launches] + 1

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.lines import cut
-from runlake.pipelines.extract.formats.console.meaning import Meaning, Part
-from runlake.pipelines.extract.formats.console.scan import EXAMPLES, Pieces, Sample, Scan
+from runlake.pipelines.extract.formats.console.meaning import LinePart, Meaning
+from runlake.pipelines.extract.formats.console.scan import EXAMPLES, Pieces, Scan, TemplateSample
 from runlake.pipelines.extract.formats.console.shapes import MAX_PARTS
 from runlake.pipelines.extract.formats.console.template import SLOT, Number, Template
 from runlake.pipelines.extract.parsers.cells import NUMBER, as_mask, matching
@@ -43,7 +43,7 @@ def take_by_patterns(file: File, scan: Scan, block: bytes, first_line: int) -> t
 
 
 def suggest(template: Template, names: Mapping[int, str]) -> str:
-    """Write a pattern for the template's lines, with a named group for each of these slots that fits the limit."""
+    """Write a regex for the template's lines, with a named group for each slot in `names`, up to the length limit."""
     pieces: list[str] = []
     position = 0
     for slot, name in sorted(names.items()):
@@ -106,9 +106,13 @@ def _keep(
         scan.keep(pieces, meaning, texts[int(some[0])].as_py(), lines[some] * MAX_PARTS, values)
         if meaning not in scan.samples:
             slots = [Number(((slot, 1.0),)) for slot in range(len(values))]
-            part = Part(meaning, dict(zip(axes, slots, strict=False)), dict(zip(keys, slots[len(axes) :], strict=True)))
+            part = LinePart(
+                meaning, dict(zip(axes, slots, strict=False)), dict(zip(keys, slots[len(axes) :], strict=True))
+            )
             examples, numbers = texts.take(some[:EXAMPLES]).to_pylist(), dict(enumerate(values))
-            scan.samples[meaning] = Sample(int(lines[some[0]]), examples, Template("", []), part, numbers, 0, pattern)
+            scan.samples[meaning] = TemplateSample(
+                int(lines[some[0]]), examples, Template("", []), part, numbers, 0, pattern
+            )
         scan.samples[meaning].count += len(some)
 
 

@@ -1,11 +1,13 @@
-"""Gives a line without a counter the nearest one, above or below it as the rhythm of the file shows."""
+"""Gives each line without a counter the counters of the nearest line above or below, whichever the file's order
+implies.
+"""
 
 import numpy as np
 
 from runlake.pipelines.extract.formats.console import turns, words
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.nesting import INNER, closing_rows
-from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, below, values_at
+from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup, above, below, values_at
 from runlake.pipelines.extract.named_curves import has_trend
 from runlake.pipelines.model.arrays import Ints, Mask, changes
 from runlake.pipelines.model.vocabulary import SPLITS, is_loss
@@ -16,18 +18,21 @@ _LEAST_UNCOUNTED = 5
 _EARLY = "the line comes before any counter"
 
 
-def place_uncounted(table: Rows) -> None:
+def place_uncounted(table: LineTable) -> None:
     groups = table.where(lambda meaning: meaning.keys and not meaning.counters)
     if not table.has(*COUNTERS).any():
         _keep_in_order(table, groups)
     elif groups:
-        rhythm = _Rhythm(table, groups)
+        placer = _Placer(table, groups)
         for group in sorted(groups, key=lambda group: (-len(group.rows), not group.meaning.has_training_loss)):
-            rhythm.place(group)
+            placer.place(group)
 
 
-def shared_entries(table: Rows, entries: Ints) -> Ints:
-    """The rows that begin an entry. With no counter, a `val loss` is in the entry of the `train loss` above it."""
+def shared_entries(table: LineTable, entries: Ints) -> Ints:
+    """Return the rows that start a log entry, merging lines that take turns in a file without counters.
+
+    For example, each `val loss` line joins the entry of the `train loss` line above it.
+    """
     groups = table.where(lambda meaning: meaning.keys)
     keys = [key for group in groups for key in group.meaning.keys]
     if len(groups) < 2 or len(set(keys)) < len(keys) or table.has(*COUNTERS).any():
@@ -36,10 +41,13 @@ def shared_entries(table: Rows, entries: Ints) -> Ints:
     return first if all(changes(above(first, group.rows)).all() for group in groups) else entries
 
 
-class _Rhythm:
-    """A place is a stretch of the file in which no counter moves. It has one value for each key."""
+class _Placer:
+    """Assigns the lines without counters to places.
 
-    def __init__(self, table: Rows, uncounted: list[Group]) -> None:
+    A place is a stretch of the file in which no counter changes. It can hold one value for each key.
+    """
+
+    def __init__(self, table: LineTable, uncounted: list[RowGroup]) -> None:
         self._table = table
         self._marks = marks = np.flatnonzero(table.has(*COUNTERS))
         self._place = _places(table, marks)
@@ -59,13 +67,15 @@ class _Rhythm:
 
         scored = [group for group in uncounted if group.rows[0] < marks[0] and group.meaning.scores]
         early = [group for group in scored if group.varies or any(map(words.split_word, group.meaning.scores))]
-        leads = any(group.meaning.has_training_loss and _leads(table, group, marks, False) for group in early)
-        self._leading = [group for group in early if _leads(table, group, marks, leads)]
+        leads = any(
+            group.meaning.has_training_loss and _takes_counter_below(table, group, marks, False) for group in early
+        )
+        self._leading = [group for group in early if _takes_counter_below(table, group, marks, leads)]
         self._with_baseline = [
             group for group in early if group not in self._leading and _has_baseline_step(table, group, marks)
         ]
 
-    def place(self, group: Group) -> None:
+    def place(self, group: RowGroup) -> None:
         table = self._table
         source = (below if group in self._leading else above)(self._marks, group.rows)
         if source[-1] < 0 and len(source) > 2 and table.has("step")[self._marks[-1]]:
@@ -76,7 +86,7 @@ class _Rhythm:
         if self._is_closing_score(group, places):
             group.split = "summary"
         elif reason := self._reason_to_leave(group, places):
-            table.leave(group, reason)
+            table.set_aside(group, reason)
             return
         for axis in table.axes.keys() & _INHERITED:
             table.axes[axis][group.rows] = values_at(table.axes[axis], source)
@@ -98,7 +108,7 @@ class _Rhythm:
             is_only_curve = self._losses == 1 or self._place[self._marks[-1]] == 1
             is_batch = group.meaning.has_training_loss and is_only_curve and not self._inner.any()
             if not (is_batch or is_beside_batches):
-                table.leave(group, "the line is printed several times for one step")
+                table.set_aside(group, "the line is printed several times for one step")
                 return
             self._batch_counts.add(len(group.rows))
             again[:] = False
@@ -114,36 +124,41 @@ class _Rhythm:
         self._spread_label(group, places)
         if not group.split and (group.meaning.is_held_out or not self._inner[source[source >= 0]].any()):
             # A validation prints its `time` as the training does.
-            telling = group.meaning.scores if group.meaning.is_held_out and group.meaning.scores else group.meaning.keys
-            for rows in (rows for key in telling for rows in self._taken.get(key, ())):
+            compared_keys = (
+                group.meaning.scores if group.meaning.is_held_out and group.meaning.scores else group.meaning.keys
+            )
+            for rows in (rows for key in compared_keys for rows in self._taken.get(key, ())):
                 again |= np.isin(places, self._place[rows]) & ~of_best_model
 
         self._place[group.rows], placed = places, places >= 0
-        table.leave(group, _EARLY, ~placed)
-        table.leave(group, "another line gives its metrics at that step", again[placed])
+        table.set_aside(group, _EARLY, ~placed)
+        table.set_aside(group, "another line gives its metrics at that step", again[placed])
         if (final := of_best_model[placed & ~again]).any():
-            table.take(group, final).split = "summary"
+            table.split_off(group, final).split = "summary"
         self._note_taken(group)
 
-    def _spread_label(self, group: Group, places: Ints) -> None:
-        """Let the `ema` of `ema val_loss: 0.5 val_acc: 0.9` cover all keys, if the plain ones have values there."""
+    def _spread_label(self, group: RowGroup, places: Ints) -> None:
+        """Extend a label such as the `ema` of `ema val_loss: 0.5 val_acc: 0.9` to all the line's keys.
+
+        This is done only if another line gives the unlabelled first key at the same place.
+        """
         label, _, first = group.meaning.keys[0].rpartition(" ")
         taken = (np.isin(places, self._place[rows]).any() for rows in self._taken.get(first, ()))
         if label and not words.split_word(label) and any(taken):
             group.rename(lambda key: key if key.startswith(f"{label} ") else f"{label} {key}")
 
-    def _note_taken(self, group: Group) -> None:
+    def _note_taken(self, group: RowGroup) -> None:
         for key in group.meaning.keys:
             self._taken.setdefault(key, []).append(group.rows)
 
-    def _is_closing_score(self, group: Group, places: Ints) -> bool:
-        """Whether it is printed only after a training, and names no split."""
+    def _is_closing_score(self, group: RowGroup, places: Ints) -> bool:
+        """Return whether the group's scores name no split and are printed only at the end of a training."""
         if not (scores := group.meaning.scores) or any(map(words.split_word, scores)):
             return False
         is_rare = 2 * len(group.rows) <= self._place[self._marks[-1]]
         return bool(is_rare and places.min() >= 0 and np.isin(places, self._between_trainings).all())
 
-    def _reason_to_leave(self, group: Group, places: Ints) -> str:
+    def _reason_to_leave(self, group: RowGroup, places: Ints) -> str:
         meaning, count = group.meaning, len(np.unique(places[places >= 0]))
         if not count:
             return _EARLY
@@ -159,8 +174,8 @@ class _Rhythm:
         return "" if is_sure else "the line has no counter and no known metric"
 
 
-def _places(table: Rows, marks: Ints) -> Ints:
-    """For each row, a number that rises whenever a counter has moved."""
+def _places(table: LineTable, marks: Ints) -> Ints:
+    """Return a place number for each row, which rises whenever any counter changes."""
     moved = np.zeros(len(table), np.bool_)
     for axis in table.axes.keys() & {*COUNTERS, *words.GROUPS}:
         own = marks[~np.isnan(table.axes[axis][marks])]
@@ -168,8 +183,11 @@ def _places(table: Rows, marks: Ints) -> Ints:
     return np.cumsum(moved)
 
 
-def _leads(table: Rows, group: Group, marks: Ints, training_leads: bool) -> bool:
-    """Whether lines that first come before any counter belong to the next one. If not, the first is a baseline."""
+def _takes_counter_below(table: LineTable, group: RowGroup, marks: Ints, training_leads: bool) -> bool:
+    """Return whether a group that first appears before any counter takes the counter below each of its lines.
+
+    If not, its lines take the counter above, and the first line is an evaluation before training.
+    """
     following = below(marks, group.rows)
     if len(group.rows) < 2 or len(np.unique(following)) < 2:
         return False
@@ -186,23 +204,23 @@ def _leads(table: Rows, group: Group, marks: Ints, training_leads: bool) -> bool
     return bool(closes and following[-1] >= 0)
 
 
-def _has_baseline_step(table: Rows, group: Group, marks: Ints) -> bool:
+def _has_baseline_step(table: LineTable, group: RowGroup, marks: Ints) -> bool:
     """Whether an evaluation before the first step is sure to be at step 0."""
     return group.meaning.is_held_out and not table.has("epoch").any() and table.axis("step")[marks[0]] == 1
 
 
-def _echoes(group: Group, again: Mask) -> bool:
-    """Whether the lines that come again only repeat the values, as two log handlers make them do."""
+def _echoes(group: RowGroup, again: Mask) -> bool:
+    """Return whether the rows marked `again` only repeat the values before them, as with two log handlers."""
     return bool((group.values[:, 1:] == group.values[:, :-1])[:, again[1:]].all())
 
 
 def _is_of_training(key: str) -> bool:
-    """`training from score` is a sentence about a training, and no score of it."""
+    """Return whether the key is a loss or a short training metric's name, unlike the prose `training from score`."""
     return is_loss(key) or (SPLITS.get(words.split_word(key) or "") == "train" and len(key.split()) < 3)
 
 
-def _evaluates_in_turn(groups: list[Group]) -> bool:
-    """Whether a validation and a test take turns while a score moves one way. Only a training is watched like that."""
+def _evaluates_in_turn(groups: list[RowGroup]) -> bool:
+    """Return whether validation and test lines alternate while a score has a trend, which implies a training."""
     scored = [group for group in groups if group.meaning.scores and len(group.rows) >= _LEAST_UNCOUNTED]
     tests = [group for group in scored if all(map(words.is_test, group.meaning.scores))]
     return any(
@@ -213,17 +231,17 @@ def _evaluates_in_turn(groups: list[Group]) -> bool:
     )
 
 
-def _keep_in_order(table: Rows, groups: list[Group]) -> None:
-    """With no counter at all, the lines of a training can still be numbered."""
+def _keep_in_order(table: LineTable, groups: list[RowGroup]) -> None:
+    """In a file without counters, keep the lines with scores if they show a training, and set the rest aside."""
     # Evaluations alone show no training, unless a progress bar goes on between them.
     trains = _evaluates_in_turn(groups) or any(
         len(group.rows) >= _LEAST_UNCOUNTED
         and group.varies
-        and group.meaning.remark != "aside"
+        and group.meaning.remark != "incidental"
         and (not group.meaning.is_held_out or (table.has("done").any() and not group.meaning.is_bar))
         and any(map(_is_of_training, group.meaning.scores))
         for group in groups
     )
     for group in groups:
         if not (trains and group.meaning.scores) and group.meaning.form != "pattern":
-            table.leave(group, "the file has no counter")
+            table.set_aside(group, "the file has no counter")

@@ -1,4 +1,4 @@
-"""The clock and the rank in a logging prefix."""
+"""Parses the timestamp and the process rank in a logging prefix."""
 
 import re
 
@@ -20,7 +20,7 @@ _PREFIX_LENGTH = 80
 
 
 def take_prefix(text: str, template: Template, axes: dict[str, Number]) -> str:
-    """The text without its timestamp and rank, which go to `axes`."""
+    """Return the text without its timestamp and process rank, and add those to `axes`."""
     if stamp := _STAMP.search(text, 0, _PREFIX_LENGTH):
         if date := _date(stamp, template):
             axes["date"], axes["time"] = date, _time_of_day(stamp, template)
@@ -33,7 +33,7 @@ def take_prefix(text: str, template: Template, axes: dict[str, Number]) -> str:
 
 
 def seconds(date: Floats, time: Floats) -> Floats:
-    """Since 1970, from a date written as 20240131. A time that names no zone is taken as UTC."""
+    """Return Unix times for dates written as 20240131 and times of day in seconds. An invalid date gives NaN."""
     exists = (date > 1970_00_00) & (date < 2200_00_00)
     day = np.where(exists, date, 1970_01_01).astype(np.int64)
     months = (day // 10000 - 1970) * 12 + day // 100 % 100 - 1
@@ -42,7 +42,7 @@ def seconds(date: Floats, time: Floats) -> Floats:
 
 
 def _date(stamp: re.Match[str], template: Template) -> Number | None:
-    """Only a date with the year first is sure."""
+    """Return the timestamp's date as a number such as 20240131, or None unless the year comes first."""
     if stamp["date"]:
         return template.number(stamp["date"]) if len(template.digits(stamp["date"])) == 8 else None
     if len(template.digits(stamp["year"])) != 4:

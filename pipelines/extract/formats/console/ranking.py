@@ -1,7 +1,7 @@
-"""Chooses among the lines that give one metric.
+"""Chooses among the lines that give the same metric.
 
-Another rank, a progress bar, the batches of a validation and a line about saving all count only where no better line
-gives the metric.
+Lines from other process ranks, progress bars, the batches of a validation and lines about saving are read only where no
+better line gives the metric.
 """
 
 from collections import Counter
@@ -9,8 +9,8 @@ from collections import Counter
 import numpy as np
 
 from runlake.pipelines.extract.formats.console import words
-from runlake.pipelines.extract.formats.console.meaning import ASIDE, COUNTERS
-from runlake.pipelines.extract.formats.console.rows import Group, Rows, above, values_at
+from runlake.pipelines.extract.formats.console.meaning import COUNTERS, INCIDENTAL_REASON
+from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup, above, values_at
 from runlake.pipelines.model.arrays import Floats, Ints, changes, marked, positions
 from runlake.pipelines.model.behaviour import behaviour_of, counts
 from runlake.pipelines.model.vocabulary import SPLITS, is_loss, snake
@@ -21,32 +21,33 @@ _LEAST_DRAWINGS = 5
 _FILLERS = frozenset(("avg", "average", "mean", "total", "running", "epoch", "batch", "step", "train"))
 
 
-def keep_one_rank(table: Rows) -> None:
-    """Keep the lowest rank whose scores move. In a pipeline only the last stage has the loss."""
+def keep_one_rank(table: LineTable) -> None:
+    """Keep only the lines of the lowest process rank whose scores vary. In a pipeline, only the last has the loss."""
     for group in table.where(lambda meaning: "rank" in meaning.axes):
         ranks = table.axes["rank"][group.rows]
         scores = group.values[list(map(words.is_score, group.meaning.keys))] if group.meaning.keys else group.values
         by_rank = positions(np.unique(ranks, return_inverse=True)[1]) if len(scores) else iter(())
         moving = (ranks[own[0]] for _, own in by_rank if any(behaviour_of(each[own]) != "constant" for each in scores))
-        table.leave(group, "another rank prints the same line", ranks != next(moving, ranks.min()))
+        table.set_aside(group, "another rank prints the same line", ranks != next(moving, ranks.min()))
 
 
-def rank_asides(table: Rows) -> None:
-    """Read a line about saving or settings as any other, if it follows a counter with a score that no other gives.
+def filter_incidental_lines(table: LineTable) -> None:
+    """Decide what to read from incidental lines, which are about saving, settings or the best model.
 
-    Of the other asides, keep the scores that were just measured, by their words or by how their numbers move.
+    Such a line becomes an ordinary one if it is the main counted source of a score. Otherwise it loses its counters,
+    and keeps only the scores that were just measured, judging by its words or by how the values vary.
     """
-    ordinary = table.where(lambda meaning: meaning.scores and meaning.remark != "aside")
+    ordinary = table.where(lambda meaning: meaning.scores and meaning.remark != "incidental")
     given = {_score_words(key) for group in ordinary for key in group.meaning.scores}
     most = max((len(group.rows) for group in ordinary if group.meaning.counters), default=0)
-    for group in table.where(lambda meaning: meaning.remark == "aside"):
+    for group in table.where(lambda meaning: meaning.remark == "incidental"):
         meaning, repeats = group.meaning, len(group.rows) >= _LEAST_REPEATS
         is_new = not ordinary or any(is_loss(key) and _score_words(key) not in given for key in meaning.scores)
         is_counted = any(counts(table.axes[axis][group.rows]) for axis in meaning.counters)
         if is_new and is_counted and group.varies and repeats and len(group.rows) >= most:
             group.meaning = meaning._replace(remark="", fresh=())
             continue
-        table.forget(group, *COUNTERS, *words.GROUPS)
+        table.remove_axes(group, *COUNTERS, *words.GROUPS)
         group.meaning = group.meaning._replace(split="")
         moving = (
             key
@@ -56,28 +57,28 @@ def rank_asides(table: Rows) -> None:
         _keep_keys(table, group, {*meaning.fresh, *moving})
 
 
-def _keep_keys(table: Rows, group: Group, keys: set[str]) -> None:
+def _keep_keys(table: LineTable, group: RowGroup, keys: set[str]) -> None:
     if keys:
         group.keep_keys(keys.__contains__)
     else:
-        table.leave(group, ASIDE)
+        table.set_aside(group, INCIDENTAL_REASON)
 
 
-def keep_final_values(table: Rows) -> None:
-    """Set aside the running values, and the scores that are given in passing and again elsewhere."""
+def keep_final_values(table: LineTable) -> None:
+    """Set aside the running values of bars and batches, and the incidental scores that other lines also give."""
     _keep_results(table)
     _name_validation_bars(table)
     _count_by_long_bars(table)
     _keep_last_values(table)
-    _keep_new_asides(table)
+    _drop_repeated_scores(table)
 
 
 def _score_words(key: str) -> frozenset[str]:
     return frozenset(filter(_names_a_score, _folded(key)))
 
 
-def _keep_results(table: Rows) -> None:
-    """Keeps the one line that closes each epoch of Keras, and that of an `evaluate` after the last."""
+def _keep_results(table: LineTable) -> None:
+    """Keep only the Keras bar that closes each epoch, and that of an `evaluate` call after the last epoch."""
     groups = table.where(lambda meaning: meaning.form == "result")
     if not groups:
         return
@@ -99,34 +100,37 @@ def _keep_results(table: Rows) -> None:
     later = full & closing & (to_go < 0) & ~validated & (above(np.flatnonzero(chosen), rows - 1) > heading)
     evaluated = marked(_closing_evaluations(table, marks, rows[later]), len(table))
     for group in groups:
-        table.leave(group, "a running value, or the line of an evaluation", ~(chosen | evaluated)[group.rows])
+        table.set_aside(group, "a running value, or the line of an evaluation", ~(chosen | evaluated)[group.rows])
         if evaluated[group.rows].any():
-            table.take(group, evaluated[group.rows]).split = "summary"
+            table.split_off(group, evaluated[group.rows]).split = "summary"
 
 
-def _closing_evaluations(table: Rows, headings: Ints, rows: Ints) -> Ints:
-    """The rows that stand alone below a training's last epoch. Of several, none says which data it is about."""
+def _closing_evaluations(table: LineTable, headings: Ints, rows: Ints) -> Ints:
+    """Return those of `rows` that are the only one below a training's last epoch heading.
+
+    Where there are several, nothing says which data each is about.
+    """
     epochs = table.axis("epoch")[headings]
     last = headings[np.diff(epochs, append=-1) <= 0]
     heading, first, sizes = np.unique(above(headings, rows), return_index=True, return_counts=True)
     return np.asarray(rows[first[(sizes == 1) & np.isin(heading, last)]])
 
 
-def _name_validation_bars(table: Rows) -> None:
-    """A loop that draws one kind of bar at two lengths in turn validates in the second."""
+def _name_validation_bars(table: LineTable) -> None:
+    """Where bars of two lengths alternate, prefix `val` to the keys of the shorter, second one."""
     for group in table.where(lambda meaning: meaning.form == "bar" and meaning.scores and "done" in meaning.axes):
         totals = table.axes["done_total"][group.rows]
         passes = totals[changes(totals)]
         in_turn = len(passes) > 3 and (passes[2:] == passes[:-2]).all() and passes[1] < passes[0]
         if in_turn and not group.meaning.split and not any(map(words.split_word, group.meaning.keys)):
-            table.take(group, totals == passes[1]).rename("val ".__add__)
+            table.split_off(group, totals == passes[1]).rename("val ".__add__)
 
 
-def _count_by_long_bars(table: Rows) -> None:
+def _count_by_long_bars(table: LineTable) -> None:
     """Read a bar that spans the whole training as a line for each step, if no printed line counts steps."""
     bars = table.where(lambda meaning: meaning.form == "bar" and meaning.has_training_loss and "done" in meaning.axes)
     printed = table.where(
-        lambda meaning: meaning.has_training_loss and not meaning.is_bar and meaning.remark != "aside"
+        lambda meaning: meaning.has_training_loss and not meaning.is_bar and meaning.remark != "incidental"
     )
     rows = np.flatnonzero(table.mask(bars))
     if not bars or any(len(group.rows) > 1 for group in printed) or table.has("epoch", "step", "cycle")[rows].any():
@@ -142,17 +146,19 @@ def _count_by_long_bars(table: Rows) -> None:
     stale = marked(rows[:-1][np.diff(done) == 0], len(table))
     for group in bars:
         group.meaning = group.meaning._replace(form="text", axes=(*group.meaning.axes, "step", "step_total"))
-        table.leave(group, "", stale[group.rows])
+        table.set_aside(group, "", stale[group.rows])
 
 
-def _keep_new_asides(table: Rows) -> None:
-    """Keeps the score in a line about saving only if no other line gives it."""
-    others = table.where(lambda meaning: meaning.remark != "aside")
+def _drop_repeated_scores(table: LineTable) -> None:
+    """Keep the scores of incidental lines, and unlabelled losses, only where no other line gives them."""
+    others = table.where(lambda meaning: meaning.remark != "incidental")
     given = [_folded(key) for group in others for key in group.meaning.scores]
-    if table.where(lambda meaning: meaning.has_training_loss and meaning.remark not in ("aside", "unlabelled")):
+    if table.where(lambda meaning: meaning.has_training_loss and meaning.remark not in ("incidental", "unlabelled")):
         for group in table.where(lambda meaning: meaning.remark == "unlabelled"):
-            table.leave(group, "the number has no label, and another line gives the loss")
-    for group in sorted(table.where(lambda meaning: meaning.remark == "aside"), key=lambda group: -len(group.rows)):
+            table.set_aside(group, "the number has no label, and another line gives the loss")
+    for group in sorted(
+        table.where(lambda meaning: meaning.remark == "incidental"), key=lambda group: -len(group.rows)
+    ):
         # The other words of its label tell of the saving.
         own = {key: _score_words(key) for key in group.meaning.keys}
         new = {key for key, name in own.items() if not _is_given(name, given)}
@@ -161,7 +167,7 @@ def _keep_new_asides(table: Rows) -> None:
 
 
 def _is_given(name: frozenset[str], given: list[frozenset[str]]) -> bool:
-    """A `score` may be any of the others, and a model is saved for its validation whatever that is called."""
+    """Return whether `given` includes the score `name`. A bare `score` matches any, and a validation matches a test."""
     is_vague = name <= {"eval", "score"} and bool(given)
     return is_vague or any(name <= other or (name - {"eval"}) | {"test"} <= other for other in given)
 
@@ -170,11 +176,11 @@ def _names_a_score(word: str) -> bool:
     return word in SPLITS or words.is_score(word)
 
 
-def _keep_last_values(table: Rows) -> None:
-    """Keeps the last values of each pass, of the metrics that no other line gives."""
+def _keep_last_values(table: LineTable) -> None:
+    """Of running values, keep only the last of each pass, and only for metrics that no other line gives."""
     running = [group for group in table.where(lambda meaning: meaning.keys) if _is_running(table, group)]
     others = (group for group in table.groups if group not in running and len(group.rows) > 1)
-    given = {_folded(key) for group in others if group.meaning.remark != "aside" for key in group.meaning.keys}
+    given = {_folded(key) for group in others if group.meaning.remark != "incidental" for key in group.meaning.keys}
     epochs = np.flatnonzero(table.has("epoch"))
     trained = np.flatnonzero(table.mask(table.where(lambda meaning: meaning.has_training_loss and meaning.counters)))
     for group in running:
@@ -198,24 +204,24 @@ def _keep_last_values(table: Rows) -> None:
         # The rows that are set aside still tell the epoch.
         rest = ~marked(last, len(done)) | ~new.any()
         if rest.any():
-            passed = table.take(group, rest)
-            table.note(passed, _RUNNING)
+            passed = table.split_off(group, rest)
+            table.record_unread(passed, _RUNNING)
             passed.keep_keys(lambda key: False)
-            table.forget(passed, "count", "batch", "step", "progress")
+            table.remove_axes(passed, "count", "batch", "step", "progress")
         if not rest.all():
             group.keep_keys(lambda key: _folded(key) not in given)
             own_steps = ["step"] if not stepped and (count == "step" or "epoch" in group.meaning.axes) else []
-            table.forget(group, "count", "batch", "progress", *own_steps)
+            table.remove_axes(group, "count", "batch", "progress", *own_steps)
 
 
-def _prints_global_step(table: Rows, group: Group) -> bool:
+def _prints_global_step(table: LineTable, group: RowGroup) -> bool:
     meaning = group.meaning
     if not meaning.is_bar or meaning.is_held_out or "step" not in meaning.axes or "step_total" in meaning.axes:
         return False
     return bool((np.diff(table.axes["step"][group.rows]) >= 0).all())
 
 
-def _is_running(table: Rows, group: Group) -> bool:
+def _is_running(table: LineTable, group: RowGroup) -> bool:
     meaning = group.meaning
     if meaning.form == "bar":
         return True
@@ -231,8 +237,8 @@ def _is_running(table: Rows, group: Group) -> bool:
     )
 
 
-def counts_alike(table: Rows, group: Group, training: Group, axis: str) -> bool:
-    """Whether an evaluation names the training's counter, and not its own batches."""
+def counts_alike(table: LineTable, group: RowGroup, training: RowGroup, axis: str) -> bool:
+    """Return whether the `axis` counter of an evaluation's lines is that of `training`, not its own batch count."""
     if axis not in group.meaning.axes or axis not in training.meaning.axes:
         return False
     if f"{axis}_total" in group.meaning.axes and f"{axis}_total" in training.meaning.axes:
@@ -253,6 +259,6 @@ def _last_of_passes(done: Floats, epoch: Floats, names_epoch: bool) -> Ints:
 
 
 def _folded(key: str) -> frozenset[str]:
-    """What is equal for `loss` and `Avg Training Loss`."""
+    """Return the key's words in a normal form, which is equal for `loss` and `Avg Training Loss`."""
     spelled = (SPLITS.get(word, {"accuracy": "acc"}.get(word, word)) for word in snake(key).split("_"))
     return frozenset(spelled) - _FILLERS

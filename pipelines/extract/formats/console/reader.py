@@ -1,6 +1,6 @@
-"""A quick look at whether a text may be what a training printed.
+"""The console reader's entry points, which first check cheaply whether a text may be a training's output.
 
-Every table and source file is offered here. Only a text that shows signs of a training pays for importing the rest.
+Every table and source file is offered here, so the other modules are imported only for a text that passes.
 """
 
 import re
@@ -68,7 +68,7 @@ def may_be_printed(file: File) -> bool:
 
 
 def _has_signs(file: File, head: str) -> bool:
-    """A cheap look for a metric beside a number, since most files are no logs."""
+    """Return whether the start of the file has a metric's name near a number, and is not prose."""
     if len(file.head) < HEAD_BYTES and _is_prose(head):
         return False
     if shows_signs(head.encode()):
@@ -80,7 +80,7 @@ def _has_signs(file: File, head: str) -> bool:
 
 
 def _is_prose(text: str) -> bool:
-    """Whether its numbers stand in sentences, of which no two begin or end with the same words, as a loop's do."""
+    """Return whether the text's numbers are all in sentences, of which no two begin or end with the same words."""
     if _TIED_NUMBER.search(text):
         return False
     lines = [line.split() for line in _NUMBER.sub("0", text).splitlines() if "0" in line]
@@ -100,7 +100,7 @@ def _compiled_signs() -> list[re.Pattern[bytes]]:
 
 
 def _is_table(head: str) -> bool:
-    """Whether a line of names is followed by lines with as many cells and no labels."""
+    """Return whether the text is a header followed by unlabelled rows with the same number of cells."""
     lines = [line for line in head[:8192].splitlines()[:21] if line.strip() and not line.startswith("#")]
     if (
         len(lines) < 2

@@ -1,4 +1,4 @@
-"""The lines that mean something, as one table in the order of the file."""
+"""Holds the meaningful lines of a text as one table, in the order of the file."""
 
 from __future__ import annotations
 
@@ -9,27 +9,27 @@ from typing import NamedTuple
 import numpy as np
 
 from runlake.pipelines.extract.formats.console.meaning import Meaning
-from runlake.pipelines.extract.formats.console.scan import Found
+from runlake.pipelines.extract.formats.console.scan import MeaningLines
 from runlake.pipelines.extract.formats.console.shapes import MAX_PARTS
 from runlake.pipelines.model.arrays import Floats, Ints, Mask, rises
 from runlake.pipelines.model.doubts import Doubt
 
 
 @dataclass(eq=False)
-class Group:
-    """Rows of one meaning."""
+class RowGroup:
+    """The rows of the table that share one meaning, with their values."""
 
     meaning: Meaning
-    found: Found
+    source: MeaningLines
     rows: Ints
     values: Floats
-    """A row for each key."""
+    """A matrix with a row for each key, and a column for each of `rows`."""
     split: str | None = None
-    """Set where no key can show it."""
+    """The split of all its values, such as `summary`, where the keys cannot show it."""
     is_promoted: bool = False
     """Whether its counter has no known name, and was chosen because it counts."""
 
-    def only(self, which: Mask | Ints) -> Group:
+    def only(self, which: Mask | Ints) -> RowGroup:
         return replace(self, rows=self.rows[which], values=self.values[:, which])
 
     def rename(self, rename: Callable[[str], str]) -> None:
@@ -45,10 +45,10 @@ class Group:
         return bool((self.values != self.values[:, :1]).any())
 
 
-class Left(NamedTuple):
-    """Lines that were not read."""
+class UnreadLines(NamedTuple):
+    """Lines of one meaning that were not read: the number of the first, how many, and why."""
 
-    found: Found
+    source: MeaningLines
     meaning: Meaning
     line: int
     times: int
@@ -56,33 +56,39 @@ class Left(NamedTuple):
 
 
 @dataclass(eq=False)
-class Rows:
+class LineTable:
+    """A table with a row for each meaningful line, or part of one. `lines` has each row's line number."""
+
     lines: Ints
     axes: dict[str, Floats] = field(default_factory=dict)
-    """NaN where a row has none."""
-    groups: list[Group] = field(default_factory=list)
-    left: list[Left] = field(default_factory=list)
+    """A column for each counter or other axis, with NaN where a row has no value."""
+    groups: list[RowGroup] = field(default_factory=list)
+    unread: list[UnreadLines] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
-    """They are raised only if the text turns out to be a log."""
+    """Doubts about this reading, which are raised only if the text turns out to be a log."""
     has_given_split: bool = False
     """Whether the user's settings give the split of the keys that name none."""
 
     @staticmethod
-    def of(found: Mapping[Meaning, Found]) -> Rows:
+    def of(found: Mapping[Meaning, MeaningLines]) -> LineTable:
         stored = {meaning: each for meaning, each in found.items() if each.places}
         own_places = [np.concatenate(each.places) for each in stored.values()]
         places = np.concatenate([np.empty(0, np.int64), *own_places])
         places = places if rises(places) else np.sort(places)
-        table = Rows(places // MAX_PARTS)
+        table = LineTable(places // MAX_PARTS)
         for (meaning, each), own in zip(stored.items(), own_places, strict=True):
             rows = np.searchsorted(places, own) if len(own) < len(places) else np.arange(len(own))
             columns = np.concatenate(each.columns, axis=1)
             each.places, each.columns = [], []
             for axis, column in zip(meaning.axes, columns, strict=False):
                 table.axis(axis)[rows] = column
-            table.groups.append(Group(meaning, each, rows, columns[len(meaning.axes) :]))
+            table.groups.append(RowGroup(meaning, each, rows, columns[len(meaning.axes) :]))
         table.groups.sort(key=lambda group: group.rows[0])
-        table.left = [Left(each, said, each.line, each.count, said.left) for said, each in found.items() if said.left]
+        table.unread = [
+            UnreadLines(source, meaning, source.line, source.count, meaning.unread_reason)
+            for meaning, source in found.items()
+            if meaning.unread_reason
+        ]
         return table
 
     def __len__(self) -> int:
@@ -94,45 +100,47 @@ class Rows:
         return self.axes[name]
 
     def has(self, *axes: str) -> Mask:
-        """The rows that have any of these axes."""
+        """Mark the rows that have a value on any of these axes."""
         mask = np.zeros(len(self), np.bool_)
         for axis in self.axes.keys() & axes:
             mask |= ~np.isnan(self.axes[axis])
         return mask
 
-    def mask(self, groups: Iterable[Group]) -> Mask:
+    def mask(self, groups: Iterable[RowGroup]) -> Mask:
         mask = np.zeros(len(self), np.bool_)
         for group in groups:
             mask[group.rows] = True
         return mask
 
-    def where(self, test: Callable[[Meaning], object]) -> list[Group]:
+    def where(self, test: Callable[[Meaning], object]) -> list[RowGroup]:
         return [group for group in self.groups if len(group.rows) and test(group.meaning)]
 
-    def leave(self, group: Group, reason: str, which: Mask | None = None) -> None:
-        """Sets rows of a group aside, or all of them. Their counters no longer count."""
+    def set_aside(self, group: RowGroup, reason: str, which: Mask | None = None) -> None:
+        """Remove the rows marked `which`, or all, from a group, and clear their counters. Record `reason` if given."""
         which = np.ones(len(group.rows), np.bool_) if which is None else which
         if len(rows := group.rows[which]):
             if group.meaning.keys and reason:
-                self.note(group.only(which), reason)
+                self.record_unread(group.only(which), reason)
             for axis in self.axes.values():
                 axis[rows] = np.nan
             group.rows, group.values = group.rows[~which], group.values[:, ~which]
 
-    def note(self, group: Group, reason: str) -> None:
-        """Records why a group's values are not read."""
-        self.left.append(Left(group.found, group.meaning, int(self.lines[group.rows[0]]), len(group.rows), reason))
+    def record_unread(self, group: RowGroup, reason: str) -> None:
+        """Record that a group's values are not read, and why."""
+        self.unread.append(
+            UnreadLines(group.source, group.meaning, int(self.lines[group.rows[0]]), len(group.rows), reason)
+        )
 
-    def take(self, group: Group, which: Mask) -> Group:
-        """Makes some rows of a group a group of their own."""
+    def split_off(self, group: RowGroup, which: Mask) -> RowGroup:
+        """Move the rows marked `which` into a new group and return it. If all are marked, return `group` itself."""
         if which.all():
             return group
         self.groups.append(taken := group.only(which))
         group.rows, group.values = group.rows[~which], group.values[:, ~which]
         return taken
 
-    def forget(self, group: Group, *axes: str) -> None:
-        """Takes axes from a group, with their totals."""
+    def remove_axes(self, group: RowGroup, *axes: str) -> None:
+        """Remove these axes, and their totals, from a group's rows and meaning."""
         names = {*axes, *(f"{axis}_total" for axis in axes)}
         for name in names & self.axes.keys():
             self.axes[name][group.rows] = np.nan
@@ -140,15 +148,15 @@ class Rows:
 
 
 def above(marks: Ints, rows: Ints) -> Ints:
-    """For each row, the last mark up to it, or -1."""
+    """Return, for each of `rows`, the nearest of the sorted `marks` at or before it, or -1."""
     return np.concatenate(([-1], marks))[np.searchsorted(marks, rows, "right")]
 
 
 def below(marks: Ints, rows: Ints) -> Ints:
-    """For each row, the first mark from it on, or -1."""
+    """Return, for each of `rows`, the nearest of the sorted `marks` at or after it, or -1."""
     return np.concatenate((marks, [-1]))[np.searchsorted(marks, rows)]
 
 
 def values_at(column: Floats, rows: Ints) -> Floats:
-    """NaN where a row is -1."""
+    """Return the column's values at `rows`, with NaN where a row is -1."""
     return np.where(rows >= 0, column[rows], np.nan)

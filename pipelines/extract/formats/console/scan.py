@@ -10,7 +10,7 @@ import numpy as np
 
 from runlake.pipelines.extract.formats.console import prefix, unwrap
 from runlake.pipelines.extract.formats.console.lines import Lines
-from runlake.pipelines.extract.formats.console.meaning import Meaning, Part
+from runlake.pipelines.extract.formats.console.meaning import LinePart, Meaning
 from runlake.pipelines.extract.formats.console.shapes import LIKELY, MAX_PARTS, POSSIBLE, Shape
 from runlake.pipelines.extract.formats.console.tables import Header
 from runlake.pipelines.extract.formats.console.template import Template
@@ -34,31 +34,31 @@ _WIPE_LENGTH = 20
 
 
 @dataclass(eq=False)
-class Found:
-    """The lines of one meaning."""
+class MeaningLines:
+    """All the lines of a text that have one meaning: an example, their positions and their numbers."""
 
     example: str
     line: int
-    """Where the example is."""
+    """The example's line number."""
     count: int = 0
     alike: int = 0
-    """The most lines of one shape in a block."""
+    """The largest number of these lines that had one shape within one block."""
     wordings: dict[int, str] = field(default_factory=dict)
     """An example of each of its first shapes, by line."""
     places: list[Ints] = field(default_factory=list)
-    """For each block: `MAX_PARTS` times the line, plus the part's place in it."""
+    """For each block, the positions: the line number times `MAX_PARTS`, plus the part's index in the line."""
     columns: list[Floats] = field(default_factory=list)
-    """For each block: a row for each axis and then for each key."""
+    """For each block, a matrix with a row for each axis and then for each key."""
 
 
 @dataclass(eq=False)
-class Sample:
+class TemplateSample:
     """The first lines of a template, with all their numbers, whether or not those mean anything."""
 
     line: int
     examples: list[str]
     template: Template
-    part: Part
+    part: LinePart
     numbers: dict[int, Floats]
     """A column for each slot."""
     count: int = 0
@@ -72,8 +72,8 @@ Pieces = dict[Meaning, list[tuple[Ints, Floats]]]
 
 class Scan:
     def __init__(self, step_label: str = "") -> None:
-        self.found: dict[Meaning, Found] = {}
-        self.samples: dict[Meaning | bytes, Sample] = {}
+        self.by_meaning: dict[Meaning, MeaningLines] = {}
+        self.samples: dict[Meaning | bytes, TemplateSample] = {}
         """By meaning, or by shape for lines that give no key and no counter."""
         self.prefix: frozenset[str] = frozenset()
         """The fields of the logging prefix. The first block that has lines with metrics decides."""
@@ -84,13 +84,13 @@ class Scan:
         self._line = 1
 
     def add(self, block: bytes) -> None:
-        """Takes the next block of whole lines."""
+        """Scan the next block of whole lines."""
         lines = Lines(block)
         pieces: Pieces = {}
         headers: list[tuple[Header, Ints]] = []
         rows: list[tuple[bytes, int, Ints]] = []
         shapes = list(lines.by_shape(LIKELY, POSSIBLE))
-        if not any(meaning.scores and found.count > 1 for meaning, found in self.found.items()):
+        if not any(meaning.scores and found.count > 1 for meaning, found in self.by_meaning.items()):
             self._find_prefix(lines, shapes)
         for mask, which in shapes:
             if not mask.strip():
@@ -113,35 +113,37 @@ class Scan:
         self._line += len(lines.lengths)
 
     def keep(self, pieces: Pieces, meaning: Meaning, example: str, places: Ints, columns: list[Floats]) -> None:
-        if not len(places) or (meaning not in self.found and len(self.found) >= _MAX_MEANINGS and not meaning.counters):
+        if not len(places) or (
+            meaning not in self.by_meaning and len(self.by_meaning) >= _MAX_MEANINGS and not meaning.counters
+        ):
             return
         line = int(places[0]) // MAX_PARTS
-        found = self.found.setdefault(meaning, Found(example, line))
+        found = self.by_meaning.setdefault(meaning, MeaningLines(example, line))
         if line < found.line:
             found.example, found.line = example, line
         if len(found.wordings) < _MAX_WORDINGS:
             found.wordings[line] = example
         found.count, found.alike = found.count + len(places), max(found.alike, len(places))
-        if meaning.counters or not meaning.left:
+        if meaning.counters or not meaning.unread_reason:
             pieces.setdefault(meaning, []).append((places, np.array(columns).reshape(len(columns), len(places))))
 
     def store(self, pieces: Pieces) -> None:
-        """Ends a block."""
+        """Finish a block: store its `pieces` by meaning, keeping only the informative drawings of progress bars."""
         joined = {meaning: _in_order(parts) for meaning, parts in pieces.items()}
         printed = [places for meaning, (places, _) in joined.items() if not meaning.is_bar]
         between = np.sort(np.concatenate(printed)) if printed and len(printed) < len(joined) else np.empty(0, np.int64)
         has_printed_loss = any(
-            each.has_training_loss and each.counters and not each.is_bar and each.remark != "aside"
-            for each in self.found
+            each.has_training_loss and each.counters and not each.is_bar and each.remark != "incidental"
+            for each in self.by_meaning
         )
         for meaning, (places, columns) in joined.items():
             if meaning.is_bar:
                 axes = dict(zip(meaning.axes, columns, strict=False))
                 may_span = meaning.form == "bar" and meaning.has_training_loss and not has_printed_loss
-                kept = _telling_bars(axes, np.searchsorted(between, places), bool(meaning.scores), may_span)
+                kept = _informative_drawings(axes, np.searchsorted(between, places), bool(meaning.scores), may_span)
                 places, columns = places[kept], columns[:, kept]
-            self.found[meaning].places.append(places)
-            self.found[meaning].columns.append(columns)
+            self.by_meaning[meaning].places.append(places)
+            self.by_meaning[meaning].columns.append(columns)
 
     def _find_prefix(self, lines: Lines, shapes: list[tuple[bytes, Ints]]) -> None:
         logged = [(mask, which) for mask, which in shapes if _LOGGED.match(mask)]
@@ -154,12 +156,12 @@ class Scan:
             self.prefix = unwrap.shared_fields(examples)
             self._shapes.clear()
 
-    def _sample(self, lines: Lines, mask: bytes, shape: Shape, part: Part, which: Ints) -> None:
+    def _sample(self, lines: Lines, mask: bytes, shape: Shape, part: LinePart, which: Ints) -> None:
         meaning = part.full_meaning()
         key = meaning if meaning.keys or meaning.counters else mask
         sample = self.samples.get(key)
         if sample is None and (
-            len(self.samples) >= _MAX_SAMPLES or (key is mask and len(which) < 2 and not meaning.left)
+            len(self.samples) >= _MAX_SAMPLES or (key is mask and len(which) < 2 and not meaning.unread_reason)
         ):
             return
         # Padding and signs make several shapes of one meaning. The commonest shows best how its columns behave.
@@ -168,7 +170,9 @@ class Scan:
             slots = list(range(template.skipped, template.skipped + min(len(template.written), _SAMPLED_SLOTS)))
             examples = [lines.text(line) for line in first[:EXAMPLES].tolist()]
             count, line = (sample.count, sample.line) if sample else (0, self._line + int(first[0]))
-            sample = self.samples[key] = Sample(line, examples, template, part, lines.numbers(first, slots)[0], count)
+            sample = self.samples[key] = TemplateSample(
+                line, examples, template, part, lines.numbers(first, slots)[0], count
+            )
         sample.count, sample.line = sample.count + len(which), min(sample.line, self._line + int(which[0]))
 
     def _shape(self, lines: Lines, mask: bytes, line: int, header: Header | None = None, names: object = None) -> Shape:
@@ -181,7 +185,7 @@ class Scan:
         return shape
 
     def _by_names(self, lines: Lines, mask: bytes, shape: Shape, which: Ints) -> Iterator[tuple[Shape, Ints]]:
-        """Parts the lines that the mask took for one shape, such as those of `top1` and `top5`."""
+        """Split the lines of one shape by the numbers in their metric names, such as `top1` and `top5`."""
         if not shape.in_names:
             yield shape, which
             return
@@ -190,14 +194,14 @@ class Scan:
         for column in numbers[(numbers != numbers[:, :1]).any(axis=1)]:
             labels = np.unique(labels * len(which) + np.unique(column, return_inverse=True)[1], return_inverse=True)[1]
         if labels.max() >= _MAX_NAMES:
-            left = Meaning(left="a number in a metric's name changes from line to line")
-            self.keep({}, left, shape.example, (which + self._line) * MAX_PARTS, [])
+            unread = Meaning(unread_reason="a number in a metric's name changes from line to line")
+            self.keep({}, unread, shape.example, (which + self._line) * MAX_PARTS, [])
             return
         for _, some in positions(labels):
             yield self._shape(lines, mask, int(which[some[0]]), names=numbers[:, some[0]].tobytes()), which[some]
 
     def _by_header(self, headers: list[tuple[Header, Ints]], width: int, rows: Ints) -> Iterator[tuple[Header, Ints]]:
-        """Each row is under the latest header of its width."""
+        """Group table rows by the nearest header above them that has the same number of cells."""
         fitting = [(self._headers[width], np.array([-1]))] if width in self._headers else []
         fitting += [(header, lines) for header, lines in headers if len(header) == width]
         latest, labels = np.full(len(rows), -2), np.full(len(rows), -1)
@@ -208,21 +212,21 @@ class Scan:
             yield fitting[label][0], rows[some]
 
     def _extract(self, lines: Lines, mask: bytes, shape: Shape, which: Ints, pieces: Pieces) -> None:
-        for part in (shape.parts or [Part()]) if shape.template.written else ():
+        for part in (shape.parts or [LinePart()]) if shape.template.written else ():
             self._sample(lines, mask, shape, part, which)
         if not shape.parts:
             return
         numbers, sound = lines.numbers(which, shape.slots)
         if not sound.all():
-            left = Meaning(left="the line has a malformed number")
-            self.keep({}, left, shape.example, (which[~sound] + self._line) * MAX_PARTS, [])
+            unread = Meaning(unread_reason="the line has a malformed number")
+            self.keep({}, unread, shape.example, (which[~sound] + self._line) * MAX_PARTS, [])
             numbers, which = {slot: column[sound] for slot, column in numbers.items()}, which[sound]
         for index, part in enumerate(shape.parts):
             places = (which + self._line) * MAX_PARTS + index
             self.keep(pieces, part.full_meaning(), shape.example, places, _columns(part, numbers, len(which)))
 
 
-def _columns(part: Part, numbers: dict[int, Floats], count: int) -> list[Floats]:
+def _columns(part: LinePart, numbers: dict[int, Floats], count: int) -> list[Floats]:
     axes = {axis: number.of(numbers, count) for axis, number in part.axes.items()}
     if "date" in axes:
         axes["date"] = prefix.seconds(axes["date"], axes.pop("time"))
@@ -237,8 +241,11 @@ def _in_order(parts: list[tuple[Ints, Floats]]) -> tuple[Ints, Floats]:
     return places[order], np.concatenate([columns for _, columns in parts], axis=1)[:, order]
 
 
-def _telling_bars(axes: dict[str, Floats], printed_before: Ints, has_values: bool, may_span: bool) -> Mask:
-    """The first and last drawing of a bar between two printed lines. Keeping only these keeps memory flat."""
+def _informative_drawings(axes: dict[str, Floats], printed_before: Ints, has_values: bool, may_span: bool) -> Mask:
+    """Mark the drawings of a progress bar to keep, so that memory use does not grow with the redraws.
+
+    These are the first and last of each pass between two printed lines, or of each step if the bar may be the log.
+    """
     nothing = np.zeros(len(printed_before))
     order = np.argsort(axes.get("done_total", nothing), kind="stable")
     done, total, epoch = (axes.get(axis, nothing)[order] for axis in ("done", "done_total", "epoch"))

@@ -1,10 +1,10 @@
-"""Understands one example of a shape: which parts it has, and what each part says."""
+"""Parses one example of a shape of line: which parts it has, and what each part says."""
 
 import re
 
 from runlake.pipelines.extract.formats.console import notation, tables, unwrap, words, writers
 from runlake.pipelines.extract.formats.console.fields import Fields
-from runlake.pipelines.extract.formats.console.meaning import ASIDE, Part
+from runlake.pipelines.extract.formats.console.meaning import INCIDENTAL_REASON, UNLABELLED, LinePart
 from runlake.pipelines.extract.formats.console.prefix import take_prefix
 from runlake.pipelines.extract.formats.console.tables import Header
 from runlake.pipelines.extract.formats.console.template import Template, pattern
@@ -14,14 +14,14 @@ from runlake.pipelines.model.vocabulary import LOSSES, SCORES, split_words
 MAX_PARTS = 8
 _METRIC_WORD = "|".join(sorted(filter(str.isascii, (SCORES | LOSSES) - {"map"})))
 POSSIBLE = rf"(?i)0|nan|inf|loss|acc|best|iou|gpu_mem|{split_words()}|^ *\||/ +\||^  \n"
-"""A pattern for the shapes that can mean something."""
+"""A regex for the shapes that may hold a metric, a counter or a heading."""
 LIKELY = (
     rf"(?i)(?:(?:^|[^a-z])(?:{_METRIC_WORD}|lr|epoch|step|iter[a-z]*|episode|reward)|loss)"
     r"(?:[_@/][\w/]*)?\W{0,6}(?:0|nan)"
     rf"|0/0 (?:\[|-|━)|━ +0/0|^\W*(?:epoch|step|class) .*(?:loss|map)"
     rf"|^\W*{split_words()}\w*\W*$|^[\W0]*$|^ *all +0"
 )
-"""Those that are worth understanding even among many shapes that each occur once."""
+"""A stricter regex, for the rare shapes that are worth parsing even in a text with very many shapes."""
 
 _COUNT = r"(?P<done><n>)/(?P<total><n>)"
 _BAR = pattern(
@@ -45,7 +45,7 @@ _DICT_ITEM = pattern(
 )
 _DICT = pattern(r"""(?<!["'])\{['"]""")
 _NAMED_DICT = pattern(rf"""(?<![\w'"]){split_words()}(?: \w+)?[:= ]+\{{['"]""")
-_ASIDE = pattern(
+_SAVING_OR_SETTINGS = pattern(
     r"(?<![\w/.])(?:best|sav(?:e|ed|ing)|resum\w+|load(?:ing)?|loaded(?!: <n>)|restor\w+|stop\w*|checkpoint|\w*warning:"
     r"|(?-i:ERROR|[A-Z]\w+Error)|config\w*|args|arguments|namespace|(?:Train|Prediction)Output|\w*parameters)(?![a-z/]|\.\w)|保存|最佳"
 )
@@ -71,7 +71,7 @@ class Shape:
         self.template, self._step_label, self._under, self._prefix = template, step_label, header, prefix
         self.example = template.filled(template.text).strip()
         self.headers: list[Header] = []
-        """If it is a header: its names, for each way to part them."""
+        """If the line is a table's header: its column names, for each way of splitting it into cells."""
         self.width = 0
         """How many cells it has, if it is a row of a table."""
         self.parts = [part for part in self._cut(template.text.rstrip())[-MAX_PARTS:] if _says_something(part)]
@@ -79,8 +79,8 @@ class Shape:
         numbers = (number for part in self.parts for number in (*part.axes.values(), *part.values.values()))
         self.slots = sorted({slot for number in numbers for slot in number.slots})
 
-    def _cut(self, text: str) -> list[Part]:
-        """Parts the progress bars in a line from the text that is glued to them."""
+    def _cut(self, text: str) -> list[LinePart]:
+        """Split a line into its progress bars and the text beside them, and parse each."""
         # `Epoch 1/3 - 5s - loss: 0.5` only looks like the bar of Keras.
         if (bars := list(_KERAS_BAR.finditer(text))) and not words.counter_in(
             text[: bars[-1].start()][-40:].strip(" :[")
@@ -90,30 +90,30 @@ class Shape:
         for bar in _BAR.finditer(text):
             before = text[position : bar.start()]
             if before.rstrip().endswith("}"):
-                parts.append(self._understand(before))
+                parts.append(self._parse(before))
                 before = ""
             parts.append(self._bar(bar, before))
             position = bar.end()
         if text[position:].strip() and (parts or self.template.whole):
-            parts.append(self._understand(text[position:]))
+            parts.append(self._parse(text[position:]))
         return parts
 
-    def _bar(self, bar: re.Match[str], before: str) -> Part:
+    def _bar(self, bar: re.Match[str], before: str) -> LinePart:
         after = bar["after"] or bar["after3"] or bar["after4"] or ""
-        part = self._understand(f"{before} | {after}" if re.search(r"(?i)[a-z](?: ?[:=]| - )", after) else before)
+        part = self._parse(f"{before} | {after}" if re.search(r"(?i)[a-z](?: ?[:=]| - )", after) else before)
         part.values = {key: number for key, number in part.values.items() if key != "v_num" and "/" not in key[-3:]}
         for suffix in ("", "2", "3", "4"):
             if bar[f"done{suffix}"]:
                 self._count(part, bar[f"done{suffix}"], bar[f"total{suffix}"])
-        return part.note(form="bar", left="")
+        return part.note(form="bar", unread_reason="")
 
-    def _keras_bar(self, bar: re.Match[str], text: str) -> Part:
-        part = Part()
+    def _keras_bar(self, bar: re.Match[str], text: str) -> LinePart:
+        part = LinePart()
         for label, start in re.findall(rf" - ([^\s:][^:]{{0,80}}?): ({START.pattern})", text[bar.end() :]):
             if found := START.match(start):
                 part.values[self.template.name(label)] = read_value(start, found, self.template).number
         if bar["total"] == "Unknown" or not part.values:
-            return Part()
+            return LinePart()
         if bar["done"]:
             self._count(part, bar["done"], bar["total"])
         # Keras 3 shows the seconds to go where the others show an ETA.
@@ -121,11 +121,11 @@ class Shape:
             part.axes["to_go"] = self.template.number(bar["seconds"])
         return part.note(form="result", writer="Keras", remark="" if bar["eta"] else "ends")
 
-    def _count(self, part: Part, done: str, total: str) -> None:
+    def _count(self, part: LinePart, done: str, total: str) -> None:
         part.axes |= {"done": self.template.number(done), "done_total": self.template.number(total)}
 
-    def _understand(self, text: str) -> Part:
-        part, template = Part(), self.template
+    def _parse(self, text: str) -> LinePart:
+        part, template = LinePart(), self.template
         text = unwrap.without_fields(take_prefix(text, template, part.axes), template, self._prefix)
         if _SOURCE_CODE.match(text):
             return part
@@ -137,7 +137,7 @@ class Shape:
             return part.note(form="row")
         if headers := tables.headers_in(text, template):
             self.headers = headers
-            return Part()
+            return LinePart()
         if box := _BOX.fullmatch(text):
             return self._box(box, part)
         if section := _SECTION.fullmatch(text):
@@ -154,20 +154,20 @@ class Shape:
         else:
             self._sentence(text, part)
         if _RESTORES.search(text) and not part.values:
-            return Part().note(remark="restores")
-        if not part.values and not part.meaning.left and _MENTIONS.search(text):
-            part.note(left="no label ties a metric to a number in the line")
+            return LinePart().note(remark="restores")
+        if not part.values and not part.meaning.unread_reason and _MENTIONS.search(text):
+            part.note(unread_reason=UNLABELLED)
         return part
 
-    def _box(self, box: re.Match[str], part: Part) -> Part:
+    def _box(self, box: re.Match[str], part: LinePart) -> LinePart:
         if box["label"].endswith("/"):
             part.note(section=box["label"])
         elif (start := START.match(box["value"])) and start.end() == len(box["value"].rstrip("%")):
             part.values[self.template.name(box["label"])] = read_value(box["value"], start, self.template).number
         return part.note(form="box")
 
-    def _dict(self, text: str, start: int, part: Part) -> None:
-        """A printed dict or JSON object. Its keys stand as they are, with dots in nested ones."""
+    def _dict(self, text: str, start: int, part: LinePart) -> None:
+        """Parse a printed dict or JSON object that begins at `start` into `part`. Nested keys are joined with dots."""
         path: list[str] = []
         pairs, closed = [], False
         for item in _DICT_ITEM.finditer(text, start):
@@ -181,8 +181,10 @@ class Shape:
                 pairs.append((".".join((*path, item["key"][1:-1])), item["value"].lower().removesuffix("inity")))
         # `pprint` goes on in the next line.
         goes_on = text.endswith(",") and (len(pairs) == 1 or any(words.is_score(key) for key, _ in pairs[:1]))
-        if not (closed or goes_on) or _ASIDE.search(text, 0, start):
-            part.note(left="the line is cut, or is about settings or a saved model" if _MENTIONS.search(text) else "")
+        if not (closed or goes_on) or _SAVING_OR_SETTINGS.search(text, 0, start):
+            part.note(
+                unread_reason="the line is cut, or is about settings or a saved model" if _MENTIONS.search(text) else ""
+            )
             return
         Fields(text[:start], self.template, part, self._step_label)
         part.values = {key: number for key, number in part.values.items() if words.is_score(key)}
@@ -201,13 +203,13 @@ class Shape:
                 ] = value.number
         part.note(form="dict")
 
-    def _sentence(self, text: str, part: Part) -> None:
+    def _sentence(self, text: str, part: LinePart) -> None:
         fields = Fields(text, self.template, part, self._step_label)
         scored, counted = any(map(words.is_score, part.values)), bool(part.full_meaning().counters)
-        if _ASIDE.search(text, 0, min(fields.first_counter, fields.first_score)) or _NEWS.search(
+        if _SAVING_OR_SETTINGS.search(text, 0, min(fields.first_counter, fields.first_score)) or _NEWS.search(
             text, 0, fields.first_score
         ):
-            _mark_aside(text, part, fields)
+            _mark_incidental(text, part, fields)
         elif not counted and part.values:
             # Without a counter, a whole number of an unknown name is a size or a setting.
             sizes = {key for key in fields.whole if key in fields.loose or not words.is_score(key)}
@@ -230,15 +232,17 @@ class Shape:
         }
 
 
-def _mark_aside(text: str, part: Part, fields: Fields) -> None:
-    """Mark a line about settings or a saved model. Whether its scores count is decided when their numbers are known."""
+def _mark_incidental(text: str, part: LinePart, fields: Fields) -> None:
+    """Mark a line about settings or a saved model as incidental, or clear it if it gives no usable score."""
     # A checkpoint's path may hold a score too.
     scores = [key for key in part.values if _is_result(key) and _PLAIN_NAME.fullmatch(key)]
     fresh = [key for key in scores if key not in fields.whole and (_NEWS.search(text) or words.is_test(key))]
     if scores and (part.full_meaning().counters or not _RECALLS.search(text)):
-        part.meaning = part.meaning._replace(remark="aside", fresh=() if _LOOKS_BACK.search(text) else tuple(fresh))
+        part.meaning = part.meaning._replace(
+            remark="incidental", fresh=() if _LOOKS_BACK.search(text) else tuple(fresh)
+        )
         return
-    part.note(left=ASIDE if any(map(words.is_score, part.values)) else "", split="")
+    part.note(unread_reason=INCIDENTAL_REASON if any(map(words.is_score, part.values)) else "", split="")
     part.note(remark="best follows" if "best" in text.lower() and text.endswith(":") else "")
     part.values, part.axes = {}, {}
 
@@ -247,9 +251,9 @@ def _is_result(key: str) -> bool:
     return words.is_score(key) or words.is_outcome(key)
 
 
-def _says_something(part: Part) -> bool:
+def _says_something(part: LinePart) -> bool:
     meaning = part.full_meaning()
     if meaning.form in ("box", "bar"):
         return True
     marks = meaning.remark in ("restores", "best follows")
-    return bool(meaning.keys or meaning.counters or meaning.split or meaning.section or meaning.left or marks)
+    return bool(meaning.keys or meaning.counters or meaning.split or meaning.section or meaning.unread_reason or marks)

@@ -1,18 +1,18 @@
-"""Relates epochs to batches, which are kept apart until now."""
+"""Combines the epoch and batch counters of a text into one step."""
 
 import numpy as np
 
 from runlake.pipelines.extract.formats.console.nesting import INNER
-from runlake.pipelines.extract.formats.console.rows import Rows, above, below, values_at
+from runlake.pipelines.extract.formats.console.rows import LineTable, above, below, values_at
 from runlake.pipelines.model.arrays import Floats, Ints, changes
 
 
-def count_steps(table: Rows) -> None:
+def count_steps(table: LineTable) -> None:
     axis = "step" if table.has("step").any() else "batch"
     counting = table.where(lambda meaning: {axis, "progress"} & {*meaning.axes})
     marks = np.flatnonzero(table.mask(counting) & table.has(axis))
     has_epochs = table.has("epoch").any()
-    if has_epochs and len(marks) and _epochs_are_finer(table, axis, marks):
+    if has_epochs and len(marks) and _epochs_are_finer(table, marks):
         return _count_in_epochs(table, axis)
     # The mean of an epoch is not one more batch.
     stepped = {key.lower() for group in counting for key in group.meaning.keys}
@@ -30,8 +30,11 @@ def count_steps(table: Rows) -> None:
     return _fill_steps(table) if table.has("step").any() else None
 
 
-def restarts(table: Rows, entries: Ints) -> list[int]:
-    """The entries that go back after the last planned epoch, but not to the first: that training lacks its start."""
+def restarts(table: LineTable, entries: Ints) -> list[int]:
+    """Return the entries that start a new training whose first epochs are missing from the text.
+
+    They follow the last planned epoch, and go back to an early epoch other than the first.
+    """
     if not table.has("epoch_total")[entries].any():
         return []
     epoch, total = table.axes["epoch"][entries], table.axes["epoch_total"][entries]
@@ -39,8 +42,8 @@ def restarts(table: Rows, entries: Ints) -> list[int]:
     return [int(entry) + 1 for entry in np.flatnonzero(follows) if entry + 2 < len(entries)]
 
 
-def _fill_steps(table: Rows) -> None:
-    """Puts a line with no step at the one before. Later stages do so for the keys that close epochs."""
+def _fill_steps(table: LineTable) -> None:
+    """Give each line without a step the last step above it. Lines that only close epochs are left to `normalize`."""
     has_step, has_epoch = table.has("step"), table.has("epoch")
     groups = table.where(lambda meaning: meaning.keys)
     stepped = {key for group in groups if has_step[group.rows].any() for key in group.meaning.keys}
@@ -49,10 +52,10 @@ def _fill_steps(table: Rows) -> None:
         if lacks.any() and (stepped.intersection(group.meaning.keys) or not has_epoch[group.rows].all()):
             source = above(np.flatnonzero(has_step), group.rows)
             table.axes["step"][group.rows] = values_at(table.axes["step"], source)
-            table.leave(group, "the line comes before any step", source < 0)
+            table.set_aside(group, "the line comes before any step", source < 0)
 
 
-def _epochs_are_finer(table: Rows, axis: str, marks: Ints) -> bool:
+def _epochs_are_finer(table: LineTable, marks: Ints) -> bool:
     """Whether steps are printed so rarely that several epochs would share one."""
     for group in table.where(lambda meaning: meaning.scores and meaning.counters == ["epoch"]):
         epochs = table.axes["epoch"][group.rows]
@@ -62,17 +65,20 @@ def _epochs_are_finer(table: Rows, axis: str, marks: Ints) -> bool:
     return False
 
 
-def _count_in_epochs(table: Rows, axis: str) -> None:
+def _count_in_epochs(table: LineTable, axis: str) -> None:
     by_epoch = {key for group in table.where(lambda meaning: axis not in meaning.axes) for key in group.meaning.keys}
     for group in table.where(lambda meaning: axis in meaning.axes):
         group.rename(lambda key: f"{key}_{axis}" if key in by_epoch else key)
-        table.leave(group, "the line comes before any epoch", np.isnan(table.axes["epoch"][group.rows]))
+        table.set_aside(group, "the line comes before any epoch", np.isnan(table.axes["epoch"][group.rows]))
     for name in (axis, f"{axis}_total"):
         table.axes.pop(name, None)
 
 
-def _count_by_total(table: Rows, axis: str, marks: Ints) -> None:
-    """With `Epoch 2, batch 10/390`, the step is 400, and the lines that close the epoch are at 780."""
+def _count_by_total(table: LineTable, axis: str, marks: Ints) -> None:
+    """Turn batch counts with a total into global steps.
+
+    `Epoch 2, batch 10/390` is step 400, and the lines that close epoch 2 are at step 780.
+    """
     epoch, count, total = table.axes["epoch"], table.axes[axis], table.axis(f"{axis}_total")
     totalled = marks[~np.isnan(total[marks]) & ~np.isnan(epoch[marks])]
     if (
@@ -105,8 +111,8 @@ def _are_batches(epoch: Floats, count: Floats, total: Floats) -> bool:
     return bool(2 * np.count_nonzero(np.diff(count)[turns] <= 0) >= np.count_nonzero(turns))
 
 
-def _count_passes_on(table: Rows, marks: Ints) -> None:
-    """Batches that start over with no epoch to say so count on from the pass before."""
+def _count_passes_on(table: LineTable, marks: Ints) -> None:
+    """Turn a batch count that restarts, in a text without epochs, into a step that keeps rising."""
     batch, total = table.axes.pop("batch"), table.axis("batch_total")[marks]
     counts = batch[marks]
     sizes = np.where(np.isnan(total), counts + (counts.min() == 0), total)[:-1]

@@ -3,7 +3,7 @@
 import re
 
 from runlake.pipelines.extract.formats.console import words
-from runlake.pipelines.extract.formats.console.meaning import Part
+from runlake.pipelines.extract.formats.console.meaning import LinePart
 from runlake.pipelines.extract.formats.console.template import Template, pattern
 from runlake.pipelines.extract.formats.console.values import START, measured, read_value
 from runlake.pipelines.extract.parsers.cells import BLANKS
@@ -29,7 +29,10 @@ def cells_of(text: str) -> list[str]:
 
 
 def headers_in(text: str, template: Template) -> list[Header]:
-    """A space may part two names or lie within one, as in `Train Loss`. The width of the rows decides."""
+    """Return the ways to read the line as a table's header, each as its column names.
+
+    A space may separate two names or lie within one, as in `Train Loss`. The width of the rows decides later.
+    """
     ways = {len(cells): cells for cells in (re.split(r" {2,}", text.strip()), cells_of(text))}
     return [header for cells in ways.values() if (header := _header(cells, template))]
 
@@ -60,7 +63,7 @@ def is_row(text: str) -> bool:
     return all(cell in BLANKS or _NUMERIC.fullmatch(cell) for cell in cells[1:])
 
 
-def read_row(text: str, header: Header, template: Template, part: Part) -> None:
+def read_row(text: str, header: Header, template: Template, part: LinePart) -> None:
     cells = cells_of(text)
     by_class = header[0].lower() == _ALL_CLASSES[0]
     if by_class != (cells[0] == _ALL_CLASSES[1]):

@@ -19,7 +19,7 @@ _SLOT = re.compile(SLOT)
 
 
 def pattern(source: str, flags: int = re.IGNORECASE) -> re.Pattern[str]:
-    """A pattern over templates, in which `<n>` stands for a number."""
+    """Compile a regex for the text of templates, in which `<n>` stands for the placeholder of a number."""
     # To ignore case in a range, `re` lowers each of its thousands of characters, every time that the range occurs.
     return re.compile(source.replace("<n>", f"(?-i:{SLOT})"), flags)
 
@@ -53,9 +53,11 @@ class Number(NamedTuple):
 
 @dataclass
 class Template:
+    """One example line with a placeholder character for each number. A slot is a number's index in the line."""
+
     text: str
     written: list[str]
-    """The numbers as the example has them."""
+    """The numbers, as they are written in the example."""
     skipped: int = 0
     """How many numbers of the line come before this text."""
     whole: bool = True
@@ -64,7 +66,7 @@ class Template:
 
     @staticmethod
     def of(pieces: list[str], skipped: int = 0, whole: bool = True) -> Template:
-        """From text and numbers in turn."""
+        """Build a template from pieces that alternate between text and number, starting with text."""
         marked = (chr(_FIRST + at // 2) if at % 2 else _SLOT.sub("", piece) for at, piece in enumerate(pieces))
         return Template("".join(marked), pieces[1::2], skipped, whole)
 

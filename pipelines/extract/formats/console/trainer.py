@@ -1,25 +1,28 @@
-"""The dicts that the Hugging Face Trainer prints hold no step: only the progress bar around them does."""
+"""Finds the steps of the dicts that the Hugging Face Trainer prints, from the progress bars around them."""
 
 from collections import Counter
 
 import numpy as np
 
-from runlake.pipelines.extract.formats.console.rows import Rows, below
+from runlake.pipelines.extract.formats.console.rows import LineTable, below
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model.arrays import Floats, Ints
 
 
-def drop_echoes(table: Rows) -> None:
-    """Drops the dicts that another node printed too. A rounded loss may repeat by chance, but no norm or runtime."""
+def drop_echoes(table: LineTable) -> None:
+    """Drop the dicts that repeat the one before, as when two nodes print them.
+
+    Only a dict with a gradient norm or a runtime is dropped, since a rounded loss may repeat by chance.
+    """
     order = np.cumsum(table.mask(table.where(lambda meaning: meaning.keys)))
     for group in table.where(lambda meaning: meaning.keys):
         exact = group.values[[key == "grad_norm" or key.endswith("_runtime") for key in group.meaning.keys]]
         repeats = (np.diff(order[group.rows]) == 1) & (group.values[:, 1:] == group.values[:, :-1]).all(axis=0)
-        table.leave(group, "", np.concatenate(([False], repeats)) & (np.isfinite(exact) & (exact != 0)).any(axis=0))
+        table.set_aside(group, "", np.concatenate(([False], repeats)) & (np.isfinite(exact) & (exact != 0)).any(axis=0))
 
 
-def add_steps(log: Log, table: Rows, entries: Ints) -> None:
-    """Gives the log the steps that the bars show, if they are sure. `entries` are its rows in the table."""
+def add_steps(log: Log, table: LineTable, entries: Ints) -> None:
+    """Add a step column to the log from its progress bars, if they are reliable. `entries` are its rows in `table`."""
     columns = {column.key: column for column in log.numbers}
     drawings = np.flatnonzero(table.axis("done_total") < 2**53)
     if "step" in columns or not len(drawings) or not {"epoch", "loss"} <= columns.keys():
@@ -42,11 +45,10 @@ def add_steps(log: Log, table: Rows, entries: Ints) -> None:
 
 
 def _sure_steps(before: Ints, after: Ints, redrawn: Ints, training: Ints, epoch: Series) -> Ints | None:
-    """The steps that the bars before or after the entries show, if the entries bear them out.
+    """Return each entry's step from the progress bars before or after it, or None if the epochs contradict them.
 
-    tqdm draws the bar anew after printing, whereas the bar before may be some steps old. And when the output is
-    buffered, dicts arrive in bursts, beside bars that have nothing to do with them: then only the order of the
-    redrawn bars tells.
+    tqdm redraws the bar after printing, so the bar after is preferred: the bar before may be some steps old. Buffered
+    dicts arrive in bursts beside unrelated bars, and then only the order of the `redrawn` bars gives the steps.
     """
     agreed = np.array_equal(before[training], after[training])
     for steps in (after, before, *_in_order(redrawn, training, epoch, len(before))):
@@ -61,7 +63,7 @@ def _sure_steps(before: Ints, after: Ints, redrawn: Ints, training: Ints, epoch:
 
 
 def _in_order(redrawn: Ints, training: Ints, epoch: Series, entries: int) -> list[Ints]:
-    """The steps at which something was printed, dealt out to the entries, if there are enough of them."""
+    """Assign the steps of the redrawn bars to the entries in order. Return `[steps]`, or `[]` if there are too few."""
     steps = redrawn[np.diff(redrawn, prepend=-1) != 0]
     is_new_step = np.zeros(entries, np.bool_)
     is_new_step[epoch.rows] = np.diff(epoch.values, prepend=-1) != 0
@@ -76,7 +78,7 @@ def _is_regular(steps: Ints) -> bool:
 
 
 def _follows(steps: Ints, epochs: Floats) -> bool:
-    """Whether one number of steps an epoch explains every entry, given how epochs are rounded for printing."""
+    """Return whether a constant number of steps per epoch explains every entry, allowing for rounded epochs."""
     slack = np.maximum(0.005 if np.array_equal(epochs, epochs.round(2)) else 0, epochs * 5e-4) + 1e-9
     # The last update of an epoch can be short, which shifts later epochs by less than a step each.
     drift = np.floor(epochs)

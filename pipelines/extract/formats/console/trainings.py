@@ -1,4 +1,4 @@
-"""Decides whether a text is what a training printed, and reads it. Its other lines are chatter, not faults."""
+"""Decides whether a text is a training's output, and reads it. Lines without metrics are ignored, not rejected."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ from runlake.pipelines.extract.formats.console.lists import read_lists
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.params import add_params
 from runlake.pipelines.extract.formats.console.patterns import take_by_patterns
-from runlake.pipelines.extract.formats.console.rows import Group, Rows
+from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup
 from runlake.pipelines.extract.formats.console.scan import Scan
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.model.arrays import Floats
@@ -60,8 +60,10 @@ def _is_quotation(file: File, printed: Printed) -> bool:
 
 
 def _listed(file: File, printed: Printed) -> list[Log]:
-    """The histories that the file prints as lists. It is read again only if a line may hold one."""
-    examples = [group.found.example for group in printed.groups] + [left.found.example for left in printed.table.left]
+    """Return the histories that the file prints as lists. The file is read again only if a line may hold one."""
+    examples = [group.source.example for group in printed.groups] + [
+        unread.source.example for unread in printed.table.unread
+    ]
     return read_lists(file, printed_blocks(file)) if any(map(_LIST_OF_LOSSES.search, examples)) else []
 
 
@@ -84,13 +86,13 @@ def read(file: File) -> Iterator[Log]:
             return
         if looks_like_log(printed):
             raise Unreadable(f"it looks like a printed log, but its lines were not understood. {ADVICE}")
-        raise NotALog("it has no line in which a metric moves along a counter.")
+        raise NotALog("it has no lines in which a metric changes from step to step or from epoch to epoch.")
     yield finished(printed, printed_blocks(file))
 
 
 def finished(printed: Printed, blocks: Iterable[bytes]) -> Log:
     """Return the log with its params and rejects. `blocks` is the text again, and is read only as far as needed."""
-    printed.reject_left()
+    printed.reject_unread()
     for doubt in printed.table.doubts:
         printed.log.file.doubt(doubt.kind, doubt.message, doubt.fix, lines=doubt.lines, count=doubt.count)
     add_params(printed.log, printed.launches(), small_blocks(blocks), printed.prefix)
@@ -98,7 +100,7 @@ def finished(printed: Printed, blocks: Iterable[bytes]) -> Log:
 
 
 def read_text(file: File, blocks: Iterable[bytes]) -> Printed:
-    """Reads UTF-8 blocks of whole lines, from a file or from a part of one."""
+    """Parse UTF-8 blocks of whole lines, from a file or a part of one, into a log and a report on its lines."""
     blocks = small_blocks(blocks)
     scan, first_line = Scan(snake(file.settings.step or "")), 1
     for block in blocks:
@@ -110,14 +112,17 @@ def read_text(file: File, blocks: Iterable[bytes]) -> Printed:
 
 
 def is_log(printed: Printed) -> bool:
-    """Whether lines of one meaning go along with a training. One is enough from a known writer or a pattern."""
+    """Return whether the parsed lines show a training: a metric that changes over several steps.
+
+    A single line is enough if it is from a known writer or matches the user's pattern.
+    """
     groups = printed.groups
     known = (key for group in groups if group.meaning.writer for key in group.meaning.keys)
     if any(group.meaning.form == "pattern" for group in groups) or any(not _PREDICTION.match(key) for key in known):
         return True
     # A job that is still in its first epoch, or died in it.
     bars = (group for group in groups if group.meaning.is_bar and "epoch" in group.meaning.axes)
-    if any(group.meaning.has_training_loss and group.found.count >= _LEAST_LIKE_LINES for group in bars):
+    if any(group.meaning.has_training_loss and group.source.count >= _LEAST_LIKE_LINES for group in bars):
         return True
     if not (moving := [group for group in groups if _moves(printed.table, group)]):
         return False
@@ -133,25 +138,25 @@ def is_log(printed: Printed) -> bool:
 
 
 def looks_like_log(printed: Printed) -> bool:
-    """Whether many like lines give a loss. Prose and source code do not repeat themselves so."""
+    """Return whether many unread lines of one shape give a loss, which suggests a log that was not understood."""
     return any(
-        left.found.alike >= _LEAST_LIKE_LINES
-        and re.search(r"(?i)(?<!packet )(?<![a-z])loss.{0,40}\d[.,]\d", left.found.example)
-        and not re.search("saving|settings", left.reason)
-        and not left.meaning.is_held_out
-        for left in printed.table.left
+        unread.source.alike >= _LEAST_LIKE_LINES
+        and re.search(r"(?i)(?<!packet )(?<![a-z])loss.{0,40}\d[.,]\d", unread.source.example)
+        and not re.search("saving|settings", unread.reason)
+        and not unread.meaning.is_held_out
+        for unread in printed.table.unread
     )
 
 
-def _moves(table: Rows, group: Group) -> bool:
-    """Whether the lines come at several steps. Any program prints numbers, so unknown names need more evidence."""
+def _moves(table: LineTable, group: RowGroup) -> bool:
+    """Return whether the group has a metric at several steps. Unknown names need more evidence than a loss does."""
     meaning, many = group.meaning, len(group.rows) >= _LEAST_LIKE_LINES
     counters = [table.axes[axis][group.rows] for axis in table.axes.keys() & COUNTERS]
     counters = [counts[~np.isnan(counts)] for counts in counters]
     if any(map(len, counters)) and not any((counts != counts[:1]).any() for counts in counters):
         # One epoch of batches that are not counted.
         return meaning.has_training_loss and many and group.varies
-    by_epoch = table.has("epoch", "cycle")[group.rows].any() or "episode" in group.found.example.lower()
+    by_epoch = table.has("epoch", "cycle")[group.rows].any() or "episode" in group.source.example.lower()
     for key, values in zip(meaning.keys, group.values, strict=True):
         fractional, varies = (values != np.floor(values)).any(), (values != values[0]).any()
         if is_loss(key):

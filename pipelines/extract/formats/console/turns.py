@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from runlake.pipelines.extract.formats.console import words
-from runlake.pipelines.extract.formats.console.rows import Group, Rows
+from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup
 from runlake.pipelines.model.arrays import Ints, Mask, changes, latest, stretch_starts
 from runlake.pipelines.model.behaviour import takes_turns
 from runlake.pipelines.model.doubts import Doubt
@@ -16,10 +16,10 @@ _FEW_TURNS = 3
 _REGULAR_SHARE = 0.8
 
 
-def separate_counted(table: Rows) -> None:
+def separate_counted(table: LineTable) -> None:
     """Separate the series among the lines that have counters of their own."""
     for group in table.where(lambda meaning: meaning.scores and meaning.counters and meaning.form in ("text", "dict")):
-        if group.meaning.writer or group.meaning.remark == "aside":
+        if group.meaning.writer or group.meaning.remark == "incidental":
             continue
         moved = np.zeros(len(group.rows), np.bool_)
         for axis in (*group.meaning.counters, *(axis for axis in group.meaning.axes if axis in words.GROUPS)):
@@ -28,11 +28,11 @@ def separate_counted(table: Rows) -> None:
             _separate_passes(table, group)
 
 
-def separate(table: Rows, group: Group, places: Ints) -> list[Group]:
-    """Give each turn a group, if the template has the same number of lines at nearly every place.
+def separate(table: LineTable, group: RowGroup, places: Ints) -> list[RowGroup]:
+    """Split a group whose lines come in a fixed number at each place into one group for each turn.
 
-    Lines with a training loss or a counter may also be several samples of one series. They are separated only if
-    they differ in their words, or if each value is nearer to that of its own turn than to its neighbour.
+    `places` numbers the step of each row. Return the new groups, or `[]` if the lines are one series. Lines with a
+    training loss or a counter are split only if their words differ, or their values clearly alternate.
     """
     sizes = np.diff(stretch_starts(places), append=len(places))
     count = int(np.bincount(sizes).argmax())
@@ -60,7 +60,7 @@ def separate(table: Rows, group: Group, places: Ints) -> list[Group]:
     is_first_plain = count == 2 or (count <= _FEW_TURNS and (group.meaning.is_held_out or has_loss))
     parts = []
     for index in reversed(range(count)):
-        part = table.take(group, turn >= index)
+        part = table.split_off(group, turn >= index)
         turn = turn[turn < index]
         if labels:
             part.rename(f"{labels[index]} ".__add__)
@@ -72,8 +72,8 @@ def separate(table: Rows, group: Group, places: Ints) -> list[Group]:
     return parts[::-1]
 
 
-def _separate_passes(table: Rows, group: Group) -> None:
-    """Take out the second pass, where most epochs count their batches twice."""
+def _separate_passes(table: LineTable, group: RowGroup) -> None:
+    """Where most epochs count their batches twice, split the second pass off as the validation."""
     inner = next((axis for axis in ("step", "batch", "count") if axis in group.meaning.axes), None)
     if inner is None or "epoch" not in group.meaning.axes or not group.meaning.has_training_loss:
         return
@@ -84,12 +84,15 @@ def _separate_passes(table: Rows, group: Group) -> None:
         passes = np.cumsum(restarts, dtype=np.int64)
         passes -= passes[latest(opens)]
         if (passes > 1).any():
-            table.take(group, passes > 1).rename(lambda key: f"{key}_3")
-        _name_second(table, table.take(group, passes[passes < 2] == 1))
+            table.split_off(group, passes > 1).rename(lambda key: f"{key}_3")
+        _name_second(table, table.split_off(group, passes[passes < 2] == 1))
 
 
-def _name_second(table: Rows, part: Group) -> None:
-    """Take the second of two like lines that name no split for the validation, unless the user gives the split."""
+def _name_second(table: LineTable, part: RowGroup) -> None:
+    """Rename the keys of the second of two identical-looking series: prefix `val`, and record a doubt.
+
+    If the keys or the user's settings already give a split, add the suffix `_2` instead.
+    """
     if table.has_given_split or any(map(words.split_word, part.meaning.keys)):
         part.rename(lambda key: f"{key}_2")
         return
@@ -100,14 +103,14 @@ def _name_second(table: Rows, part: Group) -> None:
     part.rename("val ".__add__)
 
 
-def _labels(table: Rows, group: Group, count: int) -> list[str]:
+def _labels(table: LineTable, group: RowGroup, count: int) -> list[str]:
     """Return the words by which the first lines of the group differ, such as `G` and `D`, if they all do."""
-    texts = [group.found.wordings.get(line, "") for line in table.lines[group.rows[:count]].tolist()]
+    texts = [group.source.wordings.get(line, "") for line in table.lines[group.rows[:count]].tolist()]
     said = [re.findall(r"(?<![\w.])(?!nan\b|inf\b)[^\W\d]\w*", text) for text in texts]
     shared = set.intersection(*map(set, said))
     labels = [" ".join([word for word in each if word not in shared][:3]) for each in said]
     return labels if all(texts) and all(labels) and len(set(labels)) == count else []
 
 
-def _example(group: Group) -> tuple[tuple[int, str]]:
-    return ((group.found.line, group.found.example),)
+def _example(group: RowGroup) -> tuple[tuple[int, str]]:
+    return ((group.source.line, group.source.example),)

@@ -24,7 +24,10 @@ _DAY = re.compile(r"Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec")
 
 
 def shared_fields(examples: Iterable[tuple[Template, int]]) -> frozenset[str]:
-    """Find the fields of the prefix, given an example and the number of lines of each shape with metrics."""
+    """Return the fields of the logging prefix that nearly all lines share.
+
+    `examples` has a template and a line count for each shape of line with metrics.
+    """
     counts: Counter[str] = Counter()
     splits: set[str] = set()
     total = 0

@@ -1,4 +1,4 @@
-"""A printed value with its decorations: thousands, units, percentages and a meter's running mean."""
+"""Parses a printed value with its decorations: thousands, units, percentages and a meter's running mean."""
 
 import re
 from typing import NamedTuple
@@ -59,7 +59,7 @@ def read_value(text: str, start: re.Match[str], template: Template) -> Value:
 
 
 def measured(key: str, value: Value, text: str, template: Template) -> tuple[str, Number] | None:
-    """The key and the number of a metric, with durations in seconds. None where it could mean something else."""
+    """Return a metric's key and number with its unit applied (durations in seconds), or None if it is ambiguous."""
     number, suffix = value.number, value.suffix
     # In `loss 1,013` or `loss 0,5` the comma may mark decimals.
     has_comma = ("," in value.written and value.is_whole) or (value.is_whole and _GROUP.match(text, value.end))
@@ -83,7 +83,7 @@ def measured(key: str, value: Value, text: str, template: Template) -> tuple[str
 
 
 def _grouped(text: str, start: int, template: Template) -> tuple[Number, str, int]:
-    """The number at `start` with its groups of thousands, as written, and where it ends."""
+    """Parse the number at `start`, joining groups such as `1,234,567`. Return it, its text, and where it ends."""
     number, written, end = template.number(text[start]), template.digits(text[start]), start + 1
     while (group := _GROUP.match(text, end)) and re.fullmatch(r"[1-9]\d{0,2}(,\d{3}){0,3}", written):
         if not re.fullmatch(r"\d{3}(\.\d+)?", digits := template.digits(group[1])):

@@ -39,7 +39,7 @@ _NOT_COUNTING = frozenset(
 
 @lru_cache(maxsize=1 << 12)
 def split_word(key: str) -> str | None:
-    """The word in a key that names a split."""
+    """Return the word in a key that names a split, such as `val` in `val_loss`, or None."""
     words = snake_with_split(key).split("_")
     if words[0] in SHORT_SPLITS and words[1:] in (["loss"], ["acc"], ["accuracy"]):
         return SHORT_SPLITS[words[0]]
@@ -47,7 +47,7 @@ def split_word(key: str) -> str | None:
 
 
 def split_words_in(text: str) -> list[str]:
-    """The words of free text that name a split, each spelled so that it can begin a key."""
+    """Return the words of free text that name a split, in a form that can prefix a key: `val` for `validating`."""
     words = (word for word in _WORD.findall(text) if word.lower() in _SPLIT_WORDS)
     return [word if word.lower() in SPLITS else "val" for word in words]
 
@@ -106,7 +106,10 @@ def is_time(key: str) -> bool:
 
 @lru_cache(maxsize=1 << 12)
 def counter_in(label: str) -> tuple[str, int, str] | None:
-    """If the label ends in a counter's name: its axis, its rank among the names of that axis, and the text before."""
+    """Parse a label that ends in a counter's name, such as `Train Epoch`, or return None if it does not.
+
+    Return the axis, the name's priority among those of that axis (lower wins), and the text before the name.
+    """
     words = label.split()
     for size in range(min(len(words), 3), 0, -1):
         before, name = words[:-size], snake(" ".join(words[-size:]))

@@ -102,7 +102,7 @@ def _is_training(printed: Printed) -> bool:
 
 def _is_evaluation_episodes(printed: Printed) -> bool:
     """They count up as a training's episodes do, while the agent stays the same."""
-    return bool(printed.groups) and all(_EVALUATION_EPISODE.match(group.found.example) for group in printed.groups)
+    return bool(printed.groups) and all(_EVALUATION_EPISODE.match(group.source.example) for group in printed.groups)
 
 
 def _continues(earlier: Log, later: Log) -> bool:
@@ -116,8 +116,8 @@ def _continues(earlier: Log, later: Log) -> bool:
 
 def _is_test(printed: Printed) -> bool:
     """Whether the output is just the scores of a closing evaluation."""
-    scored = [left for left in printed.table.left if left.meaning.scores and left.meaning.remark != "aside"]
-    return bool(scored) and all(_is_evaluation(left.meaning) and left.times == 1 for left in scored)
+    scored = [each for each in printed.table.unread if each.meaning.scores and each.meaning.remark != "incidental"]
+    return bool(scored) and all(_is_evaluation(each.meaning) and each.times == 1 for each in scored)
 
 
 def _is_evaluation(meaning: Meaning) -> bool:
