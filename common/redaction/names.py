@@ -61,7 +61,7 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Tell whether `value` is a secret under this name."""
+    """Return whether `value` is a secret under this name."""
     if (secrets := _secret_values(name)) is None or value.lower() in _NO_SECRET:
         return False
     value = value[:_JUDGED_CHARACTERS]
@@ -77,7 +77,7 @@ def is_certain_secret(name: str, value: str) -> bool:
 
 @lru_cache(maxsize=1 << 14)
 def is_identifier_name(name: str) -> bool:
-    """Tell whether a random value is to be expected under this name, as under `git_commit` or `run_id`."""
+    """Return whether a random value is to be expected under this name, as under `git_commit` or `run_id`."""
     return _IDENTIFIER_NAME.search(_snake(name.removesuffix(".value"))) is not None
 
 

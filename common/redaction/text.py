@@ -122,7 +122,7 @@ def _redacted_value(value: str, names_identifier: bool) -> str:
 
 
 def _is_identifier(value: str, start: int, end: int, is_sentence: bool) -> bool:
-    """Tell whether a random token in a setting is a hash, is introduced as an id, or is part of a path."""
+    """Return whether a random token in a setting is a hash, is introduced as an id, or is part of a path."""
     token, before = value[start:end], value[max(0, start - _CONTEXT_CHARACTERS) : start]
     if _IN_PATH_BEFORE.search(before) or value.startswith("/", end):
         return True

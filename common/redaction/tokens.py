@@ -47,12 +47,12 @@ def random_tokens(text: str, min_length: int = MIN_LENGTH) -> Iterator[tuple[int
 
 
 def is_hash(token: str) -> bool:
-    """Tell whether the token is hexadecimal or a UUID, as commit hashes and trackers' run ids are."""
+    """Return whether the token is hexadecimal or a UUID, as commit hashes and trackers' run ids are."""
     return _HASH.fullmatch(token.replace("\\", "/").rpartition("/")[2]) is not None
 
 
 def looks_random(piece: str) -> bool:
-    """Tell whether these letters and digits are neither words nor a number. Only a UUID has hyphens."""
+    """Return whether these letters and digits are neither words nor a number. Only a UUID has hyphens."""
     if _NUMBER.fullmatch(piece):
         return False
     if "-" in piece or _LONG_HEX.search(piece) or (_HASH.fullmatch(piece) and not piece.isalpha()):

@@ -27,7 +27,7 @@ def escaped(service: Any, title: str, body: str) -> tuple[str, str]:
 
 
 def fits(service: Any, title: str, body: str) -> bool:
-    """Tell whether a message is within the service's limits once it has been escaped and converted."""
+    """Return whether a message is within the service's limits once it has been escaped and converted."""
     from apprise import NotifyFormat
     from apprise.conversion import convert_between
 

@@ -62,7 +62,7 @@ class Timeline:
         return [int(step) for step in np.intersect1d(within, self.evaluated)] or [int(step) for step in within[-1:]]
 
     def may_be_in(self, step: int, epoch: int, slack: int) -> bool:
-        """Tell whether the points around `step` allow it to lie in `epoch`, give or take `slack` epochs."""
+        """Return whether the points around `step` allow it to lie in `epoch`, give or take `slack` epochs."""
         steps, epochs = self._epochs
         before, after = int(steps.searchsorted(step, "right")) - 1, int(steps.searchsorted(step))
         return bool(

@@ -46,7 +46,7 @@ def checkpoints_of_runs(runs: Sequence[RunOnDisk], folder: RunFolder) -> dict[Ru
         return Checkpoint(checkpoint.step, path, on_disk, checkpoint.abandoned, None, False, checkpoint.step_in_log)
 
     def is_a_neighbours(path: str, run: RunOnDisk) -> bool:
-        """Tell whether a stored claim is to a checkpoint that lies beside none of the run's logs."""
+        """Return whether a stored claim is to a checkpoint that lies beside none of the run's logs."""
         is_unclaimed = path in found and stated.get(path) is not run and bool(run.logs)
         return is_unclaimed and not any(lies_beside(path, file.path) for file in run.logs)
 

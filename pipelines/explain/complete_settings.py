@@ -60,7 +60,7 @@ def complete_settings(
 
 
 def _is_used(report: TemplateReport) -> bool:
-    """Tell whether the lines give points, or the counter for other lines."""
+    """Return whether the lines give points, or the counter for other lines."""
     return bool(report.read) or (not report.left_out and any(column.use == "axis" for column in report.columns))
 
 

@@ -205,7 +205,7 @@ def _takes_counter_below(table: LineTable, group: RowGroup, marks: Ints, trainin
 
 
 def _has_baseline_step(table: LineTable, group: RowGroup, marks: Ints) -> bool:
-    """Whether an evaluation before the first step is sure to be at step 0."""
+    """Return whether an evaluation before the first step is sure to be at step 0."""
     return group.meaning.is_held_out and not table.has("epoch").any() and table.axis("step")[marks[0]] == 1
 
 
@@ -232,7 +232,7 @@ def _evaluates_in_turn(groups: list[RowGroup]) -> bool:
 
 
 def _keep_in_order(table: LineTable, groups: list[RowGroup]) -> None:
-    """In a file without counters, keep the lines with scores if they show a training, and set the rest aside."""
+    """Keep the scored lines of a file without counters if they show a training, and set the rest aside."""
     # Evaluations alone show no training, unless a progress bar goes on between them.
     trains = _evaluates_in_turn(groups) or any(
         len(group.rows) >= _LEAST_UNCOUNTED

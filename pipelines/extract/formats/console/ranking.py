@@ -117,7 +117,7 @@ def _closing_evaluations(table: LineTable, headings: Ints, rows: Ints) -> Ints:
 
 
 def _name_validation_bars(table: LineTable) -> None:
-    """Where bars of two lengths alternate, prefix `val` to the keys of the shorter, second one."""
+    """Prefix `val` to the keys of the shorter, second bar, where bars of two lengths alternate."""
     for group in table.where(lambda meaning: meaning.form == "bar" and meaning.scores and "done" in meaning.axes):
         totals = table.axes["done_total"][group.rows]
         passes = totals[changes(totals)]
@@ -177,7 +177,7 @@ def _names_a_score(word: str) -> bool:
 
 
 def _keep_last_values(table: LineTable) -> None:
-    """Of running values, keep only the last of each pass, and only for metrics that no other line gives."""
+    """Keep only the last running value of each pass, and only for metrics that no other line gives."""
     running = [group for group in table.where(lambda meaning: meaning.keys) if _is_running(table, group)]
     others = (group for group in table.groups if group not in running and len(group.rows) > 1)
     given = {_folded(key) for group in others if group.meaning.remark != "incidental" for key in group.meaning.keys}

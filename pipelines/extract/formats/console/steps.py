@@ -56,7 +56,7 @@ def _fill_steps(table: LineTable) -> None:
 
 
 def _epochs_are_finer(table: LineTable, marks: Ints) -> bool:
-    """Whether steps are printed so rarely that several epochs would share one."""
+    """Return whether steps are printed so rarely that several epochs would share one."""
     for group in table.where(lambda meaning: meaning.scores and meaning.counters == ["epoch"]):
         epochs = table.axes["epoch"][group.rows]
         shared = ~changes(above(marks, group.rows))[1:] & (np.diff(epochs) > 0)
@@ -104,7 +104,7 @@ def _count_by_total(table: LineTable, axis: str, marks: Ints) -> None:
 
 
 def _are_batches(epoch: Floats, count: Floats, total: Floats) -> bool:
-    """Whether the count starts over in each epoch, and all epochs of a training have one size."""
+    """Return whether the count starts over in each epoch, and all epochs of a training have one size."""
     turns = np.diff(epoch) > 0
     if (epoch != np.floor(epoch)).any() or (count > total).any() or (np.diff(total)[turns] != 0).any():
         return False

@@ -72,7 +72,7 @@ def _in_order(redrawn: Ints, training: Ints, epoch: Series, entries: int) -> lis
 
 
 def _is_regular(steps: Ints) -> bool:
-    """Whether these are multiples of one logging interval, apart from a logged first step."""
+    """Return whether these are multiples of one logging interval, apart from a logged first step."""
     steps = steps[steps != 1]
     return len(steps) > 1 and not (steps % np.abs(np.diff(steps)).clip(1).min()).any()
 

@@ -47,7 +47,7 @@ def holds_training(file: File) -> bool:
 
 
 def _is_quotation(file: File, printed: Printed) -> bool:
-    """Tell whether the file is a document that shows a few lines as an example, or a few of each of several runs."""
+    """Return whether the file is a document that shows a few lines as an example, or a few of each of several runs."""
     name, lines = file.name.lower(), printed.log.lines
     if name.startswith("readme") and printed.log.entries < _LEAST_LIKE_LINES:
         return True
@@ -68,7 +68,7 @@ def _listed(file: File, printed: Printed) -> list[Log]:
 
 
 def _rows_adjoin(printed: Printed) -> bool:
-    """Whether most rows have no more than a rule or a blank line between them."""
+    """Return whether most rows have no more than a rule or a blank line between them."""
     gaps = np.diff(printed.table.lines[printed.table.mask(printed.table.where(lambda meaning: meaning.form == "row"))])
     return bool(2 * np.count_nonzero(gaps <= 2) >= len(gaps))
 

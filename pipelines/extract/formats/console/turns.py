@@ -73,7 +73,7 @@ def separate(table: LineTable, group: RowGroup, places: Ints) -> list[RowGroup]:
 
 
 def _separate_passes(table: LineTable, group: RowGroup) -> None:
-    """Where most epochs count their batches twice, split the second pass off as the validation."""
+    """Split off each epoch's second pass as the validation, if most epochs count their batches twice."""
     inner = next((axis for axis in ("step", "batch", "count") if axis in group.meaning.axes), None)
     if inner is None or "epoch" not in group.meaning.axes or not group.meaning.has_training_loss:
         return

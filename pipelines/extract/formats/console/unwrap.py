@@ -82,13 +82,13 @@ def _leading_fields(text: str, template: Template) -> list[re.Match[str]]:
 
 
 def _is_plain(field: re.Match[str]) -> bool:
-    """Tell whether the field is a time, a log level or the brackets around one, which never carry meaning."""
+    """Return whether the field is a time, a log level or the brackets around one, which never carry meaning."""
     inner = field["field"].strip("[]() |")
     return bool(field["time"] or not inner or _LEVEL.fullmatch(inner) or _DAY.fullmatch(inner))
 
 
 def _is_content(field: re.Match[str], text: str, template: Template) -> bool:
-    """Tell whether the field is a number, the label of one, or the plain name of a score or a counter."""
+    """Return whether the field is a number, the label of one, or the plain name of a score or a counter."""
     written = field["field"]
     if not re.search(r"[^\W\d_]", written):
         return ":" not in written

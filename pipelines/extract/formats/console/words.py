@@ -67,7 +67,7 @@ def is_setting(key: str) -> bool:
 
 @lru_cache(maxsize=1 << 12)
 def is_score(key: str) -> bool:
-    """Whether `key` is measured on a split, as a loss or an accuracy is."""
+    """Return whether `key` is measured on a split, as a loss or an accuracy is."""
     # `Map` is the title of a progress bar.
     name = snake(key)
     named = (
@@ -81,13 +81,13 @@ def is_score(key: str) -> bool:
 
 
 def is_sure_score(key: str) -> bool:
-    """Whether only a training would print a score of this name. A solver has an `error` and an `L2` too."""
+    """Return whether only a training would print a score of this name. A solver has an `error` and an `L2` too."""
     is_vague = re.search(r"(?i)err|score|(?<![a-z])l[12]$", key) or PRINTED_SCORES.intersection(snake(key).split("_"))
     return is_score(key) and (not is_vague or (split_word(key) is not None and not is_test(key)))
 
 
 def is_quality(key: str) -> bool:
-    """Tell whether `key` names a score of predictions, as opposed to an agent's outcome or a term of a loss."""
+    """Return whether `key` names a score of predictions, as opposed to an agent's outcome or a term of a loss."""
     is_term = re.search(r"(?i)err|entropy|ppl|perplexity|mse|mae|(?<![a-z])l[12]$|reward|return", key)
     return is_score(key) and not is_term and not is_loss(key)
 
