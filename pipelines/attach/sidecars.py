@@ -18,7 +18,7 @@ from runlake.pipelines.normalize.folder import Sidecar
 
 
 def with_sidecar_params(segments: Sequence[Segment], sidecars: Sequence[Sidecar]) -> Sequence[Segment]:
-    """Add the params of each sidecar to the segments that it describes. They overrule what the log itself says."""
+    """Add each sidecar's params to the segments that it applies to, overriding the params from their logs."""
     own = defaultdict(list)
     for sidecar in sorted(sidecars, key=_precedence):
         for at in _described(sidecar, [segment.row for segment in segments]) if sidecar.results is None else ():

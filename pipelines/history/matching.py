@@ -84,7 +84,7 @@ def _first_few(segments: Iterable[Segment]) -> list[Segment]:
 
 
 def _repeats(old: Segment, new: Segment) -> bool:
-    """Return whether a rewritten log agrees with its stored segment, and either gets as far or adds nothing."""
+    """Return whether a rewritten log agrees with its stored segment, and reaches its last step or adds no point."""
     before, now = logged(old.training), new.training
     is_cumulative = FORMATS[new.row.format].is_cumulative
     if not before.curves or not now.curves:

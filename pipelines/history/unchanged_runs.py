@@ -77,7 +77,7 @@ class UnchangedRuns:
         self._rows[store] = {part: found for part, found in rows.items() if part not in wanted}
 
     def _is_settled(self, row: RunRow) -> bool:
-        """Return whether the run would stay as it is if the same rows were read again."""
+        """Return whether a stored segment would stay unchanged if its database rows were read again."""
         return (
             row.is_current(self._batch.checked_by)
             and row.error is None

@@ -24,9 +24,9 @@ _LONGEST_LITERAL = 24
 
 
 def take_by_patterns(file: File, scan: Scan, block: bytes, first_line: int) -> tuple[bytes, int]:
-    """Read each line by the first pattern that matches it.
+    """Read each line of the block into `scan` with the first of the user's patterns that matches it.
 
-    Return the block with those lines emptied, and the number of the line after it.
+    Return the block with the matched lines emptied, and the number of the first line after the block.
     """
     whole = cut(block).cast(pa.large_string())
     lines, free = pc.utf8_rtrim(whole, "\n"), np.ones(len(whole), np.bool_)
