@@ -13,7 +13,7 @@ SLOW_CALL_S = 0.0002
 """A local disk answers in a tenth of this. Threads would make it half again as slow."""
 _SAMPLE = 8
 _WINDOW = 32 * THREADS
-"""The most results that are held at once."""
+"""After this many calls in threads the latency is measured again, since a busy moment passes."""
 
 
 def overlapped(call: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -28,7 +28,8 @@ def overlapped(call: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         slow_in_a_row = slow_in_a_row + 1 if time.perf_counter() - started > SLOW_CALL_S else 0
         yield result
         if slow_in_a_row == _SAMPLE:
-            yield from in_threads(call, remaining)
+            yield from in_threads(call, itertools.islice(remaining, _WINDOW))
+            slow_in_a_row = 0
 
 
 def is_slow(call: Callable[[T], object], items: Iterable[T]) -> bool:
@@ -46,7 +47,5 @@ def is_slow(call: Callable[[T], object], items: Iterable[T]) -> bool:
 def in_threads(call: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     from concurrent.futures import ThreadPoolExecutor
 
-    remaining = iter(items)
     with ThreadPoolExecutor(THREADS) as pool:
-        while window := list(itertools.islice(remaining, _WINDOW)):
-            yield from pool.map(call, window)
+        yield from pool.map(call, items)

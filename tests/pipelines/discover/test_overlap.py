@@ -16,7 +16,7 @@ def test_only_slow_calls_move_to_threads_and_results_keep_their_order(monkeypatc
     monkeypatch.setattr(overlap, "SLOW_CALL_S", 60)
     assert list(overlap.overlapped(call, range(3000))) == [(item, True) for item in range(3000)]
     monkeypatch.setattr(overlap, "SLOW_CALL_S", -1)
-    assert list(overlap.overlapped(call, range(3000))) == [(item, item < 8) for item in range(3000)]
+    assert list(overlap.overlapped(call, range(3000))) == [(item, item % 1032 < 8) for item in range(3000)]
     assert threading.active_count() == threads
 
 
