@@ -94,7 +94,7 @@ class Loader:
 
 def load_continuously() -> None:
     """Be the loading process: read the request from stdin, and print one line of JSON after each load."""
-    from runlake.pipelines.runners.continuous import ContinuousLoad
+    from runlake.pipelines.continuous import ContinuousLoad
 
     (fields, pause_s), server, output = json.load(sys.stdin), os.getppid(), sys.stdout
     results = ContinuousLoad(Request(**fields), pause_s, lambda message: None).results(lambda: os.getppid() != server)

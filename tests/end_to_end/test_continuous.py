@@ -6,8 +6,9 @@ import pytest
 from support import load, query, write
 
 import runlake
+from runlake.pipelines import continuous
 from runlake.pipelines.model.request import Request
-from runlake.pipelines.runners import committer, continuous
+from runlake.pipelines.runners import committer
 from runlake.warehouse.storage import provisional
 from runlake.warehouse.storage.folder import Folder
 from runlake.warehouse.storage.manifest import read_snapshot

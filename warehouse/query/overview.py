@@ -32,6 +32,18 @@ CUT_WITHOUT_HASH = r"^\(\d+ items\)\z|(?s:.{900})…\z"
 _DEFAULT_SORT = "train/loss"
 _LOWEST_FIRST = {"final_loss", "best_eval_loss"}
 
+_ABOUT_A_RUN = {
+    "metrics": ("run_metrics", f"{SPLIT_ORDER}, metric <> 'loss', metric"),
+    "params": ("params", "key"),
+    "tags": ("tags", "key, value"),
+    "benchmarks": ("benchmarks", "step, task, metric, filter, evaluated_at"),
+    "checkpoints": ("checkpoints", "step, path"),
+    "findings": ("findings", f"{SEVERITY_ORDER}, step, kind, metric"),
+    "doubts": ("doubts", "kind, path"),
+    "files": ("run_files", "path"),
+}
+"""The table and the order of each list in a run's details."""
+
 
 def records(connection: DuckDBPyConnection, sql: str) -> list[Record]:
     result = connection.execute(sql)
@@ -145,24 +157,24 @@ def outlines(
 
 
 def details(connection: DuckDBPyConnection, run_id: str) -> Record:
-    """A run's row of `runs`, with its rows of the tables about it."""
-    (run,) = records(connection, f"select * from runs where {among([run_id])}")
-    for key, table, order in (
-        ("metrics", "run_metrics", f"{SPLIT_ORDER}, metric <> 'loss', metric"),
-        ("params", "params", "key"),
-        ("tags", "tags", "key, value"),
-        ("benchmarks", "benchmarks", "step, task, metric, filter, evaluated_at"),
-        ("checkpoints", "checkpoints", "step, path"),
-        ("findings", "findings", f"{SEVERITY_ORDER}, step, kind, metric"),
-        ("doubts", "doubts", "kind, path"),
-        ("files", "run_files", "path"),
-    ):
-        sql = f"select * exclude (run_id, run) from {table} where {among([run_id])} order by {order}"
-        run[key] = records(connection, sql)
-    (run["hyperparameters"],) = records(
-        connection, f"select * exclude (run_id, run) from hyperparameters where {among([run_id])}"
-    )
-    return run
+    """Return a run's row of `runs`, with its rows of the tables about it."""
+    return _details(connection, [run_id], _ABOUT_A_RUN)[0]
+
+
+def _details(connection: DuckDBPyConnection, run_ids: Sequence[str], keys: Iterable[str]) -> list[Record]:
+    """Return the runs' rows, each with its hyperparameters and these keys of `_ABOUT_A_RUN`."""
+    chosen = among(run_ids)
+    runs = {run["run_id"]: run for run in records(connection, f"select * from runs where {chosen}")}
+    for key in keys:
+        table, order = _ABOUT_A_RUN[key]
+        for run in runs.values():
+            run[key] = []
+        for row in records(connection, f"select * exclude (run) from {table} where {chosen} order by {order}"):
+            runs[row.pop("run_id")][key].append(row)
+    for row in records(connection, f"select * exclude (run) from hyperparameters where {chosen}"):
+        run = runs[row.pop("run_id")]
+        run["hyperparameters"] = row
+    return [runs[run_id] for run_id in run_ids]
 
 
 def differences_sql(runs: str) -> str:
@@ -179,7 +191,7 @@ order by key, run"""
 
 def comparison(connection: DuckDBPyConnection, run_ids: Sequence[str]) -> Record:
     """The params that differ between runs, and their best metrics and benchmarks. Lists run beside `runs`."""
-    runs = [details(connection, run_id) for run_id in run_ids]
+    runs = _details(connection, run_ids, ("metrics", "params"))
     params = [{param["key"]: param["value"] for param in run["params"]} for run in runs]
     differing = records(connection, differences_sql(among(run_ids)))
     best = [{(row["split"], row["metric"]): row for row in run["metrics"] if row["goal"]} for run in runs]
