@@ -5,7 +5,9 @@ A log has a measurement of learning that moves along an axis: a counter, or else
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +28,7 @@ UNIX_SECONDS = 10**9
 """A number this large is a time since 1970, not a count."""
 
 _BLANK = frozenset((None, *BLANKS))
+_PLAIN = re.compile(r"[-+.0-9eE]*")
 _DIGITS = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 # `5/100`, `3.2 GB`, `[0.1, 0.2]`, `{'a': 1}` and `Epoch 3`.
 _HOLDS_NUMBER = re.compile(r"[-+]?[0-9]\S*( ?/? \S+)?|([\[{(]|\w+\().*[0-9].*|(?i:epoch|step|iter)\w*\W*[0-9/]+")
@@ -71,7 +74,7 @@ def is_declared(file: File) -> bool:
 def why_not_a_log(columns: Columns, *, is_part: bool = False) -> str | None:
     """None for a log. `is_part` is for one of a run's files for each metric, which may hold only a schedule."""
     cells = {name: [cell for cell in column if cell not in _BLANK and cell != name] for name, column in columns.items()}
-    numbers = {name: [value for value in map(_number, column) if value is not None] for name, column in cells.items()}
+    numbers = {name: _numbers(column) for name, column in cells.items()}
     measured = [name for name in cells if is_measurement(name) and (numbers[name] or _may_hold(cells[name]))]
     numbers = {name: found for name, found in numbers.items() if 2 * len(found) > len(cells[name]) or not cells[name]}
     axes = {name: values for name, values in numbers.items() if _is_counter(name, values, bool(measured))}
@@ -82,6 +85,14 @@ def why_not_a_log(columns: Columns, *, is_part: bool = False) -> str | None:
     if measured or is_part or _has_unnamed_measurement(cells, numbers, axes):
         return None
     return "it counts steps, but measures nothing of a training"
+
+
+def _numbers(cells: Sequence[Any]) -> list[float]:
+    # Most columns are plain text throughout, which is found out and converted without a loop in Python.
+    with suppress(TypeError, ValueError):
+        if _PLAIN.fullmatch("".join(cells)):
+            return list(map(float, cells))
+    return [value for value in map(_number, cells) if value is not None]
 
 
 def _number(cell: float | str | None) -> float | None:

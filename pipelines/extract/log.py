@@ -39,6 +39,16 @@ class Series:
         return self.name or self.key
 
 
+def share_rows(columns: list[Series]) -> list[Series]:
+    """Give columns of the same entries one array of rows: later stages do their work once for each array."""
+    shared: dict[tuple[int, int], Ints] = {}
+    for column in columns:
+        rows = shared.setdefault((len(column.rows), hash(column.rows.tobytes())), column.rows)
+        if rows is not column.rows and np.array_equal(rows, column.rows):
+            column.rows = rows
+    return [column for column in columns if len(column.rows)]
+
+
 @dataclass(eq=False)
 class Log:
     """One log, or one file's share of it.

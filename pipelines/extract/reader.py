@@ -8,9 +8,8 @@ from typing import Any, BinaryIO, Protocol
 import numpy as np
 import pyarrow as pa
 
-from runlake.pipelines.extract.log import Log, Series
+from runlake.pipelines.extract.log import Log, Series, share_rows
 from runlake.pipelines.extract.parsers import cells
-from runlake.pipelines.extract.parsers.records import share_rows
 
 
 class LogFile(Protocol):

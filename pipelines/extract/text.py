@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+import numpy as np
+
 from runlake.pipelines.extract.file import MAX_LINE_BYTES, File, Unreadable
 
 BLOCK_BYTES = 4 << 20
@@ -49,13 +51,20 @@ def blocks(file: File) -> Iterator[bytes]:
             yield block
 
 
+def count_newlines(block: bytes) -> int:
+    # NumPy counts several times faster, once the block is long enough to repay the call.
+    if len(block) < _SNIFFED_BYTES:
+        return block.count(b"\n")
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+
+
 @lru_cache(maxsize=4)
 def _head(data: bytes, encoding: str | None) -> str:
     if wide := _wide_encoding(data):
         data = codecs.getincrementaldecoder(wide)("replace").decode(data).encode()
     start = data.strip(b"\0")[:_SNIFFED_BYTES]
     controls = len(start) - len(start.translate(None, _CONTROLS))
-    if controls + len(re.findall(rb"\0+", start)) > 2 + len(start) // 50:
+    if controls + len(re.findall(rb"\0+", start) if b"\0" in start else ()) > 2 + len(start) // 50:
         return ""
     return _as_utf8(_without_nuls(_with_newlines(data)), encoding)[0].decode()
 
@@ -135,6 +144,8 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
 
 def _encoding(file: File) -> str | None:
     """The encoding to give `_as_utf8`. None leaves the guess to each block, since the head can be plain ASCII."""
+    if not file.settings.encoding and file.head.isascii() and b"\0" not in file.head:
+        return None
     if file.head.startswith(codecs.BOM_UTF8) or _wide_encoding(file.head):
         return "utf-8"
     return codecs.lookup(file.settings.encoding).name if file.settings.encoding else _code_page(file.head)

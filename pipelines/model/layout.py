@@ -83,11 +83,13 @@ def output_folder(folder: str) -> str:
     return parent(folder) if is_checkpoint(name := last(folder)) or name == HYDRA else folder
 
 
+@lru_cache(maxsize=256)
 def unarchived(path: str) -> str:
     """The path that a rotated or compressed log had while it was written."""
     return _ARCHIVED.sub("", path, count=1)
 
 
+@lru_cache(maxsize=256)
 def stem(path: str) -> str:
     name = last(unarchived(path))
     return name if _WITHOUT_EXTENSION.fullmatch(name) else name.rpartition(".")[0] or name

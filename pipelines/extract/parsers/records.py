@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from runlake.pipelines.extract.file import MAX_METRICS, MAX_NESTING, File, Unreadable
-from runlake.pipelines.extract.log import Log, Series
+from runlake.pipelines.extract.log import Log, Series, share_rows
 from runlake.pipelines.extract.parsers import cells, flat_records
 from runlake.pipelines.extract.parsers.json_text import TooDeep, check_nesting, valid_unicode
 from runlake.pipelines.extract.parsers.literals import MAX_LIST_ITEMS
@@ -134,16 +134,6 @@ class Records:
             raw = joined[order[repeated]] if isinstance(joined, np.ndarray) else None
             self._log.reject(rows[order[repeated]], "two keys of the entry flatten to this name", key=key, raw=raw)
         return _Piece(rows[order[~repeated]], joined.take(order[~repeated]))
-
-
-def share_rows(columns: list[Series]) -> list[Series]:
-    """Give columns of the same entries one array of rows: later stages do their work once for each array."""
-    shared: dict[tuple[int, int], Ints] = {}
-    for column in columns:
-        rows = shared.setdefault((len(column.rows), hash(column.rows.tobytes())), column.rows)
-        if rows is not column.rows and np.array_equal(rows, column.rows):
-            column.rows = rows
-    return [column for column in columns if len(column.rows)]
 
 
 def _flattens(items: list[Any]) -> bool:

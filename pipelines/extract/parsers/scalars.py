@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from runlake.pipelines.extract.file import MAX_METRICS, File, Unreadable
-from runlake.pipelines.extract.log import Log, Series
+from runlake.pipelines.extract.log import Log, Series, share_rows
 from runlake.pipelines.model.arrays import Floats, Ints, Mask, changes
 
 
@@ -35,9 +36,11 @@ def check_key_count(count: int) -> None:
 
 def by_key(points: Points) -> Iterator[tuple[int, Ints]]:
     """Each key with the positions of its points."""
-    order = np.argsort(points.key, kind="stable")
-    firsts = np.flatnonzero(changes(points.key[order]))
-    return zip(points.key[order[firsts]].tolist(), np.split(order, firsts)[1:], strict=True)
+    counts = np.bincount(points.key)
+    # NumPy sorts integers of up to 16 bits in linear time.
+    order = np.argsort(points.key.astype(np.min_scalar_type(len(counts))), kind="stable")
+    bounds = enumerate(pairwise([0, *counts.cumsum().tolist()]))
+    return ((key, order[start:end]) for key, (start, end) in bounds if end > start)
 
 
 def number_stepless(points: Points) -> Points:
@@ -70,10 +73,11 @@ def entry_of_each(points: Points, opens: Mask) -> Ints:
 def as_log(file: File, keys: Sequence[str], points: Points, entry: Ints) -> Log:
     firsts = np.flatnonzero(changes(entry))
     wall_time = points.wall_time[firsts]
+    numbers = [Series(keys[key], entry[positions], points.value[positions]) for key, positions in by_key(points)]
     return Log(
         file,
         entries=len(firsts),
-        numbers=[Series(keys[key], entry[positions], points.value[positions]) for key, positions in by_key(points)],
+        numbers=share_rows(numbers),
         step=points.step[firsts],
         # Writers leave 0 where they had no clock.
         wall_time=np.where(np.isfinite(wall_time) & (wall_time > 0), wall_time, np.nan),

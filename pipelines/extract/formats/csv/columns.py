@@ -36,12 +36,14 @@ class ColumnBuilder:
         self._rows: list[Lines] = []
         self._order: dict[str, None] = {}
 
-    def add(self, lines: Lines, columns: Sequence[tuple[str, pa.Array]]) -> None:
+    def add(self, lines: Lines, columns: Sequence[tuple[str, pa.Array | Floats]]) -> None:
         """Add rows, given as columns of floats or of text."""
         self._rows.append(lines)
         for key, cells in columns:
             self._order[key] = None
-            if cells.type != pa.float64():
+            if isinstance(cells, np.ndarray):
+                self._numbers[key].append((lines, cells))
+            elif cells.type != pa.float64():
                 self._add_text(key, _as_array(lines), cells)
             elif not cells.null_count:
                 self._numbers[key].append((lines, cells.to_numpy()))
@@ -51,7 +53,7 @@ class ColumnBuilder:
 
     def as_log(self) -> Log:
         lines = _joined(self._rows)
-        log = Log(self.file, len(lines), lines=lines if _rises(lines) else np.sort(lines))
+        log = Log(self.file, len(lines), lines=lines if len(self._rows) == 1 or _rises(lines) else np.sort(lines))
         every_row = np.arange(log.entries)
         texts = {key: _in_order(parts) for key, parts in self.texts.items()}
         self._settle_decimal(texts)

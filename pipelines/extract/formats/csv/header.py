@@ -6,6 +6,7 @@ import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 
 from runlake.pipelines.extract.formats.csv.layout import MARKDOWN, Layout, is_step
 from runlake.pipelines.extract.formats.csv.writers import short_row_names
@@ -31,11 +32,11 @@ class Header:
             for index, name in enumerate(names)
             if (_INDEX.fullmatch(name) and not is_step(name, settings)) or not (name or any(names[:index]))
         ]
-        return _header(names, {index for index in unnamed if _numbers_rows(layout.column(index), stepped)})
+        return _header(tuple(names), tuple(index for index in unnamed if _numbers_rows(layout.column(index), stepped)))
 
     def followed_by(self, names: list[str]) -> Header:
         """The header that a later launch of the same writer appended."""
-        return _header(names, {0} if self.keys[0] is None and _INDEX.fullmatch(names[0] or "#") else set())
+        return _header(tuple(names), (0,) if self.keys[0] is None and _INDEX.fullmatch(names[0] or "#") else ())
 
     def is_cut(self, cells: list[str], layout: Layout, width: int | None = None) -> bool:
         """Whether a last line with no line end is visibly truncated. A cut inside a number cannot be seen."""
@@ -52,7 +53,8 @@ class Header:
         return any(cell.startswith(last) for cell in earlier) or last.count("[") > last.count("]")
 
 
-def _header(names: list[str], indexes: set[int]) -> Header:
+@lru_cache(maxsize=16)
+def _header(names: tuple[str, ...], indexes: tuple[int, ...]) -> Header:
     seen: Counter[str] = Counter()
     taken = set(names)
     keys: list[str | None] = []

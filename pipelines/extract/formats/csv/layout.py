@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from runlake.pipelines.extract.formats.csv.writers import is_writers_header
 from runlake.pipelines.extract.parsers.cells import NUMBER, WRAPPED, parse_number
@@ -52,7 +52,7 @@ class Layout:
     """The first rows, fitting or not."""
 
     def column(self, index: int) -> list[str]:
-        return [row[index] for row in self._fitting if index < len(row)]
+        return list(self._columns[index]) if index < len(self._columns) else []
 
     @property
     def fit(self) -> float:
@@ -62,6 +62,10 @@ class Layout:
     @cached_property
     def _fitting(self) -> list[list[str]]:
         return [row for row in self.rows if fits(row, self.names)]
+
+    @cached_property
+    def _columns(self) -> list[tuple[str, ...]]:
+        return list(zip(*self._fitting, strict=False))
 
 
 def fits(row: Sequence[str], names: Sequence[str]) -> bool:
@@ -81,7 +85,7 @@ def find_layout(lines: list[str], settings: FileSettings) -> Layout | None:
         layouts = list(_layouts_under(lines, at, separators, settings))
         if not layouts:
             continue
-        layout = max(layouts, key=_plausibility)
+        layout = max(layouts, key=_plausibility) if len(layouts) > 1 else layouts[0]
         # A model card may compare final scores above its training results.
         if layout.separator != MARKDOWN or is_history(layout, settings):
             return layout
@@ -155,6 +159,7 @@ def is_step(name: str, settings: FileSettings) -> bool:
     return bool(name) and (is_axis(name) or (settings.step is not None and snake(name) == snake(settings.step)))
 
 
+@lru_cache(maxsize=4096)
 def is_measure(name: str) -> bool:
     return 0 < len(name) < 300 and is_metric(name) and not _MENTION.search(name)
 
@@ -173,7 +178,7 @@ def split(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
         return
     try:
         for row in csv.reader(bare, delimiter=separator, skipinitialspace=True):
-            yield [cell.strip() for cell in row]
+            yield list(map(str.strip, row))
     except csv.Error:
         return
 

@@ -38,6 +38,7 @@ from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.named_curves import swept_metric
 from runlake.pipelines.extract.parsers import web_copy
 from runlake.pipelines.extract.parsers.cells import BLANKS, NUMBER, decimal_mark, matching, parse_number
+from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.vocabulary import singular
 
 _PLAIN_CELL = re.compile(f"{NUMBER}|{'|'.join(map(re.escape, BLANKS))}")
@@ -45,6 +46,7 @@ _CLEAR_POINT = re.compile(r"-?(?:0\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,}))")
 _MAX_CANDIDATES = 16
 _MAX_SPARE_COLUMNS = 1000
 _THREAD_BYTES = 1 << 20
+_SHORT_BYTES = 32 << 10
 
 
 def claims(file: File) -> bool:
@@ -61,7 +63,7 @@ def read(file: File) -> Iterable[Log]:
     _note_titles(file, layout)
     line = layout.start + 1
     for block, last in _below_header(blocks, layout.start):
-        count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        count = text.count_newlines(block)
         end = block.rfind(b"\n") + 1
         if not (end and _add_clean(block[:end], range(line, line + count), rows, worded)):
             rows.add(block, line, last=last)
@@ -195,8 +197,8 @@ def _repaired(file: File, names: list[str]) -> tuple[Layout, Iterator[bytes]]:
 
 
 def _decimal_in(layout: Layout) -> str | None:
-    cells = [cell for row in layout.rows for cell in row]
-    if any("," in cell for cell in cells):
+    cells = list(itertools.chain.from_iterable(layout.rows))
+    if "," in "".join(cells):
         return decimal_mark([pa.array(cells)])
     return "." if any(map(_CLEAR_POINT.fullmatch, cells)) else None
 
@@ -247,6 +249,9 @@ def _add_clean(block: bytes, lines: range, rows: Rows, worded: set[str]) -> bool
     # A repeated header or a message is noticed only because it fails to parse in a column of numbers.
     if all(is_text):
         return False
+    if not any(is_text) and (numbers := _parse_short(block, separator, len(is_text), columns.decimal)) is not None:
+        columns.add(lines, [(key, cells) for key, cells in zip(header.keys, numbers, strict=True) if key is not None])
+        return True
     spare = block.count(separator.encode(), 0, block.find(b"\n")) + 1 - len(is_text) if b'"' not in block else 0
     if spare > _MAX_SPARE_COLUMNS:
         return False
@@ -261,6 +266,20 @@ def _add_clean(block: bytes, lines: range, rows: Rows, worded: set[str]) -> bool
         return False
     columns.add(lines, [(key, column) for key, column in zip(header.keys, cells, strict=False) if key is not None])
     return True
+
+
+def _parse_short(block: bytes, separator: str, width: int, decimal: str | None) -> Floats | None:
+    """Return the columns of a short block that has a plain number in every cell. Arrow takes longer to set up."""
+    if len(block) > _SHORT_BYTES or decimal == ",":
+        return None
+    mark = separator.encode()
+    if block.translate(None, b"0123456789.eE+-").replace(mark * (width - 1) + b"\n", b""):
+        return None
+    try:
+        cells = np.array(block.replace(b"\n", mark).split(mark)[:-1], np.float64)
+        return cells.reshape(block.count(b"\n"), width).T.copy()
+    except ValueError:
+        return None
 
 
 def _parse(block: bytes, separator: str, types: list[pa.DataType], decimal: str | None) -> pa.Table | None:

@@ -28,9 +28,10 @@ _COUNTER = re.compile(json_text.KEY.pattern + r'"?\d')
 
 
 def claims(file: File) -> bool:
-    if envelope.is_wrapped(file):
+    is_named = file.name.lower().removesuffix(".gz").endswith(_JSON_NAMES)
+    if not (is_named or b"{" in file.head or b"[" in file.head) or envelope.is_wrapped(file):
         return False
-    if file.name.lower().removesuffix(".gz").endswith(_JSON_NAMES):
+    if is_named:
         # Without an object or an array it may be a table under the wrong name.
         return b"{" in file.head or not text.head(file).lstrip()[:1].isalpha()
     if _is_bare_list(file):
@@ -146,7 +147,7 @@ def _read_lines(file: File, blocks: Iterator[bytes]) -> Log:
     params: dict[str, Param] = {}
     line = 1
     for piece in _pieces(blocks):
-        count = piece.count(b"\n") + (not piece.endswith(b"\n"))
+        count = text.count_newlines(piece) + (not piece.endswith(b"\n"))
         quoted = json_text.quote_non_finite(piece)
         table = flat_records.decode(quoted, lines=True)
         if table and table.entries == count and (line > 1 or _starts_with_entry(piece)):

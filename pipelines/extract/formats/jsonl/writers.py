@@ -8,8 +8,7 @@ import numpy as np
 
 from runlake.pipelines.extract.file import File, NotALog
 from runlake.pipelines.extract.formats.jsonl import mmengine_run
-from runlake.pipelines.extract.log import Log, Series
-from runlake.pipelines.extract.parsers.records import share_rows
+from runlake.pipelines.extract.log import Log, Series, share_rows
 from runlake.pipelines.model.arrays import Floats, Ints, Mask
 
 SAMPLES = ("hist_stats.", "sampler_results.hist_stats.", "evaluation.hist_stats.")

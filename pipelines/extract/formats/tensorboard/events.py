@@ -8,11 +8,11 @@ import pyarrow as pa
 from google.protobuf.message import DecodeError
 
 from runlake.pipelines.extract.file import File
-from runlake.pipelines.extract.formats.tensorboard.frames import Block, blocks
+from runlake.pipelines.extract.formats.tensorboard.frames import Block, at_every_byte, blocks
 from runlake.pipelines.extract.parsers.protos import message_classes, text
 from runlake.pipelines.extract.parsers.scalars import Points, check_key_count
 from runlake.pipelines.extract.parsers.trackers import Media
-from runlake.pipelines.model.arrays import Ints, Mask
+from runlake.pipelines.model.arrays import Mask, at, marked
 from runlake.pipelines.model.training import Param
 
 # From event.proto, summary.proto, tensor.proto and the hparams plugin's plugin_data.proto, in tensorboard 2.22.
@@ -54,6 +54,11 @@ _DTYPES = {
 }
 _TEXTS_THAT_CONFIGURE = frozenset(("args", "model_config", "config", "hparams", "hyperparameters"))
 _WORTH_VECTORISING = 64
+_SCALARS_PLUGIN = b"\x4a\x0b\x0a\x09\x0a\x07scalars"
+# How a float32 tensor begins, up to its value: as raw content or as a list of one, with or without an empty shape.
+_TENSORS = b"\x42\x0a\x08\x01\x12\x00\x22\x04", b"\x42\x0a\x08\x01\x12\x00\x2a\x04", b"\x42\x08\x08\x01\x2a\x04"
+# For the bytes between a scalar's tag and its value: how many bytes of the record follow the tag.
+_AFTER_TAG = {b"\x15": 5} | {start: len(start) + 4 + len(_SCALARS_PLUGIN) for start in _TENSORS}
 
 
 class Events:
@@ -155,36 +160,48 @@ def _hparams(content: bytes) -> dict[str, Param]:
 
 
 def _plain_scalars(block: Block) -> tuple[Mask, list[bytes], Points]:
-    """Decode at once the records that `add_scalar` writes: which they are, their tags, and their points.
+    """Decode at once the records that hold one float32 scalar: which they are, their tags, and their points.
 
-    Such a record is `09 TIME [10 STEP] 2a SIZE 0a SIZE 0a SIZE TAG 15 VALUE`, with sizes of one byte.
+    Such a record is `09 TIME [10 STEP] HEAD VALUE`, and TensorFlow 2 adds the plugin's name. The head has the tag.
     """
     data, starts, ends = np.frombuffer(block.data, np.uint8), block.starts, block.ends
-
-    def byte(positions: Ints) -> Ints:
-        return data.take(positions, mode="clip").astype(np.int64)
-
     step, position = np.zeros(len(starts), np.int64), starts + 9
-    more = byte(position) == 0x10
+    more = data.take(position, mode="clip") == 0x10
     position += more
     for shift in range(0, 63, 7):
         if not more.any():
             break
-        digit = byte(position) * more
-        step |= (digit & 0x7F) << shift
+        digit = data.take(position, mode="clip") * more
+        step |= (digit & 0x7F).astype(np.int64) << shift
         position += more
         more = digit >= 0x80
-    size = ends - position
-    plain = (byte(starts) == 0x09) & ~more & (size > 11) & (size < 130) & (byte(ends - 5) == 0x15)
-    for index, expected in enumerate((0x2A, size - 2, 0x0A, size - 4, 0x0A, size - 11)):
-        plain &= byte(position + index) == expected
+    size, suffixes = ends - position, at_every_byte(block.data, f"S{len(_SCALARS_PLUGIN)}")
+    is_tensor = data[ends - 1] == _SCALARS_PLUGIN[-1]
+    is_tensor[is_tensor] = suffixes[ends[is_tensor] - len(_SCALARS_PLUGIN)] == _SCALARS_PLUGIN
+    value_at = ends - 4 - is_tensor * len(_SCALARS_PLUGIN)
+    rows = np.flatnonzero((data[starts] == 0x09) & ~more & (value_at > position) & (size < 130))
 
-    starts, ends = starts[plain], ends[plain]
-    # Arrow's strings lie end to end, so the gaps between the tags are strings too, and every other one is taken.
-    bounds = np.append(np.column_stack([position[plain] + 6, ends - 5]), len(data))
+    # Arrow's strings lie end to end, so the gaps between the heads are strings too, and every other one is taken.
+    bounds = np.full(2 * len(rows) + 1, len(data))
+    bounds[:-1:2], bounds[1::2] = position[rows], value_at[rows]
     pieces = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
-    tags = pieces.take(np.arange(0, len(pieces), 2)).dictionary_encode()
-    wall_time = data[starts[:, None] + np.arange(1, 9)].view("<f8").ravel()
+    heads = pieces.take(np.arange(0, len(pieces), 2)).dictionary_encode()
+    # A head states the size of its record, which one record with that head may contradict and another not.
+    described = [(_tag_in(head), head[1:2] or b"\0") for head in heads.dictionary.to_pylist()]
+    tags = [tag for tag, _ in described if tag]
+    codes = heads.indices.to_numpy().astype(np.int64)
+    sizes = np.array([stated[0] + 2 if tag else -1 for tag, stated in described], np.int64)
+    if not (fits := sizes[codes] == size[rows]).all():
+        rows, codes = rows[fits], codes[fits]
     with np.errstate(invalid="ignore"):
-        value = data[ends[:, None] + np.arange(-4, 0)].view("<f4").ravel().astype(np.float64)
-    return plain, tags.dictionary.to_pylist(), Points(tags.indices.to_numpy(), step[plain], wall_time, value)
+        value = at_every_byte(block.data, "<f4")[value_at[rows]].astype(np.float64)
+    wall_time = at_every_byte(block.data, "<f8")[starts[rows] + 1]
+    return marked(rows, len(starts)), tags, Points((np.cumsum(sizes > 0) - 1)[codes], at(step, rows), wall_time, value)
+
+
+def _tag_in(head: bytes) -> bytes | None:
+    """Return the tag in `2a SIZE 0a SIZE 0a SIZE TAG`, if the start of a float or of a float's tensor follows it."""
+    length = head[5] if len(head) > 5 else 0
+    if (after := _AFTER_TAG.get(head[6 + length :])) is None or (size := 2 + length + after) > 125:
+        return None
+    return head[6 : 6 + length] if head[:5] == bytes([0x2A, size + 2, 0x0A, size, 0x0A]) else None

@@ -3,9 +3,11 @@
 import re
 import struct
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from functools import cache
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 from google_crc32c import extend, value
 
 from runlake.pipelines.extract.file import File
@@ -16,7 +18,10 @@ _FOOTER_BYTES = 4
 _BLOCK_BYTES = 4 << 20
 _BULK_BYTES = 1 << 20
 """A record longer than this is streamed, and a field longer than this is left out."""
+_MAX_REACH = 512 << 10
+"""Framing more bytes at once is slower, since its arrays then leave the processor's cache."""
 
+_MASK, _ALL_ONES = 0xA282EAD8, 0xFFFFFFFF
 _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")
 # No protobuf message reaches 4 GiB, so the upper half of a length is zero. Runs of zeros are passed over.
@@ -35,8 +40,8 @@ class Block(NamedTuple):
     """Add this to a start to get that record's offset in the file."""
 
 
-def _masked(checksum: int) -> int:
-    return ((checksum >> 15 | checksum << 17) + 0xA282EAD8) & 0xFFFFFFFF
+def _masked(checksum: int | npt.NDArray[np.uint32]) -> Any:
+    return ((checksum >> 15 | checksum << 17) + _MASK) & _ALL_ONES
 
 
 def payload_length(header: bytes) -> int | None:
@@ -50,15 +55,17 @@ def payload_length(header: bytes) -> int | None:
 def blocks(file: File) -> Iterator[Block]:
     """The sound records. Damage is rejected and passed over; a cut last record is just left."""
     with file.open() as stream:
-        window = _Window(stream)
+        window, reach = _Window(stream), _MAX_REACH
         while window.fill(HEADER_BYTES):
             start = window.tell()
             length = payload_length(window.peek(HEADER_BYTES))
             try:
-                block = None if length is None else _next_block(window, length)
+                block = None if length is None else _next_block(window, length, reach)
                 cut = False
             except EOFError:
                 block, cut = None, True
+            # Work beyond a damaged record is wasted, so the reach follows how far the last block got.
+            reach = min(4 * (window.tell() - start), _MAX_REACH)
             if block is not None:
                 yield block
                 continue
@@ -103,30 +110,71 @@ class _Window:
         self.position = max(0, offset - self.offset)
 
 
-def _next_block(window: _Window, first_length: int) -> Block | None:
+def _next_block(window: _Window, first_length: int, reach: int) -> Block | None:
+    """Take the sound records that follow each other, within the first record and `reach` more bytes."""
     if first_length > _BULK_BYTES:
         return _slimmed(window, first_length)
-    window.peek(HEADER_BYTES + first_length + _FOOTER_BYTES)
-    data, position, starts = window.data, window.position, []
-    last_end, footer_at = len(data) - _FOOTER_BYTES, _FOOTER.unpack_from
-    lengths: dict[bytes, int] = {}
-    while True:
-        start = position + HEADER_BYTES
-        header = data[position:start]
-        if (length := lengths.get(header)) is None:
-            if (length := payload_length(header)) is None or length > _BULK_BYTES:
-                break
-            lengths[header] = length
-        end = start + length
-        if end > last_end or _masked(value(data[start:end])) != footer_at(data, end)[0]:
-            break
-        starts.append(start)
-        position = end + _FOOTER_BYTES
-    if not starts:
+    first_size = len(window.peek(HEADER_BYTES + first_length + _FOOTER_BYTES))
+    data, offset = window.data[window.position : window.position + first_size + reach], window.tell()
+    starts, ends = _frames(data)
+    if not (count := _count_sound(data, starts, ends)):
         return None
-    window.position = position
-    bounds = np.array([*starts, position + HEADER_BYTES])
-    return Block(data, bounds[:-1], bounds[1:] - HEADER_BYTES - _FOOTER_BYTES, window.offset - HEADER_BYTES)
+    window.position += int(ends[count - 1]) + _FOOTER_BYTES
+    return Block(data, starts[:count], ends[:count], offset - HEADER_BYTES)
+
+
+def at_every_byte(data: bytes | bytearray, dtype: str) -> npt.NDArray[Any]:
+    """View `data` as overlapping numbers, so that item `i` is the number that begins at byte `i`."""
+    return np.ndarray(max(0, len(data) - np.dtype(dtype).itemsize + 1), dtype, data, strides=1)
+
+
+def _frames(data: bytes) -> tuple[Ints, Ints]:
+    """Return the bounds of the payloads of the leading whole records that have sound headers."""
+    is_zero = np.frombuffer(data, np.uint8) == 0
+    two_zeros = is_zero[:-1] & is_zero[1:]
+    # The last five bytes of a length are zero.
+    heads = np.flatnonzero(is_zero[3:-8] & two_zeros[4:-6] & two_zeros[6:-4])
+    words = at_every_byte(data, f"V{HEADER_BYTES}")[heads].view("<u4")
+    lengths = words[::3].astype(np.int64)
+    is_sound = (_header_checksums().take(lengths, mode="clip") == words[2::3]) & (lengths <= _BULK_BYTES)
+    sound = np.flatnonzero(is_sound)
+    starts = heads[sound] + HEADER_BYTES
+    ends = starts + lengths[sound]
+    follows = ends + _FOOTER_BYTES <= len(data)
+    follows[1:] &= starts[1:] == ends[:-1] + _FOOTER_BYTES + HEADER_BYTES
+    count = len(follows) if follows.all() else int(follows.argmin())
+    return starts[:count], ends[:count]
+
+
+@cache
+def _header_checksums() -> npt.NDArray[np.uint32]:
+    """Return the masked checksum of each length up to `_BULK_BYTES`. `crc(a ^ b ^ c)` is `crc(a) ^ crc(b) ^ crc(c)`."""
+    low, middle, high = (
+        np.array([value((byte << shift).to_bytes(8, "little")) for byte in range(count)], np.uint32)
+        for shift, count in ((0, 256), (8, 256), (16, (_BULK_BYTES >> 16) + 1))
+    )
+    return np.asarray(_masked((high[:, None, None] ^ middle[:, None] ^ low).ravel()))
+
+
+def _count_sound(data: bytes, starts: Ints, ends: Ints) -> int:
+    """Count the records before the first whose payload fails its checksum.
+
+    A CRC is linear. With its header zeroed, its checksum unmasked, and both that and the payload's first four bytes
+    inverted, a sound record leaves a register of zero at zero. So one CRC checks any number of records.
+    """
+    words = at_every_byte(changed := bytearray(data), "<u4")
+    rotated = words[ends] - np.uint32(_MASK)
+    words[ends] = ~(rotated << 15 | rotated >> 17)
+    words[starts - HEADER_BYTES] = words[starts - 4] = 0
+    words[starts] ^= _ALL_ONES
+
+    def is_sound(start: int, end: int) -> bool:
+        # `extend` inverts the register before and after.
+        return bool(extend(_ALL_ONES, bytes(memoryview(changed)[start : end + _FOOTER_BYTES])) == _ALL_ONES)
+
+    if is_sound(0, ends[-1]):
+        return len(ends)
+    return next(index for index, bounds in enumerate(zip(starts, ends, strict=True)) if not is_sound(*bounds))
 
 
 def _find_header(window: _Window) -> bool:

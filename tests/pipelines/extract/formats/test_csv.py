@@ -405,3 +405,13 @@ def test_any_mix_of_rows_and_faults_reads_the_same_in_blocks_of_any_size(read, m
     monkeypatch.setattr(text, "BLOCK_BYTES", chance.choice([64, 300, 10_000]))
     log = read(content)
     assert (cells(log), rejected_lines(log)) == (expected, faulty)
+
+
+@pytest.mark.parametrize(
+    "cell", ["+1.5", "1.", ".5", "-0", "1E3", "1e999", "1e-999", "0.1e+2", "007", "-", "1e", "1-2"]
+)
+def test_a_short_table_gives_the_numbers_that_a_long_one_does(read, monkeypatch, cell):
+    content = f"{CLEAN}400,{cell},0.30000000000000004\n"
+    short = cells(read(content))
+    monkeypatch.setattr(csv, "_SHORT_BYTES", 0)
+    assert short == cells(read(content))

@@ -113,6 +113,42 @@ def test_records_after_a_gap_are_recovered(tmp_path, gap):
     assert [reject.byte_offset for reject in file.rejects] == [BOUNDS[2]]
 
 
+def test_damage_among_many_records_costs_only_those(tmp_path):
+    rows = [(f"loss{'x' * (step % 300)}", step, step / 4) for step in range(1, 5001)]
+    records = [bytearray(scalars(row)) for row in rows]
+    damaged = {7: 0, 8: 20, 2500: -1, 2502: 9, 4990: 13}
+    for index, position in damaged.items():
+        records[index][position] ^= 0x10
+    file, log = read(tmp_path, b"".join(records))
+    assert points(log) == comparable(row for index, row in enumerate(rows) if index not in damaged)
+    assert [each.byte_offset for each in file.rejects] == [sum(map(len, records[:at])) for at in damaged]
+
+
+def test_records_that_are_tiny_or_hold_other_records_are_sound(tmp_path):
+    nested = framed(field(4, RECORDS[0]))
+    file, log = read(tmp_path, b"".join([framed(b""), RECORDS[1], framed(field(2, 1)), nested, RECORDS[2]]))
+    assert points(log) == comparable(ROWS[1:3])
+    assert not file.rejected
+
+
+def test_scalars_of_every_encoding_are_read_in_bulk(tmp_path):
+    def encodings(value):
+        packed = struct.pack("<f", value)
+        yield simple("plain", value)
+        yield simple("long" * 28, value)
+        yield tensor("content", 1, field(2, b"") + field(4, packed))
+        yield tensor("list", 1, field(2, b"") + field(5, packed))
+        yield tensor("shapeless", 1, field(5, packed))
+        yield tensor("unnamed", 1, field(2, b"") + field(4, packed), plugin="")
+        yield tensor("double", 2, field(2, b"") + field(4, struct.pack("<d", value)))
+        yield tensor("other", 1, field(2, b"") + field(4, packed), plugin="texture")
+
+    steps = range(0, 20_000, 100)
+    _, log = read(tmp_path, b"".join(event(step, value) for step in steps for value in encodings(step / 8)))
+    tags = "plain", "long" * 28, "content", "list", "shapeless", "unnamed", "double"
+    assert points(log) == comparable((tag, step, step / 8) for tag in tags for step in steps)
+
+
 def test_what_has_no_sound_record_is_quarantined_and_an_export_is_not_claimed(tmp_path):
     with pytest.raises(Unreadable, match="checksum"):
         read(tmp_path, random.Random(0).randbytes(999))
