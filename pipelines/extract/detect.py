@@ -6,6 +6,7 @@ A log has a measurement of learning that moves along an axis: a counter, or else
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -88,13 +89,14 @@ def why_not_a_log(columns: Columns, *, is_part: bool = False) -> str | None:
 
 
 def _numbers(cells: Sequence[Any]) -> list[float]:
-    # Most columns are plain text throughout, which is found out and converted without a loop in Python.
+    # Most columns hold only plain numbers, which need no loop in Python.
     with suppress(TypeError, ValueError):
-        if _PLAIN.fullmatch("".join(cells)):
+        if {float, int}.issuperset(map(type, cells)) or _PLAIN.fullmatch("".join(cells)):
             return list(map(float, cells))
     return [value for value in map(_number, cells) if value is not None]
 
 
+@lru_cache(maxsize=1024, typed=True)
 def _number(cell: float | str | None) -> float | None:
     if not isinstance(cell, str):
         return cell

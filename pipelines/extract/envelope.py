@@ -50,10 +50,12 @@ def _envelope(file: File) -> tuple[Callable[[Iterable[str]], Iterator[Record]], 
     if file.settings.columns or not _METRIC.search(head):
         return None
     parse = _json_records if is_json else _csv_records
-    records = list(parse(head.split("\n", _SAMPLED_RECORDS)[:-1]))
+    records = []
+    for record in parse(head.split("\n", _SAMPLED_RECORDS)[:-1]):
+        if any(is_measurement(key) or is_axis(key) for key in record):
+            return None
+        records.append(record)
     keys = list(dict.fromkeys(chain.from_iterable(records)))
-    if any(is_measurement(key) or is_axis(key) for key in keys):
-        return None
     for key in _text_keys(keys):
         texts = [record[key] for record in records if isinstance(record.get(key), str)]
         if 10 * len(texts) >= 9 * len(records) and sum(_METRIC.search(each) is not None for each in texts) > 1:

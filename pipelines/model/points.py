@@ -10,6 +10,7 @@ from runlake.pipelines.model.training import Curve, Curves, Origin
 
 Equality = Callable[[Floats, Floats], Mask]
 
+_FLOAT32 = 2.0**-23
 _DIGITS = range(3, 9)
 _PRECISION_SAMPLE = 256
 
@@ -17,7 +18,10 @@ _PRECISION_SAMPLE = 256
 def roughly(first: Floats, second: Floats) -> Mask:
     """Equality at the coarser of two loggers' precisions."""
     with np.errstate(all="ignore"):
-        near = np.abs(first - second) <= np.maximum(resolution(first), resolution(second))
+        gap = np.abs(first - second)
+        # Counting digits is slow, and most logs of one training agree as closely as float32 allows.
+        if not (near := gap <= np.abs(first) * _FLOAT32).all():
+            near = gap <= np.maximum(resolution(first), resolution(second))
     return (near & np.isfinite(first) & np.isfinite(second)) | same(first, second)
 
 
@@ -31,7 +35,7 @@ def resolution(values: Floats) -> Floats:
         by_digits = 0.0 if digits is None else 0.5 * 10.0 ** (np.floor(np.log10(size)) + 1 - digits)
         by_decimals = 0.0 if decimals is None else 0.5 * 10.0**-decimals
         # Event files hold float32, whatever was logged.
-        return np.asarray(np.maximum(by_digits, by_decimals) + size * 2.0**-23)
+        return np.asarray(np.maximum(by_digits, by_decimals) + size * _FLOAT32)
 
 
 def shared_steps(first: Curve, second: Curve) -> tuple[Ints, Ints]:

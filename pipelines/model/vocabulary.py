@@ -244,6 +244,7 @@ def is_progress(key: str) -> bool:
     return bool(role(key).kind) or key in PROCESS_KEYS or not _PROGRESS.isdisjoint(snake(key).split("_"))
 
 
+@lru_cache(maxsize=1 << 16)
 def is_schedule_or_progress(key: str) -> bool:
     """Whether `key` says nothing of the model, so that many trainings have the same values of it."""
     return not is_measurement(key) and (is_schedule(key) or is_progress(key))

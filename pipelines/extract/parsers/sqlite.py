@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
+from operator import methodcaller
 from pathlib import Path
 
 from runlake.pipelines.discover.sources import open_listed, side_file
@@ -83,7 +84,7 @@ def connect(file: File) -> Iterator[sqlite3.Connection]:
 
 def _open(path: str, option: str) -> sqlite3.Connection:
     connection = sqlite3.connect(f"{Path(path).absolute().as_uri()}?{option}", uri=True, timeout=_BUSY_S)
-    connection.text_factory = lambda data: data.decode(errors="backslashreplace")
+    connection.text_factory = methodcaller("decode", "utf-8", "backslashreplace")
     connection.execute("pragma trusted_schema = off")
     return connection
 

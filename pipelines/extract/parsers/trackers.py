@@ -28,6 +28,8 @@ class Media(Counter[str]):
 
     def taken_from(self, entry: dict[str, Any]) -> dict[str, Any]:
         """The entry without its media: objects with a `_type`, whose widths and bins are no metrics."""
+        if dict not in map(type, entry.values()) and "._type" not in "".join(entry):
+            return entry
         keys = [
             key.removesuffix("._type")
             for key, value in entry.items()

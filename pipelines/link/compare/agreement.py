@@ -180,8 +180,9 @@ def _epoch_starts(fine: Values, coarse: Values) -> Iterator[Ints]:
 
 def is_noisy(values: Floats) -> bool:
     """Return whether the values often change direction, as a measurement does and a schedule does not."""
-    change = np.diff(values)
-    turns = np.count_nonzero(np.diff(np.sign(change[change != 0])))
+    change = values[1:] - values[:-1]
+    direction = np.sign(change[change != 0])
+    turns = np.count_nonzero(direction[1:] != direction[:-1])
     return bool(turns >= max(2, len(values) // 10))
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from runlake.pipelines.discover.sources import list_local
-from runlake.pipelines.extract.file import MAX_LINE_BYTES, File, NotALog, Unreadable
+from runlake.pipelines.extract.file import HEAD_BYTES, MAX_LINE_BYTES, File, NotALog, Unreadable
 from runlake.pipelines.extract.formats.mlflow.history import End, by_dataset, end_of, read_history
 from runlake.pipelines.extract.formats.mlflow.machine import is_system_metric
 from runlake.pipelines.extract.log import Log
@@ -33,9 +34,12 @@ _LINE = (
     r"^(?P<time>\d{1,18}) (?P<value>(?i:-?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)))"
     r"(?: (?P<step>-?\d{1,18})(?: (?P<dataset>.+ \S+))?)?\s*$"
 )
+# Such lines with no dataset, and with a time and a step that a float holds exactly.
+_PLAIN_LINES = re.compile(rb"(?:\d{1,15}+ -?\d++\.?+\d*+(?:e[-+]?\d++)?+ \d{1,15}+\n)*+")
 _BLOCK_BYTES = 4 << 20
 _TAIL_BYTES = 1 << 10
 _BATCH = 1 << 16
+_ROW = np.dtype([("key", object), ("step", np.int64), ("time", np.float64), ("value", np.float64)])
 
 # The database has the names and the file store the numbers.
 _STATUSES: dict[str, Literal["finished", "incomplete", "failed"]] = {
@@ -150,6 +154,10 @@ def _last_points(file: File) -> Points:
 
 def _metric_file(file: File) -> tuple[Points, dict[int, str]]:
     """The points, and the dataset of each that has one."""
+    if len(file.head) < HEAD_BYTES and _PLAIN_LINES.fullmatch(file.head):
+        # A run has many short files, and Arrow compiles its pattern anew for each.
+        time, value, step = np.array(file.head.split(), np.float64).reshape(-1, 3).T.copy()
+        return Points(np.zeros(len(step), np.int64), step.astype(np.int64), time / 1000, value), {}
     parts, lines_before = [], 0
     with file.open() as stream:
         while block := stream.read(_BLOCK_BYTES):
@@ -263,14 +271,13 @@ def _stored_datasets(connection: sqlite3.Connection, run: str, keys: list[str], 
 def _metric_rows(rows: sqlite3.Cursor) -> tuple[list[str], Points]:
     keys: dict[str, int] = {}
     parts = []
-    while batch := rows.fetchmany(_BATCH):
-        names, step, time, value = zip(*batch, strict=True)
+    while len(batch := np.fromiter(islice(rows, _BATCH), _ROW)):
+        names, values = batch["key"].tolist(), batch["value"]
         for name in dict.fromkeys(names):
             keys.setdefault(name, len(keys))
         check_key_count(len(keys))
         key = np.fromiter(map(keys.__getitem__, names), np.int64, len(names))
-        values = np.array(value, np.float64)
         # Infinities are stored as the largest finite number.
         values = np.where(np.abs(values) == sys.float_info.max, np.copysign(np.inf, values), values)
-        parts.append(Points(key, np.array(step, np.int64), np.array(time, np.float64) / 1000, values))
+        parts.append(Points(key, batch["step"], batch["time"] / 1000, values))
     return list(map(str, keys)), Points.joined(parts)

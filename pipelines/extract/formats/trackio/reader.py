@@ -179,4 +179,4 @@ def _seconds(timestamp: Any) -> float:
     except (TypeError, ValueError):
         return np.nan
     # Early versions wrote the clock without its zone.
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

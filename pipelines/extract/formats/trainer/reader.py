@@ -44,8 +44,10 @@ def claims(file: File) -> bool:
     if _BARE_LIST.match(head):
         keys = set(json_text.KEY.findall(head, start, head.find("}")))
         return any(kind <= keys for kind in _ENTRY_KINDS)
+    # A search for the word is much quicker than the pattern.
+    has_history = b"history" in head.encode().lower() and _HISTORY_KEY.search(head) is not None
     # ms-swift's lines of JSON end with one that holds the history.
-    return _HISTORY_KEY.search(head) is not None and not _TWO_LINES_OF_JSON.search(head)
+    return has_history and not _TWO_LINES_OF_JSON.search(head)
 
 
 def read(file: File) -> Iterator[Log]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from posixpath import basename, dirname
 from typing import Any, Literal
 
+import msgspec
 import numpy as np
 from google.protobuf.message import DecodeError
 
@@ -42,6 +43,7 @@ _RECORD = message_classes(
 _ATTEMPT_FOLDER = re.compile(r"(?:offline-)?run-(\d{8}_\d{6})-.+")
 _AS_PARAMS = ("entity", "project", "group", "job_type", "sweep")
 _BATCH = 4096
+_decode = msgspec.json.Decoder().decode
 _INTERRUPTED = 255
 """The exit code that W&B records for Ctrl-C."""
 
@@ -155,7 +157,11 @@ class _Attempt:
                 self.config[key] = self._parse(key, setting.json)
 
     def _add_entry(self, history: Any) -> None:
-        entry = {(key := _key(cell)): self._value(key, cell) for cell in history.cells}
+        try:
+            # Nearly every cell is strict JSON under a key in UTF-8.
+            entry = {(cell.key or b".".join(cell.path[:])).decode(): _decode(cell.json) for cell in history.cells}
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            entry = {(key := _key(cell)): self._value(key, cell) for cell in history.cells}
         step, time = entry.pop("_step", None), entry.pop("_timestamp", None)
         entry.pop("_runtime", None)
         if type(step) is not int or abs(step) >= 2**62:
