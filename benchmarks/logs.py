@@ -1,17 +1,17 @@
 """Seeded training logs. They are written once and kept, as the largest set takes minutes to write."""
 
 import json
-import struct
+import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from formats import first_event, scalar_event
 
 FOLDER = Path(tempfile.gettempdir(), "runlake-benchmarks")
 CHECKPOINTS = (200, 400, 600, 800, 1000)
@@ -101,25 +101,14 @@ def _write_table(folder: Path, number: int, rows: int) -> None:
 
 
 def _write_events(folder: Path, run: int) -> None:
-    def record(payload: bytes) -> bytes:
-        parts = struct.pack("<Q", len(payload)), payload
-        sums = ((crc >> 15 | crc << 17) + 0xA282EAD8 for crc in map(google_crc32c.value, parts))
-        return b"".join(part + struct.pack("<I", crc % 2**32) for part, crc in zip(parts, sums, strict=True))
-
-    def field(key: int, content: bytes) -> bytes:
-        return bytes([key, len(content)]) + content
-
     began = 1_700_000_000 + 3600 * run
-    records = [record(b"\x09" + struct.pack("<d", began) + field(0x1A, b"brain.Event:2"))]
+    records = [first_event(began)]
     for count, (noise, norm, gap) in enumerate(np.random.default_rng(run).random((1000, 3)).tolist(), 1):
         step, loss = 10 * count, 1 + 5 / count**0.5 + noise / 10
         scalars = {"train/loss": loss, "train/grad_norm": norm, "train/lr": 1e-4 * (1 - step / 10001)}
         if count % 50 == 0:
             scalars |= {"eval/loss": loss + gap / 10, "eval/accuracy": 1 / loss}
-        varint = bytes([step] if step < 128 else [step % 128 + 128, step // 128])
-        for tag, value in scalars.items():
-            summary = field(0x0A, field(0x0A, tag.encode()) + b"\x15" + struct.pack("<f", value))
-            records.append(record(b"\x09" + struct.pack("<d", began + count) + b"\x10" + varint + field(0x2A, summary)))
+        records += [scalar_event(began + count, step, tag, value) for tag, value in scalars.items()]
     (folder / f"run{run}").mkdir(exist_ok=True)
     (folder / f"run{run}" / f"events.out.tfevents.{began}.host").write_bytes(b"".join(records))
 
@@ -137,10 +126,18 @@ def _write_trial(folder: Path, run: int) -> None:
 
 
 def written(name: str, count: int, write: Callable[[Path, int], None]) -> Path:
+    def write_all(folder: Path) -> None:
+        with ProcessPoolExecutor() as pool:
+            list(pool.map(partial(write, folder), range(count), chunksize=16))
+
+    return written_once(name, write_all)
+
+
+def written_once(name: str, write: Callable[[Path], None]) -> Path:
     folder, partial_folder = FOLDER / name, FOLDER / f"{name}.partial"
     if not folder.exists():
-        partial_folder.mkdir(parents=True, exist_ok=True)
-        with ProcessPoolExecutor() as pool:
-            list(pool.map(partial(write, partial_folder), range(count), chunksize=16))
+        shutil.rmtree(partial_folder, ignore_errors=True)
+        partial_folder.mkdir(parents=True)
+        write(partial_folder)
         partial_folder.rename(folder)
     return folder

@@ -7,8 +7,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +31,10 @@ class Result(NamedTuple):
     @property
     def holds(self) -> bool:
         return self.figure <= self.target
+
+    def __str__(self) -> str:
+        verdict = "" if self.holds else "MISSED"
+        return f"{self.work:46}{self.figure:7.2f}  (at most {self.target:g})  {self.measured}  {verdict}"
 
 
 def seconds(*command: object) -> float:
@@ -91,3 +95,21 @@ def free_port() -> int:
 def is_listening(port: int) -> bool:
     with socket.socket() as client:
         return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def prefect_server(home: Path) -> Iterator[None]:
+    port = free_port()
+    os.environ.update(
+        PREFECT_HOME=str(home), PREFECT_API_URL=f"http://127.0.0.1:{port}/api", PREFECT_LOGGING_LEVEL="ERROR"
+    )
+    import runlake.pipelines.runners.prefect  # noqa: F401  Turns Prefect's telemetry off.
+
+    command = [RUNLAKE.with_name("prefect"), "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
+    with ExitStack() as stack:
+        server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+        stack.callback(server.terminate)
+        while not is_listening(port):
+            require(server.poll() is None, "Prefect's server did not start")
+            time.sleep(0.2)
+        yield

@@ -3,14 +3,12 @@
 import math
 import os
 import shutil
-import subprocess
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import logs
-from measure import REPEATS, RUNLAKE, Result, free_port, is_listening, ratio, require, seconds
+from measure import REPEATS, RUNLAKE, Result, prefect_server, ratio, require, seconds
 from proxy import Proxy, proxied_s3
 from querying import CURVE, LEADERBOARD
 
@@ -74,7 +72,7 @@ def loads_on_dask(scratch: Path) -> Iterator[Result]:
 
     with (
         slow_bucket() as (_, bucket),
-        _prefect_server(scratch),
+        prefect_server(scratch),
         distributed.LocalCluster(
             n_workers=0, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
         ) as cluster,
@@ -91,21 +89,3 @@ def loads_on_dask(scratch: Path) -> Iterator[Result]:
             local, *others = zip(*rounds, strict=True)
             for name, times in zip(ways, others, strict=True):
                 yield ratio(f"{name} / local, {workers} worker(s)", times, local, math.inf)
-
-
-@contextmanager
-def _prefect_server(home: Path) -> Iterator[None]:
-    port = free_port()
-    os.environ.update(
-        PREFECT_HOME=str(home), PREFECT_API_URL=f"http://127.0.0.1:{port}/api", PREFECT_LOGGING_LEVEL="ERROR"
-    )
-    import runlake.pipelines.runners.prefect  # noqa: F401  Turns Prefect's telemetry off.
-
-    command = [RUNLAKE.with_name("prefect"), "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
-    with ExitStack() as stack:
-        server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
-        stack.callback(server.terminate)
-        while not is_listening(port):
-            require(server.poll() is None, "Prefect's server did not start")
-            time.sleep(0.2)
-        yield

@@ -114,7 +114,7 @@ def main() -> int:
     kinds = zip(("wall", "processor"), zip(*ours, strict=True), zip(*theirs, strict=True), strict=True)
     results = [ratio(f"{options.files:,} other files, {kind} time", new, old, 1) for kind, new, old in kinds]
     for each in results:
-        print(f"{each.work:46}{each.figure:7.2f}  (at most {each.target:g})  {each.measured}")
+        print(each)
     return not all(each.holds for each in results)
 
 

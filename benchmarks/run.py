@@ -38,7 +38,7 @@ BENCHMARKS = {
 }
 # These need packages that the project's environment is better without.
 SCRIPTS = {
-    "tensorboard": ["--with", "tbparse==0.0.9", "--with", "tensorboardX==2.6.5", HERE / "tensorboard_scalars.py"],
+    "tensorboard": ["--with", "tensorboard-data-server==0.7.2", HERE / "tensorboard_scalars.py"],
     "postgres": ["--extra", "postgres", HERE / "postgres_export.py"],
 }
 
@@ -49,8 +49,7 @@ def holds(name: str) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         results = list(BENCHMARKS[name](Path(scratch)))
     for each in results:
-        verdict = "" if each.holds else "MISSED"
-        print(f"{each.work:46}{each.figure:7.2f}  (at most {each.target:g})  {each.measured}  {verdict}", flush=True)
+        print(each, flush=True)
     return all(each.holds for each in results)
 
 
