@@ -1,4 +1,9 @@
-"""The `runlake` command. Each command imports what it needs when it runs, so that all start quickly."""
+"""The `runlake` command: arguments go in, and text, files or a web page come out.
+
+This module registers the commands and turns errors into exit codes. Read `commands/ingest.py` first. `output/` prints
+results, `page/` has the web page and its server, and `mcp/` serves coding agents. Each command imports its heavy
+libraries only when it runs, so that all commands start quickly.
+"""
 
 import atexit
 import gc
@@ -8,27 +13,27 @@ from typing import Annotated
 
 import typer
 
-from runlake.cli import (
+from runlake.cli import mcp
+from runlake.cli.commands import (
     corrections,
     examples,
     explain,
     export,
     ingest,
     maintenance,
-    mcp,
     notify,
     plugins,
     review,
     runs,
     schedule,
-    serve,
     sql,
     status,
     sweep,
     table,
     team,
 )
-from runlake.cli.terminal import warn
+from runlake.cli.output.terminal import warn
+from runlake.cli.page import serve
 from runlake.errors import RunlakeError, raise_if_from_bucket
 
 app = typer.Typer(

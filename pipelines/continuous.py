@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from runlake.errors import RunlakeError
-from runlake.pipelines.alerts.watch import Watch, prefect_api_is_set
+from runlake.pipelines.alerts.reporter import LoadReporter, prefect_api_is_set
 from runlake.pipelines.discover.changes import Changes
 from runlake.pipelines.discover.listing import Listing
 from runlake.pipelines.discover.sources import list_local
@@ -81,13 +81,13 @@ class ContinuousLoad:
         workers = partial(local_workers, always_in_workers=sys.platform == "linux")
         pipeline = Pipeline(discover=self._discover, workers=workers, commit=self._commit, is_provisional=not is_full)
         try:
-            watch = Watch(self._request, prefect_api_is_set(), has_heartbeat=is_full)
-            if watch.settings.prefect:
+            reporter = LoadReporter(self._request, prefect_api_is_set(), has_heartbeat=is_full)
+            if reporter.settings.prefect:
                 from runlake.pipelines.flows import ingest_once
 
                 self._listing = None
                 return ingest_once(self._request, None, self._notice)
-            report = run_pipeline(self._request, pipeline, watch, Observer(self._notice))
+            report = run_pipeline(self._request, pipeline, reporter, Observer(self._notice))
         except RunlakeError as error:
             self._listing = None
             return error

@@ -23,7 +23,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from runlake.common.escapes import one_line
 from runlake.errors import RunlakeError
-from runlake.pipelines.alerts.watch import Watch, prefect_api_is_set
+from runlake.pipelines.alerts.reporter import LoadReporter, prefect_api_is_set
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.discover.listing import Listing
 from runlake.pipelines.ingest import Observer, Pipeline, run_pipeline
@@ -175,9 +175,9 @@ def ingest_flow(
         fail_on=fail_on,
         heartbeat=restored("heartbeat", heartbeat),
     )
-    watch = Watch(request, has_prefect_api=bool(PREFECT_API_URL.value()))
+    reporter = LoadReporter(request, has_prefect_api=bool(PREFECT_API_URL.value()))
     with new_graph():
-        report = run_pipeline(request, replace(TASKS, workers=lambda: _workers(dask)), watch, observer)
+        report = run_pipeline(request, replace(TASKS, workers=lambda: _workers(dask)), reporter, observer)
     logger.info(artifact.summary(report))
     for warning in report.warnings:
         observer.notice(warning)
@@ -204,7 +204,7 @@ def ingest_once(request: Request, dask: str | None, notice: Callable[[str], None
     """Run `ingest_flow` on the configured Prefect API, or else on a temporary one. It ends as `ingest` does."""
     with ExitStack() as stack:
         # The flow reports its own failures, but not that it could not start.
-        with Watch(request, prefect_api_is_set()).failures(notice):
+        with LoadReporter(request, prefect_api_is_set()).failures(notice):
             if dask:
                 require_dask()
             stack.enter_context(prefect_api(temporary=True))

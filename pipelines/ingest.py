@@ -9,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from runlake.errors import RunlakeError, UsageError
-from runlake.pipelines.alerts.watch import Watch, prefect_api_is_set
+from runlake.pipelines.alerts.reporter import LoadReporter, prefect_api_is_set
 from runlake.pipelines.discover.batches import RunFolder
 from runlake.pipelines.discover.listing import Listing
 from runlake.pipelines.discover.walk import require_paths
@@ -101,20 +101,20 @@ def ingest(
 def run_pipeline(
     request: Request,
     pipeline: Pipeline = _PLAIN,
-    watch: Watch | None = None,
+    reporter: LoadReporter | None = None,
     observer: Observer = _SILENT,
     early: EarlyListing | None = None,
 ) -> Report:
     """Load, export, and tell whoever watches how it went."""
-    watch = watch or Watch(request, prefect_api_is_set())
-    with watch.failures(observer.notice):
+    reporter = reporter or LoadReporter(request, prefect_api_is_set())
+    with reporter.failures(observer.notice):
         report = run_load(request, pipeline, observer, early)
         for destination in request.export:
             try:
                 pipeline.export(report, destination, observer.notice)
             except RunlakeError as error:
                 report.errors.append(str(error))  # The load stays committed.
-    watch.finish(report)
+    reporter.finish(report)
     return report
 
 

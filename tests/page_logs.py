@@ -6,7 +6,7 @@ import numpy as np
 from support import query
 
 import runlake
-from runlake.cli import page
+from runlake.cli.page import render
 from runlake.warehouse.query.page import everything
 
 HOSTILE = "<img src=x onerror=alert(1)><a href='x'>$runs"
@@ -51,5 +51,5 @@ def stored(lake, run, x="step", split="train"):
 def reported(lake, name="report.html"):
     """The address of a report of this warehouse."""
     with runlake.connect(lake) as connection:
-        (lake.parent / name).write_text(page.render(everything(connection, None, page.VOCABULARY)), "utf-8")
+        (lake.parent / name).write_text(render.render_page(everything(connection, None, render.VOCABULARY)), "utf-8")
     return (lake.parent / name).as_uri()

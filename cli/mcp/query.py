@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from runlake.cli.mcp.limits import MAX_ANSWER_CHARACTERS, shortened
-from runlake.cli.terminal import plain
+from runlake.cli.output.terminal import plain
 from runlake.errors import RunlakeError, UsageError
 
 

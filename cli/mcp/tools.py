@@ -11,10 +11,10 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
+from runlake.cli.commands.runs import open_runs
 from runlake.cli.mcp.limits import MAX_ITEMS, MAX_ROWS, shortened
 from runlake.cli.mcp.query import run_query
-from runlake.cli.runs import open_runs
-from runlake.cli.terminal import plain
+from runlake.cli.output.terminal import plain
 from runlake.errors import RunlakeError, UsageError
 from runlake.schemas.published import MACROS
 from runlake.warehouse.query import overview

@@ -4,7 +4,7 @@ import pytest
 from rich.cells import cell_len
 from support import load, write
 
-from runlake.cli.screens import sparkline
+from runlake.cli.output.screens import sparkline
 
 LONG = "a-very-long-team-name/" * 4 + "[bold]\x1b[31m名前"
 

@@ -11,9 +11,9 @@ from browser import serving
 from servers import eventually
 from support import load, run_command
 
-from runlake.cli.loader import Loader
-from runlake.cli.serve import token_for
-from runlake.cli.server import application
+from runlake.cli.page.loader import Loader
+from runlake.cli.page.serve import token_for
+from runlake.cli.page.server import application
 from runlake.errors import UsageError
 from runlake.warehouse.query.newest import Newest
 

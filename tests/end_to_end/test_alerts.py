@@ -11,7 +11,7 @@ from stored_rows import skip_catalog
 from support import ROOT, state, write
 
 import runlake
-from runlake.pipelines.alerts import outbox, watch
+from runlake.pipelines.alerts import outbox, reporter
 from runlake.pipelines.alerts.receivers import Receiver, receivers_of
 from runlake.pipelines.settings import read_settings
 
@@ -67,7 +67,7 @@ def test_a_run_stalls_with_no_change_and_only_for_a_load_that_looks_at_it(hook, 
     with monkeypatch.context() as patch:
         patch.setattr(outbox, "survey", None)
         assert not runlake.ingest("logs", notify=hook.url).warnings
-    monkeypatch.setattr(watch, "time", type("Later", (), {"time": lambda: time.time() + 1000}))
+    monkeypatch.setattr(reporter, "time", type("Later", (), {"time": lambda: time.time() + 1000}))
     for path, expected in ("other", []), ("logs", ["a: stalled at step 30 of 100"]), ("other", []), ("logs", []):
         runlake.ingest(path, notify=hook.url)
         assert titles(hook) == expected

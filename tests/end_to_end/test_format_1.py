@@ -8,7 +8,7 @@ from stored_rows import contents
 from support import FIXTURES, query
 
 import runlake
-from runlake.cli.terminal import plain
+from runlake.cli.output.terminal import plain
 from runlake.schemas.migrations import format_version
 from runlake.schemas.stored import METRICS, STORED
 from runlake.schemas.validation import validate

@@ -7,7 +7,7 @@ import pytest
 from support import FIXTURES, load, query
 
 import runlake
-from runlake.cli.terminal import plain
+from runlake.cli.output.terminal import plain
 from runlake.warehouse.verify import verify
 
 FROZEN = FIXTURES / "format-2"

@@ -10,7 +10,7 @@ from simulated_trainings import as_csv
 from support import FIXTURES, load, query, run_command, write
 
 import runlake
-from runlake.cli.explain_run import explain_pair, explain_run
+from runlake.cli.commands.explain_run import explain_pair, explain_run
 
 RUNS = "select run, points from runs where duplicate_of is null order by run"
 WHOLE = "select run_id, run, metric, step, value from metrics order by all"

@@ -7,8 +7,8 @@ from support import load, query, write
 from tracker_logs import history, scalars, wandb_file
 
 import runlake
-from runlake.cli.explain import explain
-from runlake.cli.runs import runs, show
+from runlake.cli.commands.explain import explain
+from runlake.cli.commands.runs import runs, show
 from runlake.pipelines.discover import batches
 from runlake.pipelines.ingest import forget
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runlake.cli import options
-from runlake.cli.terminal import counted, say, warn
+from runlake.cli.output.terminal import counted, say, warn
 from runlake.common.escapes import one_line
 from runlake.errors import RunlakeError, UsageError
 

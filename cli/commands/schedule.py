@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from runlake.cli import options
-from runlake.cli.terminal import warn
+from runlake.cli.output.terminal import warn
 
 
 def schedule(
@@ -26,16 +26,16 @@ def schedule(
 
     Uses the Prefect API in $PREFECT_API_URL, or else starts a Prefect server on this machine.
     """
-    from runlake.pipelines.alerts.watch import Watch
+    from runlake.pipelines.alerts.reporter import LoadReporter
     from runlake.pipelines.model.request import Request
 
     request = Request(paths, warehouse, exclude or [], workers, strict, export or [], notify or [], fail_on, heartbeat)
-    Watch(request)  # Refuses a mistyped URL before Prefect's slow import.
+    LoadReporter(request)  # Refuses a mistyped URL before Prefect's slow import.
     from runlake.pipelines.flows import ingest_flow
     from runlake.pipelines.runners.prefect.schedule import schedule
 
     def alert(headline: str, message: str) -> None:
-        for warning in Watch(request).tell_of_incident(headline, message):
+        for warning in LoadReporter(request).tell_of_incident(headline, message):
             warn(warning)
 
     schedule(ingest_flow, request, dask, every=every, cron=cron, notice=warn, alert=alert)

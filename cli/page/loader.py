@@ -14,11 +14,14 @@ from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Self
 
-from runlake.cli.terminal import counted, say, warn
+from runlake.cli.output.terminal import counted, say, warn
 from runlake.errors import RunlakeError
 from runlake.pipelines.model.request import Request
 
-_START = "from runlake.cli import loader, tune_interpreter; tune_interpreter(); loader.load_continuously()"
+_START = (
+    "from runlake.cli import tune_interpreter; from runlake.cli.page import loader; "
+    "tune_interpreter(); loader.load_continuously()"
+)
 _LOADS_PER_PROCESS = 2000
 """A new process then takes over, so that no library's cache or leak can grow for days."""
 _RESTART_PAUSE_S = 10

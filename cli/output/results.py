@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from duckdb import DuckDBPyConnection
 
-from runlake.cli.terminal import plain, print_table, warn
+from runlake.cli.output.terminal import plain, print_table, warn
 from runlake.common.escapes import safe
 from runlake.errors import RunlakeError, UsageError
 from runlake.warehouse.storage import disk, location

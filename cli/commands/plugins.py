@@ -3,7 +3,7 @@
 import typer
 
 from runlake.cli import options
-from runlake.cli.terminal import print_json, print_table, say, warn
+from runlake.cli.output.terminal import print_json, print_table, say, warn
 
 
 def plugins(as_json: options.Json = False) -> None:

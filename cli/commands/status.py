@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from runlake.cli import options
-from runlake.cli.terminal import counted, in_units, print_json, print_table, say, warn
+from runlake.cli.output.terminal import counted, in_units, print_json, print_table, say, warn
 from runlake.common.escapes import one_line
 from runlake.errors import UsageError
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runlake.cli import options
-from runlake.cli.terminal import counted, print_json, say, warn
+from runlake.cli.output.terminal import counted, print_json, say, warn
 from runlake.common.escapes import one_line
 from runlake.errors import UsageError
 
@@ -100,7 +100,7 @@ def _ask(groups: Sequence[DoubtGroup], warehouse: str | None) -> tuple[list[Doub
 
 
 def _carry_out(to_apply: list[DoubtGroup], to_accept: list[DoubtGroup], warehouse: str | None) -> None:
-    from runlake.cli.ingest import print_report
+    from runlake.cli.commands.ingest import print_report
     from runlake.pipelines.review import apply_fixes, set_accepted
 
     report = apply_fixes(to_apply, warehouse, warn) if to_apply else None

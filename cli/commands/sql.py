@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from runlake.cli import options
-from runlake.cli.terminal import warn
+from runlake.cli.output.terminal import warn
 from runlake.errors import RunlakeError, UsageError, raise_if_from_bucket
 
 
@@ -32,7 +32,7 @@ def sql(
     """Query the warehouse, read-only."""
     import duckdb
 
-    from runlake.cli import results
+    from runlake.cli.output import results
     from runlake.warehouse.query.connection import execute_read_only
 
     text = _query_text(query, file)
@@ -49,7 +49,7 @@ def sql(
 
 def output_format(format: Format | None, output: Path | None, warehouse: str | None) -> Format:
     """Return the format that was asked for, or else that of the file. Refuse an output that it cannot go to."""
-    from runlake.cli.results import require_outside_warehouse
+    from runlake.cli.output.results import require_outside_warehouse
 
     extension = output.suffix.lower().lstrip(".") if output else ""
     if format is None and extension not in (*Format, "", "txt"):

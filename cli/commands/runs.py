@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from runlake.cli import options
-from runlake.cli.terminal import counted, print_json, print_table, say
+from runlake.cli.output.terminal import counted, print_json, print_table, say
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -82,7 +82,7 @@ def runs(
 
 def _print_boards(connection: "DuckDBPyConnection", runs: list[dict[str, Any]], with_curves: bool) -> None:
     """Print a table for each metric and goal that the runs are sorted by. Runs that have none close the last table."""
-    from runlake.cli import screens
+    from runlake.cli.output import screens
     from runlake.schemas.stored import SPLITS
     from runlake.warehouse.query.overview import outlines
 
@@ -120,7 +120,7 @@ def show(
     everything: Annotated[bool, typer.Option("--all", help="Show every metric and param, however many.")] = False,
 ) -> None:
     """Show a run's origin, curves, params, checkpoints and findings."""
-    from runlake.cli import screens
+    from runlake.cli.output import screens
     from runlake.warehouse.query import overview
     from runlake.warehouse.query.provenance import origins
 
@@ -139,7 +139,7 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Show the params that differ between runs, and their best metrics and benchmarks."""
-    from runlake.cli import screens
+    from runlake.cli.output import screens
     from runlake.warehouse.query import overview
 
     comparison = overview.comparison(*open_runs(warehouse, runs))
@@ -152,14 +152,15 @@ def report(
     warehouse: options.Warehouse = None,
 ) -> None:
     """Write one HTML page with runs, curves and findings. It works offline."""
-    from runlake.cli import page, results
+    from runlake.cli.output import results
+    from runlake.cli.page import render
     from runlake.warehouse.query import page as queries
 
     results.require_outside_warehouse(output, warehouse)
     connection, run_ids = open_runs(warehouse, runs or [], script="last_loads")
-    data = queries.everything(connection, run_ids or None, page.VOCABULARY)
+    data = queries.everything(connection, run_ids or None, render.VOCABULARY)
     with results.destination(output) as stream:
-        stream.write(page.render(data).encode())
+        stream.write(render.render_page(data).encode())
     say(f"Wrote {counted(data['count'], 'run')} to {output}")
 
 

@@ -12,7 +12,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from runlake.cli.terminal import cell, counted, shown_status
+from runlake.cli.output.terminal import cell, counted, shown_status
 from runlake.warehouse.query.overview import Record
 
 NARROW_CURVE, WIDE_CURVE = 12, 15

@@ -1,6 +1,6 @@
 """`runlake explain RUN [OTHER]`."""
 
-from runlake.cli.terminal import counted, say
+from runlake.cli.output.terminal import counted, say
 from runlake.common.escapes import one_line
 from runlake.errors import UsageError
 

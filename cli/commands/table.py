@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from runlake.cli import options
-from runlake.cli.runs import open_runs
-from runlake.cli.sql import Format, output_format
+from runlake.cli.commands.runs import open_runs
+from runlake.cli.commands.sql import Format, output_format
 
 
 def table(
@@ -36,7 +36,7 @@ def table(
     raw_csv: options.RawCsv = False,
 ) -> None:
     """Write one row for each run, with the params that vary and chosen metrics."""
-    from runlake.cli import results
+    from runlake.cli.output import results
     from runlake.pipelines.run_table import table_of
     from runlake.warehouse.query.filters import Filters
     from runlake.warehouse.query.overview import selected_runs

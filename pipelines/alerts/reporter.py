@@ -29,7 +29,7 @@ _LOAD_FAILED = "The load failed"
 _ERROR_CHARACTERS = 1000
 
 
-class Watch:
+class LoadReporter:
     """Reports one load's outcome. Create it before the load, so that an invalid alert URL is refused early."""
 
     def __init__(self, request: Request, has_prefect_api: bool = False, has_heartbeat: bool = True) -> None:

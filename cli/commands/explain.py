@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runlake.cli import options
-from runlake.cli.explain_run import explain_pair, explain_run
-from runlake.cli.terminal import counted, print_json, say
+from runlake.cli.commands.explain_run import explain_pair, explain_run
+from runlake.cli.output.terminal import counted, print_json, say
 from runlake.common.escapes import one_line
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from runlake.cli import options
-from runlake.cli.runs import open_runs
-from runlake.cli.terminal import counted, in_units, print_json, print_table, say, warn
+from runlake.cli.commands.runs import open_runs
+from runlake.cli.output.terminal import counted, in_units, print_json, print_table, say, warn
 
 _CHECKPOINTS_SHOWN = 1000
 

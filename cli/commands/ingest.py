@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runlake.cli import options
-from runlake.cli.terminal import counted, print_json, print_table, say, shown_status, warn
+from runlake.cli.output.terminal import counted, print_json, print_table, say, shown_status, warn
 from runlake.common.escapes import one_line
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def ingest(
     heartbeat: options.Heartbeat = None,
 ) -> None:
     """Load training logs, and print what changed."""
-    from runlake.pipelines.alerts.watch import Watch, prefect_api_is_set
+    from runlake.pipelines.alerts.reporter import LoadReporter, prefect_api_is_set
     from runlake.pipelines.discover.walk import require_paths
     from runlake.pipelines.model.request import Request
 
@@ -53,9 +53,9 @@ def ingest(
         warn(message)
 
     request = Request(paths, warehouse, exclude or [], workers, strict, export or [], notify or [], fail_on, heartbeat)
-    watch = Watch(request, prefect_api_is_set())
-    if watch.settings.prefect or prefect or dask:
-        with watch.failures(warn):
+    reporter = LoadReporter(request, prefect_api_is_set())
+    if reporter.settings.prefect or prefect or dask:
+        with reporter.failures(warn):
             require_paths(paths)  # Before Prefect's slow import.
         from runlake.pipelines.flows import ingest_once
 
@@ -70,7 +70,7 @@ def ingest(
         # This process can fork cheaply, and then even a crash in native code costs only one file.
         pipeline = Pipeline(workers=partial(local_workers, always_in_workers=True))
         with _progress_bar() as progress:
-            report = run_pipeline(request, pipeline, watch, Observer(notice, progress), early)
+            report = run_pipeline(request, pipeline, reporter, Observer(notice, progress), early)
     if as_json:
         print_json(asdict(report))
         _print_problems(report, said)

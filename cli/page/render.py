@@ -22,9 +22,9 @@ _AS_THEY_ARE = " " + punctuation.replace("%", "").replace("#", "")
 _INDENT_AND_COMMENT = re.compile(r"^ *(?:(?://.*|/\*\*(?:(?!\*/).)*(?:\*/)?|\*[ /].*)$)?", re.MULTILINE)
 
 
-def render(data: Record | None = None) -> str:
+def render_page(data: Record | None = None) -> str:
     """Without `data`, the page asks the server that it came from."""
-    assets = files("runlake.cli") / "assets"
+    assets = files("runlake.cli.page") / "assets"
     # An import map lets the modules import each other from within one file, so nothing has to be bundled.
     modules = {
         f"#{path.name.removesuffix('.js')}": _data_url(path.read_text("utf-8"))

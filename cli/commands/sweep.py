@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from runlake.cli import options
-from runlake.cli.runs import open_runs
-from runlake.cli.terminal import counted, print_json, print_table, say, warn
+from runlake.cli.commands.runs import open_runs
+from runlake.cli.output.terminal import counted, print_json, print_table, say, warn
 from runlake.common.escapes import one_line
 
 _GROUPS_SHOWN = 40

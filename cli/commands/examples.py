@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from runlake.cli.terminal import counted, say, warn
+from runlake.cli.output.terminal import counted, say, warn
 from runlake.errors import UsageError
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from runlake.cli import options
-from runlake.cli.terminal import print_table, say, warn
+from runlake.cli.output.terminal import print_table, say, warn
 from runlake.errors import UsageError
 
 

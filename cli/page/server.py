@@ -13,8 +13,8 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from runlake.cli import page
-from runlake.cli.loader import Loader
+from runlake.cli.page import render
+from runlake.cli.page.loader import Loader
 from runlake.errors import RunlakeError, UsageError, WarehouseError
 from runlake.warehouse.query.newest import Newest
 from runlake.warehouse.query.page import Question, answer
@@ -31,7 +31,7 @@ def application(newest: Newest, loader: Loader, host: str, token: str | None, pr
     """`host` is the address as a URL has it. `prefix` is the page's path behind a proxy, and needs a token."""
 
     def home(request: Request) -> Response:
-        return HTMLResponse(page.render(), headers=_HEADERS)
+        return HTMLResponse(render.render_page(), headers=_HEADERS)
 
     def version(request: Request) -> Response:
         news = {"version": "", "loading": loader.is_first, "problem": loader.problem}
@@ -46,7 +46,7 @@ def application(newest: Newest, loader: Loader, host: str, token: str | None, pr
     def ask(request: Request) -> Response:
         question = msgspec.json.decode(request.query_params.get("q", "{}"), type=Question)
         with newest.cursor() as cursor:
-            return _json(answer(cursor, request.path_params["name"], question, page.VOCABULARY))
+            return _json(answer(cursor, request.path_params["name"], question, render.VOCABULARY))
 
     # Another site can point its own name at this address. Its requests then have that `Host`, and not the token.
     hosts = [host, "localhost", "127.0.0.1", "[::1]"]

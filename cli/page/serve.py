@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from runlake.cli import options
-from runlake.cli.terminal import warn
+from runlake.cli.output.terminal import warn
 from runlake.errors import UsageError
 
 
@@ -32,7 +32,7 @@ def serve(
 
     The token is $RUNLAKE_TOKEN, or else a random one if the address or a proxy needs it.
     """
-    from runlake.cli.loader import Loader
+    from runlake.cli.page.loader import Loader
     from runlake.pipelines.model.request import Request
     from runlake.pipelines.runners.interval import read_interval
 
@@ -52,7 +52,7 @@ def serve(
             # These imports overlap with the first load.
             import uvicorn
 
-            from runlake.cli.server import application
+            from runlake.cli.page.server import application
             from runlake.warehouse.query.newest import Newest
 
             newest = Newest(warehouse)
