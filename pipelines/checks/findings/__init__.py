@@ -1,1 +1,1 @@
-"""One module for each kind of finding, with its `find`. docs/findings.md gives the thresholds."""
+"""One module for each kind of finding, with its `find`. docs/findings.md gives the main thresholds."""
