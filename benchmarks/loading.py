@@ -80,8 +80,8 @@ def trainer_states(scratch: Path) -> Iterator[Result]:
     duckdb_statement(STATES.format(logs=with_nan, out=peer))
     require_equal(scratch / "nan0", peer)
     yield ratio("First load of 1,000 runs / DuckDB", times["first"], times["peer"], 0.8)
-    yield ratio("Nothing changed / DuckDB", times["unchanged"], times["peer"], 0.2)
-    yield ratio("One run grew / DuckDB", times["grown"], times["peer"], 0.4)
+    yield ratio("Nothing changed / DuckDB", times["unchanged"], times["peer"], 0.15)
+    yield ratio("One run grew / DuckDB", times["grown"], times["peer"], 0.35)
     yield ratio("A tenth of the runs hold NaN / clean", times["nan"], times["first"], 1.25)
     yield Result("Bytes on disk a point", f"{size / 1e6:.1f} MB", size / 6_080_000, 6)
 

@@ -17,6 +17,7 @@ import loading
 import object_storage
 import page
 import querying
+import serving
 import soak
 
 HERE = Path(__file__).parent
@@ -33,6 +34,9 @@ BENCHMARKS = {
     "page": page.everything,
     "bucket": object_storage.requests_and_bytes,
     "dask": object_storage.loads_on_dask,
+    "network": serving.slow_storage,
+    "live": serving.new_lines,
+    "commits": serving.constant_commits,
     "week": growing.a_week_of_live_runs,
     "soak": soak.killed_loads_of_live_logs,
 }

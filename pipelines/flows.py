@@ -43,6 +43,9 @@ from runlake.pipelines.runners.stages import FolderLogs, FolderRuns, FolderSegme
 from runlake.warehouse.export import Exported
 from runlake.warehouse.writer import Writer
 
+STAGED_BATCHES = 8
+"""Later batches are one task each. Recording six tasks costs Prefect about as much time as a batch's own work."""
+
 
 @stage(labels.of_paths, retried=True)
 def discover(paths: Sequence[str], exclude: Sequence[str]) -> Listing:
@@ -117,7 +120,15 @@ def export(report: Report, destination: str, notice: Callable[[str], None]) -> E
     return exported
 
 
+@stage(labels.of_batch, retried=True)
+def extract_to_load(batch: Batch) -> Outcome:
+    """Take a batch through all stages from `extract` to `load`."""
+    return stages.process_batch(batch)
+
+
 def process_batch(batch: Batch) -> Outcome:
+    if batch.number >= STAGED_BATCHES:
+        return extract_to_load(batch)
     return load(check(link(validate(normalize(extract(batch))))))
 
 

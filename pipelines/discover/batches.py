@@ -68,6 +68,8 @@ class Batch:
     """Whether it must run in a worker process however small it is, because it has killed one before."""
     started_at: int = 0
     """When the load began, in microseconds."""
+    number: int = 0
+    """Its position among the batches of the load, from 0."""
     checked_by: str = ""
     """A hash of the checks and settings that its runs are to be checked with."""
 

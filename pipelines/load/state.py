@@ -1,5 +1,6 @@
 """The state of one load: the rows of runs, files and loads in memory, updated with each outcome and then committed."""
 
+import itertools
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -58,6 +59,7 @@ class LoadState:
         self._warnings: list[str] = []
         self._errors: list[str] = []
         self._new_doubts: dict[str, Row] = {}
+        self._batch_numbers = itertools.count()
         self._is_dirty = False
 
     @property
@@ -84,7 +86,14 @@ class LoadState:
         checks = checked_by(self.settings)
         first_revision = self._writer.reserve()
         return Batch(
-            snapshot or self.snapshot, self.settings, first_revision, folders, detached, False, self.started_at, checks
+            snapshot or self.snapshot,
+            self.settings,
+            first_revision,
+            folders,
+            detached,
+            started_at=self.started_at,
+            number=next(self._batch_numbers),
+            checked_by=checks,
         )
 
     def apply(self, outcome: Outcome) -> None:
