@@ -2,7 +2,7 @@
 
     uv run --all-extras --no-extra pandas benchmarks/wide.py [TEXT...]
 
-TEXT keeps the rows whose name holds it, such as `read`, `cli`, `python`, `flow` or `mlflow`. Each is timed once.
+TEXT keeps the rows with a word that begins so, such as `read`, `cli`, `python`, `flow` or `mlflow`. Each is timed once.
 The sizes are 20 and 200 runs of 400 steps, and 500 and 5,000 metrics for the widest logs. A reader's rate is in values
 per second of processor time, start-up included. `schedule` repeats the flow, which has its own rows.
 """
@@ -96,7 +96,9 @@ COMMANDS: dict[str, dict[str, Job]] = {
     "CLI": {
         "ingest": command("ingest", "{logs}"),
         "ingest, unchanged": command("ingest", "{logs}"),
-        **{name: command(name) for name in ("status", "review", "notify", "runs", "table", "sweep", "checkpoints")},
+        **{name: command(name) for name in ("status", "review", "runs", "table", "sweep", "checkpoints")},
+        # It only lists the receiver, and sends nothing.
+        "notify": command("notify", "--notify", f"json://127.0.0.1:{free_port()}"),
         "sql": command("sql", LEADERBOARD),
         "show": command("show", "run0"),
         "compare, a tenth of the runs": command("compare", "{tenth}"),
@@ -169,7 +171,7 @@ def row(name: str, times: list[float], rate: str = "") -> str:
 
 def rows(texts: list[str], scratch: Path) -> Iterator[str]:
     def is_chosen(name: str) -> bool:
-        return not texts or any(text.lower() in name.lower() for text in texts)
+        return not texts or any(re.search(rf"(?i)\b{re.escape(text)}", name) for text in texts)
 
     yield f"| {'Work':34} | Small, s | Tenfold, s | Rate |\n|---|--:|--:|--:|"
     yield from (read_row(name, scratch) for name in (*WRITERS, WIDEST) if is_chosen(f"Read {name}"))
