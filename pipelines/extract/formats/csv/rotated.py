@@ -13,9 +13,11 @@ def find_continued(file: File, head: str) -> Layout | None:
     """Return the rows under the header of the nearest earlier rotation, if they fit it and count on from it."""
     if file.settings.columns:
         return None
-    found = []
-    for earlier in _headed_rotations(file):
-        layout = find_unheaded(head.split("\n"), earlier.names)
+    found, rotations = [], _headed_rotations(file)
+    # Rotations mostly share one header, so each header is tried once.
+    layouts = {names: find_unheaded(head.split("\n"), names) for names in {tuple(each.names) for each in rotations}}
+    for earlier in rotations:
+        layout = layouts[tuple(earlier.names)]
         # Only the first line can be in two files, if the rotation came in the middle of a write.
         if layout and layout.separator == earlier.separator and layout.start <= 1:
             before, first = _first_counters(file, earlier), _first_counters(file, layout)
