@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -39,7 +38,6 @@ _PLAIN_LINES = re.compile(rb"(?:\d{1,15}+ -?\d++\.?+\d*+(?:e[-+]?\d++)?+ \d{1,15
 _BLOCK_BYTES = 4 << 20
 _TAIL_BYTES = 1 << 10
 _BATCH = 1 << 16
-_ROW = np.dtype([("key", object), ("step", np.int64), ("time", np.float64), ("value", np.float64)])
 
 # The database has the names and the file store the numbers.
 _STATUSES: dict[str, Literal["finished", "incomplete", "failed"]] = {
@@ -271,13 +269,14 @@ def _stored_datasets(connection: sqlite3.Connection, run: str, keys: list[str], 
 def _metric_rows(rows: sqlite3.Cursor) -> tuple[list[str], Points]:
     keys: dict[str, int] = {}
     parts = []
-    while len(batch := np.fromiter(islice(rows, _BATCH), _ROW)):
-        names, values = batch["key"].tolist(), batch["value"]
+    while batch := rows.fetchmany(_BATCH):
+        names, step, time, value = zip(*batch, strict=True)
         for name in dict.fromkeys(names):
             keys.setdefault(name, len(keys))
         check_key_count(len(keys))
         key = np.fromiter(map(keys.__getitem__, names), np.int64, len(names))
+        values = np.array(value, np.float64)
         # Infinities are stored as the largest finite number.
         values = np.where(np.abs(values) == sys.float_info.max, np.copysign(np.inf, values), values)
-        parts.append(Points(key, batch["step"], batch["time"] / 1000, values))
+        parts.append(Points(key, np.array(step, np.int64), np.array(time, np.float64) / 1000, values))
     return list(map(str, keys)), Points.joined(parts)
