@@ -5,6 +5,7 @@ import re
 import sys
 import tomllib
 
+import pytest
 from support import ROOT
 
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
@@ -39,9 +40,11 @@ def used():
     return {DISTRIBUTIONS.get(module, module.replace("_", "-")) for module in modules} | USED_WITHOUT_IMPORT
 
 
+@pytest.mark.slow
 def test_every_imported_library_is_declared():
     assert used() - declared() == set()
 
 
+@pytest.mark.slow
 def test_every_declared_library_is_used():
     assert declared() - used() == set()

@@ -68,6 +68,7 @@ def test_verify_names_a_damaged_file_and_repair_leads_back_to_a_whole_warehouse(
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     import pty
     import subprocess

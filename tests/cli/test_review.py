@@ -147,6 +147,7 @@ def test_like_doubts_share_one_glob_and_the_settings_keep_their_comments(command
     assert query(lake, "select run from runs order by 1") == [("other",), ("s1/train",), ("s2/train",)]
 
 
+@pytest.mark.slow
 def test_a_doubt_is_new_once_and_stays_accepted_while_its_log_grows(command, tmp_path):
     log, lake = write(tmp_path / "logs/a.log", BARE_SCORE), tmp_path / "lake"
     assert "1 new doubt about how the logs were read:\nguessed_split" in command("ingest", log.parent, "-w", lake).out

@@ -60,6 +60,7 @@ def test_a_new_line_is_loaded_without_listing_and_nothing_is_loaded_in_between(s
     assert list(serving.results) == []
 
 
+@pytest.mark.slow
 def test_a_new_run_a_deleted_log_and_another_writers_files_are_noticed(serving):
     other = write(serving.logs / "new" / "b" / "metrics.csv", "step,loss\n1,3.5\n2,3.25\n")
     assert serving.next_change().runs_added == 1

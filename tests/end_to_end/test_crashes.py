@@ -173,6 +173,7 @@ def test_a_killed_worker_costs_nothing(tmp_path, place, monkeypatch):
     require_recovery(tmp_path / "logs", place / "other", clean)
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_earlier_snapshot(tmp_path):
     lake = load(tmp_path, {"a.csv": rows(2)})
     before = query(lake, POINTS)

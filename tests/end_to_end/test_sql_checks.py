@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pyarrow.parquet as pq
+import pytest
 from support import ROOT, load, query, write
 
 import runlake
@@ -19,6 +20,7 @@ def found(report):
     return [(each.run, each.kind, each.severity, each.split, each.metric, each.step) for each in report.findings]
 
 
+@pytest.mark.slow
 def test_rows_are_findings_until_the_query_no_longer_returns_them(tmp_path, monkeypatch):
     logs, lake, copy = tmp_path / "logs", tmp_path / "lake", tmp_path / "copy"
     documented = re.search(r"```sql\n(-- checks/.*?)```", (ROOT / "docs/findings.md").read_text(), re.DOTALL)[1]

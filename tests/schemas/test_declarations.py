@@ -97,6 +97,7 @@ def test_the_table_reference_is_current():
     assert (ROOT / "docs" / "tables.md").read_text("utf-8") == reference.render(), reference.__doc__
 
 
+@pytest.mark.slow
 def test_heavy_libraries_are_imported_only_where_they_are_needed(tmp_path):
     def imported(script):
         script += "\nprint(*sorted({'duckdb', 'pandera', 'pyarrow', 'pyarrow.dataset'} & set(sys.modules)))"

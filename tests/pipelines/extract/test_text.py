@@ -71,6 +71,7 @@ def test_setting_the_encoding_reads_a_loaded_file_again(tmp_path):
     assert query(load(tmp_path, {}), "select metric, value from metrics order by value") == [("loss", 2), ("błąd", 3)]
 
 
+@pytest.mark.slow
 def test_a_utf8_table_imports_neither_chardet_nor_the_reader_of_printed_lines(tmp_path):
     write(tmp_path / "a.csv", "step,loss,précision\n1,2,3\n".encode())
     costly = "any(name.endswith(('chardet', 'console.shapes')) for name in sys.modules)"

@@ -27,6 +27,7 @@ def python(script, folder, env):
     )
 
 
+@pytest.mark.slow
 def test_the_flow_loads_what_the_direct_driver_does_and_shows_it_in_prefect(api, tmp_path):
     logs, lake = shutil.copytree(EXAMPLES, tmp_path / "logs"), tmp_path / "lake"
     write(logs / "cut" / "trainer_state.json", "")

@@ -36,6 +36,7 @@ def test_workers_leave_inherited_connections_alone(tmp_path):
     assert subprocess.check_output(command, cwd=tmp_path, text=True, timeout=60) == "1 0\n"
 
 
+@pytest.mark.slow
 def test_workers_are_spawned_where_the_kernel_refuses_to_fork(tmp_path, monkeypatch):
     refused = []
 

@@ -182,6 +182,7 @@ def test_only_a_client_that_may_write_holds_up_an_export(copy, read_only):
                 export(copy / "lake", str(copy / "out.duckdb"), replace=True)
 
 
+@pytest.mark.slow
 def test_an_export_that_waits_for_another_then_writes_the_newest_snapshot(copy):
     waiting = threading.Event()
     second = threading.Thread(
