@@ -91,7 +91,10 @@ def _before_command(
 
 
 def run() -> None:
-    """Be the console script. Code that shares its process calls `main` instead, which tunes nothing."""
+    """Run the command line as the console script, with the interpreter tuned for a short process.
+
+    Code that shares its process with runlake calls `main` instead, which changes no global state.
+    """
     tune_interpreter()
     main()
 
@@ -119,6 +122,7 @@ def _run_command() -> None:
 
 
 def main() -> None:
+    """Run the command in `sys.argv`. Print a `RunlakeError` as one message, and exit with that error's code."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -21,7 +21,7 @@ Paths = Annotated[list[str], typer.Argument(metavar="PATH", help="Folders, files
 Exclude = Annotated[
     list[str] | None, typer.Option(metavar="GLOB", help="Leave out files and folders that match. Can be repeated.")
 ]
-Workers = Annotated[int | None, typer.Option(metavar="N", min=1, help="Worker processes. Default: one a core.")]
+Workers = Annotated[int | None, typer.Option(metavar="N", min=1, help="Worker processes. Default: one for each core.")]
 Strict = Annotated[
     bool, typer.Option("--strict", help="Fail on a quarantined file, a rejected row or a folder that is now empty.")
 ]
@@ -31,7 +31,7 @@ Notify = Annotated[
     typer.Option(metavar="URL", help="Send alerts to this apprise URL, and to $RUNLAKE_NOTIFY. Can be repeated."),
 ]
 FailOn = Annotated[
-    str | None, typer.Option(metavar="SEVERITY", help="`error` or `warning`: fail if a run has a finding that grave.")
+    str | None, typer.Option(metavar="SEVERITY", help="`error` or `warning`: fail on a finding at least that severe.")
 ]
 Heartbeat = Annotated[
     str | None, typer.Option(metavar="URL", help="Call this after a successful load. Default: $RUNLAKE_HEARTBEAT.")
@@ -39,6 +39,8 @@ Heartbeat = Annotated[
 Export = Annotated[
     list[str] | None, typer.Option(metavar="DEST", help="Export after the load, as `export` does. Can be repeated.")
 ]
+Matching = Annotated[str, typer.Argument(metavar="TEXT", help="Only runs whose name holds this text.")]
+Tag = Annotated[list[str] | None, typer.Option(metavar="KEY[=VALUE]", help="Only runs with this tag. Can be repeated.")]
 Since = Annotated[
     str | None, typer.Option(metavar="TIME", help="Only runs that have logged since then: `12h`, `7d` or a date.")
 ]

@@ -13,7 +13,7 @@ def merge(
     runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Names or ids of two or more runs.")],
     warehouse: options.Warehouse = None,
 ) -> None:
-    """Make one run of several. `split` undoes it."""
+    """Join several runs into one. `split` undoes it."""
     from runlake.pipelines.load.corrections import merge_runs
 
     run = merge_runs(runs, warehouse, warn)
@@ -24,7 +24,7 @@ def split(
     run: Annotated[str, typer.Argument(metavar="RUN", help="The name or id of a run.")],
     warehouse: options.Warehouse = None,
 ) -> None:
-    """Undo the last join that made a run: a merge, its resumes, its loggers or a copy. `merge` undoes it."""
+    """Take a run apart again, by undoing its last merge, resume, second logger or copy. `merge` undoes it."""
     from runlake.pipelines.load.corrections import split_run
 
     runs = split_run(run, warehouse, warn)

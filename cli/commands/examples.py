@@ -12,7 +12,9 @@ from runlake.errors import UsageError
 
 
 def examples(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to put them.")] = Path("examples"),
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The folder to write the examples to.")] = Path(
+        "examples"
+    ),
 ) -> None:
     """Write the example logs, and a prefect.yaml that loads them. No file is overwritten."""
     folder, written = folder.expanduser(), 0

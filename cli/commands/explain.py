@@ -32,7 +32,7 @@ def explain(
     path: Annotated[str, typer.Argument(metavar="PATH|RUN", help="A file, a folder or a URL, or a run's name or id.")],
     warehouse: options.Warehouse = None,
     other: Annotated[
-        str | None, typer.Argument(metavar="[OTHER]", help="A second run: say why they are apart.")
+        str | None, typer.Argument(metavar="[OTHER]", help="A second run, to see why the two are not one.")
     ] = None,
     trial: Annotated[
         list[str] | None,
@@ -154,5 +154,5 @@ def _section(title: str, lines: list[str]) -> None:
 
 
 def _say(line: str) -> None:
-    """Text from a log cannot start a line of its own."""
+    """Print text from a log as one line, with its line breaks escaped."""
     say(one_line(line.replace("\t", " ")))

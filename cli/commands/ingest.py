@@ -41,15 +41,19 @@ def ingest(
     fail_on: options.FailOn = None,
     heartbeat: options.Heartbeat = None,
 ) -> None:
-    """Load training logs, and print what changed."""
+    """Load training logs, and print what changed.
+
+    Each run is listed with its `status`, which is what its log says. `unknown` means that the log has no planned length
+    and no end. `runlake runs` shows whether such a run is still running.
+    """
     from runlake.pipelines.alerts.reporter import LoadReporter, prefect_api_is_set
     from runlake.pipelines.discover.walk import require_paths
     from runlake.pipelines.model.request import Request
 
-    said: list[str] = []
+    already_shown: list[str] = []
 
     def notice(message: str) -> None:
-        said.append(message)
+        already_shown.append(message)
         warn(message)
 
     request = Request(paths, warehouse, exclude or [], workers, strict, export or [], notify or [], fail_on, heartbeat)
@@ -73,19 +77,19 @@ def ingest(
             report = run_pipeline(request, pipeline, reporter, Observer(notice, progress), early)
     if as_json:
         print_json(asdict(report))
-        _print_problems(report, said)
+        _print_problems(report, already_shown)
     else:
-        print_report(report, warehouse, said)
+        print_report(report, warehouse, already_shown)
     raise typer.Exit(0 if report.ok else 1)
 
 
-def print_report(report: Report, warehouse: str | None, said: Sequence[str] = ()) -> None:
-    """`said` has the warnings that were printed during the load."""
+def print_report(report: Report, warehouse: str | None, already_shown: Sequence[str] = ()) -> None:
+    """Print what a load changed and its problems, without repeating the warnings in `already_shown`."""
     _print_changes(report)
     _print_findings(report)
     _print_hint(report, warehouse)
     _print_doubts(report, warehouse)
-    _print_problems(report, said)
+    _print_problems(report, already_shown)
 
 
 @contextmanager
@@ -157,14 +161,14 @@ def _print_hint(report: Report, warehouse: str | None) -> None:
         say(f'\nTry: runlake sql "{query}"' + (f" -w {shlex.quote(warehouse)}" if warehouse else ""))
 
 
-def _print_problems(report: Report, said: Sequence[str]) -> None:
+def _print_problems(report: Report, already_shown: Sequence[str]) -> None:
     sys.stdout.flush()
     for problem in report.problems[:_PROBLEMS_SHOWN]:
         warn(f"{'Quarantined ' if problem.status == 'quarantined' else ''}{problem.path}: {problem.reason}")
     if len(report.problems) > _PROBLEMS_SHOWN:
         warn(f"{counted(len(report.problems) - _PROBLEMS_SHOWN, 'more file')}: see the `files` and `rejects` tables.")
     for warning in report.warnings:
-        if warning not in said:
+        if warning not in already_shown:
             warn(f"Warning: {warning}")
     for error in report.errors:
         warn(f"Error: {error}")

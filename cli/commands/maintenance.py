@@ -24,7 +24,7 @@ def forget(
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before removing what a glob matches.")] = False,
 ) -> None:
-    """Remove runs. They stay out until their files change."""
+    """Remove runs from the warehouse. Later loads leave them out until their logs change."""
     from runlake.pipelines import ingest
 
     def confirm(selection: "Selection") -> None:

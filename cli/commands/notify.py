@@ -12,7 +12,7 @@ from runlake.errors import UsageError
 def notify(
     warehouse: options.Warehouse = None,
     notify: options.Notify = None,
-    test: Annotated[bool, typer.Option("--test", help="Send a sample to each.")] = False,
+    test: Annotated[bool, typer.Option("--test", help="Send a sample alert to each receiver.")] = False,
 ) -> None:
     """List who gets which alerts."""
     from runlake.pipelines.alerts.events import Event

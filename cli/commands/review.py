@@ -30,13 +30,15 @@ def review(
         list[str] | None, typer.Argument(metavar="[GLOB]...", help="Only the doubts about these files or folders.")
     ] = None,
     apply: Annotated[list[str] | None, _ids("Apply this group's fix.")] = None,
-    accept: Annotated[list[str] | None, _ids("Accept the present reading of this group, or of `all`.")] = None,
+    accept: Annotated[
+        list[str] | None, _ids("Accept how this group's files are read now. `all` accepts every group.")
+    ] = None,
     reopen: Annotated[list[str] | None, _ids("Take back the acceptance of this group.")] = None,
     accepted: Annotated[bool, typer.Option("--accepted", help="List the doubts that were accepted.")] = False,
     warehouse: options.Warehouse = None,
     as_json: options.Json = False,
 ) -> None:
-    """List the readings that may be wrong, and fix or accept them. At a terminal it asks about each."""
+    """List the doubts about how logs were read, and fix or accept them. At a terminal it asks about each."""
     from runlake.pipelines.review import doubt_groups, find_groups, set_accepted
 
     groups = doubt_groups(warehouse, globs or (), accepted and not (apply or accept))
@@ -49,13 +51,13 @@ def review(
         if to_reopen := find_groups(doubt_groups(warehouse, globs or (), True), reopen) if reopen else []:
             set_accepted(to_reopen, warehouse, False, warn)
             say(f"Reopened {_counted(to_reopen)}.")
-        _carry_out(to_apply, to_accept, warehouse)
+        _apply_and_accept(to_apply, to_accept, warehouse)
     elif as_json:
         print_json([asdict(group) for group in groups])
     elif not groups:
         say("No doubt has been accepted." if accepted else "No reading is in doubt.")
     elif sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and not accepted:
-        _carry_out(*_ask(groups, warehouse), warehouse)
+        _apply_and_accept(*_ask(groups, warehouse), warehouse)
     else:
         for group in groups:
             _show(group, warehouse)
@@ -83,7 +85,7 @@ def _show(group: DoubtGroup, warehouse: str | None) -> None:
 
 
 def _ask(groups: Sequence[DoubtGroup], warehouse: str | None) -> tuple[list[DoubtGroup], list[DoubtGroup]]:
-    """Return the groups to fix and those to accept. Nothing is changed until the last answer."""
+    """Ask the user about each group, and return the groups to fix and the groups to accept. Change nothing yet."""
     chosen: dict[str, list[DoubtGroup]] = {"f": [], "a": [], "s": []}
     for number, group in enumerate(groups, 1):
         _show(group, warehouse)
@@ -99,7 +101,7 @@ def _ask(groups: Sequence[DoubtGroup], warehouse: str | None) -> tuple[list[Doub
     return chosen["f"], chosen["a"]
 
 
-def _carry_out(to_apply: list[DoubtGroup], to_accept: list[DoubtGroup], warehouse: str | None) -> None:
+def _apply_and_accept(to_apply: list[DoubtGroup], to_accept: list[DoubtGroup], warehouse: str | None) -> None:
     from runlake.cli.commands.ingest import print_report
     from runlake.pipelines.review import apply_fixes, set_accepted
 

@@ -25,7 +25,7 @@ class State(StrEnum):
 
 
 def runs(
-    matching: Annotated[str, typer.Argument(metavar="TEXT", help="Only runs whose name holds this text.")] = "",
+    matching: options.Matching = "",
     sort: Annotated[
         str | None,
         typer.Option(
@@ -34,20 +34,25 @@ def runs(
     ] = None,
     reverse: Annotated[bool, typer.Option("--reverse", help="Worst first.")] = False,
     limit: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help=f"Default: {_SHOWN_BY_DEFAULT}, or all with --json.")
+        int | None,
+        typer.Option(metavar="N", min=1, help=f"Runs to list. Default: {_SHOWN_BY_DEFAULT}, or all with --json."),
     ] = None,
     copies: Annotated[bool, typer.Option("--copies", help="Include runs that are copies of another.")] = False,
     state: Annotated[list[State] | None, typer.Option(help="Only runs in this state. Can be repeated.")] = None,
-    tag: Annotated[
-        list[str] | None, typer.Option(metavar="KEY[=VALUE]", help="Only runs with this tag. Can be repeated.")
-    ] = None,
+    tag: options.Tag = None,
     since: options.Since = None,
     user: options.User = None,
     where: options.Where = None,
     warehouse: options.Warehouse = None,
     as_json: options.Json = False,
 ) -> None:
-    """List runs, best first."""
+    """List runs, best first.
+
+    A run's `status` is what its log says: finished, incomplete, failed, or unknown if the log has no planned length and
+    no end. Its `state` adds the time since it last logged: running, stalled, stopped, finished or failed. So one run
+    can be both unknown and running. The table's status column shows the state, and for a stopped run the status. --json
+    gives both.
+    """
     from runlake.warehouse.query import overview
     from runlake.warehouse.query.connection import connect_to
     from runlake.warehouse.query.filters import NO_MATCH, Filters
@@ -81,10 +86,10 @@ def runs(
 
 
 def _print_boards(connection: "DuckDBPyConnection", runs: list[dict[str, Any]], with_curves: bool) -> None:
-    """Print a table for each metric and goal that the runs are sorted by. Runs that have none close the last table."""
+    """Print one table for each metric and goal that the runs are sorted by. Runs without a value join the last one."""
     from runlake.cli.output import screens
     from runlake.schemas.stored import SPLITS
-    from runlake.warehouse.query.overview import outlines
+    from runlake.warehouse.query.overview import downsampled_curves
 
     boards: list[list[dict[str, Any]]] = []
     order = itemgetter("sorted_by", "goal")
@@ -96,7 +101,7 @@ def _print_boards(connection: "DuckDBPyConnection", runs: list[dict[str, Any]], 
         split, _, metric = board[0]["sorted_by"].partition("/")
         name = (split, metric) if metric and split in SPLITS else ("train", "loss")
         ids = [run["run_id"] for run in board]
-        curves = outlines(connection, ids, screens.NARROW_CURVE, name) if with_curves else {}
+        curves = downsampled_curves(connection, ids, screens.NARROW_CURVE, name) if with_curves else {}
         if board is not boards[0]:
             say()
         screens.print_leaderboard(board, {run_id: curve for (run_id, *_), curve in curves.items()}, "/".join(name))
@@ -119,7 +124,10 @@ def show(
     as_json: options.Json = False,
     everything: Annotated[bool, typer.Option("--all", help="Show every metric and param, however many.")] = False,
 ) -> None:
-    """Show a run's origin, curves, params, checkpoints and findings."""
+    """Show a run's origin, curves, params, checkpoints and findings.
+
+    `runlake runs --help` explains a run's status and state.
+    """
     from runlake.cli.output import screens
     from runlake.warehouse.query import overview
     from runlake.warehouse.query.provenance import origins
@@ -129,7 +137,7 @@ def show(
     if as_json:
         print_json(details)
     else:
-        curves = overview.outlines(connection, run_ids, screens.WIDE_CURVE)
+        curves = overview.downsampled_curves(connection, run_ids, screens.WIDE_CURVE)
         screens.print_run(details, {(split, metric): curve for (_, split, metric), curve in curves.items()}, everything)
 
 
@@ -147,8 +155,12 @@ def compare(
 
 
 def report(
-    runs: Annotated[list[str] | None, typer.Argument(metavar="RUN", help="Default: all but copies.")] = None,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The page.")] = Path("report.html"),
+    runs: Annotated[
+        list[str] | None, typer.Argument(metavar="RUN", help="Names or ids of runs. Default: all but copies.")
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")] = Path(
+        "report.html"
+    ),
     warehouse: options.Warehouse = None,
 ) -> None:
     """Write one HTML page with runs, curves and findings. It works offline."""
@@ -158,14 +170,17 @@ def report(
 
     results.require_outside_warehouse(output, warehouse)
     connection, run_ids = open_runs(warehouse, runs or [], script="last_loads")
-    data = queries.everything(connection, run_ids or None, render.VOCABULARY)
+    data = queries.report_data(connection, run_ids or None, render.VOCABULARY)
     with results.destination(output) as stream:
         stream.write(render.render_page(data).encode())
     say(f"Wrote {counted(data['count'], 'run')} to {output}")
 
 
 def open_runs(warehouse: str | None, names: list[str], script: str = "") -> tuple["DuckDBPyConnection", list[str]]:
-    """A connection, and the ids of the runs that have or had these names or ids."""
+    """Connect to the warehouse, and return the connection and the ids of the runs with these names, aliases or ids.
+
+    `script` is the SQL that the caller will run. Only the macros that it mentions are defined.
+    """
     from runlake.warehouse.query.connection import connect_to
     from runlake.warehouse.query.overview import find_runs
     from runlake.warehouse.storage.provisional import read_held_snapshot

@@ -12,11 +12,17 @@ from runlake.cli.output.terminal import warn
 from runlake.errors import RunlakeError, UsageError, raise_if_from_bucket
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
     parquet = "parquet"
+
+
+FormatOption = Annotated[
+    OutputFormat | None, typer.Option(help="Default: by the extension of --output, or else table.")
+]
+OutputOption = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a file.")]
 
 
 def sql(
@@ -25,8 +31,8 @@ def sql(
         Path | None, typer.Option("--file", "-f", metavar="FILE", help="Read the query from a file, or - for stdin.")
     ] = None,
     warehouse: options.Warehouse = None,
-    format: Annotated[Format | None, typer.Option(help="Default: by the extension of --output, or else table.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a file.")] = None,
+    format: FormatOption = None,
+    output: OutputOption = None,
     raw_csv: options.RawCsv = False,
 ) -> None:
     """Query the warehouse, read-only."""
@@ -47,15 +53,18 @@ def sql(
         raise RunlakeError(f"The query failed. {error}{advice}") from None
 
 
-def output_format(format: Format | None, output: Path | None, warehouse: str | None) -> Format:
-    """Return the format that was asked for, or else that of the file. Refuse an output that it cannot go to."""
+def output_format(format: OutputFormat | None, output: Path | None, warehouse: str | None) -> OutputFormat:
+    """Return `format`, or else the format that the extension of `output` names, or else `table`.
+
+    Raise `UsageError` for an unknown extension, for Parquet on a terminal, and for a file of the warehouse itself.
+    """
     from runlake.cli.output.results import require_outside_warehouse
 
     extension = output.suffix.lower().lstrip(".") if output else ""
-    if format is None and extension not in (*Format, "", "txt"):
+    if format is None and extension not in (*OutputFormat, "", "txt"):
         raise UsageError(f"{output}: runlake writes .csv, .json, .parquet and .txt. Use one of those, or --format.")
-    format = format or (Format(extension) if extension in Format.__members__ else Format.table)
-    if format is Format.parquet and output is None and sys.stdout.isatty():
+    format = format or (OutputFormat(extension) if extension in OutputFormat.__members__ else OutputFormat.table)
+    if format is OutputFormat.parquet and output is None and sys.stdout.isatty():
         raise UsageError("Parquet is binary. Give -o FILE, or send the output to a pipe.")
     if output:
         require_outside_warehouse(output, warehouse)

@@ -16,7 +16,7 @@ _NAMES_SHOWN = 10
 
 
 def sweep(
-    matching: Annotated[str, typer.Argument(metavar="TEXT", help="Only runs whose name holds this text.")] = "",
+    matching: options.Matching = "",
     by: Annotated[
         str | None,
         typer.Option(metavar="NAMES", help="Hyperparameters or params, with commas between. Default: those that vary."),

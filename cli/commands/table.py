@@ -1,17 +1,16 @@
 """`runlake table`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from runlake.cli import options
 from runlake.cli.commands.runs import open_runs
-from runlake.cli.commands.sql import Format, output_format
+from runlake.cli.commands.sql import FormatOption, OutputFormat, OutputOption, output_format
 
 
 def table(
-    matching: Annotated[str, typer.Argument(metavar="TEXT", help="Only runs whose name holds this text.")] = "",
+    matching: options.Matching = "",
     metric: Annotated[
         list[str] | None,
         typer.Option(
@@ -24,15 +23,13 @@ def table(
         list[str] | None,
         typer.Option(metavar="NAME", help="A hyperparameter or param. Can be repeated. Default: those that vary."),
     ] = None,
-    tag: Annotated[
-        list[str] | None, typer.Option(metavar="KEY[=VALUE]", help="Only runs with this tag. Can be repeated.")
-    ] = None,
+    tag: options.Tag = None,
     since: options.Since = None,
     user: options.User = None,
     where: options.Where = None,
     warehouse: options.Warehouse = None,
-    format: Annotated[Format | None, typer.Option(help="Default: by the extension of --output, or else table.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to a file.")] = None,
+    format: FormatOption = None,
+    output: OutputOption = None,
     raw_csv: options.RawCsv = False,
 ) -> None:
     """Write one row for each run, with the params that vary and chosen metrics."""
@@ -46,7 +43,7 @@ def table(
     Filters(since, user, where).apply(connection)
     runs = selected_runs(matching, tags=tag or ())
     rows = table_of(connection, runs, metric or None, list(dict.fromkeys(param)) if param else None)
-    if format is Format.table:
+    if format is OutputFormat.table:
         rows = rows.drop_columns("run_id")
     connection.register("run_table", rows)
     results.write(connection.execute("select * from run_table"), format, output, guard_formulas=not raw_csv)

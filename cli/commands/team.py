@@ -12,9 +12,9 @@ _CHECKPOINTS_SHOWN = 1000
 
 
 def checkpoints(
-    runs: Annotated[list[str] | None, typer.Argument(metavar="RUN", help="Default: all.")] = None,
+    runs: Annotated[list[str] | None, typer.Argument(metavar="RUN", help="Names or ids of runs. Default: all.")] = None,
     deletable: Annotated[
-        bool, typer.Option("--deletable", help="Only those for which better and later ones are proved to exist.")
+        bool, typer.Option("--deletable", help="Only checkpoints whose run also has a better and a later complete one.")
     ] = False,
     warehouse: options.Warehouse = None,
     as_json: options.Json = False,
@@ -25,8 +25,8 @@ def checkpoints(
     from runlake.warehouse.query.checkpoints import on_disk
 
     listed = on_disk(*open_runs(warehouse, runs or []), may_be_score, series_of)
-    spare = [each for each in listed if each["deletable"]]
-    found = spare if deletable else listed
+    not_needed = [each for each in listed if each["deletable"]]
+    found = not_needed if deletable else listed
     if as_json:
         print_json(found)
         return
@@ -38,7 +38,7 @@ def checkpoints(
         ]
         print_table(["run", "step", "size", "weights", *last], rows)
         say(f"and {len(found) - len(rows):,} more: see --json\n" if len(found) > len(rows) else "")
-    say(f"{_total(spare)} can go." if deletable else f"{_total(found)} on disk. {_total(spare)} can go.")
+    say(f"{_total(not_needed)} can go." if deletable else f"{_total(found)} on disk. {_total(not_needed)} can go.")
     if deletable and (unknown := [each for each in listed if each["doubt"] or each["complete"] is None]):
         say(f"{_total(unknown)} could not be judged. `runlake checkpoints` says why.")
 
@@ -60,7 +60,7 @@ def tag(
     remove: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Remove a tag. Can be repeated.")] = None,
     warehouse: options.Warehouse = None,
 ) -> None:
-    """Set and remove tags of runs, and print those that they have."""
+    """Set and remove tags of runs, and print the tags that the runs then have."""
     from runlake.warehouse.query.overview import among
 
     if to_set or remove:

@@ -1,4 +1,7 @@
-"""`runlake mcp`: read-only tools for coding agents, over the Model Context Protocol."""
+"""`runlake mcp`: read-only tools for coding agents, over the Model Context Protocol.
+
+Tool calls come in on stdin, and JSON goes out on stdout. Read `tools.py` first.
+"""
 
 from importlib.util import find_spec
 from typing import Annotated

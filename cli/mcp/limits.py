@@ -7,7 +7,7 @@ MAX_ANSWER_CHARACTERS = 100_000
 
 
 def shortened(value: object) -> object:
-    """Cut the long texts and lists within a JSON value, and say in each place how much was left out."""
+    """Truncate the long strings and lists within a JSON value, and note at each how much was left out."""
     if isinstance(value, str) and len(value) > MAX_TEXT_CHARACTERS:
         return f"{value[:MAX_TEXT_CHARACTERS]}... ({len(value) - MAX_TEXT_CHARACTERS:,} more characters)"
     if isinstance(value, list):

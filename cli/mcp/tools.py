@@ -99,7 +99,10 @@ def server_for(warehouse: str, timeout_s: float) -> MCPServer:
 
 
 def _as_tool(method: Callable[Arguments, object]) -> Callable[Arguments, str]:
-    """Make it answer in compact JSON. The SDK shows an agent the message of no other error than its own."""
+    """Wrap a method as an MCP tool that returns compact JSON.
+
+    Errors become `ToolError`, the only kind whose message the SDK shows to the agent.
+    """
 
     @wraps(method)
     def tool(*arguments: Arguments.args, **options: Arguments.kwargs) -> str:

@@ -31,7 +31,7 @@ def require_outside_warehouse(path: Path, warehouse: str | None) -> None:
 
 @contextmanager
 def destination(path: Path | None) -> Iterator[BinaryIO]:
-    """Standard output, or a file that is replaced only once the whole result is written."""
+    """Open the stream for a result: stdout if `path` is None, or else a draft that replaces `path` on success."""
     if path is None:
         yield sys.stdout.buffer
         return
@@ -108,7 +108,7 @@ def write(result: DuckDBPyConnection, format: str, path: Path | None, guard_form
 
 
 def _names(result: DuckDBPyConnection) -> list[str]:
-    """The columns' names, made distinct, since a JSON object or a Parquet file would drop a duplicate."""
+    """Return the column names, with `_1`, `_2` added to repeats, which a JSON object or a Parquet file would drop."""
     names: list[str] = []
     for name, *_ in result.description:
         candidates = (f"{name}_{count}" if count else name for count in range(len(names) + 1))

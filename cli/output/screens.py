@@ -18,6 +18,7 @@ from runlake.warehouse.query.overview import Record
 NARROW_CURVE, WIDE_CURVE = 12, 15
 
 _SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "info": "dim"}
+_STATUS_MEANINGS = {"unknown": "unknown: no planned length and no end", "incomplete": "incomplete: not at its end yet"}
 _CHECKPOINTS_SHOWN = 12
 _CHILDREN_SHOWN = 12
 _METRICS_SHOWN = 40
@@ -27,7 +28,7 @@ _COMPARED_WIDTH = 16
 
 
 def sparkline(values: Sequence[float]) -> str:
-    """`!` stands where a value was not finite."""
+    """Draw the values as a row of bars scaled to their range, with `!` for a value that is not finite."""
     bars = "▁▂▃▄▅▆▇█" if sys.stdout.encoding.lower().startswith("utf") else "_.-~=+*#"
     finite = [value / 2 for value in values if math.isfinite(value)]
     low, span = min(finite, default=0), max(finite, default=0) - min(finite, default=0)
@@ -38,7 +39,7 @@ def sparkline(values: Sequence[float]) -> str:
 
 
 def print_leaderboard(board: Sequence[Record], curves: Mapping[str, Sequence[float]], drawn: str) -> None:
-    """`curves` has the outline of the metric `drawn` for each run."""
+    """Print a table of ranked runs. `curves` has the downsampled curve of the metric `drawn` for each run id."""
     console, sorted_by = Console(), board[0]["sorted_by"]
     table, shown = _table(run="fold", status="left", last_step="right"), ["run", "status", "last_step"]
     if sorted_by not in shown:
@@ -82,7 +83,7 @@ def print_run(run: Record, curves: Mapping[tuple[str, str], Sequence[float]], ev
         console.print(Padding(_text(doubt["message"]), (0, 0, 0, 2), expand=False))
     if run["metrics"]:
         table = _table(metric="fold", curve="left", last="right", best="right", at_step="right")
-        metrics = run["metrics"] if everything else _leading(run["metrics"])
+        metrics = run["metrics"] if everything else _most_relevant(run["metrics"])
         for row in metrics:
             curve = curves.get((row["split"], row["metric"]), ()) if row["points"] > 1 else ()
             numbers = (_text(row[name]) for name in ("last_value", "best_value", "best_step"))
@@ -152,7 +153,10 @@ def print_comparison(comparison: Record) -> None:
 
 
 def _from_first_difference(values: Sequence[str | None]) -> list[str]:
-    """Clip the values of a param. Long ones lose the start that they share, so that the difference is in view."""
+    """Shorten one param's values for `compare`.
+
+    Long values lose their common prefix, so the difference stays visible.
+    """
     known = [cell(value) for value in values if value is not None]
     shared = len(os.path.commonprefix(known)) if len(set(known)) > 1 else 0  # noqa: RUF071
     start = shared - _VALUE_WIDTH // 4 if shared > _VALUE_WIDTH // 2 and max(map(len, known)) > _VALUE_WIDTH else 0
@@ -160,8 +164,11 @@ def _from_first_difference(values: Sequence[str | None]) -> list[str]:
     return [_clipped(text, _VALUE_WIDTH) for text in texts]
 
 
-def _leading(metrics: Sequence[Record]) -> list[Record]:
-    """Those that say how well it does, and those with short names: a metric for each layer or class has a long one."""
+def _most_relevant(metrics: Sequence[Record]) -> list[Record]:
+    """Choose the metrics that `show` lists by default: first those with a goal, then those with short names.
+
+    Metrics for single layers or classes tend to have long names.
+    """
     ranked = sorted(range(len(metrics)), key=lambda at: (not metrics[at]["goal"], len(metrics[at]["metric"])))
     return [metrics[at] for at in sorted(ranked[:_METRICS_SHOWN])]
 
@@ -178,7 +185,7 @@ def _ranked(row: Record) -> list[Text]:
 
 
 def _status(run: Record) -> str:
-    """The state, unless that is `stopped`: the status then tells more."""
+    """Return the word to show for a run: its `state`, or for a stopped run its `status`, which says more."""
     return str(run["status"] if run["state"] == "stopped" else run["state"])
 
 
@@ -190,6 +197,7 @@ def _overview(run: Record) -> list[tuple[str, object]]:
     status = _status(run) if run["points"] else f"empty ({_status(run)})"
     lines = [
         ("status", f"{status}{reached}{plan}{', superseded' if run['superseded'] else ''}"),
+        ("log says", run["state"] in ("running", "stalled") and _STATUS_MEANINGS.get(run["status"])),
         ("error", run["error"]),
         ("last seen", run["state"] != "finished" and run["last_seen_at"] and f"{cell(run['last_seen_at'])} UTC"),
         ("eta", run["eta"] and f"{cell(run['eta'])} UTC"),

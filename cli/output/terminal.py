@@ -19,7 +19,7 @@ def warn(message: str) -> None:
 
 
 def shown_status(status: str, points: int) -> str:
-    """A tracker's launch that logged nothing is shown as empty, however it ended."""
+    """Return `status`, or `empty` for a run without points, such as a tracker's launch that logged nothing."""
     return status if points else "empty"
 
 
@@ -28,7 +28,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def in_units(size: int | None) -> str | None:
-    """A number of bytes, as `1.5 GB`."""
+    """Format a number of bytes in decimal units, such as `1.5 GB`."""
     if size is None:
         return None
     power = min((len(str(size)) - 1) // 3, 5)
@@ -50,7 +50,7 @@ def cell(value: object) -> str:
 
 
 def print_table(names: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """On a terminal, text folds to fit. In a pipe, each row is one line."""
+    """Print rows as a table. On a terminal long text wraps to fit, and in a pipe each row is one line."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -81,7 +81,7 @@ def print_records(names: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 
 def plain(value: object) -> object:
-    """`value` in the types of JSON, which has no NaN or infinity."""
+    """Convert a value to types that JSON can hold. NaN and infinities become strings, and times ISO 8601 text."""
     if isinstance(value, float):
         return value if math.isfinite(value) else json.dumps(value)
     if value is None or isinstance(value, str | int):

@@ -23,12 +23,12 @@ _START = (
     "tune_interpreter(); loader.load_continuously()"
 )
 _LOADS_PER_PROCESS = 2000
-"""A new process then takes over, so that no library's cache or leak can grow for days."""
+"""After this many loads a new process takes over, so that no library's cache or leak can grow for days."""
 _RESTART_PAUSE_S = 10
 
 
-class Loader:
-    """Loads what the request names, if there is one, for the length of a `with` block."""
+class BackgroundLoader:
+    """Keeps loading the request's paths in a child process during a `with` block. Without a request it does nothing."""
 
     def __init__(self, request: Request | None = None, pause_s: float | None = None) -> None:
         self._request, self._pause_s = request, pause_s
@@ -62,12 +62,15 @@ class Loader:
                 self._stopped.wait(min(self._pause_s or _RESTART_PAUSE_S, _RESTART_PAUSE_S))
 
     def _run_process(self, request: Request) -> str:
-        """Follow one loading process to its end, and return why it crashed, if it did."""
+        """Start a loading process and record each load's outcome until it exits.
+
+        Return why it crashed, or "" if it did not.
+        """
         with tempfile.TemporaryFile("w+", errors="replace") as messages:
             with self._lock:
                 if self._stopped.is_set():
                     return ""
-                # In its own session it is spared Ctrl-C, and is ended by `__exit__` alone.
+                # In its own session the child does not receive Ctrl-C. Only `__exit__` ends it.
                 process = self._process = subprocess.Popen(
                     [sys.executable, "-P", "-c", _START],
                     stdin=subprocess.PIPE,
@@ -96,12 +99,12 @@ class Loader:
 
 
 def load_continuously() -> None:
-    """Be the loading process: read the request from stdin, and print one line of JSON after each load."""
+    """Run in the child process: read the request from stdin, and print one line of JSON after each load."""
     from runlake.pipelines.continuous import ContinuousLoad
 
     (fields, pause_s), server, output = json.load(sys.stdin), os.getppid(), sys.stdout
     results = ContinuousLoad(Request(**fields), pause_s, lambda message: None).results(lambda: os.getppid() != server)
-    # A plug-in may print.
+    # What a plug-in prints must not mix with the JSON on stdout.
     with redirect_stdout(sys.stderr):
         for result in itertools.islice(results, _LOADS_PER_PROCESS):
             if isinstance(result, RunlakeError):

@@ -18,12 +18,12 @@ from runlake.warehouse.query.varying import Vocabulary
 VOCABULARY = Vocabulary(defines_experiment, column_from)
 
 # Escaping only what a data URL must is a fifth shorter than base64.
-_AS_THEY_ARE = " " + punctuation.replace("%", "").replace("#", "")
+_UNESCAPED = " " + punctuation.replace("%", "").replace("#", "")
 _INDENT_AND_COMMENT = re.compile(r"^ *(?:(?://.*|/\*\*(?:(?!\*/).)*(?:\*/)?|\*[ /].*)$)?", re.MULTILINE)
 
 
 def render_page(data: Record | None = None) -> str:
-    """Without `data`, the page asks the server that it came from."""
+    """Return the page's HTML. A report embeds `data`. Without `data`, the page queries the server that sent it."""
     assets = files("runlake.cli.page") / "assets"
     # An import map lets the modules import each other from within one file, so nothing has to be bundled.
     modules = {
@@ -46,12 +46,12 @@ def render_page(data: Record | None = None) -> str:
 
 
 def _data_url(module: str) -> str:
-    """Leave out the indents and the lines of comments, which are a quarter of a module. Line numbers stay right."""
-    return f"data:text/javascript,{quote(_INDENT_AND_COMMENT.sub('', module), _AS_THEY_ARE)}"
+    """Turn a JavaScript module into a data URL without its indents and comment lines. Line numbers are kept."""
+    return f"data:text/javascript,{quote(_INDENT_AND_COMMENT.sub('', module), _UNESCAPED)}"
 
 
 def _packed(value: object) -> str:
-    """Compress the curves or the SQL. The rest of a report stays text, so that one can search it before sending it."""
+    """Encode a value as JSON, gzip and base64. Only curves and SQL are packed, so a report's text stays searchable."""
     return b64encode(gzip.compress(msgspec.json.encode(value), 6, mtime=0)).decode()
 
 

@@ -19,11 +19,13 @@ def serve(
         list[str] | None, typer.Argument(metavar="PATH", help="Folders, files or URLs to keep loading.")
     ] = None,
     warehouse: options.Warehouse = None,
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free one.")] = 6116,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="The address to listen on. Any but loopback needs a token.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port. 0 takes any free one.")] = 6116,
     path_prefix: Annotated[str, typer.Option(metavar="PATH", help="The page's path behind a proxy.")] = "",
     every: Annotated[
-        str | None, typer.Option(metavar="TIME", help="The pause between full loads: 5m, or 10s for URLs.")
+        str | None, typer.Option(metavar="TIME", help="The pause between full loads. Default: 5m, or 10s for URLs.")
     ] = None,
     exclude: options.Exclude = None,
     workers: options.Workers = None,
@@ -32,7 +34,7 @@ def serve(
 
     The token is $RUNLAKE_TOKEN, or else a random one if the address or a proxy needs it.
     """
-    from runlake.cli.page.loader import Loader
+    from runlake.cli.page.loader import BackgroundLoader
     from runlake.pipelines.model.request import Request
     from runlake.pipelines.runners.interval import read_interval
 
@@ -48,14 +50,14 @@ def serve(
     with suppress(KeyboardInterrupt), _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         token = token_for(address, behind_proxy=bool(path_prefix))
-        with Loader(request, pause_s) as loader:
+        with BackgroundLoader(request, pause_s) as loader:
             # These imports overlap with the first load.
             import uvicorn
 
             from runlake.cli.page.server import application
-            from runlake.warehouse.query.newest import Newest
+            from runlake.warehouse.query.newest import LatestConnection
 
-            newest = Newest(warehouse)
+            newest = LatestConnection(warehouse)
             if not paths:
                 newest.refresh()
             name = _name_in_urls(address)

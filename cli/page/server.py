@@ -14,10 +14,10 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runlake.cli.page import render
-from runlake.cli.page.loader import Loader
+from runlake.cli.page.loader import BackgroundLoader
 from runlake.errors import RunlakeError, UsageError, WarehouseError
-from runlake.warehouse.query.newest import Newest
-from runlake.warehouse.query.page import Question, answer
+from runlake.warehouse.query.newest import LatestConnection
+from runlake.warehouse.query.page import PageQuery, answer
 
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -27,8 +27,14 @@ _HEADERS = {
 }
 
 
-def application(newest: Newest, loader: Loader, host: str, token: str | None, prefix: str = "") -> Starlette:
-    """`host` is the address as a URL has it. `prefix` is the page's path behind a proxy, and needs a token."""
+def application(
+    newest: LatestConnection, loader: BackgroundLoader, host: str, token: str | None, prefix: str = ""
+) -> Starlette:
+    """Build the web app that serves the page and its read-only API.
+
+    `host` is the server's address as written in a URL. With a `token`, every request must present it. `prefix` is the
+    page's path behind a proxy, and applies only with a token.
+    """
 
     def home(request: Request) -> Response:
         return HTMLResponse(render.render_page(), headers=_HEADERS)
@@ -44,11 +50,11 @@ def application(newest: Newest, loader: Loader, host: str, token: str | None, pr
         return _json(news)
 
     def ask(request: Request) -> Response:
-        question = msgspec.json.decode(request.query_params.get("q", "{}"), type=Question)
+        question = msgspec.json.decode(request.query_params.get("q", "{}"), type=PageQuery)
         with newest.cursor() as cursor:
             return _json(answer(cursor, request.path_params["name"], question, render.VOCABULARY))
 
-    # Another site can point its own name at this address. Its requests then have that `Host`, and not the token.
+    # Guard against DNS rebinding: such a request has the other site's name in `Host`, and no token.
     hosts = [host, "localhost", "127.0.0.1", "[::1]"]
     return Starlette(
         routes=[Route("/", home), Route("/api/version", version), Route("/api/{name}", ask)],
@@ -61,7 +67,7 @@ def application(newest: Newest, loader: Loader, host: str, token: str | None, pr
 
 
 class _RequireToken:
-    """The token comes once in the URL, and is then kept in a cookie so that links to views do not hold it."""
+    """Middleware that refuses requests without the token. A token in the URL moves to a cookie, so links omit it."""
 
     def __init__(self, app: ASGIApp, token: str, prefix: str) -> None:
         self._app, self._token, self._prefix = app, token, prefix
