@@ -1,4 +1,8 @@
-"""Load ML training logs into Parquet and DuckDB, and query every run with SQL."""
+"""Load ML training logs into Parquet and DuckDB, and query every run with SQL.
+
+Log files go in through `ingest`, and tables come out through `connect` and `table`. `__all__`, `runlake.plugins` and
+`runlake.errors` are the public API. To follow a load through the code, read `pipelines/ingest.py` first.
+"""
 
 import importlib
 from typing import TYPE_CHECKING

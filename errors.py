@@ -26,7 +26,7 @@ class LockTimeoutError(RunlakeError):
 
 
 class ConflictError(LockTimeoutError):
-    """Another writer committed first, where no lock made the two take turns."""
+    """Another writer committed first, on storage that has no lock to make writers take turns."""
 
 
 class ExportError(RunlakeError):
@@ -34,14 +34,17 @@ class ExportError(RunlakeError):
 
 
 class TransientError(RunlakeError):
-    """Storage or a worker failed in a way that may pass, so the work is worth trying again."""
+    """Storage or a worker failed in a way that may be temporary, so the work is worth retrying."""
 
 
 class TransientWarehouseError(WarehouseError, TransientError):
-    """The warehouse's storage failed in a way that may pass, as a network file system does."""
+    """The warehouse's storage failed in a way that may be temporary, such as a network file system's timeout."""
 
 
 def raise_if_from_bucket(error: Exception) -> None:
-    """DuckDB reads a bucket through runlake's code, and turns its errors into the text of a traceback."""
+    """If a DuckDB error wraps one of runlake's errors from reading a bucket, raise that error again. Otherwise return.
+
+    DuckDB reads buckets through runlake's Python code, and keeps only the text of the exceptions raised there.
+    """
     if found := re.search(r"\b(Damage|Warehouse|TransientWarehouse)Error: (s3://.*)", str(error)):
         raise (TransientWarehouseError if found[1] == "TransientWarehouse" else WarehouseError)(found[2]) from None

@@ -1,4 +1,4 @@
-"""What a reader or a check in another package may use. See docs/plugins.md."""
+"""The public names for writing a reader or a check in another package. See docs/plugins.md."""
 
 from runlake.pipelines.checks.check import Check, Run, check
 from runlake.pipelines.checks.finding import Finding

@@ -7,7 +7,7 @@ from functools import partial
 
 from runlake.errors import RunlakeError
 from runlake.pipelines.alerts.reporter import LoadReporter, prefect_api_is_set
-from runlake.pipelines.discover.changes import Changes
+from runlake.pipelines.discover.changes import ChangePoller
 from runlake.pipelines.discover.listing import Listing
 from runlake.pipelines.discover.sources import list_local
 from runlake.pipelines.ingest import Observer, Pipeline, run_pipeline
@@ -26,17 +26,17 @@ UNWATCHED_PAUSE_S = 10
 """The pause between full loads where changes cannot be polled, and after a load that failed."""
 _LEAST_PAUSE_S = 0.5
 _REST_AFTER_LISTING = 10
-"""A folder whose files keep coming and going may take a tenth of the time for listing."""
+"""After listing, wait this many times as long before listing again, so that a busy folder cannot take all the time."""
 
 
 class ContinuousLoad:
-    """A full load every `pause_s`, and between those a provisional one whenever a poll finds a change."""
+    """Runs a full load every `pause_s`, and between those a provisional load whenever polling finds a changed log."""
 
     def __init__(self, request: Request, pause_s: float | None, notice: Callable[[str], None]) -> None:
         self._request, self._pause_s, self._notice = request, pause_s, notice
         self._root = resolve(request.warehouse)
         self._is_local = not (self._root.is_remote or any(map(is_url, request.paths)))
-        self._changes = Changes()
+        self._changes = ChangePoller()
         self._changed: set[str] = set()
         self._listing: Listing | None = None
         self._listing_allowed_at = 0.0
@@ -57,7 +57,8 @@ class ContinuousLoad:
             took = time.monotonic() - started
             if is_full or not self._listing:
                 full_load_at = time.monotonic() + max(self._pause(result), took)
-            # Loads must not take the machine from the training. A first load says nothing of the later ones.
+            # Rest as long as the load took, to leave the CPU to training. A full load's time says nothing about the
+            # next.
             rested_at = time.monotonic() + (0 if is_full else max(_LEAST_PAUSE_S, took))
             import_for_workers()
             import_for_the_commit()
@@ -100,7 +101,7 @@ class ContinuousLoad:
         return committer.commit(state)
 
     def _discover(self, paths: Sequence[str], exclude: Sequence[str]) -> Listing:
-        """Bring the last listing up to date if only known logs have changed, and otherwise list again."""
+        """Return the last listing with the changed logs updated if nothing else changed, and otherwise list again."""
         # Another writer may have seen files that the last listing lacks, which would then count as deleted.
         if self._listing and manifest_numbers(self._root)[-1] == self._last_commit:
             logs = set(filter(self._is_plain_log, self._changed))
@@ -119,7 +120,7 @@ class ContinuousLoad:
         return listing
 
     def _is_plain_log(self, path: str) -> bool:
-        """Return whether the path is that of a listed file which one `stat` describes: no database and no archive."""
+        """Tell whether `path` is a listed file that one `stat` describes: not in an archive, and without a journal."""
         listed = self._listing and self._listing.files.get(path)
         return bool(listed and listed.location == path and not listed.journal)
 

@@ -39,10 +39,12 @@ COMMIT_EVERY_S = 60.0
 
 @dataclass(frozen=True)
 class Observer:
+    """Callbacks through which a load tells its caller what is happening."""
+
     notice: Callable[[str], None] = lambda message: None
-    """Told at once of what should not wait for the report, such as a lock that another writer holds."""
+    """Called with a message that should not wait for the report, such as that another writer holds the lock."""
     progress: Callable[[int, int], None] = lambda done, total: None
-    """Told how many of the changed run folders are done."""
+    """Called with the number of changed run folders that are done, and their total."""
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,12 @@ class Pipeline:
     discover: Callable[[Sequence[str], Sequence[str]], Listing] = committer.discover
     plan: Callable[[Listing, LoadState], list[RunFolder]] = committer.plan
     workers: Callable[[], AbstractContextManager[tuple[Runner, int]]] = local_workers
-    """Gives what takes batches through the stages from extract to load, and how many it can take at once."""
+    """Opens the runner that takes batches from extract to load, and gives it with its number of workers."""
     commit: Callable[[LoadState], Report] = committer.commit
     sql_checks: Callable[[Writer, LoadState], list[str]] = committer.sql_checks
     export: Callable[[Report, str, Callable[[str], None]], object] = committer.export
     is_provisional: bool = False
-    """Whether its commits may be provisional, as those of a load that follows another within seconds are."""
+    """Whether the load may make provisional commits, which skip the catalog. `serve` uses them for frequent loads."""
 
 
 _PLAIN, _SILENT = Pipeline(), Observer()
@@ -80,7 +82,7 @@ def ingest(
     A file that cannot be read is quarantined and stops nothing. `Report.errors` lists what was asked for and not
     done: a folder that could not be listed, a named file that did not load, a failed export,
     with `strict` any file that is quarantined or has rejected rows and any folder that is now empty,
-    and with `fail_on` any finding that grave.
+    and with `fail_on` any finding of that severity or worse.
     `notify` has apprise URLs, which are told of new errors and of runs that fail or stall.
     `heartbeat` is a URL that is called if the load succeeds.
     """
@@ -105,7 +107,7 @@ def run_pipeline(
     observer: Observer = _SILENT,
     early: EarlyListing | None = None,
 ) -> Report:
-    """Load, export, and tell whoever watches how it went."""
+    """Load the logs, run the requested exports, and report the outcome through the status, alerts and heartbeat."""
     reporter = reporter or LoadReporter(request, prefect_api_is_set())
     with reporter.failures(observer.notice):
         report = run_load(request, pipeline, observer, early)
@@ -127,7 +129,7 @@ def run_load(
 ) -> Report:
     """Bring the warehouse up to date with the logs. If another writer commits first, start again.
 
-    With `only_known`, files that no earlier load has seen stay out, since those may have been excluded.
+    With `only_known`, skip the files that no earlier load has seen, since that load may have excluded them.
     """
     started, workers = time.perf_counter(), request.workers
     require_paths(request.paths)
@@ -140,7 +142,7 @@ def run_load(
     def load(writer: Writer) -> tuple[Report, Listing, LoadState]:
         nonlocal settings, early
         state = LoadState(writer, settings)
-        # A long listing leaves time for what a change would need.
+        # While a slow listing finishes, read the stored rows and import what a change would need.
         meanwhile = (lambda: state.files, import_for_workers, import_for_the_commit, lambda: state.rows)
         listed = early and early.result(
             writer.snapshot.manifest.committed_at if writer.snapshot.number else 0, meanwhile
@@ -156,7 +158,7 @@ def run_load(
         folders = pipeline.plan(listing, state)
         retries = Retries(runner, state.new_batch)
         done, committed = 0, time.monotonic()
-        # Beside a writer that commits often, a long load only gets on in short steps.
+        # After losing a race, commit more often, or a long load would never finish beside a busy writer.
         commit_every_s = COMMIT_EVERY_S / 4 ** min(writer.races_lost, 2)
         for group in _in_order(folders, state):
             total = max(len(folders), done + len(group))
@@ -179,7 +181,7 @@ def run_load(
     with pipeline.workers() as (runner, capacity):
         report, listing, state = open_writer(root, settings, observer.notice, pipeline.is_provisional).run(load)
     report.warnings += [*plugin_warnings(settings), *broken_views(root)]
-    report.warnings += _idle_blocks(settings, state.files)
+    report.warnings += _unmatched_block_warnings(settings, state.files)
     if state.snapshot.manifest.had_settings and SETTINGS not in root.entries():
         report.warnings.append(
             f"{root.path(SETTINGS)} has vanished, so its settings no longer apply. Restore it and load again. "
@@ -198,9 +200,10 @@ def forget(
     purge: bool = False,
     confirm: Callable[[Selection], None] = lambda selection: None,
 ) -> list[str]:
-    """Remove the runs that these names, ids or globs find, all or none, and return their names.
+    """Remove the runs that match these names, ids or globs in one commit, and return their names.
 
-    `confirm` is called before the lock is taken, and raises to leave everything as it is.
+    `confirm` is called with the matches before the lock is taken, and can raise to cancel. `purge` also erases the
+    runs' rows from the warehouse's files at once.
     """
     root = resolve(warehouse)
     selection = select_runs(read_snapshot(root), runs, with_forgotten=purge)
@@ -225,7 +228,8 @@ def _purge(writer: Writer, run_ids: Sequence[str], forget: Callable[[], None], n
 
     purge.require_nothing_set_aside(writer.root)
     traces = find_traces(writer.snapshot, run_ids)
-    # First, since a kill after the commit leaves no way to name the runs. Then again, for a load that just ended.
+    # Purge the alerts before the commit, since after a kill the runs could no longer be identified. Purge them again
+    # afterwards, in case a load has just added some.
     purge_alerts(writer.root, traces)
     purge.purge(writer, traces, forget)
     purge_alerts(writer.root, traces)
@@ -234,7 +238,10 @@ def _purge(writer: Writer, run_ids: Sequence[str], forget: Callable[[], None], n
 
 
 def _in_order(folders: list[RunFolder], state: LoadState) -> Iterator[list[RunFolder]]:
-    """Groups of folders. Each is loaded before the next is asked for."""
+    """Yield the folders in groups to load in turn: known folders, new folders, then stored runs to check again.
+
+    The caller must finish each group before it asks for the next, since the last group depends on the others.
+    """
     # Known folders go first, so that a moved run is known to have left its folder when it turns up in a new one.
     yield from filter(
         None, ([each for each in folders if each.segments], [each for each in folders if not each.segments])
@@ -243,7 +250,7 @@ def _in_order(folders: list[RunFolder], state: LoadState) -> Iterator[list[RunFo
         yield stale
 
 
-def _idle_blocks(settings: Settings, files: Iterable[str]) -> Iterator[str]:
+def _unmatched_block_warnings(settings: Settings, files: Iterable[str]) -> Iterator[str]:
     for block in settings.files:
         if not any(map(glob_matcher(block.globs), files)):
             yield f"runlake.toml: the block for {', '.join(block.globs)} has no effect, as no known file matches it."

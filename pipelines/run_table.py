@@ -51,7 +51,7 @@ def table(
 def table_of(
     connection: DuckDBPyConnection, runs: str, metrics: Sequence[str] | None, params: Sequence[str] | None
 ) -> pa.Table:
-    """Return the table of the `run_id`s of the query `runs`."""
+    """Build the table that `table` describes, for the runs whose ids the SQL query `runs` selects."""
     rows = overview.records(
         connection,
         f"select {', '.join(_LEADING)}, {', '.join(varying.HYPERPARAMETER_NAMES)}"
@@ -117,7 +117,10 @@ def _params_by_key(connection: DuckDBPyConnection, runs: str, keys: Sequence[str
 
 
 def _typed(values: Sequence[tuple[str | None, float | None]]) -> pa.Array:
-    """Return a param's column in the narrowest type that holds all its values. Among numbers, `None` is null."""
+    """Build a param's column from (text, number) pairs, as booleans, integers, floats or else text.
+
+    In a numeric or boolean column, the texts "", "none" and "null" become null.
+    """
     known = [(text, number) for text, number in values if text is not None and text.lower() not in _UNSET]
     if not known or any(number is None for _, number in known):
         return pa.array([text for text, _ in values], pa.string())

@@ -22,7 +22,7 @@ Texts = Text | tuple[Text, ...]
 Split = Literal["train", "eval", "test"]
 
 FOLDER = "{folder}"
-"""In `run`, it stands for the path of each file's folder."""
+"""In the `run` setting, this placeholder stands for the path of each file's folder."""
 MAX_PATTERN_LENGTH = 500
 _PATTERN_TOKEN = r"""(?sx)
     (?P<free> [*+?] | \(\?[\w-]*\) )
@@ -58,7 +58,7 @@ class FileSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def patterns(self) -> tuple[str, ...]:
-        """Those of `pattern`, and then those of `extra_pattern`."""
+        """The regular expressions of `pattern`, followed by those of `extra_pattern`."""
         return (*as_tuple(self.pattern), *as_tuple(self.extra_pattern))
 
     @property
@@ -92,7 +92,7 @@ def as_tuple(texts: str | tuple[str, ...] | None) -> tuple[str, ...]:
 
 
 def is_valid_pattern(pattern: str) -> bool:
-    """Tell whether the `pattern` setting would accept this."""
+    """Tell whether a regular expression is valid as the `pattern` setting."""
     try:
         _check_pattern(pattern)
     except ValueError:
@@ -124,7 +124,10 @@ def _check_pattern(pattern: str) -> None:
 
 
 def _written_out_length(pattern: str) -> int:
-    """Of a valid pattern, with a copy for each counted repetition. A class or an escape is one character."""
+    """Return the length of a valid pattern with counted repetitions expanded, so that `a{100}` has length 100.
+
+    A character class or an escape counts as one character.
+    """
     groups: list[list[int]] = [[1]]
     for token in re.finditer(_PATTERN_TOKEN, pattern):
         if token["open"]:
@@ -146,14 +149,16 @@ class CheckSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     timeout_s: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 10
 
 
-Event = Literal["error", "warning", "failed", "stalled", "stopped", "finished", "quarantined", "doubt", "load_failed"]
+EventKind = Literal[
+    "error", "warning", "failed", "stalled", "stopped", "finished", "quarantined", "doubt", "load_failed"
+]
 
 
 class Route(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Which events of which runs go to some receivers."""
+    """One rule for alerts: send the events in `on`, for the runs that match `runs`, to `urls`."""
 
     urls: tuple[Text, ...] = ()
-    on: tuple[Event, ...] = ("error", "failed", "stalled", "load_failed")
+    on: tuple[EventKind, ...] = ("error", "failed", "stalled", "load_failed")
     runs: Text | tuple[Text, ...] = ()
 
     @property
@@ -185,7 +190,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def main_metrics(self) -> tuple[str, ...]:
-        return (self.main_metric,) if isinstance(self.main_metric, str) else self.main_metric
+        return as_tuple(self.main_metric)
 
     def __post_init__(self) -> None:
         if self.path_pattern and not re.fullmatch(r"([^{}]|\{[^{}/]+\})+", self.path_pattern):
@@ -202,7 +207,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 raise ValueError(f"`files[{index}].glob` is not a valid glob") from None
 
     def for_file(self, path: str) -> FileSettings:
-        """The merged settings of the blocks that match `path`. A later block wins."""
+        """Merge the `[[files]]` blocks that match `path` into one. For each key, the last block that sets it wins."""
         chosen: dict[str, Any] = {}
         for block in self.files:
             if glob_matcher(block.globs)(path):
@@ -213,10 +218,10 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class RootedSettings(Settings, frozen=True):
-    """The settings of a warehouse into which both a folder and one within it were ingested."""
+    """Settings with the extra data that `path_pattern` needs when both a folder and its subfolder were ingested."""
 
     outer_roots: tuple[str, ...] = ()
-    """The outermost of such folders. `path_pattern` starts there."""
+    """The outermost ingested folders that contain other ingested paths. `path_pattern` is matched from there."""
 
 
 def outer_roots(settings: Settings) -> tuple[str, ...]:
@@ -228,7 +233,7 @@ NO_FILE_SETTINGS = FileSettings("*")
 
 @cache
 def glob_matcher(globs: Sequence[str]) -> Callable[[str], bool]:
-    """A test for paths that end in one of `globs`, or lie below a folder that does."""
+    """Return a function that tells whether a path, or a folder above it, ends in a match of one of `globs`."""
     if not globs:
         return lambda path: False
     import pathspec

@@ -23,24 +23,24 @@ ARROW_TYPES: dict[Type, pa.DataType] = {
 PLAIN_TYPES = ARROW_TYPES | {"label": pa.string()}
 """The types of the published tables, in which a label is text."""
 _WINDOW_ROWS = 1 << 16
-"""How many rows are compared at a time. They then fit the processor's cache."""
+"""Rows are compared this many at a time, so that they fit the processor's cache."""
 
 
 @cache
 def arrow_schema(table: Table) -> pa.Schema:
-    """Every field may hold nulls, so that a faulty row can get as far as validation."""
+    """Return the table's Arrow schema. Every field is nullable, so that validation can report a missing value."""
     return pa.schema([(column.name, ARROW_TYPES[column.type]) for column in table.columns])
 
 
 def sort_rows(table: Table, data: pa.Table) -> pa.Table:
-    """`data` in the table's order, labels by their text. Equal rows keep their order."""
+    """Sort `data` by the columns in `table.order`. The sort is stable, and labels sort by their text."""
     if not table.order or not data.num_rows:
         return data
     return data.take(np.lexsort([ranks(data[name]) for name in reversed(table.order)]))
 
 
 def ranks(column: pa.ChunkedArray) -> NDArray[np.integer]:
-    """Integers that compare as the column's values do."""
+    """Return an integer for each value, such that the integers sort and compare as the values do."""
     if pa.types.is_dictionary(column.type) and not column.null_count:
         labels = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         return np.asarray(pc.rank(labels.dictionary, tiebreaker="dense").cast(pa.int32()).take(labels.indices))
@@ -52,9 +52,9 @@ def ranks(column: pa.ChunkedArray) -> NDArray[np.integer]:
 
 
 def first_of_key(data: pa.Table, key: Sequence[str]) -> NDArray[np.bool_]:
-    """For each row, whether no earlier row has its key."""
+    """Return a mask that is true for each row whose values in the `key` columns appear in no earlier row."""
     first, keys = np.ones(data.num_rows, bool), data.select(key)
-    # Rows that rise strictly cannot repeat, and that is many times cheaper to see than sorting or hashing them.
+    # Strictly increasing keys cannot repeat, and checking that is many times cheaper than sorting or hashing.
     if not all(_rises(keys.slice(start, _WINDOW_ROWS + 1)) for start in range(0, data.num_rows - 1, _WINDOW_ROWS)):
         columns = [ranks(column) for column in keys.columns]
         order = np.lexsort(columns[::-1])

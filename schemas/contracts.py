@@ -54,7 +54,7 @@ class Contract(pandera.DataFrameSchema):
             numbered.failure_cases = frames.to_arrow(numbered.failure_cases, {}, ())
             raise numbered from None
         # A schema that was built on this one may coerce, fill or drop.
-        return check_obj if _outline(result) == _outline(data) else frames.from_arrow(result, check_obj)
+        return check_obj if _shape(result) == _shape(data) else frames.from_arrow(result, check_obj)
 
 
 @cache
@@ -95,19 +95,19 @@ def _value_checks(column: Column) -> Iterator[pandera.Check]:
 
 
 def _is_declared(column: pandera.Column) -> bool:
-    """Whether the column is runlake's, and not one that a user has added."""
+    """Tell whether runlake declared the column, as opposed to a user who extended the schema."""
     metadata = column.metadata or {}
     return metadata.keys() >= {"type", "nullable"} and metadata["type"] in PLAIN_TYPES
 
 
-def _outline(data: pa.Table) -> object:
+def _shape(data: pa.Table) -> object:
     return data.schema, data.num_rows, [column.null_count for column in data.columns]
 
 
 def _passing_rows(error: SchemaError, data: pa.Table) -> Any:
     """Return the mask from which pandera numbers the failing rows.
 
-    Its own is an unevaluated expression for a built-in check, which gives no numbers, and is inverted for nulls.
+    pandera's own mask cannot serve: it is an unevaluated expression for a built-in check, and inverted for nulls.
     """
     output, passes = error.check_output, narwhals.col(CHECK_OUTPUT_KEY)
     if isinstance(output, narwhals.Expr):

@@ -1,4 +1,4 @@
-"""A pandas or Polars frame as an Arrow table of the declared types, where only its library's habits differ."""
+"""Converts pandas and Polars frames to Arrow for validation, evening out how each library represents a type."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -10,7 +10,7 @@ Frame = TypeVar("Frame")
 
 
 def library_of(frame: object) -> str:
-    """Name the frame's library without importing any."""
+    """Return "pyarrow", "pandas" or "polars" for a frame, without importing any of them."""
     for kind in type(frame).__mro__:
         library = kind.__module__.partition(".")[0]
         if library in ("pyarrow", "pandas", "polars") and kind.__name__ in ("Table", "DataFrame", "LazyFrame"):
@@ -19,7 +19,10 @@ def library_of(frame: object) -> str:
 
 
 def to_arrow(frame: Any, types: Mapping[str, pa.DataType], never_null: Collection[str]) -> pa.Table:
-    """Convert a frame. In pandas NaN stands for null, except in the float columns that are `never_null`."""
+    """Convert a frame to an Arrow table, casting columns to `types` where only the representation differs.
+
+    A pandas NaN becomes null, except in the float columns named in `never_null`.
+    """
     if (library := library_of(frame)) == "pandas":
         names = list(map(str, frame.columns))
         columns = [
@@ -42,7 +45,7 @@ def _from_pandas(values: Any, declared: pa.DataType | None, nan_is_value: bool) 
     try:
         column = pa.array(values, from_pandas=not (nan_is_value and is_float))
     except (pa.ArrowException, OverflowError):
-        # Objects of several types. No declared type is this one, so only a declared column fails by it.
+        # The column mixes Python types. This struct matches no declared type, so a declared column fails validation.
         return pa.repeat({"mixed types": True}, len(values))
     # pandas holds integers as floats once one of them is missing.
     if is_float and column.null_count and declared == pa.int64():
@@ -52,7 +55,10 @@ def _from_pandas(values: Any, declared: pa.DataType | None, nan_is_value: bool) 
 
 
 def _as_declared(column: Any, declared: pa.DataType | None) -> Any:
-    """Cast between forms of one type: text or categories, and the zone or unit of a time. Leave any other to fail."""
+    """Cast a column to `declared` if it is another form of that type, such as categories for text or another time zone.
+
+    A column of a different type is returned unchanged, so that validation reports it.
+    """
     found = column.type
     if declared is None or found == declared:
         return column

@@ -1,4 +1,4 @@
-"""Turns the runs of formats 1 and 2 into segments. Each stays as it is, with its links, until its log is read again."""
+"""Migrates the runs of formats 1 and 2 to segments. Each keeps its points and links until its log is read again."""
 
 import json
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 _CURRENT = 1 << 20
-"""A place in its log after that of any superseded run."""
+"""The `sequence` of a run that is not superseded. It is higher than that of any superseded run."""
 
 
 def as_segments(rows: pa.Table) -> pa.Table:

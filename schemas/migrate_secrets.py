@@ -1,6 +1,6 @@
 """Redact the secrets that the rules of earlier formats let into stored rows.
 
-Each function takes the rows of one file, and passes over the columns that its format did not have yet.
+Each function takes the rows of one file, and skips the columns that its format did not have yet.
 """
 
 import json
@@ -31,7 +31,10 @@ _MISSED_BYTES = re.compile(r"""(?<=\[redacted\])(['"])[^\s'",:]+\1""")
 
 
 def in_ragged_rows(rows: pa.Table) -> pa.Table:
-    """Keep only their numbers. A table's header was not stored, so any of them may have had a secret column."""
+    """Keep only the numbers in each reject that had the wrong number of cells.
+
+    The table's header was not stored, so any of the cells may come from a secret column.
+    """
     listed = zip(rows["raw"].to_pylist(), rows["reason"].to_pylist(), strict=True)
     return _with(rows, "raw", [only_numbers(raw) if raw and "as many cells" in why else raw for raw, why in listed])
 
@@ -121,7 +124,7 @@ def _as_json(value: object, stored: str) -> str:
 
 
 def _redacted(rows: pa.Table, **redactors: Redactor) -> pa.Table:
-    """Apply a function to each text in its column, which may hold lists."""
+    """Apply each redactor to the column that it is named for, including each item of a list. Skip absent columns."""
 
     def apply(redactor: Redactor, cell: Any) -> Any:
         return list(map(redactor, cell)) if isinstance(cell, list) else cell and redactor(cell)

@@ -22,12 +22,12 @@ def _renaming(**new_names: str) -> Step:
 
 
 def _redacting(name: str) -> Step:
-    """Return the step of this name in `stored_secrets`. It imports pyarrow, which a query must not."""
-    return lambda rows: getattr(import_module("runlake.schemas.stored_secrets"), name)(rows)
+    """Return a step that calls this function of `migrate_secrets`. The import is lazy, since queries avoid pyarrow."""
+    return lambda rows: getattr(import_module("runlake.schemas.migrate_secrets"), name)(rows)
 
 
 def _redacted_segments(rows: pa.Table) -> pa.Table:
-    from runlake.schemas.stored_runs import as_segments
+    from runlake.schemas.migrate_runs import as_segments
 
     return as_segments(_redacting("in_runs")(rows))
 
@@ -81,5 +81,5 @@ def format_version() -> int:
 
 
 def steps_from(version: int, table: str) -> list[Step]:
-    """What brings a table's rows from that format version to the current one. Empty if they need no change."""
+    """Return the functions that migrate a table's rows from format `version` to the current one, in order."""
     return [migration[table] for migration in MIGRATIONS[version - 1 :] if table in migration]

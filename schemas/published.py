@@ -22,12 +22,12 @@ def _pick(table: Table, names: str) -> tuple[Column, ...]:
 
 
 def _before_revision(table: Table) -> tuple[Column, ...]:
-    """A table of runs or files declares its internal columns last, from `revision` on."""
+    """Return the public columns of `runs` or `files`: those declared before `revision`. The rest are internal."""
     return table.columns[: table.names.index("revision")]
 
 
 def _of_run(table: Table, names: str, key: str = "") -> Table:
-    """A stored table with its run in place of its revision."""
+    """Declare the published form of a stored table: `run_id` and `run`, followed by the columns in `names`."""
     return Table(table.name, table.grain, (*_RUN, *_pick(table, names)), ("run_id", *key.split()) if key else ())
 
 
@@ -48,7 +48,8 @@ _TABLES = (
             Column(
                 "state",
                 "text",
-                "At the time of the query: `running`, `stalled` (silent for too long with work left, for up to a day), "
+                "What the run is doing at the time of the query, from `status` and the time since it last logged: "
+                "`running`, `stalled` (silent for too long with work left, for up to a day), "
                 "`stopped` (any other silent run), `finished` or `failed`.",
                 choices=stored.STATES,
             ),
@@ -172,7 +173,7 @@ _TABLES = (
 )
 
 PUBLISHED = {table.name: table for table in _TABLES}
-"""In an order in which each view needs only those before it."""
+"""The published tables by name, ordered so that each view depends only on earlier ones."""
 
 LAST_LOADS = Table(
     "last_loads",
@@ -190,7 +191,7 @@ LAST_LOADS = Table(
     ),
     ("path",),
 )
-"""It changes with every load, also one that makes no commit, so it is no part of a snapshot or of an export."""
+"""This table changes even with a load that commits nothing, so it is not part of a snapshot or an export."""
 
 MACROS = {
     "at_step": "`at_step(n)` gives `run, step, loss`: the last training loss at or before step `n`, "

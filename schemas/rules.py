@@ -18,13 +18,13 @@ class Rule:
     fault: str
     columns: tuple[str, ...]
     test: Callable[..., ChunkedArray]
-    """Given those columns, a mask of the rows that keep the rule. Null counts as kept."""
+    """Takes those columns, and returns a mask that is false for the rows that break the rule. Null passes."""
 
     def passes(self, data: pa.Table) -> ChunkedArray:
         return self.test(*(data[name] for name in self.columns))
 
     def __deepcopy__(self, memo: object) -> "Rule":
-        """pandera copies each column's checks whenever it validates."""
+        """Return the rule itself. It is immutable, and pandera deep-copies every check each time it validates."""
         return self
 
 
@@ -49,7 +49,7 @@ def _when_status(statuses: list[str], needed: str) -> Rule:
     return Rule(f"it is {' or '.join(statuses)}, and {needed} is missing", ("status", needed), test)
 
 
-# They hold for the stored table of this name, and for the published one as far as it has the columns.
+# By table name. A rule applies to the stored table, and to the published one if that has the rule's columns.
 _ACROSS_COLUMNS = {
     "runs": [
         _needs("progress", "last_step"),
@@ -92,7 +92,7 @@ def null_rules(table: Table) -> list[Rule]:
 
 
 def all_of(fault: str, rules: list[Rule]) -> Rule:
-    """One rule for several of one column each."""
+    """Combine rules that each test one column into one rule, which passes the rows that pass them all."""
 
     def test(*columns: ChunkedArray) -> ChunkedArray:
         return reduce(pc.and_, (rule.test(column) for rule, column in zip(rules, columns, strict=True)))
@@ -127,7 +127,10 @@ def key_rules(table: Table) -> list[Rule]:
 
 
 def _each(column: ChunkedArray, test: Callable[[pa.Array], pa.Array]) -> ChunkedArray:
-    """`test` of each value. Labels are judged by their dictionary, if that settles it."""
+    """Apply `test` to a column's values.
+
+    For a dictionary column, first try the much shorter list of distinct labels.
+    """
     if not pa.types.is_dictionary(column.type):
         return test(column)
     if not column.null_count and not any(test(chunk.dictionary).false_count for chunk in column.chunks):

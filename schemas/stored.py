@@ -13,7 +13,7 @@ SPLITS = ("train", "eval", "test", "summary")
 STATES = ("running", "stalled", "stopped", "finished", "failed")
 SEVERITIES = ("info", "warning", "error")
 DOUBT_KINDS = ("unread", "several_runs", "same_run", "not_training", "guessed_step", "guessed_split")
-"""The gravest first."""
+"""In order of severity, worst first."""
 TOKEN_COUNTERS = ("num_input_tokens_seen", "num_tokens", "tokens_seen", "total_tokens", "consumed_tokens", "tokens")
 """The metrics that `runs.tokens` can come from, by preference."""
 FINAL_EVALUATION = "^(eval|val|valid|validation)_"
@@ -43,7 +43,7 @@ HYPERPARAMETERS = (
         nullable=True,
     ),
 )
-"""They are stored in `runs`: a view would have to hash every param of every run for each query."""
+"""These columns are stored in `runs`, because a view would have to hash every param of every run for each query."""
 
 PROVENANCE = tuple(
     Column(name, "text", description, nullable=True)
@@ -73,11 +73,12 @@ RUNS = Table(
         Column(
             "status",
             "text",
-            "`finished`, `incomplete` (short of its plan), `failed` (the log says so) or `unknown` (no plan logged).",
+            "What the log says: `finished`, `incomplete` (short of its planned steps), `failed` or `unknown` (no plan "
+            "and no end logged). `state` says whether the run is still going, so an `unknown` run can be `running`.",
             choices=("finished", "incomplete", "failed", "unknown"),
         ),
         Column("superseded", "boolean", "Whether a later training was written to the same place."),
-        Column("duplicate_of", "text", "The `run_id` of the run that counts for this training.", nullable=True),
+        Column("duplicate_of", "text", "If this run is a copy, the `run_id` of the original.", nullable=True),
         Column("model", "text", "The model's name, from the run's params.", nullable=True),
         Column("step_unit", "text", "What `step` counts.", choices=("step", "epoch", "row")),
         Column("last_step", "integer", "The last step reached, logged or not.", nullable=True, minimum=0),
@@ -107,7 +108,7 @@ RUNS = Table(
         Column("modified_at", "time", "When the run's newest log was last written.", nullable=True),
         REVISION,
         Column("log_dir", "text", "The folder or file in which a new training of this format supersedes the last."),
-        Column("relative", "text", "The name that the run takes unless another run has it."),
+        Column("relative", "text", "The run's preferred name, from its path below `root`."),
         Column("attached", "boolean", "Whether a log on disk still held the run when its folder was last read."),
         Column("part", "text", "Tells apart the runs of one file, such as a seed. Empty if there is none."),
         Column("stem", "text", "The name without its `#N`."),
@@ -118,15 +119,20 @@ RUNS = Table(
         Column("metadata", "text", "What the logs say of the run as a whole, as JSON."),
         Column("files", "texts", "The files that the run came from, its main log first."),
         Column("digests", "integers", "Content hashes of those files when they were last read."),
-        Column("forgotten", "boolean", "Whether this row only keeps a forgotten run out until its files change."),
+        Column("forgotten", "boolean", "Whether the run was forgotten. The row keeps it out until its logs change."),
         Column(
             "checked_by", "text", "Hash of the check versions and settings that it was checked with.", nullable=True
         ),
-        Column("samples", "text", "A few values of its curves as base64, by which a twin is found.", nullable=True),
+        Column(
+            "samples",
+            "text",
+            "A few values of its curves as base64, to find other logs of one training.",
+            nullable=True,
+        ),
         Column("keys_hash", "integer", "Hash of its format and the names of its curves.", nullable=True),
         Column("late_start", "integer", "Its first step, if that is late enough for a resume.", nullable=True),
         Column(
-            "merged_into", "text", "The `run_id` of the composed run that it is, or is a segment of.", nullable=True
+            "merged_into", "text", "For a composed run and each of its segments, that run's `run_id`.", nullable=True
         ),
         Column("evidence", "text", "How it relates to other runs and why, as JSON.", nullable=True),
         Column("joins", "texts", "Why its files were read as one log.", nullable=True),
@@ -138,17 +144,31 @@ RUNS = Table(
             "When it last logged: by its own clock, or by its file's time when a load saw it grow.",
             nullable=True,
         ),
-        Column("stalls_at", "time", "When it will have been silent for too long, by its own rhythm.", nullable=True),
+        Column(
+            "stalls_at", "time", "When it counts as silent, judged by its usual interval between points.", nullable=True
+        ),
         Column("eta", "time", "When it should reach `max_steps` at its recent pace, while it runs.", nullable=True),
         Column("error", "text", "The line of its output that says why it failed.", nullable=True),
         Column("points_revision", "integer", "The revision of its points, if that is an earlier one.", nullable=True),
         Column("appended", "integer", "How many points were appended to that revision.", nullable=True, minimum=0),
-        Column("sources", "integers", "Each `source` of those points, then what it now stands for.", nullable=True),
+        Column(
+            "sources",
+            "integers",
+            "Pairs of a `source` as stored with those points and its current value.",
+            nullable=True,
+        ),
         Column("former_paths", "texts", "Each `path` that it was moved from.", nullable=True),
         Column("run_folder", "text", "The folder whose files were read together with its log.", nullable=True),
         Column("sequence", "integer", "Its place among the segments of its log, oldest first.", nullable=True),
-        Column("begins", "text", "What comes before it in its log.", nullable=True),
-        Column("family", "text", "The path that its file shares with those that may hold other parts.", nullable=True),
+        Column(
+            "begins", "text", "How the segment begins in its log, which says why the log was cut there.", nullable=True
+        ),
+        Column(
+            "family",
+            "text",
+            "The path stem shared with files that may hold other parts of the training.",
+            nullable=True,
+        ),
         Column("resumes_from", "text", "The folder of the checkpoint that its params say to resume.", nullable=True),
         Column("corrections", "texts", "The number, command and side of each `merge` or `split`.", nullable=True),
         Column("links_fixed", "boolean", "Whether it keeps its links until its log is read again.", nullable=True),
@@ -355,7 +375,7 @@ FILES = Table(
         Column("modified_at", "time", "When it was last written.", nullable=True),
         Column("rejected", "integer", "How many of its rows or cells were set aside as faulty.", minimum=0),
         REVISION,
-        Column("signature", "text", "Size, mtime and ctime, or ETag. The file is unchanged while this is."),
+        Column("signature", "text", "Size, mtime and ctime, or ETag. An equal signature means an unchanged file."),
         Column("digest", "integer", "Content hash of the last version that was loaded.", nullable=True),
         Column("digest_size", "integer", "How many bytes that hash covers.", nullable=True),
         Column("read_by", "text", "The reader's version and the settings that it was read with."),
@@ -441,7 +461,7 @@ TAGS = Table(
         ),
         Column("value", "text", "Its text, if it has any.", nullable=True),
         Column("tagged_at", "time", "When it was set."),
-        Column("removed", "boolean", "Whether this row only keeps out a tracker's tag of this key.", nullable=True),
+        Column("removed", "boolean", "Whether the row only hides a tracker's tag with this key.", nullable=True),
     ),
 )
 
@@ -495,6 +515,6 @@ BY_KEY = (DOUBTS, RUNS, RUN_PARTS, FILES, INGESTS, TAGS, PARENTS, SQL_FINDINGS, 
 POINTS = (METRICS, REPLACED_POINTS)
 BY_RUN = (*POINTS, PARAMS, CHECKPOINTS, SYSTEM_METRICS, RUN_METRICS, FINDINGS)
 SUMMARIES = (RUNS, RUN_METRICS, FINDINGS)
-"""A leaderboard reads these for all runs."""
+"""The tables that `runlake runs` reads in full."""
 BY_FILE = (REJECTS, BENCHMARKS)
 STORED = {table.name: table for table in (*BY_KEY, *BY_RUN, *BY_FILE)}

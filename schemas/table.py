@@ -29,7 +29,7 @@ class Table:
     """What one row stands for, as the end of the sentence "One row per ..."."""
     columns: tuple[Column, ...]
     key: tuple[str, ...] = ()
-    """Columns that no two rows share."""
+    """The columns whose combined values are unique to each row."""
     order: tuple[str, ...] = ()
     """How rows are sorted within a stored file."""
 

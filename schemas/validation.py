@@ -19,11 +19,13 @@ FAILURES_NAMED = 1000
 
 @dataclass(frozen=True)
 class Checked:
+    """The result of validating some rows of a table."""
+
     table: Table
     data: pa.Table
     """The rows that pass."""
     failures: pa.Table
-    """The rows that do not, with a last column `reason`. A table's own `reason` is renamed `row_reason`."""
+    """The rows that fail, with a last column `reason`. A table's own `reason` is renamed `row_reason`."""
 
 
 def validate(table: Table, data: pa.Table) -> Checked:
@@ -43,13 +45,13 @@ def validate(table: Table, data: pa.Table) -> Checked:
 
 @cache
 def import_pandera() -> None:
-    """Import it with all that it would load on first use, so that processes forked later need not."""
+    """Import pandera and run one small validation, so that workers forked later inherit all that it loads lazily."""
     table = Table("trial", "number", (Column("number", "integer", ""),), key=("number",))
     validate(table, pa.table({"number": [1, 2]}))
 
 
 def require_valid_rows(table: Table, data: pa.Table) -> None:
-    """Raise ValueError if a row breaks a rule by itself. It is for rows that have no key yet."""
+    """Raise ValueError if any row breaks a rule other than uniqueness. Use this for rows that have no key yet."""
     for rule in _rules_of_one_row(table):
         if pc.any(pc.invert(rule.passes(data))).as_py():
             raise ValueError(f"a row of {table.name} failed validation: {rule.fault}")
@@ -76,7 +78,7 @@ def as_check(rule: Rule) -> "Check":
 
 
 def failures_of(schema: "DataFrameSchema", data: pa.Table) -> list[Any]:
-    """pandera's `SchemaError` for each check that fails."""
+    """Validate `data` even if pandera is disabled, and return a `SchemaError` for each failed check."""
     from pandera.config import ValidationDepth, config_context
     from pandera.errors import SchemaErrors
 
@@ -90,7 +92,10 @@ def failures_of(schema: "DataFrameSchema", data: pa.Table) -> list[Any]:
 
 
 def _check(rule: Rule, data: "PyArrowData") -> bool | pa.ChunkedArray:
-    """A mask lets pandera name the failing rows. It describes each in Python, so many get one answer for all."""
+    """Run a rule as a pandera check. Return a mask if few rows fail, and otherwise one boolean for the whole table.
+
+    With a mask pandera describes each failing row in Python, which is slow for many.
+    """
     mask = rule.passes(data.table)
     failing = sum(chunk.false_count for chunk in mask.chunks)
     return mask.fill_null(True) if 0 < failing <= FAILURES_NAMED else not failing
@@ -106,7 +111,10 @@ def _conform(table: Table, data: pa.Table) -> pa.Table:
 
 
 def _rules_to_explain(table: Table, data: pa.Table) -> list[Rule]:
-    """None if the rows pass their pandera schema. Otherwise all rules, by which each failing row gets its reason."""
+    """Return no rules if the rows pass their pandera schema.
+
+    Otherwise return all, to find each failing row's reason.
+    """
     if not data.num_rows:
         return []
     failures = failures_of(pandera_schema(table), data)

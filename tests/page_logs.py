@@ -7,7 +7,7 @@ from support import query
 
 import runlake
 from runlake.cli.page import render
-from runlake.warehouse.query.page import everything
+from runlake.warehouse.query.page import report_data
 
 HOSTILE = "<img src=x onerror=alert(1)><a href='x'>$runs"
 SCRIPT = "</script><script>alert(2)</script>{{data}}"
@@ -51,5 +51,5 @@ def stored(lake, run, x="step", split="train"):
 def reported(lake, name="report.html"):
     """The address of a report of this warehouse."""
     with runlake.connect(lake) as connection:
-        (lake.parent / name).write_text(render.render_page(everything(connection, None, render.VOCABULARY)), "utf-8")
+        (lake.parent / name).write_text(render.render_page(report_data(connection, None, render.VOCABULARY)), "utf-8")
     return (lake.parent / name).as_uri()

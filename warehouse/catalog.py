@@ -11,9 +11,9 @@ from runlake.schemas.published import PUBLISHED
 from runlake.warehouse.query import definitions
 from runlake.warehouse.storage.location import CATALOG, CATALOG_BUILD_INFO, USER_VIEWS
 from runlake.warehouse.storage.manifest import Snapshot, checksum
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
-_LOG = f"{CATALOG}.wal"
+_WRITE_AHEAD_LOG = f"{CATALOG}.wal"
 
 
 class _BuildInfo(msgspec.Struct):
@@ -25,14 +25,14 @@ class _BuildInfo(msgspec.Struct):
 
 
 def refresh_catalog(snapshot: Snapshot, notify: Callable[[str], None]) -> bool:
-    """Build the catalog again unless it is current, and say whether it now is."""
+    """Rebuild `runlake.duckdb` for the snapshot unless it is up to date. Return False if it could not be replaced."""
     root, inputs = snapshot.root, _inputs(snapshot)
     built, entries = _read_build_info(root), root.entries()
-    if not built or (built.inputs, built.file) != (inputs, entries.get(CATALOG)) or _LOG in entries:
+    if not built or (built.inputs, built.file) != (inputs, entries.get(CATALOG)) or _WRITE_AHEAD_LOG in entries:
         content, broken = _build(snapshot)
         try:
             # A client that wrote to the old catalog leaves a log, with which the new one would not open.
-            root.delete(entries.keys() & {_LOG})
+            root.delete(entries.keys() & {_WRITE_AHEAD_LOG})
             root.replace(CATALOG, content)
         except PermissionError as error:
             # Windows will not replace a file that a client has open, and no reader may block a load.
@@ -46,13 +46,13 @@ def refresh_catalog(snapshot: Snapshot, notify: Callable[[str], None]) -> bool:
     return True
 
 
-def broken_views(root: Store) -> list[str]:
-    """A message for each of the user's views that the catalog lacks."""
+def broken_views(root: FileStore) -> list[str]:
+    """Return an error message for each of the user's views that failed when the catalog was last built."""
     return built.broken_views if (built := _read_build_info(root)) else []
 
 
 def _build(snapshot: Snapshot) -> tuple[bytes, list[str]]:
-    """The catalog's content, and a message for each of the user's views that it lacks."""
+    """Build the catalog, and return its bytes and an error message for each of the user's views that failed."""
     import duckdb
 
     from runlake.warehouse.query.connection import open_duckdb
@@ -82,7 +82,7 @@ def _inputs(snapshot: Snapshot) -> str:
     return checksum(ascii(inputs).encode())
 
 
-def _read_build_info(root: Store) -> _BuildInfo | None:
+def _read_build_info(root: FileStore) -> _BuildInfo | None:
     with suppress(OSError, ValueError, msgspec.DecodeError):
         return msgspec.json.decode(root.read(CATALOG_BUILD_INFO), type=_BuildInfo)
     return None

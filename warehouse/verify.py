@@ -1,4 +1,4 @@
-"""Finding damaged files, and setting them aside so that loading can go on."""
+"""Finds damaged files, and repairs the warehouse by moving them aside so that loading can continue."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -39,14 +39,15 @@ from runlake.warehouse.storage.manifest import (
     manifest_numbers,
     read_manifest,
 )
+from runlake.warehouse.storage.merge import revisions_of_points
 from runlake.warehouse.storage.provisional import read_held_snapshot
-from runlake.warehouse.storage.store import Store, writing
+from runlake.warehouse.storage.store import FileStore, writing
 
 _REPAIR = "run `runlake verify --repair`"
 _SPARE_IS_SOUND = f"Its spare copy is sound, so nothing is lost: {_REPAIR}."
 _RUN_LISTS = (RUNS.name, RUN_PARTS.name)
 _UNREAD = {"signature": "", "digest": None, "digest_size": None, "read_by": ""}
-# Commits that were lost may have used revisions that an export still knows. This steps over 65,536 batches of them.
+# A repair skips this many revisions, since lost commits may have used some that an export still holds.
 _LOST_REVISIONS = commit.REVISION_BLOCK << 16
 
 
@@ -80,7 +81,7 @@ def verify(
     return problems
 
 
-def _problems(root: Store) -> Iterator[Problem]:
+def _problems(root: FileStore) -> Iterator[Problem]:
     try:
         manifest = commit.read_newest(root).manifest
         manifest = read_held_snapshot(root).manifest if manifest.provisional else manifest
@@ -93,11 +94,11 @@ def _problems(root: Store) -> Iterator[Problem]:
         yield Problem(error.path, error.fault, advice)
     for file in manifest.live:
         if fault := _fault(root, file):
-            advice = f"Restore it from a backup, or {_REPAIR}. {_cost(root, file)}"
+            advice = f"Restore it from a backup, or {_REPAIR}. {_what_repair_loses(root, file)}"
             yield Problem(root.path(file.path), fault, _SPARE_IS_SOUND if _has_spare(root, file) else advice)
 
 
-def _fault(root: Store, file: DataFile) -> str | None:
+def _fault(root: FileStore, file: DataFile) -> str | None:
     try:
         parquet.open_checked(root, STORED[file.table], file)
     except DamageError as error:
@@ -105,12 +106,15 @@ def _fault(root: Store, file: DataFile) -> str | None:
     return None
 
 
-def _has_spare(root: Store, file: DataFile) -> bool:
+def _has_spare(root: FileStore, file: DataFile) -> bool:
     return _fault(root, replace(file, path=file.path + SPARE)) is None
 
 
-def _with_sound_runs(root: Store, manifests: Sequence[Manifest]) -> Manifest:
-    """The newest. Without its runs, a snapshot's other rows belong to nothing."""
+def _newest_with_intact_runs(root: FileStore, manifests: Sequence[Manifest]) -> Manifest:
+    """Return the first of `manifests` whose files of `runs` and `run_parts` are intact, or have an intact spare copy.
+
+    Without those tables, the other rows of a snapshot cannot be tied to any run.
+    """
 
     def is_lost(file: DataFile) -> bool:
         return file.table in _RUN_LISTS and bool(_fault(root, file)) and not _has_spare(root, file)
@@ -118,9 +122,9 @@ def _with_sound_runs(root: Store, manifests: Sequence[Manifest]) -> Manifest:
     return next(manifest for manifest in manifests if not any(map(is_lost, manifest.live)))
 
 
-def _cost(root: Store, file: DataFile) -> str:
+def _what_repair_loses(root: FileStore, file: DataFile) -> str:
     if file.table in _RUN_LISTS:
-        if number := _with_sound_runs(root, _sound_manifests(root)).number:
+        if number := _newest_with_intact_runs(root, _sound_manifests(root)).number:
             return f"That goes back to commit {number}, the last with a sound list of runs. Then ingest again."
         return "No commit has a sound list of runs, so that starts empty, and only logs that exist can be loaded again."
     if file.table == TAGS.name:
@@ -138,8 +142,8 @@ def _cost(root: Store, file: DataFile) -> str:
     return f"That drops its {file.rows:,} rows of {file.table}, and the next ingest restores those whose logs exist."
 
 
-def _sound_manifests(root: Store) -> list[Manifest]:
-    """Newest first. The last is that of an empty warehouse."""
+def _sound_manifests(root: FileStore) -> list[Manifest]:
+    """Return the manifests that can be read, newest first, followed by an empty manifest as a last resort."""
     found = [spare] if (spare := commit.read_spare(root)) else []
     for number in manifest_numbers(root):
         with suppress(DamageError):
@@ -148,16 +152,16 @@ def _sound_manifests(root: Store) -> list[Manifest]:
     return [*sorted(found, key=lambda manifest: -manifest.number), empty]
 
 
-def _newest_number(root: Store) -> float:
-    """Infinite if no trace of it is left."""
+def _newest_number(root: FileStore) -> float:
+    """Return the highest commit number among the manifests and the spare copy, or infinity if there are none."""
     spare = commit.read_spare(root)
     return max([*manifest_numbers(root), *([spare.number] if spare else [])], default=float("inf"))
 
 
-def _repair(root: Store, notify: Callable[[str], None]) -> None:
+def _repair(root: FileStore, notify: Callable[[str], None]) -> None:
     # Read first, so that a commit by a writer that takes no lock fails this one.
     numbers, manifests = manifest_numbers(root), _sound_manifests(root)
-    base = _with_sound_runs(root, manifests)
+    base = _newest_with_intact_runs(root, manifests)
     for file in base.live:
         if file.table in _RUN_LISTS and _fault(root, file):
             root.replace(file.path, root.read(file.path + SPARE))
@@ -175,7 +179,7 @@ def _repair(root: Store, notify: Callable[[str], None]) -> None:
     parent = replace(sound, number=max([*numbers, manifests[0].number]))
     next_revision = manifests[0].next_revision + _LOST_REVISIONS
     snapshot = commit.publish(root, commit.next_manifest(parent, live, next_revision, float("inf")))
-    # Only now is no other writer about to commit them.
+    # After this commit, no other writer can still commit these files.
     if refused := root.delete(strays):
         notify(root.describe_refusal(refused))
     commit.keep_spare(snapshot)
@@ -185,7 +189,10 @@ def _repair(root: Store, notify: Callable[[str], None]) -> None:
 
 
 def _with_losses_marked(sound: Snapshot, damaged: Sequence[DataFile], notify: Callable[[str], None]) -> list[DataFile]:
-    """The live files, with `runs` and `files` changed so that the next ingest reads again what lost rows."""
+    """Rewrite `runs` and `files` so that the next ingest rereads each log that had rows in a `damaged` file.
+
+    Return the new list of live files.
+    """
     if not damaged:
         return list(sound.manifest.live)
     listed, files = parquet.read(sound, RUNS), parquet.read(sound, FILES)
@@ -214,18 +221,14 @@ def _had_rows_in(owners: pa.Table, damaged: Sequence[DataFile], tables: Sequence
     had = np.zeros(len(owners), bool)
     for file in damaged:
         if (table := STORED[file.table]) in tables:
-            revisions = _revisions_of_points(owners) if table in POINTS else owners["revision"]
+            revisions = revisions_of_points(owners) if table in POINTS else owners["revision"]
             had |= np.array([file.may_hold([revision]) for revision in revisions.to_pylist()], bool)
     return pa.array(had)
 
 
-def _revisions_of_points(runs: pa.Table) -> pa.ChunkedArray:
-    return pc.coalesce(runs["points_revision"], runs["revision"])
-
-
 def _with_points_counted(sound: Snapshot, runs: pa.Table, affected: pa.Array) -> pa.Table:
-    """A run that was appended to has points in several files, and keeps those in the sound ones."""
-    revisions = _revisions_of_points(runs)
+    """Recount `points` for the `affected` runs from the undamaged files, which may still hold some of their points."""
+    revisions = revisions_of_points(runs)
     left = parquet.read(sound, METRICS, revisions.filter(affected).to_pylist(), ["revision"])[0].value_counts()
     counts = left.field("counts").take(pc.index_in(revisions, left.field("values"))).fill_null(0)
     runs = runs.set_column(

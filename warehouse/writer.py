@@ -1,4 +1,4 @@
-"""The one committer of a warehouse."""
+"""`Writer`, through which loads and other changes commit to a warehouse."""
 
 import math
 import os
@@ -23,7 +23,7 @@ from runlake.warehouse.catalog import refresh_catalog
 from runlake.warehouse.storage import commit, disk, erase, location, merge, parquet, provisional, upsert
 from runlake.warehouse.storage.lock import locked
 from runlake.warehouse.storage.manifest import NO_GRACE, DamageError, DataFile, Snapshot, is_warehouse
-from runlake.warehouse.storage.store import FULL, Store, writing
+from runlake.warehouse.storage.store import FULL, FileStore, writing
 from runlake.warehouse.storage.upsert import Upsert
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class Writer:
         self.is_provisional = is_provisional
         self.root = location.resolve(root)
         self._timeout_s, self._grace_s, self._notify = timeout_s, grace_s, notify
-        self._said: set[str] = set()
+        self._notified: set[str] = set()
         self.races_lost = 0
 
     def run(self, action: Callable[[Self], T]) -> T:
@@ -64,13 +64,15 @@ class Writer:
                 with self:
                     return action(self)
             except ConflictError:
-                # A writer that still gets commits in is not kept waiting.
+                # The timeout starts again whenever this writer gets a commit through.
                 if deadline == math.inf or self._has_committed:
                     deadline = time.monotonic() + self._timeout_s
                 if time.monotonic() >= deadline:
                     raise
                 self.races_lost += 1
-                self._say(f"Another writer committed to {self.root} first. Trying again for {self._timeout_s:g} s.")
+                self._notify_once(
+                    f"Another writer committed to {self.root} first. Trying again for {self._timeout_s:g} s."
+                )
 
     def __enter__(self) -> Self:
         self._is_refreshed = self._has_committed = self._is_drafting = False
@@ -78,20 +80,20 @@ class Writer:
         """What was in the store just before this writer's last commit."""
         with ExitStack() as stack, writing(self.root):
             # Before the lock too, whose file must not appear in a foreign folder or a newer warehouse.
-            found = _find(self.root)
+            found = _existing_snapshot(self.root)
             self._has_lock = stack.enter_context(locked(self.root, self._timeout_s, self._notify))
-            self.snapshot = (_find(self.root) if self._has_lock else found) or self._create()
+            self.snapshot = (_existing_snapshot(self.root) if self._has_lock else found) or self._create()
             self._next_revision = self.snapshot.manifest.next_revision
             # First, since a full disk would fail all that follows. On Windows a stale catalog may still need the files.
             self._clean_up(math.inf if sys.platform == "win32" else self._grace_s)
             self._migrate()
             if self.snapshot.manifest.provisional and not self.is_provisional:
-                self._publish(self.snapshot.manifest.live)  # The catalog may only name files that last.
+                self._publish(self.snapshot.manifest.live)  # An ordinary commit, so the catalog can list its files.
             # A new warehouse gets its catalog with its first commit, or else on exit.
             if self.snapshot.number:
                 self._refresh()
             if left := erase.remove_marked(self.snapshot):
-                self._say(self._not_removed(left))
+                self._notify_once(self._not_removed(left))
             self._lock = stack.pop_all()
         return self
 
@@ -109,7 +111,7 @@ class Writer:
                     self._clean_up(math.inf)
 
     def reserve(self) -> int:
-        """The first of 2^24 revisions that no committed row has had."""
+        """Reserve a block of 2^24 revision numbers that no committed row has used, and return the first."""
         self._next_revision += commit.REVISION_BLOCK
         return self._next_revision - commit.REVISION_BLOCK
 
@@ -134,7 +136,7 @@ class Writer:
 
     @contextmanager
     def erasing(self) -> Iterator[None]:
-        """Make one commit of all those within the block, after which no file has a row that does not count."""
+        """Combine all commits within the block into one, and then physically remove every dead row and retired file."""
         committed, self._is_drafting = self.snapshot, True
         try:
             yield
@@ -142,9 +144,9 @@ class Writer:
         finally:
             self.snapshot, self._is_drafting = committed, False
         with writing(self.root):
-            owners, live = _owners(draft), list[DataFile]()
+            revisions_in_use, live = _live_revisions(draft), list[DataFile]()
             for table in STORED.values():
-                live += erase.without_dead_rows(self.root, draft.files(table), owners.get(table))
+                live += erase.without_dead_rows(self.root, draft.files(table), revisions_in_use.get(table))
             self._publish(live, has_grace=False)
             self._refresh()
             if left := erase.remove_marked(self.snapshot):
@@ -160,7 +162,8 @@ class Writer:
         )
 
     def _migrate(self) -> None:
-        """Write the files of an older format anew. It is one ordinary commit, so a kill leaves one whole format.
+        """Rewrite the files of an older storage format, in one ordinary commit, so that a kill leaves no mix of
+        formats.
 
         The old files may hold secrets that the new ones do not, so they get no grace period.
         """
@@ -225,52 +228,57 @@ class Writer:
                 if error.errno not in FULL:
                     raise
         if refused := refused + self.root.delete(unlisted):
-            self._say(self.root.describe_refusal(refused))
+            self._notify_once(self.root.describe_refusal(refused))
 
     def _create(self) -> Snapshot:
         return commit.publish(self.root, commit.first_manifest())
 
     def _compact(self, draft: Snapshot) -> list[DataFile]:
         live = [file for table in BY_KEY for file in draft.files(table)]
-        for table, owners in _owners(draft).items():
-            live += merge.compact(self.root, table, draft.files(table), owners, draft.number + 1, self._say)
+        for table, revisions_in_use in _live_revisions(draft).items():
+            live += merge.compact(
+                self.root, table, draft.files(table), revisions_in_use, draft.number + 1, self._notify_once
+            )
         return live
 
     def _refresh(self) -> bool:
-        """Bring the spare manifest and the catalog up to date, and return whether the catalog is sound."""
+        """Update the spare manifest and the catalog. Return False if the catalog could not be replaced."""
         snapshot, self._is_refreshed = self.snapshot, False
         while True:
             commit.keep_spare(snapshot)
-            self._is_refreshed = bool(snapshot.manifest.provisional) or refresh_catalog(snapshot, self._say)
+            self._is_refreshed = bool(snapshot.manifest.provisional) or refresh_catalog(snapshot, self._notify_once)
             # Without a lock, this may just have replaced what a later commit wrote.
             if commit.is_newest(snapshot):
                 return self._is_refreshed
             snapshot = commit.read_newest(self.root)
 
-    def _say(self, message: str) -> None:
-        """Notify once a load, however often it commits."""
-        if message not in self._said:
-            self._said.add(message)
+    def _notify_once(self, message: str) -> None:
+        """Pass a message to `notify`, unless this writer has already done so."""
+        if message not in self._notified:
+            self._notified.add(message)
             self._notify(message)
 
 
-def _owners(snapshot: Snapshot) -> dict[Table, merge.Owners]:
-    """For each table of revisions, those that count."""
+def _live_revisions(snapshot: Snapshot) -> dict[Table, merge.LiveRevisions]:
+    """Return the live revisions of each table whose rows belong to a revision of a run or a file."""
     columns = "revision", "points_revision", "points", "appended", "forgotten"
     runs = pa.concat_tables([parquet.read(snapshot, each, columns=columns) for each in (RUNS, RUN_PARTS)])
     runs = runs.filter(pc.invert(runs["forgotten"]))
     began_with = np.asarray(runs["points"]) - np.asarray(runs["appended"].fill_null(0))
-    of_points = merge.Owners.of(np.asarray(pc.coalesce(runs["points_revision"], runs["revision"])), began_with)
-    owners = dict.fromkeys(BY_RUN, merge.Owners.of(np.asarray(runs["revision"]), began_with))
-    owners |= dict.fromkeys(POINTS, of_points)
+    of_points = merge.LiveRevisions.of(np.asarray(merge.revisions_of_points(runs)), began_with)
+    revisions_in_use = dict.fromkeys(BY_RUN, merge.LiveRevisions.of(np.asarray(runs["revision"]), began_with))
+    revisions_in_use |= dict.fromkeys(POINTS, of_points)
     if any(map(snapshot.files, BY_FILE)):
         revisions = np.asarray(parquet.read(snapshot, FILES, columns=["revision"])[0])
-        owners |= dict.fromkeys(BY_FILE, merge.Owners.of(revisions, np.zeros_like(revisions)))
-    return owners
+        revisions_in_use |= dict.fromkeys(BY_FILE, merge.LiveRevisions.of(revisions, np.zeros_like(revisions)))
+    return revisions_in_use
 
 
-def _find(root: Store) -> Snapshot | None:
-    """The snapshot to build on, or None if a warehouse may be created at `root`."""
+def _existing_snapshot(root: FileStore) -> Snapshot | None:
+    """Return the newest snapshot, or None if `root` is empty enough to become a warehouse.
+
+    Raise for any other folder.
+    """
     try:
         return commit.read_newest(root)
     except WarehouseError:

@@ -10,7 +10,7 @@ import xxhash
 from runlake.pipelines.model.layout import is_within
 from runlake.pipelines.model.rows import Row
 from runlake.warehouse.query.connection import open_duckdb
-from runlake.warehouse.query.definitions import literal, over
+from runlake.warehouse.query.definitions import for_snapshot, literal
 from runlake.warehouse.query.overview import records
 from runlake.warehouse.storage.manifest import Snapshot
 
@@ -45,7 +45,7 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str
     """Identifies the condition. It stays the same from load to load, so that the alert is sent only once."""
     event: str
-    """One of `settings.Event`."""
+    """One of `settings.EventKind`."""
     kind: str
     """The kind of a finding, or else `event`."""
     subject: str
@@ -83,9 +83,11 @@ def survey(
     """
     lists = {"chosen": _listed(chosen), "watched": _listed(watched)}
     with open_duckdb(snapshot) as connection:
-        runs, findings = (records(connection, over(snapshot, sql.format(**lists))) for sql in (_STATES, _FINDINGS))
-        files = records(connection, over(snapshot, _QUARANTINED)) if "quarantined" in chosen else []
-        doubts = records(connection, over(snapshot, _DOUBTS)) if "doubt" in chosen else []
+        runs, findings = (
+            records(connection, for_snapshot(snapshot, sql.format(**lists))) for sql in (_STATES, _FINDINGS)
+        )
+        files = records(connection, for_snapshot(snapshot, _QUARANTINED)) if "quarantined" in chosen else []
+        doubts = records(connection, for_snapshot(snapshot, _DOUBTS)) if "doubt" in chosen else []
     found = [(_of_finding(row), row) for row in findings]
     next_stall = math.inf
     for run in runs:

@@ -17,7 +17,7 @@ from runlake.pipelines.alerts.receivers import Receiver
 from runlake.warehouse.storage.location import ALERTS, ALERTS_LEASE, ALERTS_LOCK
 from runlake.warehouse.storage.lock import acquire, leased
 from runlake.warehouse.storage.manifest import is_warehouse, read_snapshot
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 _LOCK_WAIT_S = 120
 
@@ -42,7 +42,7 @@ class _Record(msgspec.Struct, omit_defaults=True):
 
 
 class Outbox:
-    def __init__(self, root: Store, receivers: Sequence[Receiver]) -> None:
+    def __init__(self, root: FileStore, receivers: Sequence[Receiver]) -> None:
         self.warnings: list[str] = []
         self._root, self._receivers = root, receivers
         self._record, self._saved, self._can_save = _Record(), b"", False
@@ -156,7 +156,7 @@ def _redacted(event: Event) -> Event:
 
 
 @contextmanager
-def _locked(root: Store, notify: Callable[[str], None]) -> Iterator[None]:
+def _locked(root: FileStore, notify: Callable[[str], None]) -> Iterator[None]:
     """Hold the alerts lock, so that two loads that end together do not both send the pending alerts."""
     lock = root.prepare(ALERTS_LOCK)
     if lock and not acquire(lock, _LOCK_WAIT_S):

@@ -6,10 +6,10 @@ from runlake.pipelines.alerts.outbox import Outbox
 from runlake.pipelines.load.traces import Traces
 from runlake.warehouse.storage.last_loads import drop_last_loads, read_last_loads
 from runlake.warehouse.storage.location import ALERTS
-from runlake.warehouse.storage.store import Store, writing
+from runlake.warehouse.storage.store import FileStore, writing
 
 
-def purge_alerts(root: Store, traces: Traces) -> None:
+def purge_alerts(root: FileStore, traces: Traces) -> None:
     """Drop the undelivered alerts and the last loads that are about these runs or their files, or that name them."""
     # A short name such as `a` is in any sentence, so only a name with a folder is looked for in messages.
     mentions = {*traces.folders, *traces.files, *(run["run"] for run in traces.runs if "/" in run["run"])}

@@ -1,4 +1,4 @@
-"""What a check is and what it is given, built in or not."""
+"""The interface of a check, built in or from a plug-in, and the `Run` that it is given."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pandera.pyarrow import DataFrameSchema
 
     from runlake.pipelines.checks.losses import LossCurve
-    from runlake.pipelines.checks.totals import Counter
+    from runlake.pipelines.checks.totals import TokenCounter
 
 
 @dataclass(eq=False, kw_only=True)
@@ -26,7 +26,7 @@ class Run(Training):
     """The columns of `runs` and `hyperparameters` that follow from the training alone."""
     metrics: dict[Name, Row]
     """Each curve's row of `run_metrics`."""
-    token_counters: list[Counter]
+    token_counters: list[TokenCounter]
     losses: list[Name]
     loss_curves: list[LossCurve]
     """These three follow from `curves`, and are worked out once for all the built-in checks."""
@@ -40,9 +40,12 @@ class Check(NamedTuple):
     version: int
     find: Find | DataFrameSchema
     severity: Severity = "error"
-    """Of a schema's failures."""
+    """The severity of the findings if `find` is a pandera schema. A function chooses its own."""
 
 
 def check(kind: str, version: int, severity: Severity = "error") -> Callable[[Find | DataFrameSchema], Check]:
-    """Make a check of a function of a run, or of a pandera schema for its points, whose failures have `severity`."""
+    """Return a decorator that makes a `Check` from a function of a `Run`, or from a pandera schema for a run's points.
+
+    `severity` applies only to a schema's failures. Increase `version` to have stored runs checked again.
+    """
     return partial(Check, kind, version, severity=severity)

@@ -21,7 +21,7 @@ class Finding(NamedTuple):
 
 
 def metric_columns(metric: tuple[str, str] | str | None) -> Row:
-    """The columns `split` and `metric` of `findings`."""
+    """Convert a finding's `metric` to the columns `split` and `metric`. A bare name gets no split."""
     if isinstance(metric, str):
         split, _, name = metric.partition("/")
         return {"split": split, "metric": name} if name and split in SPLITS else {"split": None, "metric": metric}
@@ -38,7 +38,7 @@ def finite_points(curve: Curve) -> tuple[Ints, Floats]:
 
 
 def stretches(mask: Mask) -> tuple[Ints, Ints]:
-    """Where each unbroken stretch of true values starts, and where it has ended."""
+    """Return the start and the exclusive end index of each run of true values in `mask`."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
     return edges[::2], edges[1::2]
 
@@ -50,7 +50,7 @@ def median(values: Floats) -> float:
 
 
 def noise_of(values: Floats) -> float:
-    """The standard deviation about the trend, from differences between neighbours. Outliers do not move it."""
+    """Estimate a curve's standard deviation about its trend from consecutive differences, robustly against outliers."""
     stride = len(values) // 2000 + 1
     changes = values[1::stride] - values[:-1:stride]
     # For normal noise, the median absolute deviation of a difference is 0.954 standard deviations.

@@ -60,13 +60,13 @@ def goal_of(name: Name, overrides: Mapping[str, str]) -> Goal | None:
 
 @lru_cache(maxsize=1 << 16)
 def words_of(metric: str) -> frozenset[str]:
-    """The words of a name, each also without the digits that end it: `map50` is a `map`."""
+    """Return the words of a metric's name, each also without its trailing digits: `map50` gives `map50` and `map`."""
     words = metric.split("_")
     return frozenset(words) | {re.sub(r"\d+$", "", word) for word in words}
 
 
 def may_be_score(metric: str) -> bool:
-    """Tell whether anyone may choose a model by a metric that has no goal: not by a time, a count or an entropy."""
+    """Tell whether a metric without a goal could still measure quality, unlike a time, a count or an entropy."""
     return words_of(_without_interval(metric)).isdisjoint([*_NEUTRAL.split(), *_DIAGNOSTICS.split()])
 
 
@@ -84,5 +84,5 @@ def _common_goal(metric: str) -> Goal | None:
 
 
 def _without_interval(metric: str) -> str:
-    """Lightning adds these endings to a metric that is logged both ways."""
+    """Strip `step` or `epoch` from either end of a name. Lightning adds them to a metric that is logged both ways."""
     return metric.removesuffix("_step").removesuffix("_epoch").removeprefix("epoch_").removeprefix("step_")

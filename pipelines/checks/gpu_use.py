@@ -33,7 +33,7 @@ class GpuUse(NamedTuple):
 
 
 def gpu_use(metrics: SystemMetrics) -> GpuUse | None:
-    """Return None if no GPU's utilization was sampled."""
+    """Estimate from the system metrics how many GPUs the run used and how busy they were, or None without samples."""
     gpus = sorted(gauge for gauge in metrics if gauge.metric == UTILIZATION)
     if not gpus:
         return None
@@ -71,7 +71,10 @@ def sampled_seconds(metrics: SystemMetrics) -> float | None:
 
 
 def _own_gpus(held: Mask, claimed: Mask, memory: Floats) -> tuple[Mask, Mask]:
-    """Mark the run's GPUs at each moment, and the moments at which no other GPU may be the run's too."""
+    """Return a mask of the run's GPUs by GPU and moment, and a mask of the moments at which that is certain.
+
+    `held` marks the GPUs that any process used, and `claimed` those on which W&B saw the run's process.
+    """
     if claimed.any():
         # A GPU that holds as much as the run's own may be another rank's, or another job's of the same sweep.
         level = np.where(claimed, memory, 0).max(axis=0)

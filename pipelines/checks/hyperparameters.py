@@ -65,19 +65,22 @@ _UNKNOWN = dict.fromkeys(
 
 
 def hyperparameters(params: Mapping[str, Param]) -> Row:
-    """The columns of `hyperparameters`. None for what the params do not say."""
+    """Derive the columns of `hyperparameters` from a run's params, with None for each that they do not give."""
     return _hyperparameters(tuple(params.items())) if params else _UNKNOWN
 
 
 def defines_experiment(key: str, value: str) -> bool:
-    """Return False for seeds, output paths, names and times. The model and the data count, however they are named."""
+    """Tell whether a param is part of an experiment's configuration, unlike a seed, an output path, a name or a time.
+
+    A param that names the model or the data always counts, even if its value is a path.
+    """
     if value == REDACTED or is_seed(key) or _ABOUT_RESUMING.search(key):
         return False
     return names_input(key) or not (is_incidental(key, value) or _PATH_OR_TIME.search(value))
 
 
 def column_from(key: str) -> str | None:
-    """The column of `hyperparameters` that a param goes into."""
+    """Return the column of `hyperparameters` that the param `key` feeds, such as `learning_rate` for `lr`, or None."""
     setting = (_setting(key) or ("",))[0]
     derived = (column for column, sources in _SOURCES.items() if setting in sources)
     return setting if setting in _UNKNOWN else next(derived, None)
@@ -102,14 +105,14 @@ def _hyperparameters(params: tuple[tuple[str, Param], ...]) -> Row:
 
 
 def _has_lightnings_default(params: tuple[tuple[str, Param], ...]) -> bool:
-    """Whether the arguments of Lightning's `Trainer` were logged, and nothing speaks of accumulating gradients."""
+    """Tell whether gradient accumulation must be Lightning's default of 1: its `Trainer` was logged without any."""
     keys = [key for key, _ in params]
     is_lightning = any(key.endswith(("trainer.devices", "trainer/devices")) for key in keys)
     return is_lightning and not any(map(_ABOUT_ACCUMULATION.search, keys))
 
 
 def _named(params: tuple[tuple[str, Param], ...]) -> dict[str, str]:
-    """Each setting's value under its best name. Where equally good names disagree, it is empty."""
+    """Map each known setting to its value under the most preferred key, or to "" if equally preferred keys disagree."""
     best: dict[str, tuple[tuple[int, int], str]] = {}
     for key, value in params:
         if found := _setting(key):
@@ -175,7 +178,7 @@ def _effective_batch(named: Mapping[str, str], devices: int | None, per_replica:
 
 
 def _optimizer(text: str) -> str | None:
-    """`torch.optim.AdamW` and `adamw_torch_fused` are both `adamw`."""
+    """Normalize an optimizer's name: `torch.optim.AdamW` and `adamw_torch_fused` both give `adamw`."""
     name = re.match(r"[a-z][\w-]*", text.split("(")[0].strip("<>'\" ").rpartition(".")[2])
     if not name or name[0] in NO_VALUE or name[0] == "auto":
         return None
@@ -188,7 +191,7 @@ def _count(text: str | None, least: int = 1) -> int | None:
 
 
 def _listed(text: str) -> int | None:
-    """How many devices `[0, 1]` or `0,1` names."""
+    """Count the devices in a list such as `[0, 1]` or `0,1`. Return None if the text is not such a list."""
     return len(re.findall(r"\d+", text)) if re.fullmatch(r"\[[\d, \"']+\]|\d+(?:, ?\d*)+", text) else None
 
 
@@ -202,6 +205,6 @@ def _canonical(key: str, text: str) -> str | None:
 
 
 def _comparable(text: str) -> str | float:
-    """One logger writes `1e-3` and `True` where another has `0.001` and `true`."""
+    """Normalize a param's text for comparison, so that `1e-3` equals `0.001` and `True` equals `true`."""
     text, number = param_row(text)
     return text if number is None else number

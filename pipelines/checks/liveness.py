@@ -1,6 +1,6 @@
-"""When a run was last seen alive, when its silence will be too long, and when it should end.
+"""Computes when a run was last seen alive, when it will count as stalled, and when it should finish.
 
-These are facts about the past. The view `runs` compares them with the present, so they need no load to go stale.
+These are fixed times. The view `runs` compares them with the present, so a run's state changes without a load.
 """
 
 import math
@@ -19,7 +19,7 @@ _RECENT_POINTS = 1000
 
 
 def note_clock(row: RunRow, training: Training, ended_at: float | None) -> None:
-    """Take what the run's own clock says, unless the run has been seen later than that."""
+    """Set the row's `last_seen_at`, `stalls_at` and `eta` from the log's timestamps, unless it was seen later."""
     if ended_at is None or (timed := longest_timed(training)) is None:
         return
     # A clock in local time can be hours ahead, and nothing was logged after its file was written.
@@ -27,16 +27,20 @@ def note_clock(row: RunRow, training: Training, ended_at: float | None) -> None:
     if (row.last_seen_at or -math.inf) > (microseconds(seen) or 0):
         return
     if row.status == "finished":
-        _note(row, seen, 0, None)
+        _set_times(row, seen, 0, None)
         return
     gaps, steps = np.diff(timed.wall_time[-_RECENT_POINTS:]), np.diff(timed.step[-_RECENT_POINTS:])
     usual = without_pauses(gaps)
     pace = float(gaps[usual].sum() / steps[usual].sum()) if usual.any() else None
-    _note(row, seen, float(gaps[usual].max(initial=0)), pace)
+    _set_times(row, seen, float(gaps[usual].max(initial=0)), pace)
 
 
 def note_growth(row: RunRow, before: RunRow) -> None:
-    """A run that has got further than at the last load was alive when its log was written. Touching it is no sign."""
+    """Set the row's `last_seen_at`, `stalls_at` and `eta` from its log's modification time, if the run has advanced.
+
+    `before` is the run's row from the previous load. A log that was touched without new steps or points changes
+    nothing.
+    """
     steps = (row.last_step or 0) - (before.last_step or 0)
     if not row.modified_at or not before.modified_at or row.modified_at <= before.modified_at:
         return
@@ -44,14 +48,14 @@ def note_growth(row: RunRow, before: RunRow) -> None:
         return
     seen, gap = row.modified_at / 1e6, (row.modified_at - before.modified_at) / 1e6
     if row.last_seen_at and row.stalls_at and row.last_seen_at != before.last_seen_at:
-        # Its own clock has just given the rhythm, though perhaps in another time zone.
+        # `note_clock` has just set these times, but perhaps in another time zone, so shift them to the file's time.
         shift = row.modified_at - row.last_seen_at
         row.last_seen_at, row.stalls_at, row.eta = row.modified_at, row.stalls_at + shift, row.eta and row.eta + shift
     elif row.runtime_s and row.last_step:
         pace = row.runtime_s / row.last_step
-        _note(row, seen, min(gap, pace * steps) if steps > 0 else gap, pace)
+        _set_times(row, seen, min(gap, pace * steps) if steps > 0 else gap, pace)
     else:
-        _note(row, seen, gap, gap / steps if steps > 0 else _pace(before))
+        _set_times(row, seen, gap, gap / steps if steps > 0 else _pace(before))
 
 
 def _pace(row: RunRow) -> float | None:
@@ -59,8 +63,11 @@ def _pace(row: RunRow) -> float | None:
     return (row.eta - row.last_seen_at) / 1e6 / left if row.eta and row.last_seen_at and left > 0 else None
 
 
-def _note(row: RunRow, seen: float, gap: float, pace: float | None) -> None:
-    """`gap` is the longest usual silence, and `pace` the seconds for a step."""
+def _set_times(row: RunRow, seen: float, gap: float, pace: float | None) -> None:
+    """Set the row's `last_seen_at`, `stalls_at` and `eta` for a run last seen at `seen`, in seconds since 1970.
+
+    `gap` is the longest usual interval between points, and `pace` the seconds per step.
+    """
     patience = min(max(_GAPS_OF_PATIENCE * gap, _LEAST_PATIENCE_S), max(gap, _MOST_PATIENCE_S))
     left = (row.max_steps or 0) - (row.last_step or 0)
     row.last_seen_at, row.stalls_at = microseconds(seen), microseconds(seen + patience)

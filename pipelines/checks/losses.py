@@ -1,4 +1,4 @@
-"""The training losses that ought to fall, in the form that the checks of their shape share."""
+"""Selects the training losses that should fall, and prepares them for the checks of a curve's shape."""
 
 import re
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ class LossCurve(NamedTuple):
     value: Floats
     """All finite."""
     levels: Floats
-    """See `_levels`."""
+    """The medians of about 20 equal windows of the curve."""
 
     @property
     def start(self) -> float:
@@ -40,7 +40,10 @@ class LossCurve(NamedTuple):
 
 
 def falling_losses(training: Training) -> list[Name]:
-    """The training losses that ought to fall: the plain one, or else each part that is no penalty."""
+    """Return the training losses that should fall: `train/loss`, or else each partial loss that is not a penalty.
+
+    Reinforcement learning and GANs have none.
+    """
     if has_moving_target(training):
         return []
     if LOSS in training.curves:
@@ -60,7 +63,7 @@ def _marks_moving_target(metric: str) -> bool:
 
 
 def loss_curves(training: Training, losses: list[Name]) -> Iterator[LossCurve]:
-    """Those of the losses that have enough points to have a shape."""
+    """Yield each of `losses` without its zeros and non-finite values, if at least five points remain."""
     for name in losses:
         step, value = finite_points(training.curves[name])
         if len(value) and value.min() == 0:
@@ -71,7 +74,7 @@ def loss_curves(training: Training, losses: list[Name]) -> Iterator[LossCurve]:
 
 
 def _levels(value: Floats) -> Floats:
-    """The medians of about 20 equal parts of a curve, the last of which ends with it."""
+    """Return the medians of about 20 equal windows of a curve, aligned so that the last window ends with the curve."""
     size = max(len(value) // 20, 3 if len(value) >= 12 else 1)
     parts = value[len(value) % size :].reshape(-1, size)[:, :: size // 500 + 1]
     return np.sort(parts, axis=1)[:, parts.shape[1] // 2]

@@ -42,7 +42,11 @@ class MainMetric(NamedTuple):
 
 
 def main_metric(training: Training, rows: Mapping[Name, Row], settings: Settings) -> MainMetric | None:
-    """Choose among the curves whose rows of `run_metrics` are `rows`. Return None if none says what is better."""
+    """Choose the metric that best measures the run, or None if no metric has a goal.
+
+    The `main_metric` setting comes first, then what the trainer monitors, then a well-known score, a reward or a loss.
+    `rows` has each curve's row of `run_metrics`.
+    """
     for key in settings.main_metrics:
         if name := _named(key, training):
             return MainMetric(name, "setting", rows[name]["goal"], True)

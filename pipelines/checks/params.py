@@ -36,7 +36,7 @@ _MODEL_RANK = {key: rank for rank, key in enumerate(_MODEL_KEYS)}
 
 
 def param_row(value: Param) -> tuple[str, float | None]:
-    """A param as text, and as a finite number if it is one."""
+    """Return a param's value as text, and as a finite number or None. A boolean gives "true" or "false", and 1 or 0."""
     text = str(value)
     # MLflow and folder names hold a boolean as text.
     if text in ("True", "true", "False", "false"):

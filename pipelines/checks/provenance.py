@@ -68,7 +68,7 @@ def of_segments(segments: Sequence[Segment], latest: Sequence[Segment]) -> Prove
 
 
 def columns_of(provenance: Provenance, params: Mapping[str, Param]) -> Row:
-    """Return the columns of the stored run, with those from which the committer finds its parent."""
+    """Return a run's provenance columns, including those from which its parent is found, such as `starts_from`."""
     starts = sorted(_starts(params))
     output_dirs = (_as_path(value) for key, value in params.items() if _fact(key) == "output_dir")
     return {column.name: getattr(provenance, column.name) for column in PROVENANCE} | {

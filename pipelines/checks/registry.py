@@ -10,7 +10,7 @@ import numpy as np
 from runlake.common.redaction import redact_message
 from runlake.pipelines.checks.check import Check, Run, check
 from runlake.pipelines.checks.finding import Finding, metric_columns
-from runlake.pipelines.checks.summaries import Summary
+from runlake.pipelines.checks.summaries import RunSummary
 from runlake.pipelines.checks.versions import CHECKS, check_plugins
 from runlake.pipelines.model.plugins import Plugin, PluginError, blaming
 from runlake.pipelines.model.rows import Row, from_rows, to_rows
@@ -19,7 +19,7 @@ from runlake.schemas.stored import FINDINGS
 from runlake.schemas.validation import validate
 
 MAX_FINDINGS = 1000
-"""Of one plug-in for one run."""
+"""The most findings that one check can give for one run."""
 
 BUILT_IN = {
     kind: check(kind, version)(import_module(f"runlake.pipelines.checks.findings.{kind}").find)
@@ -28,9 +28,12 @@ BUILT_IN = {
 
 
 def run_checks(
-    training: Training, summary: Summary, kinds: Iterable[str] = CHECKS, failures: list[str] | None = None
+    training: Training, summary: RunSummary, kinds: Iterable[str] = CHECKS, failures: list[str] | None = None
 ) -> list[Row]:
-    """Rows of `findings`. If `failures` is given, a check that raises is noted there and the others still run."""
+    """Run the checks named in `kinds` on a training, and return the rows of `findings`.
+
+    If `failures` is given, a check that raises adds a message there, and the other checks still run.
+    """
     shared = {name: getattr(summary, name) for name in ("token_counters", "losses", "loss_curves")}
     run = Run(**vars(training), summary=summary.run, metrics=summary.by_name, **shared)
     plugins = {plugin.name: plugin for plugin in check_plugins() if not plugin.problem}
@@ -64,7 +67,8 @@ def _rows(check: Check, run: Run) -> list[Row]:
 
 
 def _plugged_in(plugin: Plugin, run: Run) -> list[Row]:
-    # It gets a copy, so that it cannot change what is stored. The points are too many to copy, and are locked.
+    # The plug-in gets a copy, so that it cannot change what is stored. The large point arrays are shared, but
+    # read-only.
     curves = [*run.curves.values(), *run.replaced.values()]
     arrays = [array for each in curves for array in (each.step, each.value, each.epoch, each.wall_time, each.origin)]
     for array in arrays:

@@ -16,7 +16,10 @@ from runlake.schemas.validation import failures_of
 
 
 def schema_failures(schema: Any, severity: Severity, run: Run) -> Iterator[Finding]:
-    """The schema sees a row for each step, with `step` and a column `split/metric` for each metric that it names."""
+    """Validate a run's points against a pandera schema, and yield a finding for each failed check or missing metric.
+
+    The schema sees one row for each step, with `step` and a column `split/metric` for each metric that it names.
+    """
     schema = schema.to_schema() if hasattr(schema, "to_schema") else schema
     curves: dict[str, Curve] = {}
     columns = {}

@@ -12,7 +12,7 @@ from runlake.pipelines.checks.hyperparameters import hyperparameters
 from runlake.pipelines.checks.losses import LossCurve, falling_losses, loss_curves
 from runlake.pipelines.checks.main_metric import main_metric
 from runlake.pipelines.checks.params import model_of, param_row
-from runlake.pipelines.checks.totals import Counter, clock_span, runtime_of, token_counters
+from runlake.pipelines.checks.totals import TokenCounter, clock_span, runtime_of, token_counters
 from runlake.pipelines.checks.work_left import has_work_left
 from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.rows import Row, microseconds
@@ -27,11 +27,11 @@ _SHORTEST_STRETCH, _LONGEST_STRETCH = 5, 500
 
 
 @dataclass(frozen=True)
-class Summary:
+class RunSummary:
     run: Row
     by_name: dict[Name, Row]
     """Each curve's row of `run_metrics`."""
-    token_counters: list[Counter]
+    token_counters: list[TokenCounter]
     losses: list[Name]
     """The training losses that ought to fall."""
     loss_curves: list[LossCurve]
@@ -43,7 +43,7 @@ class Summary:
         return list(self.by_name.values())
 
 
-def summarise(training: Training, settings: Settings) -> Summary:
+def summarise(training: Training, settings: Settings) -> RunSummary:
     with np.errstate(all="ignore"):
         goals = _goals(training, settings)
         rows = {name: _curve_row(name, curve, goal_of(name, goals)) for name, curve in training.curves.items()}
@@ -52,7 +52,7 @@ def summarise(training: Training, settings: Settings) -> Summary:
         losses = falling_losses(training)
         started_at, ended_at = clock_span(training)
         run = _run_row(training, rows, counters, started_at, ended_at)
-        return Summary(run, rows, counters, losses, list(loss_curves(training, losses)), ended_at)
+        return RunSummary(run, rows, counters, losses, list(loss_curves(training, losses)), ended_at)
 
 
 def _goals(training: Training, settings: Settings) -> Mapping[str, str]:
@@ -104,9 +104,9 @@ def _curve_row(name: Name, curve: Curve, goal: Goal | None) -> Row:
 
 
 def _final_level(value: Floats) -> float:
-    """Return where a training curve ends: the mean of its last tenth, since its last value is one lucky batch.
+    """Return the level at which a training curve ends: the mean of about its last tenth, which evens out batch noise.
 
-    A stretch that only falls or only rises has no noise to average out, and a mean would lag behind it.
+    If that stretch is monotonic, or ends in NaN or infinity, return the last value instead.
     """
     length = min(max(len(value) // _STRETCH_SHARE, min(_SHORTEST_STRETCH, len(value) // 2), 1), _LONGEST_STRETCH)
     last: list[float] = value[-length:].tolist()
@@ -131,7 +131,11 @@ def _best_eval_loss(rows: dict[Name, Row]) -> float | None:
 
 
 def _run_row(
-    training: Training, rows: dict[Name, Row], counters: list[Counter], started_at: float | None, ended_at: float | None
+    training: Training,
+    rows: dict[Name, Row],
+    counters: list[TokenCounter],
+    started_at: float | None,
+    ended_at: float | None,
 ) -> Row:
     metadata = training.metadata
     reached, by_epoch = _whole(metadata.last_step, 0), training.step_unit == "epoch"
@@ -181,7 +185,7 @@ def _status(training: Training, progress: float | None) -> str:
 
 
 def _planned_steps(training: Training) -> int | None:
-    """The plan, in the unit that the run's steps count."""
+    """Return the planned length of the run in its `step_unit`, from its metadata or its params, or None."""
     if training.step_unit == "step" and training.metadata.max_steps is not None:
         return _whole(training.metadata.max_steps, 1)
     stated = (value for key, value in sorted(training.params.items()) if planned_unit(key) == training.step_unit)
@@ -189,7 +193,7 @@ def _planned_steps(training: Training) -> int | None:
 
 
 def _has_reached(training: Training, last_step: int, max_steps: int) -> bool:
-    """Whether the run did its plan, or as much of it as whole updates allow."""
+    """Tell whether the run completed its planned steps, allowing for counting from 0 and for whole RL updates."""
     trained = [curve for name, curve in training.curves.items() if name.split == "train"]
     if last_step >= max_steps or not trained:
         return last_step >= max_steps

@@ -16,8 +16,8 @@ _RUNTIME_SO_FAR = Name("train", "runtime")
 _RUNTIME_AT_END = Name("summary", "train_runtime")
 
 
-class Counter(NamedTuple):
-    """A running total, which starts from zero again with each attempt."""
+class TokenCounter(NamedTuple):
+    """A curve of the tokens seen so far, which may restart from zero with each resumed attempt."""
 
     name: Name
     total: float
@@ -27,13 +27,13 @@ class Counter(NamedTuple):
     """The index of the last point of each attempt but the final one."""
 
 
-def token_counters(training: Training) -> list[Counter]:
+def token_counters(training: Training) -> list[TokenCounter]:
     names = [name for metric in TOKEN_COUNTERS if (name := Name("train", metric)) in training.curves]
     return [counter for name in names if (counter := _as_counter(name, training.curves[name]))]
 
 
 def runtime_of(training: Training, started_at: float | None, ended_at: float | None) -> float | None:
-    """Seconds of training in all attempts, from the most direct evidence that the run has."""
+    """Return the seconds of training over all attempts, from the trainer's timers or else from timestamps."""
     stated = training.metadata.runtime_s
     if any(len(curve.origins) > 1 for curve in training.curves.values()):
         # Each file's own total covers only the attempt that wrote it.
@@ -52,7 +52,7 @@ def longest_timed(training: Training) -> Curve | None:
 
 
 def without_pauses(gaps: Floats) -> Mask:
-    """Which gaps between points are training. Some are so long that the run must have been waiting for a resume."""
+    """Return a mask of the time gaps that count as training: positive, and not so long as to be a wait for a resume."""
     forward = gaps > 0
     if not (gaps > _PAUSE_S).any():
         return forward
@@ -60,15 +60,15 @@ def without_pauses(gaps: Floats) -> Mask:
 
 
 def clock_span(training: Training) -> tuple[float | None, float | None]:
-    """When the run began and when its last point was logged."""
+    """Return the times at which the run began and at which its last point was logged, each None if unknown."""
     times = [float(curve.wall_time[end]) for curve in training.curves.values() for end in (0, -1)]
     times = [time for time in times if math.isfinite(time)]
     started_at = training.metadata.started_at
     return min(times, default=None) if started_at is None else started_at, max(times, default=None)
 
 
-def _as_counter(name: Name, curve: Curve) -> Counter | None:
-    """None if the values are amounts for each step, which go by the same names."""
+def _as_counter(name: Name, curve: Curve) -> TokenCounter | None:
+    """Interpret a curve as a cumulative token count. Return None if it looks like a count for each step instead."""
     step, value = curve.step, curve.value
     if not math.isfinite(value.sum()):
         step, value = step[np.isfinite(value)], value[np.isfinite(value)]
@@ -86,11 +86,11 @@ def _as_counter(name: Name, curve: Curve) -> Counter | None:
     elif len(value) > 1 and (value[-1] - value[0]) / value[-1] < 0.1 * (step[-1] - step[0]) / step[-1]:
         # A total grows with the steps. A few amounts that happen to rise do not.
         return None
-    return Counter(name, float(value[-1] + value[restarts].sum()), step, value, restarts)
+    return TokenCounter(name, float(value[-1] + value[restarts].sum()), step, value, restarts)
 
 
 def _clock(training: Training) -> tuple[Floats, Mask]:
-    """The times of the longest curve in all attempts, in order, and which of its points were abandoned."""
+    """Return the sorted timestamps of the longest curve in all attempts, and a mask of the abandoned points."""
     kept = longest_timed(training)
     name = next((name for name, curve in training.curves.items() if curve is kept), None)
     if kept is None or name not in training.replaced:
@@ -102,13 +102,16 @@ def _clock(training: Training) -> tuple[Floats, Mask]:
 
 
 def _paused(times: Floats, abandoned: Mask) -> float:
-    """Seconds between attempts: the very long gaps, and those after the points that a resume abandoned."""
+    """Sum the seconds between attempts: the very long gaps, and the gap after each stretch of abandoned points."""
     gaps = np.diff(times)
     return float(gaps[(gaps > 0) & (~without_pauses(gaps) | (abandoned[:-1] & ~abandoned[1:]))].sum())
 
 
 def _trainer_runtime(training: Training) -> float | None:
-    """The Trainer's `train_runtime` starts from 0 in each attempt. It is logged at the end, and may be on every row."""
+    """Sum the Hugging Face Trainer's `train_runtime` over all attempts, or return None if it was not logged.
+
+    That timer restarts with each attempt. It is logged at the end, and sometimes on every row.
+    """
     rows, ends = training.curves.get(_RUNTIME_SO_FAR), training.curves.get(_RUNTIME_AT_END)
     if rows is not None and not rows.origins[0].key.endswith("train_runtime"):
         rows = None
@@ -129,7 +132,10 @@ def _trainer_runtime(training: Training) -> float | None:
 
 
 def _before_last_attempt(training: Training, logged: Curve) -> float:
-    """Seconds of training that the run's clock shows before its last attempt began."""
+    """Estimate from the run's timestamps the seconds of training before its last attempt.
+
+    `logged` is the timer's curve.
+    """
     if (timed := longest_timed(training)) is None:
         return 0
     ended = float(logged.wall_time[-1] if math.isfinite(logged.wall_time[-1]) else timed.wall_time[-1])

@@ -32,13 +32,13 @@ def check_plugins() -> list[Plugin]:
 
 
 def enabled_checks(settings: Settings) -> dict[str, int]:
-    """The version of each kind that is built in or plugged in, and not switched off."""
+    """Return the version of each built-in or plug-in check that the settings do not switch off, by kind."""
     kinds = CHECKS | {plugin.name: plugin.version for plugin in check_plugins() if not plugin.problem}
     return {kind: version for kind, version in kinds.items() if kind not in settings.checks.off}
 
 
 def checked_by(settings: Settings) -> str:
-    """A hash of all that a run's summaries and findings depend on, apart from the run itself."""
+    """Hash the check versions and the settings that summaries and findings depend on. A change rechecks all runs."""
     aliases = sorted(settings.aliases.items())
     grouping = [(each.glob, each.run, each.separate) for each in settings.files if each.run or each.separate]
     pattern = settings.path_pattern, outer_roots(settings)

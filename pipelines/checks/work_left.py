@@ -1,4 +1,4 @@
-"""Whether anything shows that a run has more to do. Only such a run can stall: any other may simply be done."""
+"""Decides whether a run is known to be unfinished. Only such a run can stall, since any other may simply be done."""
 
 import re
 from collections.abc import Mapping
@@ -21,7 +21,10 @@ _RECENT_POINTS = 1000
 def has_work_left(
     training: Training, metrics: Mapping[Name, Row], last_step: int | None, plan: int | None, last_epoch: float | None
 ) -> bool:
-    """Tell whether the tracker never closed the run, or the plan has room for a point that was not logged."""
+    """Tell whether the run should log more: its tracker never closed it, or its plan has room for another point.
+
+    A pruned trial has no work left, nor has a run short of its plan that may have stopped early.
+    """
     if training.metadata.is_pruned:
         return False
     if training.metadata.status == "incomplete":

@@ -15,7 +15,7 @@ BATCH_WORK = 48 << 20
 _FILE_WORK = 16 << 10
 _POINT_WORK = 24
 _REPEATED_HISTORY = 3
-"""Checkpoints repeat one history, so their bytes count for this much less."""
+"""Checkpoints repeat one history, so the size of their logs is divided by this."""
 _COMPRESSION = 10
 MIN_PARALLEL_WORK = 6 << 20
 _LAST_ROUND = (0.5, 0.3, 0.2)
@@ -42,7 +42,7 @@ class RunFolder:
 
     @staticmethod
     def to_check(run: RunRow, segments: list[RunRow]) -> "RunFolder":
-        """A stored run that is to be checked again from its points, with no file read."""
+        """Make a `RunFolder` that checks a stored run again from its stored points, without reading any file."""
         return RunFolder(Scope.of_root(run.root), [], {}, [], segments, composed=[run] if run.merged_into else [])
 
     @property
@@ -74,7 +74,7 @@ class Batch:
     """A hash of the checks and settings that its runs are to be checked with."""
 
 
-def work(folder: RunFolder) -> float:
+def estimated_work(folder: RunFolder) -> float:
     return (
         sum(map(_bytes_to_read, folder.listed))
         + _FILE_WORK * len(folder.listed)
@@ -88,8 +88,8 @@ def _bytes_to_read(listed: Listed) -> float:
 
 
 def into_batches(folders: list[RunFolder], workers: int) -> list[list[RunFolder]]:
-    """Batches of a size and number that keep all workers busy to the end."""
-    works = [min(work(folder), BATCH_WORK) for folder in folders]
+    """Divide the folders, in order, into batches whose number and sizes keep all `workers` busy until the end."""
+    works = [min(estimated_work(folder), BATCH_WORK) for folder in folders]
     total = sum(works)
     count = max(1, math.ceil(total / BATCH_WORK))
     if total >= MIN_PARALLEL_WORK:

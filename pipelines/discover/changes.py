@@ -19,7 +19,7 @@ _TIME_RESOLUTION_S = 2
 
 
 @dataclass
-class _Group:
+class _PollGroup:
     """Paths that are polled together."""
 
     paths: list[str]
@@ -28,14 +28,17 @@ class _Group:
     due_at: float = 0
 
 
-class Changes:
+class ChangePoller:
     def __init__(self) -> None:
         self._signatures: dict[str, str] = {}
         self._changed_at: dict[str, float] = {}
-        self._live, self._other_logs, self._others = _Group([], 100), _Group([], 200), _Group([], 400)
+        self._live, self._other_logs, self._others = _PollGroup([], 100), _PollGroup([], 200), _PollGroup([], 400)
 
     def follow(self, listing: Listing, listed_at: float, also: Iterable[str]) -> None:
-        """Poll the logs, folders and checkpoints of a listing that began at `listed_at`, and the paths in `also`."""
+        """Set the paths to poll: the listing's logs, folders and checkpoints, and those in `also`.
+
+        `listed_at` is when the listing began. A new path that changed around then is reported by the next poll.
+        """
         files = [listed.container for listed in listing.files.values()]
         logs = {listed.location: listed.signature for listed in files if not listed.journal}
         journals = (
@@ -62,7 +65,7 @@ class Changes:
         self._choose_live_paths()
 
     def poll(self) -> set[str]:
-        """Return the paths that have changed since they were last polled, of those whose turn it is."""
+        """Poll the groups of paths that are due, and return the paths that have changed since their last poll."""
         changed = set()
         for group in self._live, self._other_logs, self._others:
             if (started := time.monotonic()) < group.due_at:
@@ -77,7 +80,7 @@ class Changes:
         return changed
 
     def _choose_live_paths(self) -> None:
-        """Take the logs that changed lately, and the folders above them, where their next files and runs appear."""
+        """Choose the paths to poll most often: recently changed logs, and their folders, where new runs appear."""
         since = time.time() - LIVE_FOR_S
         recent = sorted((path for path, at in self._changed_at.items() if at > since), key=self._changed_at.__getitem__)
         live: dict[str, None] = {}

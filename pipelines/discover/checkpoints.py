@@ -14,7 +14,10 @@ _RULES = 2
 
 
 def note_checkpoints(listing: Listing, unopened: Collection[Listed]) -> None:
-    """Fill `listing.saved`, and mark a file beside each run's checkpoints, so that it changes when they do."""
+    """Group the checkpoints' files into `listing.saved`, and make a change to them trigger a reload.
+
+    For that, one log in each folder gets a hash of the nearby checkpoints in its `checkpoints` field.
+    """
     parts = saved.files_by_checkpoint(unopened)
     # A sweep's folder `epoch_10` is a run. Only the Trainer puts a log into a checkpoint.
     others = {path for path in parts if not layout.is_checkpoint(layout.last(path))}
@@ -35,7 +38,7 @@ def note_checkpoints(listing: Listing, unopened: Collection[Listed]) -> None:
 
 
 def _traits(file: Listed) -> tuple[str, int, float]:
-    """Return what a checkpoint is judged by. A bucket's times are not among that."""
+    """Return the path, size and time that identify a version of a checkpoint's file. A URL's time is ignored."""
     return file.path, file.size, 0 if is_url(file.path) else file.modified
 
 
@@ -44,6 +47,6 @@ def _is_other_log(path: str) -> bool:
 
 
 def saved_beside(listing: Listing, paths: Iterable[str]) -> list[Listed]:
-    """The unopened files of the checkpoints that may belong to the logs at `paths`."""
+    """Return the listed files of the checkpoints that may belong to the logs at `paths`."""
     folders = {each for folder in set(map(layout.parent, paths)) for each in saved.output_folders(folder)}
     return [file for folder in sorted(folders) for file in listing.saved.get(folder, ())]

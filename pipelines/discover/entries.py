@@ -1,4 +1,4 @@
-"""The folders of a store or an archive, which lists only files and leaves the folders above them implied."""
+"""Builds folder entries for an object store or an archive, which lists only files and implies their folders."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -6,7 +6,9 @@ from typing import NamedTuple
 from runlake.pipelines.model.layout import last, parent
 
 
-class Entry(NamedTuple):
+class VirtualEntry(NamedTuple):
+    """A stand-in for `os.DirEntry`."""
+
     name: str
     path: str
     type: str
@@ -21,8 +23,8 @@ class Entry(NamedTuple):
         return False
 
 
-def add_entry(by_folder: defaultdict[str, set[Entry]], top: str, path: str, kind: str) -> None:
-    """Add `path` to its folder, and each folder below `top` to the one above it."""
-    while path != top and (entry := Entry(last(path), path, kind)) not in by_folder[parent(path)]:
+def add_entry(by_folder: defaultdict[str, set[VirtualEntry]], top: str, path: str, kind: str) -> None:
+    """Add `path` to its folder's entries in `by_folder`, and likewise each folder between it and `top`."""
+    while path != top and (entry := VirtualEntry(last(path), path, kind)) not in by_folder[parent(path)]:
         by_folder[parent(path)].add(entry)
         path, kind = parent(path), "directory"

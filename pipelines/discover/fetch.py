@@ -27,24 +27,24 @@ _BLOCKS_AHEAD = 4
 _MAX_FAILURES_IN_A_ROW = 20
 
 
-class _Batch(store.Requests):
+class _Downloads(store.Requests):
     """The objects of one batch."""
 
     def __init__(self) -> None:
         super().__init__(_MAX_FAILURES_IN_A_ROW)
-        self.objects: dict[str, _Object] = {}
+        self.objects: dict[str, _RemoteObject] = {}
 
 
-_batch: ContextVar[_Batch] = ContextVar("batch")
+_batch: ContextVar[_Downloads] = ContextVar("batch")
 
 
 @contextmanager
 def fetching(files: Sequence[Listed]) -> Iterator[None]:
     """Fetch the files in the background and in this order, for `open_url` to read within the block."""
     with tempfile.TemporaryDirectory(prefix="runlake-") as folder, ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        batch = _Batch()
+        batch = _Downloads()
         for number, listed in enumerate({each.location: each for each in files}.values()):
-            batch.objects[listed.location] = _Object(listed, Path(folder, str(number)), pool, batch)
+            batch.objects[listed.location] = _RemoteObject(listed, Path(folder, str(number)), pool, batch)
         token = _batch.set(batch)
         try:
             yield
@@ -55,29 +55,29 @@ def fetching(files: Sequence[Listed]) -> Iterator[None]:
 
 
 def open_url(url: str) -> BinaryIO:
-    batch = _batch.get(_Batch())
+    batch = _batch.get(_Downloads())
     if remote := batch.objects.get(url):
         return remote.open()
     return io.BytesIO(batch.request(url, lambda filesystem, path: filesystem.cat_file(path)))
 
 
 def url_exists(url: str) -> bool:
-    """Whether the object exists. True also if the store could not be asked."""
+    """Tell whether the object exists. Return True if the store could not be asked, so that it is not taken for gone."""
     try:
-        _batch.get(_Batch()).request(url, lambda filesystem, path: filesystem.info(path))
+        _batch.get(_Downloads()).request(url, lambda filesystem, path: filesystem.info(path))
     except (OSError, TransientError) as error:
         return not isinstance(error, FileNotFoundError)
     return True
 
 
-class _Object:
+class _RemoteObject:
     """An object's blocks, each fetched once and kept on disk. Block 0 is all of a small object, or a large one's head.
 
     fsspec's caches do not fit: those in memory would fetch a large log again for each pass over it, and the one on
     disk returns zeros for a block whose fetch has failed.
     """
 
-    def __init__(self, listed: Listed, stem: Path, pool: Executor, batch: _Batch) -> None:
+    def __init__(self, listed: Listed, stem: Path, pool: Executor, batch: _Downloads) -> None:
         self.listed, self._stem, self._pool, self._request = listed, stem, pool, batch.request
         self._is_small = listed.size <= _BLOCK_BYTES
         self._blocks: dict[int, Future[Path]] = {0: pool.submit(self._fetch, 0)}
@@ -89,7 +89,7 @@ class _Object:
         return io.BufferedReader(stream)
 
     def cat_file(self, path: str, start: int, end: int) -> bytes:
-        """What fsspec's file object calls to read. It stops at the end of a block."""
+        """Return a byte range, cut off at the end of its block. fsspec's file object calls this for each read."""
         number = (start - _HEAD_BYTES) // _BLOCK_BYTES + 1
         # Fetching ahead starts slowly, since a reader may only be looking a little past the head.
         for ahead in range(number, number + min(number, _BLOCKS_AHEAD)):

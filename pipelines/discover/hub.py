@@ -24,7 +24,8 @@ _IN_REPOSITORY = re.compile(
 class Hub:
     def __init__(self, **_: object) -> None:
         self._pages: dict[str, tuple[list[Any], str | None]] = {}
-        """The entries and the next page's URL, of each page that an earlier attempt got."""
+        """The pages fetched so far, each with its entries and the next URL, so that a retry continues where it failed.
+        """
 
     @staticmethod
     def _get_kwargs_from_urls(url: str) -> dict[str, object]:
@@ -35,7 +36,7 @@ class Hub:
         return url.partition("://")[2]
 
     def ls(self, path: str, detail: bool) -> list[dict[str, Any]]:
-        """An owner's models, or all that lies below a folder of a repository."""
+        """List an owner's models if `path` is an owner, or else everything at any depth below a repository's folder."""
         if "/" not in path:
             # The Hub takes an owner's name in any case, and paths must keep the one that was given.
             models = self._list(f"{constants.ENDPOINT}/api/models?author={quote(path, safe='')}")
@@ -88,7 +89,9 @@ def _api_url(route: str, repository: dict[str, Any]) -> str:
 
 
 def _parse(path: str) -> tuple[str, str | None, dict[str, Any]]:
-    """The repository's part of the path, the rest, and the arguments by which the library names the repository."""
+    """Split a Hub path into its repository prefix, the path within, and `huggingface_hub`'s arguments for the
+    repository.
+    """
     if not (match := _IN_REPOSITORY.fullmatch(path)):
         raise ValueError("give hf://OWNER, hf://OWNER/MODEL or hf://datasets/OWNER/NAME")
     revision = match["revision"] and unquote(match["revision"])

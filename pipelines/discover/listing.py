@@ -8,7 +8,7 @@ from runlake.pipelines.model.layout import HYDRA, is_archive, is_within, last, p
 from runlake.pipelines.model.listing import Listed, Scope
 from runlake.pipelines.settings import glob_matcher
 
-_PASSED_OVER = {"node_modules", "site-packages", "__pycache__", "__MACOSX"}
+_SKIPPED_NAMES = {"node_modules", "site-packages", "__pycache__", "__MACOSX"}
 
 
 @dataclass
@@ -30,7 +30,9 @@ class Listing:
     """URLs with nothing behind them. A store has no empty folders, so each is mistyped or has been emptied."""
 
     def scope_of(self, path: str) -> Scope | None:
-        """The outermost scope that holds `path`."""
+        """Return the scope of the outermost listed folder that contains `path`, or its own if it was only given by
+        name.
+        """
         found, folder = self.named.get(path), path
         while folder:
             folder = parent(folder)
@@ -38,18 +40,18 @@ class Listing:
         return found
 
     def covers(self, path: str) -> bool:
-        """Whether the file would be in this listing if it existed."""
+        """Tell whether this listing would include the file if it existed, so that its absence means it was deleted."""
         if path in self.files:
             return True
         scope = self.scope_of(path)
         if scope is None or self.is_excluded(path, scope) or any(is_within(path, bad) for bad in self.unlisted):
             return False
-        # A file that a listing passes over can have been loaded by name.
+        # A file that a listing skips may still have been loaded by name.
         names = path[len(scope.folder) + 1 :].split("/")
-        passed_over = not self.formats.is_candidate(path) or any(map(is_passed_over, names))
+        is_skipped = not self.formats.is_candidate(path) or any(map(is_skipped_name, names))
         # So can a file in an archive, which a listing of the folder above does not open.
-        passed_over = passed_over or any(map(is_archive, names[:-1]))
-        return not (passed_over and exists(path))
+        is_skipped = is_skipped or any(map(is_archive, names[:-1]))
+        return not (is_skipped and exists(path))
 
     def is_excluded(self, path: str, scope: Scope) -> bool:
         if not self.excludes:
@@ -60,5 +62,5 @@ class Listing:
         return relative(f"{last(scope.root)}/{scope.below_root(path)}") or absolute(path)
 
 
-def is_passed_over(name: str) -> bool:
-    return (name.startswith(".") and name != HYDRA) or name in _PASSED_OVER
+def is_skipped_name(name: str) -> bool:
+    return (name.startswith(".") and name != HYDRA) or name in _SKIPPED_NAMES

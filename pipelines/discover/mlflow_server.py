@@ -30,7 +30,7 @@ _HASHED = {
 _REQUIRED = {"experiments", "runs", "metrics", "params", "tags"}
 
 
-class Contents(NamedTuple):
+class DatabaseContents(NamedTuple):
     checksums: dict[str, int]
     """By run id."""
     written: float
@@ -39,20 +39,20 @@ class Contents(NamedTuple):
 
 
 def path_of(location: str) -> str:
-    """The URL as it is stored and shown."""
+    """Return the database's URL as it is stored and shown, without its login."""
     url = parse_url(location, default_schema="public")
     return f"postgresql://{url.place.rstrip('/')}" + ("" if url.schema == "public" else f"/{url.schema}")
 
 
 def describe(location: str) -> Listed:
-    """The database as a file that holds only a hash of its contents, and so changes when they do."""
+    """Describe the database as one listed file, whose signature is a hash of all its runs."""
     with reading(location) as query:
         found = contents(query)
     signature = xxhash.xxh3_64_hexdigest(ascii(sorted(found.checksums.items())).encode())
     return Listed(path_of(location), location, len(signature), min(found.written, time.time()), signature)
 
 
-def contents(query: Query) -> Contents:
+def contents(query: Query) -> DatabaseContents:
     tables = set(query("select relname::text from pg_class where pg_table_is_visible(oid)").read_all()[0].to_pylist())
     if lacking := _REQUIRED - tables:
         raise OSError(f"it lacks MLflow's table `{min(lacking)}`: check the database's name, and `?schema=`")
@@ -62,12 +62,15 @@ def contents(query: Query) -> Contents:
         f" from ({hashed}) as hashed (run, time, hash) group by run"
     )
     runs, checksums, times = rows.read_all().to_pydict().values()
-    return Contents(dict(zip(runs, checksums, strict=True)), max(filter(None, times), default=0) / 1000, tables)
+    return DatabaseContents(dict(zip(runs, checksums, strict=True)), max(filter(None, times), default=0) / 1000, tables)
 
 
 @contextmanager
 def reading(location: str) -> Iterator[Query]:
-    """Queries that all see one moment of the database. Read each result before asking for the next."""
+    """Open a read-only transaction, and yield a function that runs queries in it.
+
+    Consume each result before the next.
+    """
     try:
         from adbc_driver_postgresql import dbapi
     except ImportError:

@@ -33,7 +33,7 @@ def overlapped(call: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
 
 def is_slow(call: Callable[[T], object], items: Iterable[T]) -> bool:
-    """Try the call on the first few items, and return whether there are that many and it was slow on all."""
+    """Time `call` on the first eight items, and return True only if there are that many and every call was slow."""
     for count, item in enumerate(items, 1):
         started = time.perf_counter()
         call(item)

@@ -19,14 +19,17 @@ from runlake.pipelines.settings import FileSettings, Settings
 
 
 def read_by(own: FileSettings, version: str) -> str:
-    """The readers' version and the settings that bear on a file. When they change, it is read again."""
+    """Return a key for the reader's version and a file's settings. The file is read again when this key changes."""
     return f"{version}:{xxhash.xxh3_64_hexdigest(msgspec.json.encode(own))}"
 
 
 def changed_folders(
     listing: Listing, settings: Settings, files: Mapping[str, FileRow], runs: Callable[[], Iterable[RunRow]]
 ) -> list[RunFolder]:
-    """`runs` is called only if something changed, since reading them is much of an unchanged load's cost."""
+    """Compare the listing with the stored `files`, and return the run folders with a new, changed or deleted file.
+
+    `runs` returns the stored segments. It is called only if something changed, since reading them is slow.
+    """
     for url in listing.absent:
         if not any(path.startswith(url + "/") for path in files):
             raise UsageError(f"{url}: no such file or folder. Check the URL.")
@@ -36,7 +39,7 @@ def changed_folders(
     paths_now_and_before = [*listing.files, *(path for path in files if path not in listing.files)]
     groups = group_files(paths_now_and_before, listing.formats, around=changed)
     near = _runs_in(groups, runs())
-    if _reach_further(near, groups, changed, files, listing.formats):
+    if _spans_other_groups(near, groups, changed, files, listing.formats):
         groups = group_files(paths_now_and_before, listing.formats)
         near = _runs_in(groups, runs())
     _keep_runs_together(groups, near, files, listing.formats)
@@ -74,7 +77,7 @@ def _changed_files(listing: Listing, known: Mapping[str, FileRow], settings: Set
         path for path in known.keys() - listing.files.keys() if known[path].status != "missing" and listing.covers(path)
     }
     for path, listed in listing.files.items():
-        # Only to a plug-in does the path matter, and without it the cache answers.
+        # Only plug-ins make the version depend on the path. Otherwise leave it out, so that the cache hits.
         row, asked = known.get(path), path if listing.formats.plugins else ""
         if (
             not row
@@ -92,16 +95,16 @@ def _runs_in(groups: Groups, runs: Iterable[RunRow]) -> list[RunRow]:
 
 
 def _logs_of(run: RunRow, files: Mapping[str, FileRow], formats: Registry) -> list[str]:
-    """Those that are still as the run had them."""
+    """Return the run's logs whose content is unchanged since the run was read from them. Sidecars do not count."""
     rows = ((files.get(path), digest) for path, digest in zip(run.files, run.digests, strict=True))
     sidecars = {format.name for format in formats.values() if format.is_sidecar}
     return [row.path for row, digest in rows if row and row.digest == digest and row.loaded_as not in {None, *sidecars}]
 
 
-def _reach_further(
+def _spans_other_groups(
     runs: Iterable[RunRow], groups: Groups, changed: Set[str], files: Mapping[str, FileRow], formats: Registry
 ) -> bool:
-    """Whether a run in a changed group also has logs in another. Only the changed groups are sure to be complete."""
+    """Tell whether a run has logs both inside and outside the changed groups, so that all files must be regrouped."""
     wanted = {path for paths in groups.values() if not changed.isdisjoint(paths) for path in paths}
     logs = ({run.files[0], *_logs_of(run, files, formats)} for run in runs if len(run.files) > 1)
     return any(each & wanted and each - wanted for each in logs)
@@ -123,7 +126,7 @@ def _keep_runs_together(
 
 
 def _runs_by_group(groups: Groups, runs: Iterable[RunRow]) -> defaultdict[str, list[RunRow]]:
-    """Each run goes to the group of its main log."""
+    """Assign each run to the group that contains its main log."""
     group_of = {path: key for key, paths in groups.items() for path in paths}
     by_group = defaultdict(list)
     for run in runs:

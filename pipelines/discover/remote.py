@@ -1,4 +1,4 @@
-"""The folders and files behind a URL, in the form that the walk takes."""
+"""Presents the folders and files behind a URL as a tree for `walk.py`."""
 
 import errno
 import re
@@ -11,7 +11,7 @@ from runlake.common.redaction import redact_name
 from runlake.common.urls import has_login, without_secrets
 from runlake.errors import UsageError
 from runlake.pipelines.discover import store
-from runlake.pipelines.discover.entries import Entry, add_entry
+from runlake.pipelines.discover.entries import VirtualEntry, add_entry
 from runlake.pipelines.discover.store import Info
 from runlake.pipelines.model.listing import Listed, is_on_hub
 
@@ -22,7 +22,7 @@ _CHAIN = re.compile(r"\w+::|[^\[]*::\w+://")
 
 
 class RemoteTree:
-    """Its paths begin with `root`, which has no login or query. Only `Listed.location` keeps those."""
+    """A URL's files as a `walk.Tree`. Paths begin with `root`, and only `Listed.location` keeps the login and query."""
 
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
@@ -30,7 +30,7 @@ class RemoteTree:
         self._is_bucket = store.scheme_of(url) in _BUCKET_STORES
         self._request = store.Requests(_MAX_FAILURES_IN_A_ROW).request
         self._files: dict[str, Info] = {}
-        self._entries: defaultdict[str, set[Entry]] = defaultdict(set)
+        self._entries: defaultdict[str, set[VirtualEntry]] = defaultdict(set)
 
     def open(self) -> Literal["file", "directory", "absent"]:
         """Find out what the URL names. A bucket's whole prefix is listed now, in one pass."""
@@ -38,7 +38,7 @@ class RemoteTree:
             if self._is_bucket:
                 self._add(*self._request(self._url, lambda fs, top: (top, fs.find(top, detail=True).values())))
             elif (info := self._request(self._url, lambda fs, top: fs.info(top)))["type"] == "directory":
-                return "directory" if self.entries(self.root) else self._nothing()
+                return "directory" if self.entries(self.root) else self._kind_if_empty()
             else:
                 size = info["size"]
                 size = len(self._request(self._url, lambda fs, top: fs.cat_file(top))) if size is None else size
@@ -47,9 +47,9 @@ class RemoteTree:
             if self._is_bucket:
                 advice = f"Check its name, and the endpoint ({error.strerror})."
                 raise UsageError(f"{self.root}: no such bucket. {advice}") from None
-        return "file" if list(self._files) == [self.root] else "directory" if self._files else self._nothing()
+        return "file" if list(self._files) == [self.root] else "directory" if self._files else self._kind_if_empty()
 
-    def entries(self, folder: str) -> list[Entry]:
+    def entries(self, folder: str) -> list[VirtualEntry]:
         if not self._is_bucket and folder not in self._entries:
             below = folder[len(self.root) :]
             self._add(*self._request(self._url, lambda fs, top: (top, fs.ls(top + below, detail=True))))
@@ -63,8 +63,8 @@ class RemoteTree:
         url = self._url + path[len(self.root) :]
         return Listed(redact_name(path), url, info["size"], store.modified_of(info) or time.time(), signature)
 
-    def _nothing(self) -> Literal["directory", "absent"]:
-        """A store has no empty folders, but a bucket can be empty."""
+    def _kind_if_empty(self) -> Literal["directory", "absent"]:
+        """Classify a URL with no files: a bare bucket is an empty "directory", and a prefix is "absent"."""
         return "absent" if "/" in self.root.partition("://")[2] or is_on_hub(self.root) else "directory"
 
     def _add(self, top: str, infos: Iterable[Info]) -> None:
@@ -78,7 +78,7 @@ class RemoteTree:
 
 
 def root_of(url: str) -> str:
-    """The URL as it is stored and shown."""
+    """Return the URL as it is stored and shown: without secrets or a trailing slash, and with a canonical scheme."""
     scheme, _, rest = without_secrets(url).partition("://")
     root = f"{_BUCKET_STORES.get(scheme, scheme)}://{rest}".rstrip("/")
     if _CHAIN.match(url):

@@ -24,9 +24,9 @@ Groups = dict[str, list[str]]
 
 
 def group_files(paths: Iterable[str], formats: Registry, around: Collection[str] = ()) -> Groups:
-    """The files of each run folder. Only a sidecar that serves a collection of runs is in several.
+    """Group paths into run folders. Only a sidecar that is shared by a collection of runs is in several groups.
 
-    If only the run folders `around` some paths are wanted, most others are left out or incomplete.
+    If `around` is given, only the groups of those paths are sure to be present and complete, which is faster.
     """
     by_folder: Groups = defaultdict(list)
     for path in paths:
@@ -36,7 +36,8 @@ def group_files(paths: Iterable[str], formats: Registry, around: Collection[str]
         by_run[_run_folder(folder, formats)] += files
     if not 0 < len(around) <= _MAX_AROUND:
         return _merged(by_run, formats)
-    # A folder only ever joins one above it, and sooner with fewer neighbours. So this widens until none gets out.
+    # A folder only merges into one above it, and more readily when it has fewer siblings. So widen the scope until no
+    # folder merges out of it.
     tops = {_run_folder(parent(path), formats) for path in around}
     while True:
         below = tuple(f"{top}/" for top in tops)
@@ -50,7 +51,7 @@ def group_files(paths: Iterable[str], formats: Registry, around: Collection[str]
 
 
 def folder_of(key: str) -> str:
-    """A group's folder. In a collection of runs, the group's key goes on with `//` and a name."""
+    """Return the folder of a group's key. The key is the folder itself, or `FOLDER//NAME` in a collection of runs."""
     return key.rpartition("//")[0] if "//" in key.rpartition("://")[2] else key
 
 
@@ -77,7 +78,7 @@ def _merged(folders: Groups, formats: Registry) -> Groups:
 
 
 def _merge_part_folders(groups: Groups) -> None:
-    """Read `train/` with `val/`, and `rank0/` with `rank1/`: they may hold parts of one run."""
+    """Merge sibling groups that may hold parts of one run, such as `train/` and `val/`, into their parent's group."""
     for folder in [key for key in groups if part_names.is_part_folder(last(key))]:
         if len(groups[folder]) <= MAX_LOOSE_FILES:
             above = part_names.above_part_folders(folder)
@@ -85,7 +86,7 @@ def _merge_part_folders(groups: Groups) -> None:
 
 
 def _job_folders(groups: Groups) -> set[str]:
-    """The folders that a job ran in: those with Hydra's settings, or with Lightning's logs and a job's output."""
+    """Return the folders that a job ran in: those with Hydra's config, or with Lightning's logs and a job's output."""
     jobs = {folder for folder, files in groups.items() if any(f"/{layout.HYDRA}/" in path for path in files)}
     above = {folder.rpartition("/lightning_logs/")[0] for folder in groups if "/lightning_logs/" in folder}
     return jobs | {
@@ -94,7 +95,7 @@ def _job_folders(groups: Groups) -> set[str]:
 
 
 def _merge_jobs(groups: Groups, jobs: set[str]) -> None:
-    """Read a job's folder with those below it, where its loggers write."""
+    """Merge the groups below each job's folder, where its loggers write, into that folder's group if they are few."""
     below: Groups = defaultdict(list)
     for folder in groups.keys() - jobs if jobs else ():
         if job := _nearest(folder, jobs):
@@ -125,7 +126,7 @@ def _merge_side_folders(groups: Groups, formats: Registry) -> None:
 
 
 def _nearest(folder: str, among: set[str]) -> str | None:
-    """The nearest of the few folders above `folder` that is one of `among`."""
+    """Return the nearest of the three folders above `folder` that is in `among`, or None."""
     return next(filter(among.__contains__, [folder := parent(folder) for _ in range(_MAX_DEPTH)]), None)
 
 

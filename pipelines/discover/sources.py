@@ -25,7 +25,7 @@ def printable(location: str) -> str:
 
 
 def as_named_on_disk(path: str) -> str:
-    """An absolute path in its files' own case. On Windows and macOS, `LOGS` and `logs` are one folder."""
+    """Return an absolute path in the letter case that it has on disk. On Windows and macOS, `LOGS` is also `logs`."""
     folder, name = os.path.split(path)
     if not name:
         return path
@@ -69,7 +69,10 @@ def prefetching(files: Iterable[Listed]) -> Iterator[None]:
 
 
 def _content(location: str, most_bytes: int = 2 * _READ_AHEAD_BYTES) -> bytes | None:
-    """Return None for a file that has grown large or cannot be read. Its reader then opens it, and reports why."""
+    """Read a small file.
+
+    Return None if it has `most_bytes` or more, or cannot be read, which its reader will report.
+    """
     try:
         with open(location, "rb") as stream:
             content = stream.read(most_bytes)
@@ -139,7 +142,7 @@ def _names_in(archive: Listed) -> frozenset[str]:
 
 
 def _locations(path: str) -> list[str]:
-    """Find what a stored path stands for, by listing the folder above each name that has an alias."""
+    """Return the real paths that a stored path may stand for, by resolving each alias of a redacted name in it."""
     if not has_alias(path):
         return [path]
     folder, name = os.path.split(path)

@@ -27,7 +27,7 @@ def scheme_of(url: str) -> str:
 
 
 def request(url: str, action: Callable[[Any, str], T], cancelled: threading.Event | None = None) -> T:
-    """`action(filesystem, path)`, retried after a transient failure.
+    """Call `action(filesystem, path)` for the URL's store, retrying transient failures, and return its result.
 
     Raises `FileNotFoundError` only if the store said so, `OSError` if it refused, and else `TransientError`.
     """
@@ -49,7 +49,7 @@ def request(url: str, action: Callable[[Any, str], T], cancelled: threading.Even
 
 
 class Requests:
-    """Many requests to one store. They stop once it seems down, since each would wait out its own retries."""
+    """Makes requests to one store, and fails fast after several failures in a row, instead of retrying each."""
 
     def __init__(self, max_failures_in_a_row: int) -> None:
         self.cancelled = threading.Event()
@@ -58,7 +58,7 @@ class Requests:
     def request(self, url: str, action: Callable[[Any, str], T]) -> T:
         if self._failures >= self._limit:
             raise TransientError(
-                f"{without_secrets(url)}: not asked for, since {self._limit} requests in a row had failed. "
+                f"{without_secrets(url)}: not requested, since {self._limit} requests in a row had failed. "
                 "Check the store and the network, then load again."
             )
         answered = True
@@ -115,7 +115,7 @@ def modified_of(info: Info) -> float | None:
 
 
 def signature_of(info: Info) -> str | None:
-    """A text that changes when the object's content does. Times are often whole seconds, so an ETag comes first."""
+    """Return a string that changes with the object's content: its size with its ETag or else its time, or None."""
     version = next((str(info[name]).strip('"') for name in _ETAGS if info.get(name)), None) or modified_of(info)
     return None if version is None else f"{info['size']}:{version}"
 
@@ -132,7 +132,9 @@ def _filesystem_class(url: str) -> Any:
         advice = f"Install it with: pip install 'runlake[{_EXTRAS[scheme]}]'" if scheme in _EXTRAS else f"{error}."
         raise UsageError(f"{without_secrets(url)}: support for {scheme}:// is not installed. {advice}") from None
     except ValueError:
-        raise UsageError(f"{without_secrets(url)}: {scheme}:// is no kind of URL that fsspec knows.") from None
+        raise UsageError(
+            f"{without_secrets(url)}: {scheme}:// is no kind of URL that fsspec knows. Check the spelling."
+        ) from None
 
 
 def _status(error: BaseException) -> int | None:

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, BinaryIO, cast
 
-from runlake.pipelines.discover.archives import Packed, members, reporting_damage
+from runlake.pipelines.discover.archives import MemberInfo, members, reporting_damage
 from runlake.pipelines.model.listing import Listed, Member
 
 Opener = Callable[[Listed], BinaryIO]
@@ -35,11 +35,11 @@ class _Unpacked:
     def _unpack(self) -> None:
         self._folder.mkdir(exist_ok=True)
         try:
-            for position, packed in _members_at(self._archive, self.positions, self._open_archive):
+            for position, entry in _members_at(self._archive, self.positions, self._open_archive):
                 path = self._folder / str(position)
                 try:
                     with path.open("wb") as target:
-                        _copy(packed, target)
+                        _copy(entry, target)
                     self._outcomes[position] = path
                 except OSError as error:
                     self._outcomes[position] = error
@@ -77,8 +77,8 @@ def open_member(member: Member, open_archive: Opener) -> BinaryIO:
         return unpacked.open(member.position)
     target = tempfile.TemporaryFile(prefix="runlake-")  # noqa: SIM115
     try:
-        for _, packed in _members_at(member.archive, [member.position], open_archive):
-            _copy(packed, target)
+        for _, entry in _members_at(member.archive, [member.position], open_archive):
+            _copy(entry, target)
     except BaseException:
         target.close()
         raise
@@ -86,28 +86,28 @@ def open_member(member: Member, open_archive: Opener) -> BinaryIO:
     return cast(BinaryIO, target)
 
 
-def _members_at(archive: Listed, positions: Collection[int], open_archive: Opener) -> Iterator[tuple[int, Packed]]:
+def _members_at(archive: Listed, positions: Collection[int], open_archive: Opener) -> Iterator[tuple[int, MemberInfo]]:
     last = max(positions)
     with open_archive(archive) as stream:
         if _is_as_listed(stream, archive):
-            for position, packed in enumerate(members(stream, archive)):
+            for position, entry in enumerate(members(stream, archive)):
                 if position in positions:
-                    yield position, packed
+                    yield position, entry
                 if position == last:
                     return
     raise OSError(errno.EAGAIN, "its archive was replaced during the load, and the next ingest will read it")
 
 
 def _is_as_listed(stream: BinaryIO, archive: Listed) -> bool:
-    """In another version of the archive, a position may be another file's."""
+    """Tell whether the open archive has the size and time that were listed. If not, member positions may be wrong."""
     size = stream.seek(0, os.SEEK_END)
     stream.seek(0)
     return size == archive.size and (not archive.is_on_disk or os.fstat(stream.fileno()).st_mtime == archive.modified)
 
 
-def _copy(packed: Packed, target: IO[bytes]) -> None:
+def _copy(entry: MemberInfo, target: IO[bytes]) -> None:
     with reporting_damage():
-        if not (source := packed.open and packed.open()):
+        if not (source := entry.open and entry.open()):
             raise EOFError
         with source:
             shutil.copyfileobj(source, target, 1 << 18)

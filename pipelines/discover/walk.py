@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar
 from runlake.common.redaction import redact_name
 from runlake.common.urls import as_path, without_secrets
 from runlake.errors import TransientError, UsageError
-from runlake.pipelines.discover.listing import Listing, is_passed_over
+from runlake.pipelines.discover.listing import Listing, is_skipped_name
 from runlake.pipelines.discover.overlap import overlapped
 from runlake.pipelines.discover.sources import as_named_on_disk, list_local, open_listed, prefetching, printable
 from runlake.pipelines.model import layout
@@ -31,7 +31,7 @@ _WAREHOUSE_MARKS = {location.SPARE_MANIFEST, location.LOCK, location.CATALOG}
 _name = attrgetter("name")
 
 
-class Entry(Protocol):
+class DirEntry(Protocol):
     """The part of `os.DirEntry` that the walk uses."""
 
     @property
@@ -46,12 +46,12 @@ class Entry(Protocol):
 class Tree(Protocol):
     """Folders and files, on disk or behind a URL."""
 
-    def entries(self, folder: str) -> Sequence[Entry]: ...
+    def entries(self, folder: str) -> Sequence[DirEntry]: ...
     def describe(self, path: str) -> Listed: ...
 
 
 class _Disk:
-    def entries(self, folder: str) -> Sequence[Entry]:
+    def entries(self, folder: str) -> Sequence[DirEntry]:
         with os.scandir(folder) as scan:
             return list(scan)
 
@@ -76,7 +76,7 @@ def require_paths(paths: Sequence[str]) -> None:
 
 
 def stored_path(path: str) -> str:
-    """A path that was given to a load, as the tables have it: resolved, and without a URL's secrets."""
+    """Return a path that was given to a load as the tables store it: absolute, resolved, and without secrets."""
     if is_url(path := as_path(path)):
         from runlake.pipelines.discover.remote import root_of
 
@@ -87,7 +87,7 @@ def stored_path(path: str) -> str:
 
 
 def _resolved(path: str) -> str:
-    """A file that is a link keeps its own name."""
+    """Return the absolute path with symbolic links resolved, except that a link to a file keeps its own name."""
     if not os.path.isfile(path):
         return as_named_on_disk(os.path.realpath(path))
     folder = os.path.realpath(os.path.dirname(os.path.abspath(path)))
@@ -106,8 +106,8 @@ def discover(paths: Sequence[str], formats: Registry, excludes: Sequence[str] = 
     return walk.listing
 
 
-def _may_be_saved(path: str) -> bool:
-    """Judged by the name, since a dataset can have millions of files whose sizes nobody needs."""
+def _may_be_checkpoint_file(path: str) -> bool:
+    """Tell by its path whether a file may belong to a checkpoint. This avoids a `stat` on each file of a dataset."""
     if checkpoint_folder(parent(path)):
         return True
     if not path.endswith(WEIGHTS):
@@ -182,7 +182,10 @@ class _Walk:
             self._note_failure(path, error)
 
     def follow_links(self) -> None:
-        """Links come last, so that what can also be reached without one keeps its own path."""
+        """Follow the symbolic links that the walk found.
+
+        Call this last, so that a file keeps its direct path if it has one.
+        """
         while self._links:
             links, self._links = self._links, []
             targets = list(overlapped(_target, [link for link, _ in links]))
@@ -240,7 +243,7 @@ class _Walk:
                     self._note_failure(folder, error)
             self._describe_waiting(tree)
 
-    def _add_folder(self, tree: Tree, folder: str, entries: list[Entry], scope: Scope, is_top: bool) -> list[str]:
+    def _add_folder(self, tree: Tree, folder: str, entries: list[DirEntry], scope: Scope, is_top: bool) -> list[str]:
         """Add the folder's files, and return its subfolders."""
         names, formats = set(map(_name, entries)), self.listing.formats
         if location.MANIFESTS in names and (names & _WAREHOUSE_MARKS or is_warehouse(Folder(Path(folder)))):
@@ -260,7 +263,7 @@ class _Walk:
         for entry in entries:
             path = printable(entry.path)
             is_index = entry.name == layout.SHARDS_INDEX and checkpoint_folder(parent(path)) and not entry.is_dir()
-            if (is_passed_over(entry.name) and not is_index) or self.listing.is_excluded(path, scope):
+            if (is_skipped_name(entry.name) and not is_index) or self.listing.is_excluded(path, scope):
                 continue
             # Orbax's files mostly have no extension, as some logs have none.
             is_orbax = in_orbax and entry.is_file() and ("." not in entry.name or entry.name == layout.ORBAX_COMMIT)
@@ -272,7 +275,7 @@ class _Walk:
                 folders.append(entry.path)
             elif entry.is_file() and formats.is_candidate(path):
                 self._waiting.append((entry.path, [each for each in formats.journals if entry.name + each in names]))
-            elif entry.is_file() and (in_orbax or _may_be_saved(path)):
+            elif entry.is_file() and (in_orbax or _may_be_checkpoint_file(path)):
                 self._waiting.append((entry.path, None))
         return folders
 
@@ -295,7 +298,7 @@ class _Walk:
                 self.listing.files[listed.path] = listed
 
     def _note_failure(self, path: str, error: Exception) -> None:
-        # What is not found was rotated away since its folder was listed.
+        # A file that is not found was deleted after its folder was listed, which is no failure.
         if not isinstance(error, FileNotFoundError):
             reason = str(getattr(error, "strerror", None) or error)
             # A store's error has its URL before the cause, and advice after it.

@@ -89,7 +89,7 @@ class MovedSegments:
         """
         self._snapshot, self._detached, self._settings = snapshot, detached, settings
         self._taken: set[str] = set()
-        self._candidates: dict[int, _Candidates] = {}
+        self._candidates: dict[int, _MoveCandidates] = {}
         self._history: dict[int, Segment] = {}
 
     def like(self, new: Segment) -> Iterator[Segment]:
@@ -107,11 +107,11 @@ class MovedSegments:
         """Mark a stored segment as matched, so that `like` does not yield it again."""
         self._taken.add(segment.id)
 
-    def _likeliest(self, among: Iterable[int], candidates: "_Candidates", new: Segment) -> Iterator[int]:
+    def _likeliest(self, among: Iterable[int], candidates: "_MoveCandidates", new: Segment) -> Iterator[int]:
         free = [at for at in among if candidates.rows[at].run_id not in self._taken]
         return islice(sorted(free, key=lambda at: (_move_rank(candidates.rows[at], new.row), at)), _MAX_TRIED)
 
-    def _starting_with(self, first_entry_hash: int) -> "_Candidates":
+    def _starting_with(self, first_entry_hash: int) -> "_MoveCandidates":
         if first_entry_hash not in self._candidates:
             found = np.flatnonzero(self._first_entry_hashes == first_entry_hash)
             rows = zip(found.tolist(), to_typed_rows(self._rows.take(found), RunRow) if len(found) else (), strict=True)
@@ -122,7 +122,7 @@ class MovedSegments:
                 if not row.forgotten
                 and (row.attached or not row.merged_into or (row.merged_into, row.log_dir) not in self._going_on)
             }
-            self._candidates[first_entry_hash] = _Candidates(free, self._detached)
+            self._candidates[first_entry_hash] = _MoveCandidates(free, self._detached)
         return self._candidates[first_entry_hash]
 
     def _was_overwritten(self, row: RunRow, at: int) -> bool:
@@ -168,7 +168,7 @@ class MovedSegments:
         return np.asarray(self._rows["first_entry_hash"].to_numpy())
 
 
-class _Candidates:
+class _MoveCandidates:
     """The stored segments that share a first-entry hash, keyed by their position in the table of segments."""
 
     def __init__(self, rows: dict[int, RunRow], detached: Collection[str]) -> None:

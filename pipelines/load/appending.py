@@ -1,4 +1,4 @@
-"""What to store of a run that has only gained points."""
+"""Decides whether a run that has only gained points can store just the new ones."""
 
 from typing import NamedTuple
 
@@ -8,21 +8,27 @@ from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Curves
 
 MAX_APPENDED_SHARE = 0.25
-"""Appended points lie among those of other runs, where a query of one run reads more than it needs. A run with a
-larger share of them is stored anew, which in all its life costs about four times its size."""
+"""Appended points share files with those of other runs, which slows a query for one run.
+
+A run with a larger share of appended points is rewritten whole. Over its life that costs about four times its size.
+"""
 
 
-class Appendix(NamedTuple):
+class AppendedPoints(NamedTuple):
     curves: Curves
     replaced: Curves
-    """The new points, with the sources that their files' earlier points were stored with."""
+    """The new points, relabelled with the `source` under which their file's earlier points were stored."""
     total: int
     sources: list[int]
     """The run's new `appended` and `sources`."""
 
 
-def appendix_of(run: Segment, points: int) -> Appendix | None:
-    """None if the run, which now has `points`, is to be stored whole."""
+def points_to_append(run: Segment, points: int) -> AppendedPoints | None:
+    """Return the points that a run has gained since it was stored, or None if the run must be stored whole.
+
+    `points` is the run's new total. It is stored whole if stored points changed, or too large a share would be
+    appended.
+    """
     if not (run.stored and run.row.content) or run.row.shares_points:
         return None
     if (growth := run.growth or growth_of(run.stored.training, run.training)) is None:
@@ -41,4 +47,4 @@ def appendix_of(run: Segment, points: int) -> Appendix | None:
         {name: curve.with_sources(stored_as) for name, curve in each.items()}
         for each in (growth.curves, growth.replaced)
     )
-    return Appendix(curves, replaced, total, [each for pair in current.items() for each in pair])
+    return AppendedPoints(curves, replaced, total, [each for pair in current.items() for each in pair])

@@ -38,7 +38,7 @@ def count_runs(report: Report, before: Mapping[str, RunRow], after: Mapping[str,
 
 
 def count_files(report: Report, before: Mapping[str, FileRow | None], after: Mapping[str, FileRow]) -> None:
-    """`before` has only the files that the load looked at."""
+    """Add the changed files to the report's counts by status. `before` has only the files that this load read."""
     for path, earlier in before.items():
         file = after.get(path)
         if file and (earlier is None or _of_file(earlier) != _of_file(file)):

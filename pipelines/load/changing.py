@@ -1,4 +1,4 @@
-"""Opens a warehouse for a change that loads no logs."""
+"""Opens a warehouse for writing, with its settings applied."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -8,7 +8,7 @@ from runlake.pipelines.load.state import LoadState
 from runlake.pipelines.settings import Settings, read_settings
 from runlake.warehouse.storage.location import resolve
 from runlake.warehouse.storage.manifest import read_snapshot
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 from runlake.warehouse.writer import Writer
 
 T = TypeVar("T")
@@ -23,12 +23,15 @@ def change_warehouse(
     return open_writer(root, settings, notify).run(lambda writer: change(LoadState(writer, rooted(settings, writer))))
 
 
-def open_writer(root: Store, settings: Settings, notify: Callable[[str], None], is_provisional: bool = False) -> Writer:
+def open_writer(
+    root: FileStore, settings: Settings, notify: Callable[[str], None], is_provisional: bool = False
+) -> Writer:
     timeout_s, grace_s = settings.lock_timeout_s, settings.grace_hours * 3600
     return Writer(root, timeout_s=timeout_s, grace_s=grace_s, notify=notify, is_provisional=is_provisional)
 
 
 def rooted(settings: Settings, writer: Writer, paths: Iterable[str] = ()) -> Settings:
+    """Return the settings with the outer roots that `path_pattern` needs, or unchanged if there is no pattern."""
     if not settings.path_pattern:
         return settings
     from runlake.pipelines.load.roots import with_outer_roots

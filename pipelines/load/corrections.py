@@ -1,4 +1,4 @@
-"""`merge` and `split`: the user's last word on which logs are one run."""
+"""`merge` and `split`: the user's corrections to which logs are one run. They override the linker."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -21,12 +21,12 @@ Sides = list[list[RunRow]]
 
 
 def merge(runs: Iterable[str], warehouse: str | os.PathLike[str] | None = None) -> str:
-    """Make one run of the runs with these names or ids, and return its name. `split` undoes it."""
+    """Join the runs with these names or ids into one, and return its name. `split` undoes it."""
     return merge_runs([runs] if isinstance(runs, str) else list(runs), warehouse).run
 
 
 def split(run: str, warehouse: str | os.PathLike[str] | None = None) -> list[str]:
-    """Undo the last join that made the run with this name or id, and return the names of the runs that this gives."""
+    """Undo the last join that made the run with this name or id, and return the names of the resulting runs."""
     return [row.run for row in split_run(run, warehouse)]
 
 
@@ -59,7 +59,11 @@ def _corrected(state: LoadState, sides: Sides, command: Command) -> list[RunRow]
 
 
 def _last_join(state: LoadState, name: str) -> Sides:
-    """Find what was last put together: by a merge, else as attempts, else as logs of one attempt, else as copies."""
+    """Return the groups of segments that `split` should separate, by undoing the run's outermost join.
+
+    That is the user's merge if there is one, or else its resumed attempts, its several loggers, or its copies, in that
+    order.
+    """
     rows = state.rows
     (run,) = rows.find([name])
     (segments,) = rows.segments_of([run.run_id]).values()
@@ -79,7 +83,7 @@ def _last_join(state: LoadState, name: str) -> Sides:
     ]
     if not others:
         raise UsageError(
-            f"{run.run} is one stretch of rising steps in one log, so there is nothing to take apart. "
+            f"{run.run} comes from one log whose steps never go back, so there is nothing to split. "
             "If a column of that log tells several trainings apart, name it as `group` in runlake.toml."
         )
     copies = list(rows.segments_of(others).values())

@@ -24,7 +24,7 @@ _LEAST_DIGITS = 4
 def find_doubts(
     rows: SegmentRows, files: Mapping[str, FileRow], settings: Settings, stored: Mapping[str, Row]
 ) -> dict[str, Row]:
-    """Return all doubts by their ids. One that was accepted stays so for as long as it lasts."""
+    """Return the current rows of `doubts` by id. A doubt that is accepted in `stored` stays accepted."""
     runs = [run for run in rows.published.values() if not run.forgotten]
     found = (*_of_equal_losses(runs, settings), *_of_links(rows), *_of_files(files.values(), runs))
     accepted = {doubt_id for doubt_id, row in stored.items() if row["accepted"]}
@@ -32,12 +32,12 @@ def find_doubts(
 
 
 def as_argument(run: RunRow) -> str:
-    """Name the run for a shell. Its id stands in for a name that would pass for an option, or cannot be typed."""
+    """Return the run's name quoted for a shell, or its id if the name is unprintable or looks like an option."""
     return shlex.quote(run.run) if run.run.isprintable() and not run.run.startswith("-") else run.run_id
 
 
-class _Runs:
-    """The live runs by where their files lie."""
+class _RunIndex:
+    """The live runs, indexed by their files and folders."""
 
     def __init__(self, runs: list[RunRow]) -> None:
         ranked = sorted(runs, key=lambda run: (not run.duplicate_of, not run.superseded, run.points, run.run_id))
@@ -52,6 +52,7 @@ class _Runs:
             self._trained[layout.parent(run.files[0])].append(run)
 
     def settles(self, doubt: Doubt, path: str, run: RunRow | None) -> bool:
+        """Tell whether the other runs in the warehouse resolve a file's doubt, so that it need not be raised."""
         if doubt.kind == "not_training" and (not run or run.duplicate_of or len(logs_of(run)) > 1):
             return True
         match doubt.unless:
@@ -66,7 +67,11 @@ class _Runs:
         return False
 
     def training_beside(self, run: RunRow) -> RunRow | None:
-        """Find the training that a lone log of evaluations may belong to: in its folder or above, by a like name."""
+        """Find the training that an evaluation-only run may belong to, or None.
+
+        The candidates are the runs without an evaluation loss in its folder or the one above. The most similar path
+        wins.
+        """
         if run.duplicate_of or run.corrections or len(logs_of(run)) > 1:
             return None
         folder = layout.parent(path := run.files[0])
@@ -80,11 +85,11 @@ class _Runs:
 def _of_files(files: Iterable[FileRow], live: list[RunRow]) -> Iterator[Row]:
     if not (doubted := [file for file in files if file.doubts]):
         return
-    runs = _Runs(live)
+    runs = _RunIndex(live)
     for file in doubted:
         is_sidecar = bool(file.format and FORMATS[file.format].is_sidecar)
         run = runs.by_folder.get(layout.parent(file.path)) if is_sidecar else runs.by_file.get(file.path)
-        # A broken config with no run beside it concerns nobody, and neither does a log whose run was forgotten.
+        # Ignore a broken config that has no run beside it, and a log whose run was forgotten.
         if run is None and (is_sidecar or file.status in ("loaded", "missing")):
             continue
         for doubt in (each for each in decode_doubts(file.doubts) if not runs.settles(each, file.path, run)):
@@ -117,7 +122,10 @@ def _file_row(doubt: Doubt, file: FileRow, run: RunRow | None) -> Row:
 
 
 def _of_equal_losses(runs: list[RunRow], settings: Settings) -> Iterator[Row]:
-    """Doubt two runs of different formats, and no others, that have the same best and the same last loss."""
+    """Yield a `same_run` doubt for each pair of runs in different formats with equal final and best losses.
+
+    Losses that more than two runs share, or that have too few digits, prove nothing and are ignored.
+    """
     # With fewer digits, some pair among this many runs would agree by chance.
     alike, least_digits = defaultdict(list), max(_LEAST_DIGITS, 2 * math.log10(len(runs) + 1) + 1.5)
     for run in (run for run in runs if run.final_loss and not run.duplicate_of and not run.corrections):

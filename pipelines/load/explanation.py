@@ -23,18 +23,18 @@ from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.manifest import Snapshot, read_snapshot
 
 
-class Explanation(NamedTuple):
+class LinkExplanation(NamedTuple):
     run: RunRow
     files: list[FileRow]
     segments: dict[str, RunRow]
-    """By what they are called in `links`."""
+    """The run's segments, by the label that `links` uses for each."""
     links: list[Link]
-    """Its own, and those by which its copies and forks name it."""
+    """The links of the run's segments, including those from its copies and forks."""
     replaced_params: list[tuple[str, str]]
-    """The values that its segments have or had, and that are not the run's."""
+    """The key and value of each param that a segment logged, and that the run's final params do not have."""
 
 
-def explain_links(name: str, warehouse: str | None) -> Explanation:
+def explain_links(name: str, warehouse: str | None) -> LinkExplanation:
     snapshot = read_snapshot(warehouse)
     rows = read_rows(snapshot)
     (run,) = rows.find([name])
@@ -57,7 +57,7 @@ def explain_links(name: str, warehouse: str | None) -> Explanation:
     links = [msgspec.structs.replace(link, run=label(link.run_id), other=label(link.other_id)) for link in own.values()]
     files = {row.path: row for row in to_typed_rows(parquet.read(snapshot, FILES), FileRow)}
     named = {labels[row.run_id]: row for row in segments}
-    return Explanation(
+    return LinkExplanation(
         run,
         [files[path] for path in run.files if path in files],
         named,
@@ -67,7 +67,7 @@ def explain_links(name: str, warehouse: str | None) -> Explanation:
 
 
 def _labels(segments: list[RunRow]) -> list[str]:
-    """Call each segment by its name if that is its own, or else by its file, and number those of one file."""
+    """Return a distinct label for each segment: its name if unique, or else its file's name, numbered if repeated."""
     names = Counter(row.relative for row in segments)
     labels = [row.relative if names[row.relative] == 1 else layout.last(row.files[0]) for row in segments]
     counts, seen = Counter(labels), Counter[str]()
@@ -85,7 +85,7 @@ def _replaced_params(snapshot: Snapshot, run: RunRow, segments: list[RunRow]) ->
 
 
 def explain_separation(name: str, other: str, warehouse: str | None) -> list[str]:
-    """Say in a few sentences what the linker makes of two runs."""
+    """Return sentences that explain why two runs were not joined, or that they are in fact one."""
     snapshot = read_snapshot(warehouse)
     rows = read_rows(snapshot)
     first, second = rows.find([name, other])

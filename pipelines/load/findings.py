@@ -1,4 +1,4 @@
-"""When each finding was first seen, and which a load saw first."""
+"""Tracks when each finding was first seen, and lists the findings that are new in a load."""
 
 from collections.abc import Callable, Iterable, Mapping
 from operator import itemgetter
@@ -14,7 +14,7 @@ _SAME = ("kind", "severity", "split", "metric")
 
 
 def note_first_seen(rows: Iterable[Row], earlier: Iterable[Row], run_column: str, now: int) -> None:
-    """Give each row the time of the earlier one that it repeats, or else `now`."""
+    """Set each finding's `first_seen_at` to that of the same finding in `earlier`, or to `now` if it is new."""
     identity = itemgetter(run_column, *_SAME)
     known = {identity(row): row["first_seen_at"] for row in earlier}
     for row in rows:
@@ -24,7 +24,7 @@ def note_first_seen(rows: Iterable[Row], earlier: Iterable[Row], run_column: str
 def new_findings(
     before: Snapshot, after: Snapshot, started_at: int, runs: Callable[[], Mapping[str, RunRow]]
 ) -> list[NewFinding]:
-    """Those of the load that began then, gravest first. A copy's are left to the run that counts."""
+    """Return the findings first seen by the load that began at `started_at`, worst first. Skip those of copies."""
     found = []
     for table, owner in (FINDINGS, "revision"), (SQL_FINDINGS, "run_id"):
         written = parquet.read_files(after.root, table, [*{*after.files(table)} - {*before.files(table)}])

@@ -1,4 +1,4 @@
-"""Remove runs on purpose."""
+"""`forget`: selects runs by name, id or glob, and removes them from the tables."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class Selection(NamedTuple):
 
 
 def select_runs(snapshot: Snapshot, given: Sequence[str], with_forgotten: bool) -> Selection:
-    """Find the runs with these names or ids, or whose names match these globs. Each must find a run."""
+    """Find the runs with these names or ids, or whose names match these globs. Raise if one matches no run."""
     columns = "run_id", "run", "path", "points", "forgotten", "aliases"
     stored = sorted(to_rows(parquet.read(snapshot, RUNS, columns=columns)), key=lambda run: run["run"])
     runs = [run for run in stored if with_forgotten or not run["forgotten"]]
@@ -52,7 +52,7 @@ def select_runs(snapshot: Snapshot, given: Sequence[str], with_forgotten: bool) 
 
 
 def forget_runs(writer: Writer, settings: Settings, run_ids: Sequence[str]) -> None:
-    """Remove the runs from every table, in one commit. The runs that were linked to them are judged again."""
+    """Remove the runs from every published table in one commit, and link the runs that were tied to them again."""
     present = set(parquet.read(writer.snapshot, RUNS, columns=["run_id"])[0].to_pylist())
     if not present.issuperset(run_ids):
         raise UsageError("A load has changed these runs in the meantime. Nothing was removed. Try again.")

@@ -27,13 +27,13 @@ class Outcome:
     folders: int = 0
     rows: list[FolderRows] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
-    """The ids of the segments whose every point was read again, and now belongs to another."""
+    """The ids of stored segments to remove, because all their points were read again into another segment."""
     files: list[FileRow] = field(default_factory=list)
     gone: list[str] = field(default_factory=list)
     """Files that were never loaded and are no longer there."""
     written: list[DataFile] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
-    """Both are for the report."""
+    """The warnings and errors go into the load's report."""
     task_run: "UUID | None" = None
     """In a flow, the task run that returned it."""

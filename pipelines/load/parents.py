@@ -26,7 +26,7 @@ def find_parents(rows: SegmentRows, read_checkpoints: Callable[[], pa.Table]) ->
     """Return the rows of the table `parents`. The stored checkpoints are read only if some run names one."""
     runs = {run_id: run for run_id, run in rows.published.items() if not run.forgotten}
     children = [run for run in runs.values() if run.starts_from or run.forked_from or '"fork"' in (run.evidence or "")]
-    search = _Search(rows, runs, [path for run in children for path in run.starts_from or ()], read_checkpoints)
+    search = _ParentSearch(rows, runs, [path for run in children for path in run.starts_from or ()], read_checkpoints)
     found: dict[str, Row] = {}
     for child in sorted(children, key=lambda run: (-(_began(run) or 0), run.run_id)):
         for parent, step in search.parents_of(child):
@@ -37,7 +37,7 @@ def find_parents(rows: SegmentRows, read_checkpoints: Callable[[], pa.Table]) ->
     return found
 
 
-class _Search:
+class _ParentSearch:
     def __init__(
         self,
         rows: SegmentRows,
@@ -49,7 +49,7 @@ class _Search:
         self._named = {path: saved.locate(path) for path in set(paths)}
 
     def parents_of(self, child: RunRow) -> Iterator[Parent]:
-        """Yield the runs that it may have begun from, the best evidence first."""
+        """Yield the runs that `child` may have started from, with the step, strongest evidence first."""
         if forked := self._by_tracker_id.get(child.forked_from or ""):
             yield Parent(forked, child.fork_step)
         # Paths say which weights were loaded. A fork's curves only show about where it left its parent.
@@ -72,11 +72,11 @@ class _Search:
             fits = [(fit, run) for fit, run in fits if layout.last(run.output_dir or "") == path]
         best = max((fit for fit, _ in fits), default=0)
         runs = {run.run_id: run for fit, run in fits if fit == best}
-        # A run that resumes itself names its own folder, and one that loads a model by its name is not that model.
+        # A path that names the child itself is a resume. A run that also loads this path did not produce it.
         if child.run_id in runs:
             return None
         others = [run for run in runs.values() if checkpoint or path not in (run.starts_from or ())]
-        parent = _of_that_time([run for run in others if run.duplicate_of not in runs], child)
+        parent = _latest_before([run for run in others if run.duplicate_of not in runs], child)
         return None if parent is None else Parent(parent, self._step(parent, checkpoint))
 
     def _step(self, run: RunRow, checkpoint: str | None) -> int | None:
@@ -96,7 +96,7 @@ class _Search:
 
     @cached_property
     def _checkpoints(self) -> dict[int, list[Row]]:
-        """By revision, the stored checkpoints that have a name which some run mentions."""
+        """The stored checkpoints whose name some run's params mention, by the revision of their run."""
         by_revision = defaultdict(list)
         if names := {checkpoint for _, checkpoint in self._named.values() if checkpoint}:
             stored = self._read_checkpoints()
@@ -107,7 +107,7 @@ class _Search:
 
     @cached_property
     def _places(self) -> dict[str, list[tuple[str, RunRow]]]:
-        """The folders by which a run is known, here and on the machine that trained it, by their last name."""
+        """The folders by which runs are known, here or on their training hosts, as (folder, run) by base name."""
         wanted = {layout.last(folder) for folder, _ in self._named.values()} - {""}
         places = defaultdict(list)
         for run in self._runs.values():
@@ -121,7 +121,7 @@ class _Search:
 
 
 def _fit(folder: str, has_checkpoint: bool, place: str, run: RunRow, child: RunRow) -> int:
-    """Rate how well the folder that `child` names fits one of the places of `run`. 0 is not at all."""
+    """Rate how well `folder`, which the child's params name, matches `place`, a folder of `run`. 0 is no match."""
     is_absolute = folder.startswith("/") or ":/" in folder
     if is_absolute and folder == place:
         return _EXACT
@@ -139,8 +139,11 @@ def _fit(folder: str, has_checkpoint: bool, place: str, run: RunRow, child: RunR
     return _BY_ENDING if is_copied else 0
 
 
-def _of_that_time(runs: Sequence[RunRow], child: RunRow) -> RunRow | None:
-    """Choose, of the trainings that wrote to one folder in turn, the last that had begun before the child."""
+def _latest_before(runs: Sequence[RunRow], child: RunRow) -> RunRow | None:
+    """Choose the child's parent among runs that wrote to one folder in turn: the last to start before the child.
+
+    Return None if that is ambiguous, because the runs have different folders or overlap in time.
+    """
     # Only a log's own clock proves that a run began too late. A file's time may be that of a copy.
     runs = [run for run in runs if not (run.started_at and child.started_at and run.started_at > child.started_at)]
     if len(runs) < 2:
@@ -162,7 +165,7 @@ def _began(run: RunRow) -> float | None:
 
 
 def _ancestry(run_id: str, parents: Mapping[str, Row]) -> Iterator[str]:
-    """Yield the run and its ancestors."""
+    """Yield `run_id`, and then the ids of its parent, grandparent and so on."""
     yield run_id
     while run_id in parents:
         yield (run_id := parents[run_id]["parent_run_id"])

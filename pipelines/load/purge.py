@@ -1,14 +1,14 @@
 """Remove runs so that no file of the warehouse has anything of them.
 
-It goes by the declared tables. A row of a keyed table goes if a column named `*_id` or `*_ids` has one of the runs'
-ids, or a column named `*path` or `*paths` one of their paths. All other rows go with the revision that owned them.
+The purge follows the table declarations. It deletes a row of a keyed table if a column named `*_id` or `*_ids` has one
+of the runs' ids, or a column named `*path` or `*paths` one of their paths. Other rows are deleted with their revision.
 """
 
 import json
 from collections.abc import Callable, Iterator
 
 from runlake.errors import UsageError
-from runlake.pipelines.load.purged_files import remember
+from runlake.pipelines.load.purged_files import purged_file_rows
 from runlake.pipelines.load.traces import RUN_LISTS, Traces
 from runlake.pipelines.model.rows import Row, from_rows, to_rows
 from runlake.schemas.stored import BENCHMARKS, BY_KEY, FILES, INGESTS, PURGED_FILES
@@ -17,13 +17,16 @@ from runlake.schemas.validation import validate
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.location import SET_ASIDE
 from runlake.warehouse.storage.manifest import Snapshot
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 from runlake.warehouse.storage.upsert import Upsert
 from runlake.warehouse.writer import Writer
 
 
-def require_nothing_set_aside(root: Store) -> None:
-    """Refuse an incomplete purge. Damaged files cannot be filtered, and may be the only copy of other runs."""
+def require_nothing_set_aside(root: FileStore) -> None:
+    """Raise `UsageError` if a repair has left damaged files in `set-aside`, since a purge would be incomplete.
+
+    Those files cannot be filtered, and may be the only copy of other runs.
+    """
     if root.walk(SET_ASIDE):
         raise UsageError(
             f"{root.path(SET_ASIDE)} has files from a repair, which may hold rows of these runs. Nothing was removed. "
@@ -32,14 +35,14 @@ def require_nothing_set_aside(root: Store) -> None:
 
 
 def purge(writer: Writer, traces: Traces, forget: Callable[[], None]) -> None:
-    """Call `forget`, which frees the other runs of their links to these, and remove what is left in the same commit."""
+    """Erase the runs in one commit: call `forget` to unlink them from other runs, then delete all their `traces`."""
     with writer.erasing():
         forget()
         writer.commit([], list(_changes(writer.snapshot, traces)))
 
 
 def returning_files(traces: Traces) -> list[str]:
-    """List the files from which a purged run will be loaded again when they change, as they hold other runs too."""
+    """List the logs that hold both a purged run and other runs. A change to one loads the purged run again."""
     return sorted({run["files"][0] for run in traces.runs if run["attached"]} & traces.shared_files)
 
 
@@ -58,11 +61,14 @@ def _changes(snapshot: Snapshot, traces: Traces) -> Iterator[Upsert]:
 
 def _of_files(snapshot: Snapshot, rows: list[Row], traces: Traces) -> Iterator[Upsert]:
     scored = set(parquet.read(snapshot, BENCHMARKS, columns=["revision"])[0].to_pylist())
-    # A file that gave nothing only spells out the folder's name. The next load lists it again if it is still there.
+    # The row of a file that gave no data would still reveal the folder's name. The next load lists it again if it
+    # exists.
     gone = [row for row in rows if row["path"] in traces.files or _is_idle(row, scored, traces)]
     shared = [row for row in rows if row["path"] in traces.shared_files and row["checksums"]]
     yield _upsert(FILES, [_without_parts(row, traces) for row in shared], gone)
-    yield _upsert(PURGED_FILES, remember([row for row in rows if row["path"] in traces.files], traces.files), [])
+    yield _upsert(
+        PURGED_FILES, purged_file_rows([row for row in rows if row["path"] in traces.files], traces.files), []
+    )
 
 
 def _is_idle(file: Row, scored: set[int], traces: Traces) -> bool:
@@ -70,7 +76,7 @@ def _is_idle(file: Row, scored: set[int], traces: Traces) -> bool:
 
 
 def _without_parts(database: Row, traces: Traces) -> Row:
-    """Drop the runs' entries from the row of a tracker's database, which has each run's id and rejects."""
+    """Return a tracker database's row of `files` without the purged runs' checksums and rejects."""
     parts = {run["part"] for run in traces.runs if database["path"] in run["files"]}
     kept = {part: reading for part, reading in json.loads(database["checksums"]).items() if part not in parts}
     return database | {"checksums": json.dumps(kept, separators=(",", ":"))}

@@ -10,7 +10,7 @@ from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.manifest import Snapshot
 
 
-def remember(files: Iterable[Row], owners: Mapping[str, str]) -> list[Row]:
+def purged_file_rows(files: Iterable[Row], owners: Mapping[str, str]) -> list[Row]:
     """Make rows of `purged_files` from rows of `files`. `owners` has the id of each file's run."""
     return [
         {"path_hash": _hash(file["path"]), "signature": file["signature"], "run_hash": _hash(owners[file["path"]])}

@@ -23,15 +23,15 @@ _SEGMENTS_AT_ONCE = 4096
 @dataclass
 class Relinked:
     segments: list[RunRow] = field(default_factory=list)
-    """With their new links. Their points and other rows stay as the workers stored them."""
+    """The segments with their new links. Their points and other rows stay as the workers stored them."""
     composed: list[RunRow] = field(default_factory=list)
     written: list[DataFile] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
 @dataclass
-class Group:
-    """Segments that are linked together, because no candidate pair leads from them to any other."""
+class LinkGroup:
+    """A connected component of the candidate pairs: segments that can be linked without looking at any others."""
 
     rows: list[RunRow]
     search: Search
@@ -39,8 +39,12 @@ class Group:
 
 def groups_to_link(
     live: Mapping[str, RunRow], before: Iterable[RunRow], changed: Set[str], linked_in: Mapping[str, int], batch: Batch
-) -> list[Group]:
-    """Find the groups of the `changed` segments. `linked_in` numbers the folders whose workers have linked them."""
+) -> list[LinkGroup]:
+    """Return the groups of segments that must be linked again because they include or touch a `changed` segment.
+
+    `before` has the segments at the last commit, whose links count too. `linked_in` gives a folder number for each
+    segment that a worker has already linked. A group within one such folder is skipped.
+    """
     earlier = defaultdict(set)
     for first, second in stored_links(before):
         earlier[first].add(second)
@@ -63,14 +67,17 @@ def groups_to_link(
         )
         folders = {linked_in.get(each) for each in ids}
         if not is_alone and (len(folders) > 1 or None in folders):
-            groups.append(Group(rows, Search(own, candidates.cut_short)))
+            groups.append(LinkGroup(rows, Search(own, candidates.cut_short)))
     return groups
 
 
 def relink(
-    groups: Sequence[Group], composed: Mapping[str, RunRow], batch: Batch, name_of: Callable[[str], str | None]
+    groups: Sequence[LinkGroup], composed: Mapping[str, RunRow], batch: Batch, name_of: Callable[[str], str | None]
 ) -> Relinked:
-    """`batch` has a snapshot with the files that are about to be committed."""
+    """Link each group of segments, and write the rows of the composed runs that result.
+
+    `batch.snapshot` must include the files that are about to be committed. `name_of` gives the name of a segment's run.
+    """
     done = Relinked()
     for together in _read_together(groups):
         rows = [row for group in together for row in group.rows]
@@ -106,7 +113,7 @@ def _is_unchecked(row: RunRow) -> bool:
 
 
 def _connected(ids: Set[str], pairs: Iterable[IdPair]) -> Iterable[tuple[list[str], set[IdPair]]]:
-    """Divide the segments and their pairs into groups that share no pair."""
+    """Return the connected components of the graph of `ids` and `pairs`, each as its ids and its pairs."""
     above = {each: each for each in ids}
 
     def root(each: str) -> str:
@@ -126,9 +133,9 @@ def _connected(ids: Set[str], pairs: Iterable[IdPair]) -> Iterable[tuple[list[st
     return groups.values()
 
 
-def _read_together(groups: Sequence[Group]) -> Iterator[list[Group]]:
+def _read_together(groups: Sequence[LinkGroup]) -> Iterator[list[LinkGroup]]:
     """Batch the groups by revision, since segments that were written together lie in the same files."""
-    together: list[Group] = []
+    together: list[LinkGroup] = []
     points = segments = 0
     for group in sorted(groups, key=lambda group: group.rows[0].revision):
         together.append(group)

@@ -1,4 +1,4 @@
-"""Where `path_pattern` starts, whichever folder was ingested first."""
+"""Finds the folders from which `path_pattern` is matched, so that the order of loading does not matter."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,10 @@ from runlake.warehouse.storage.manifest import Snapshot
 
 
 def with_outer_roots(settings: Settings, snapshot: Snapshot, paths: Iterable[str] = ()) -> Settings:
-    """`paths` are those of this load."""
+    """Return the settings with `outer_roots`: the outermost ingested folders that contain another ingested path.
+
+    The ingested paths are those of earlier loads in `snapshot`, and this load's `paths`.
+    """
     earlier = parquet.read(snapshot, INGESTS)["paths"].unique().to_pylist()
     roots = {*paths, *(path for given in earlier for path in given.split("\n"))}
     outer = set()

@@ -15,7 +15,10 @@ _relation = attrgetter("superseded", "evidence")
 
 
 def name_runs(rows: SegmentRows, before: Mapping[str, RunRow]) -> None:
-    """Fill `stem`, `number`, `run` and `aliases`. `before` are the rows of `runs` at the last commit."""
+    """Give each changed run a unique name, by setting its `stem`, `number`, `run` and `aliases` in place.
+
+    `before` has the rows of `runs` at the last commit, whose names are kept where possible.
+    """
     runs = {run_id: run for run_id, run in rows.published.items() if not run.forgotten}
     changed = [run for run_id, run in runs.items() if run != before.get(run_id)]
     for run in changed:
@@ -39,7 +42,7 @@ def name_runs(rows: SegmentRows, before: Mapping[str, RunRow]) -> None:
 
 
 def with_outdated_names(rows: SegmentRows) -> set[str]:
-    """Return the ids of the runs with a finding that calls another run by a name which it does not have."""
+    """Return the ids of the runs that have a finding which mentions another run by an outdated name."""
     named = (
         run for run in rows.composed.values() if any(f'"{kind}"' in (run.evidence or "") for kind in NAMED_IN_FINDINGS)
     )
@@ -57,7 +60,7 @@ def _overwritten(rows: SegmentRows, runs: Mapping[str, RunRow]) -> set[str]:
 
 
 def _name(runs: Collection[RunRow], overwritten: Collection[str]) -> None:
-    """A run that has a name keeps it, and a new run takes another."""
+    """Assign unique names in place. A run that has a name keeps it, and an overwritten run gets a `#N` suffix."""
     by_source: defaultdict[SourceKey, list[RunRow]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.sequence or 0):
         by_source[run.source_key].append(run)
@@ -82,7 +85,7 @@ def _is_file(run: RunRow) -> bool:
 
 
 def _names(run: RunRow, namesake: RunRow | None) -> Iterator[str]:
-    """The names that a run may take, best first. `namesake` is the run that already has the first."""
+    """Yield the names that a run may take, best first, without end. `namesake` is the run that has the first name."""
     relative, main = run.relative, run.files[0]
     yield relative
     if namesake and namesake.path == run.path and not _is_file(run):

@@ -23,11 +23,11 @@ _LONG_RUN = 10_000
 
 
 class StoredRuns(NamedTuple):
-    """The composed runs that some segments had, by their ids."""
+    """The stored composed runs that a batch's segments belonged to, by run id."""
 
     rows: Mapping[str, RunRow]
     read: Mapping[str, Segment]
-    """Those that were read back. Reading a short run costs more than writing it again."""
+    """The runs whose points were read back. Short runs are not, since rewriting them is cheaper."""
 
 
 def read_composed(snapshot: Snapshot, rows: Sequence[RunRow], settings: Settings) -> StoredRuns:
@@ -45,7 +45,10 @@ def add_composed(
     stored: StoredRuns,
     name_of: Callable[[str], str | None] = lambda id: None,
 ) -> RunRow:
-    """Add a run that has rows of its own. `rows` are those of its segments, and `name_of` gives a segment's run."""
+    """Check a run that is composed from segments, add its rows to `tables`, and return its row of `runs`.
+
+    `rows` are the rows of its segments. `name_of` maps a segment's id to the current name of that segment's run.
+    """
     run, before = found.run, stored.rows.get(found.run_id)
     links = [
         changed(link, other=name_of(link.other_id) or link.other) if link.kind in NAMED_IN_FINDINGS else link

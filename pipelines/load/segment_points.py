@@ -17,7 +17,10 @@ from runlake.schemas.validation import Checked, validate
 
 @dataclass(frozen=True)
 class ValidPoints:
-    """The rows that passed. Most segments are stored just as they were read, so these rows are written as they are."""
+    """A batch's validated points.
+
+    Most segments are stored as they were read, so these rows need no second validation.
+    """
 
     tables: Sequence[Checked] = ()
     trainings: Mapping[int, tuple[int, Training]] | None = None
@@ -27,7 +30,7 @@ class ValidPoints:
         return len(self.trainings or ())
 
     def revision_of(self, training: Training) -> int | None:
-        """Return the revision that these points have in the rows, or None if they have changed since."""
+        """Return the revision of the training's points in `tables`, or None if its points changed after validation."""
         revision, known = (self.trainings or {}).get(id(training.curves), (None, None))
         return revision if known and known.replaced is training.replaced else None
 
@@ -45,7 +48,10 @@ class ValidPoints:
 def validate_segments(
     segments: Sequence[Segment], files: Mapping[str, File], first_revision: int
 ) -> tuple[dict[Segment, Segment], ValidPoints]:
-    """Return what is left of each segment that had faulty points, and the valid rows. The faults become rejects."""
+    """Validate the segments' points, and record each faulty point as a reject of its file.
+
+    Return a mapping from each segment that had faulty points to a copy without them, and the valid rows of all.
+    """
     by_revision = dict(enumerate(segments, first_revision))
     curves = {revision: each.training.curves for revision, each in by_revision.items()}
     replaced = {revision: each.training.replaced for revision, each in by_revision.items() if each.training.replaced}

@@ -24,7 +24,7 @@ _storage = attrgetter("revision", "points_revision", "appended")
 
 class SegmentRows:
     def __init__(self, runs: Iterable[RunRow], segments: Iterable[RunRow]) -> None:
-        """`runs` and `segments` are the rows of those tables. A run of one segment has its row only in `runs`."""
+        """Start from the stored rows of `runs` and of `run_parts`. A run of one segment has a row only in `runs`."""
         self.published_before = {row.run_id: row for row in runs}
         alone = {run_id: row for run_id, row in self.published_before.items() if not row.merged_into}
         self.before = alone | {row.run_id: row for row in segments}
@@ -47,7 +47,7 @@ class SegmentRows:
         return None if row is None or row.forgotten else self.composed.get(row.merged_into) if row.merged_into else row
 
     def find(self, names: Sequence[str]) -> list[RunRow]:
-        """Return the runs with these names or ids, or former ones."""
+        """Return the runs with these names, ids or aliases, in order. Raise `UsageError` for an unknown one."""
         live = [run for run in self.published.values() if not run.forgotten]
         known = {alias: run for run in live for alias in run.aliases or ()}
         known |= {run.run_id: run for run in live} | {run.run: run for run in live}
@@ -69,7 +69,7 @@ class SegmentRows:
         return [self.published_before[run_id] for run_id in run_ids if run_id in self.published_before]
 
     def apply(self, folder: FolderRows) -> bool:
-        """Take over a folder's rows, and return whether any has changed."""
+        """Merge a worker's rows for one run folder into these rows, and return whether anything changed."""
         rows = [row for row in folder.segments if row.attached or row.run_id not in self._moved]
         # A second copy of a segment that has moved is a segment of its own.
         taken = {
@@ -103,7 +103,7 @@ class SegmentRows:
         return has_changed
 
     def drop(self, segment_ids: Sequence[str], heirs: Iterable[RunRow]) -> None:
-        """Remove segments. Their names and ids go on finding the segment that now has their file."""
+        """Remove segments, and add their names and ids to the aliases of the `heirs` that now have their files."""
         by_file = {path: row.run_id for row in heirs for path in row.files}
         for old in [self.segments.pop(each) for each in segment_ids if each in self.segments]:
             heir = self.segments.get(by_file.get(old.files[0], ""))
@@ -121,7 +121,7 @@ class SegmentRows:
         return bool(now and before and _storage(now) == _storage(before))
 
     def _move(self, known: RunRow, row: RunRow) -> None:
-        """A moved segment takes along the earlier ones of its log whose files are gone."""
+        """Record that a segment's log has moved, and move with it the superseded segments that the log once held."""
         if known.files[0] != row.files[0]:
             # Benchmarks go on naming the run by where it was.
             row.former_paths = sorted({*(known.former_paths or ()), known.path} - {row.path}) or None
@@ -144,6 +144,6 @@ class SegmentRows:
 
 
 def read_rows(snapshot: Snapshot, runs: pa.Table | None = None) -> SegmentRows:
-    """`runs` is the snapshot's table of that name, if it has been read already."""
+    """Read the snapshot's runs and segments. Pass `runs` if that table has already been read."""
     stored = parquet.read(snapshot, RUNS) if runs is None else runs, parquet.read(snapshot, RUN_PARTS)
     return SegmentRows(*(to_typed_rows(each, RunRow) for each in stored))

@@ -21,7 +21,7 @@ from runlake.warehouse.writer import Writer
 
 
 def run_sql_checks(writer: Writer, timeout_s: float, now: int) -> list[str]:
-    """Commit the findings if they have changed, and return a warning for each check that is broken.
+    """Run the user's SQL checks, commit their findings if changed, and return a warning for each broken check.
 
     A check can depend on the time, on tags and on the user's views, so every load runs them all.
     """

@@ -40,7 +40,7 @@ _linked_by = attrgetter(
     *("forgotten", "corrections", "links_fixed", "merged_into", "duplicate_of", "evidence", "attached", "error"),
     "metadata",
 )
-"""When none of these has changed, a segment relates to the others as it did."""
+"""A segment needs to be linked again only if one of these columns has changed."""
 
 
 class LoadState:
@@ -48,7 +48,7 @@ class LoadState:
         self._writer, self.started_at = writer, time.time_ns() // 1000
         self.settings = settings
         self.paths: Sequence[str] = ()
-        """What the load was given. Without any, as in `forget`, it gets no row in `ingests`."""
+        """The paths that the load was given. A change without paths, such as `forget`, adds no row to `ingests`."""
         self.snapshot = writer.snapshot
         """The warehouse as the load found it, from which workers read history."""
         self._committed: dict[str, RunRow] = {}
@@ -111,7 +111,10 @@ class LoadState:
             self._apply_file(file)
 
     def runs_to_check(self) -> list[RunFolder]:
-        """Return the stored runs that were summarised by other checks or settings, and were not just read."""
+        """Return a `RunFolder` for each stored run that was checked under other check versions or settings.
+
+        Segments that this load has already read are left out.
+        """
         checks = checked_by(self.settings)
         live = self._stored_runs.filter(pc.invert(self._stored_runs["forgotten"]))
         if live["checked_by"].unique().to_pylist() in ([], [checks]):
@@ -134,7 +137,10 @@ class LoadState:
         self._is_dirty = True
 
     def commit(self, force: bool = False) -> None:
-        """`force` says that rows were changed from outside."""
+        """Link and name the changed runs, update doubts and parents, and commit. Do nothing if nothing has changed.
+
+        Pass `force` after editing `rows` directly, since such edits are not tracked.
+        """
         if not (self._is_dirty or force):
             return
         rows = self.rows
@@ -146,12 +152,12 @@ class LoadState:
             self._link(outdated)
             self._name()
         published = rows.published
-        hidden, committed = (
+        parts, committed = (
             {key: row for key, row in each.items() if row.merged_into} for each in (rows.segments, self._committed)
         )
         upserts = [
             _upsert(RUNS, self._committed_published, published),
-            _upsert(RUN_PARTS, committed, hidden),
+            _upsert(RUN_PARTS, committed, parts),
             _upsert(FILES, self._committed_files, self.files),
             *self._doubts(),
             *self._parents(),
@@ -173,7 +179,7 @@ class LoadState:
         self._committed_files = dict(self.files)
 
     def _is_unchecked(self, segment: RunRow) -> bool:
-        """Return whether the segment's composed run lost rows to a repair, or was checked otherwise."""
+        """Tell whether the segment's composed run needs checking again, after a repair or a change of the checks."""
         run = self.rows.composed.get(segment.merged_into or "")
         return run is not None and not run.is_current(checked_by(self.settings))
 
@@ -229,7 +235,7 @@ class LoadState:
             yield _upsert(PARENTS, stored, found)
 
     def _draft(self) -> Snapshot:
-        """Return the warehouse with the files that are about to be committed."""
+        """Return a snapshot that also lists the files which are written and not yet committed."""
         manifest = self._writer.snapshot.manifest
         return Snapshot(self.snapshot.root, replace(manifest, live=(*manifest.live, *self._written)))
 
@@ -281,7 +287,7 @@ def _may_link_otherwise(row: RunRow, before: RunRow) -> bool:
 
 
 def _copied(rows: Mapping[str, RunRow], earlier: Mapping[str, RunRow]) -> dict[str, RunRow]:
-    """Return rows that later changes to `rows` leave alone. Most are among the `earlier` copies."""
+    """Return a copy of each row, so that later edits do not affect it. Reuse the `earlier` copy of an unchanged row."""
     return {key: earlier[key] if earlier.get(key) == row else replace(row) for key, row in rows.items()}
 
 
@@ -296,6 +302,6 @@ def _checked(table: Table, rows: Sequence[RunRow] | Sequence[FileRow] | Sequence
         failure = checked.failures.slice(0, 1).to_pylist()[0]
         raise WarehouseError(
             f"A row of {table.name} for {failure.get('path')} failed validation ({failure['reason']}), so nothing more "
-            "was committed. Please report this. Until it is mended, leave that path out with --exclude."
+            "was committed. Please report this. Until it is fixed, leave that path out with --exclude."
         )
     return checked

@@ -21,7 +21,7 @@ from runlake.pipelines.discover.plan import read_by
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.link.compare.samples import with_samples
-from runlake.pipelines.load.appending import appendix_of
+from runlake.pipelines.load.appending import points_to_append
 from runlake.pipelines.load.findings import note_first_seen
 from runlake.pipelines.load.outcome import Outcome
 from runlake.pipelines.load.segment_points import ValidPoints
@@ -66,7 +66,7 @@ class Tables:
         self._samples: dict[int, system_metrics.SystemMetrics] = {}
         self._runs: list[RunRow] = []
         self._successors: dict[int, int] = {}
-        """For the runs with findings, the new revision by the one before it."""
+        """For each run with findings, maps its previous revision to its new one."""
         self._rejects: list[Row] = []
         self._new: list[Checked] = []
         self._appended: list[Checked] = []
@@ -75,10 +75,10 @@ class Tables:
         self._kinds = enabled_checks(batch.settings)
 
     def add_run(self, run: Segment, before: RunRow | None, same_points: RunRow | None = None) -> RunRow:
-        """Check a run and add its rows, unless they are stored already.
+        """Summarise and check a run, add its rows unless identical ones are stored, and return its row of `runs`.
 
-        `before` is its last row in `runs`. A composed run whose points are the `same_points` as those of one of its
-        segments shares them.
+        `before` is the run's previous row. `same_points` is a segment whose points equal the run's, if there is one.
+        The run then refers to that segment's stored points instead of storing its own.
         """
         return self._add(run, before, same_points, is_checked=True)
 
@@ -159,7 +159,7 @@ class Tables:
         self._new.append(validate(REJECTS, from_rows(REJECTS, self._rejects)))
 
     def write(self) -> Outcome:
-        """Write what was validated, and name the files in the outcome."""
+        """Write the validated rows to Parquet, and return the outcome, which lists the new files."""
         new = [*self._valid.only(self._valid_revisions), *self._new]
         self.outcome.written = [
             *(file for each in new for file in parquet.write(self._root, each)),
@@ -173,11 +173,11 @@ class Tables:
         note_first_seen(self._rows[FINDINGS], earlier, "revision", self._started_at)
 
     def _add_points(self, row: RunRow, run: Segment) -> None:
-        """Append to the run's stored points if that can be done, or else store them all under its new revision."""
-        if appendix := appendix_of(run, row.points):
+        """Queue the run's points for writing: only the new ones if it has grown, or else all under a new revision."""
+        if new_points := points_to_append(run, row.points):
             row.points_revision = run.row.revision_of_points
-            row.appended, row.sources = appendix.total, appendix.sources
-            target, added = self._gained, (appendix.curves, appendix.replaced)
+            row.appended, row.sources = new_points.total, new_points.sources
+            target, added = self._gained, (new_points.curves, new_points.replaced)
         else:
             row.points_revision = row.appended = row.sources = None
             if (revision := self._valid.revision_of(run.training)) is not None:
@@ -201,7 +201,7 @@ class Tables:
         ended_lines = file.known.ends_lines if file.known else None
         format = file.format.name if file.format else None
         earlier = file.known.format if file.known and file.status != "loaded" and digest is not None else None
-        # Plug-ins come and go, so it must stay known whose the stored points are.
+        # A plug-in can be uninstalled, so keep the name of the format that read the stored points.
         if earlier and any(FORMATS[each].is_plugin for each in (format or earlier, earlier)):
             format = earlier
         return FileRow(

@@ -30,7 +30,7 @@ def tag(
     set: Tags | str | Iterable[str] = (),
     remove: str | Iterable[str] = (),
 ) -> list[str]:
-    """Set and remove tags of the runs with these names or ids, all or none, and return their names.
+    """Set and remove tags of the runs with these names or ids in one commit, and return the runs' names.
 
     `set` maps keys to values, or has `KEY` and `KEY=VALUE` as the command does.
     """
@@ -77,7 +77,10 @@ def change_tags(
 
 
 def _removals(snapshot: Snapshot, runs: list[Row], keys: list[str]) -> list[Row]:
-    """Return the rows that keep a tracker's tags out. Each names the segment with the tag, to outlast a split."""
+    """Return rows of `tags` that hide the tracker's tags with these keys.
+
+    Each row names the segment that carries the tag, so that it still applies after a split.
+    """
     chosen, columns = {run["run_id"] for run in runs}, ("run_id", "merged_into", "tracker_tags")
     parts = to_rows(parquet.read(snapshot, RUN_PARTS, columns=columns)) if keys else []
     holders = [*runs, *(part for part in parts if part["merged_into"] in chosen)]
@@ -109,7 +112,7 @@ def _require_valid(tags: Tags, removed: list[str]) -> None:
             or len(key) > MAX_KEY_CHARACTERS
         ):
             raise UsageError(
-                f"{key!r:.60} is no key for a tag. Give up to {MAX_KEY_CHARACTERS} characters, without `=`."
+                f"{key!r:.60} is not a valid tag key. Give up to {MAX_KEY_CHARACTERS} characters, without `=`."
             )
     for key, value in tags.items():
         if key in removed:

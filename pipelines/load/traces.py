@@ -7,18 +7,20 @@ from runlake.pipelines.model.layout import is_within, parent
 from runlake.pipelines.model.rows import Row, to_rows
 from runlake.schemas.stored import BENCHMARKS, BY_KEY, FILES, RUNS, STORED
 from runlake.warehouse.query.connection import open_duckdb
-from runlake.warehouse.query.definitions import expanded, literal, stored_rows
+from runlake.warehouse.query.definitions import expand_sql, literal, stored_rows
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.manifest import Snapshot
 
 RUN_LISTS = [table for table in BY_KEY if {"run_id", "revision", "files"} <= set(table.names)]
-"""`runs`, and the tables of the pieces that runs are made from."""
+"""`runs`, and the tables of the segments that runs are made from."""
 
 
 @dataclass(frozen=True)
 class Traces:
+    """Everything in a warehouse that belongs to the runs which are to be purged."""
+
     runs: list[Row]
-    """The rows of the runs and of their pieces."""
+    """The rows of the runs and of their segments."""
     ids: Set[str]
     """The ids that they have or had."""
     files: dict[str, str]
@@ -75,7 +77,7 @@ def _upwards(path: str) -> Iterator[str]:
 
 
 def _results(snapshot: Snapshot, ids: Set[str]) -> dict[str, str | None]:
-    """Return each file of benchmark results with the id of the run that it measures, if that is known."""
+    """Map each benchmark results file to the id of the run that it scores, or None. Forgotten runs in `ids` count."""
     if not snapshot.files(BENCHMARKS):
         return {}
 
@@ -95,4 +97,4 @@ def _results(snapshot: Snapshot, ids: Set[str]) -> dict[str, str | None]:
         join stored.files as copy on copy.digest = shown.digest
     """
     with open_duckdb(snapshot) as connection:
-        return dict(connection.execute(expanded(sql, stored)).fetchall())
+        return dict(connection.execute(expand_sql(sql, stored)).fetchall())

@@ -14,7 +14,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 
-from runlake.pipelines.discover.batches import MIN_PARALLEL_WORK, Batch, work
+from runlake.pipelines.discover.batches import MIN_PARALLEL_WORK, Batch, estimated_work
 from runlake.pipelines.load.outcome import Outcome
 from runlake.pipelines.runners.retries import Result, Runner
 from runlake.schemas.stored import FILES, INGESTS, RUNS
@@ -43,7 +43,7 @@ def run_locally(
     from runlake.pipelines.runners.stages import process_batch
 
     process = process or process_batch
-    is_small = sum(work(folder) for batch in batches for folder in batch.folders) < MIN_PARALLEL_WORK
+    is_small = sum(estimated_work(folder) for batch in batches for folder in batch.folders) < MIN_PARALLEL_WORK
     if is_small and not always_in_workers and not any(batch.own_process for batch in batches):
         for batch in batches:
             yield batch, _result_of(process, batch)

@@ -11,17 +11,17 @@ from browser import serving
 from servers import eventually
 from support import load, run_command
 
-from runlake.cli.page.loader import Loader
+from runlake.cli.page.loader import BackgroundLoader
 from runlake.cli.page.serve import token_for
 from runlake.cli.page.server import application
 from runlake.errors import UsageError
-from runlake.warehouse.query.newest import Newest
+from runlake.warehouse.query.newest import LatestConnection
 
 TOKEN = "a-token-for-the-tests"
 
 
 def client_of(lake, token=None):
-    app, cookies = application(Newest(str(lake)), Loader(), "127.0.0.1", token), httpx.Cookies()
+    app, cookies = application(LatestConnection(str(lake)), BackgroundLoader(), "127.0.0.1", token), httpx.Cookies()
 
     async def send(path, method="GET", headers=None, **question):
         options = {"base_url": "http://127.0.0.1:6116", "cookies": cookies.jar, "follow_redirects": True}

@@ -14,7 +14,7 @@ from runlake.warehouse.export.job import Exported, Job
 from runlake.warehouse.storage import location
 from runlake.warehouse.storage.folder import Folder
 from runlake.warehouse.storage.manifest import read_snapshot
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 __all__ = ["Exported", "export"]
 
@@ -74,7 +74,7 @@ def _export(job: Job, destination: str) -> Exported:
         return folder.export_folder(job, path, draft)
 
 
-def _export_delta(job: Job, store: Store) -> Exported:
+def _export_delta(job: Job, store: FileStore) -> Exported:
     from runlake.warehouse.export.delta import export_delta
 
     return export_delta(job, store)

@@ -17,7 +17,7 @@ from runlake.warehouse.export.source import GROUPS, POINTS, SnapshotReader
 from runlake.warehouse.storage.disk import DRAFTS
 from runlake.warehouse.storage.location import EXPORT_MARKER
 from runlake.warehouse.storage.provisional import read_held_snapshot
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 # deltalake takes every path for a URL, and would write the log of `a%20b` into `a b`.
 _MISREAD = re.compile(r"%[0-9a-fA-F]{2}|[\\\x00-\x1f\x7f]")
@@ -37,7 +37,7 @@ class _DeltaMarker(msgspec.Struct):
         return {id for part in self.parts.get(POINTS.name, ()) for id in part.versions}
 
 
-def export_delta(job: Job, store: Store) -> Exported:
+def export_delta(job: Job, store: FileStore) -> Exported:
     if misread := _MISREAD.search(Path(str(store)).as_posix()):
         raise UsageError(
             f"Cannot export to {store}: Delta's readers misread {misread[0]!r} in a path. Choose a path without it."
@@ -52,7 +52,7 @@ def export_delta(job: Job, store: Store) -> Exported:
         ) from error
 
 
-def _update(job: Job, store: Store) -> Exported:
+def _update(job: Job, store: FileStore) -> Exported:
     snapshot = read_held_snapshot(job.root)
     fingerprint = fingerprint_of(snapshot)
     previous = _previous_export(store) or _claim(store, fingerprint)
@@ -85,7 +85,7 @@ def _update(job: Job, store: Store) -> Exported:
     return Exported(str(store), True, len(runs), sum(run.points for run in runs), len(previous.runs() - marker.runs()))
 
 
-def _previous_export(store: Store) -> _DeltaMarker | None:
+def _previous_export(store: FileStore) -> _DeltaMarker | None:
     """Return the marker of the Delta export in `store`, or None if it is empty. Raise if it holds anything else."""
     try:
         return msgspec.json.decode(store.read(EXPORT_MARKER), type=_DeltaMarker)
@@ -101,7 +101,7 @@ def _previous_export(store: Store) -> _DeltaMarker | None:
     )
 
 
-def _claim(store: Store, fingerprint: Fingerprint) -> _DeltaMarker:
+def _claim(store: FileStore, fingerprint: Fingerprint) -> _DeltaMarker:
     """Write an empty marker before any table, so that an interrupted export is recognised and can be continued."""
     marker = _DeltaMarker(fingerprint, {}, {})
     store.replace(EXPORT_MARKER, msgspec.json.encode(marker))

@@ -13,7 +13,7 @@ from runlake.errors import ExportError, UsageError
 from runlake.schemas.table import Table
 from runlake.warehouse.export.delta_parts import DeltaFile, indexed_columns
 from runlake.warehouse.export.parquet_files import plain_schema
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 try:
     from deltalake import CommitProperties, DeltaTable, Schema
@@ -26,7 +26,7 @@ except ImportError:
 class DeltaLog:
     """One Delta table's state when this export began. A commit fails if another writer has committed since."""
 
-    def __init__(self, store: Store, table: Table) -> None:
+    def __init__(self, store: FileStore, table: Table) -> None:
         self._store, self._table = store, table
         self._schema = Schema.from_arrow(plain_schema(table, "comment"))
         path = store.path(table.name)
@@ -96,7 +96,7 @@ class DeltaLog:
             ) from error
 
 
-def _storage_options(store: Store) -> dict[str, str] | None:
+def _storage_options(store: FileStore) -> dict[str, str] | None:
     """Give deltalake's own S3 client the keys, the endpoint and the limits that runlake's has."""
     if not store.is_remote:
         return None

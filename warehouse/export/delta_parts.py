@@ -18,7 +18,7 @@ from runlake.schemas.table import Table
 from runlake.warehouse.export import source
 from runlake.warehouse.export.parquet_files import open_writer
 from runlake.warehouse.export.source import ParentRow, SnapshotReader, TableGroup
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 MAX_SMALL_PARTS = 16
 """Each export adds a part. At this many small parts, they are rewritten together so that scans stay quick."""
@@ -73,7 +73,7 @@ def _is_small(parents: Sequence[ParentRow]) -> bool:
 
 
 def write_part(
-    store: Store, reader: SnapshotReader, group: TableGroup, parents: Sequence[ParentRow]
+    store: FileStore, reader: SnapshotReader, group: TableGroup, parents: Sequence[ParentRow]
 ) -> tuple[DeltaPart, list[DeltaFile]]:
     """Write the part's files, which no reader sees before they are committed."""
     part, written = DeltaPart({parent.id: parent.version for parent in parents}, {}), []
@@ -85,7 +85,7 @@ def write_part(
     return part, written
 
 
-def _write_file(store: Store, table: Table, chunks: Iterator[pa.RecordBatch]) -> DeltaFile:
+def _write_file(store: FileStore, table: Table, chunks: Iterator[pa.RecordBatch]) -> DeltaFile:
     """Write one Parquet file, taking from `chunks` until it reaches `FILE_BYTES` or they run out."""
     content, statistics = io.BytesIO(), _Statistics(table)
     with open_writer(table, content) as writer:

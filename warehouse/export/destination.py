@@ -7,7 +7,7 @@ from typing import Literal
 
 from runlake.errors import UsageError
 from runlake.warehouse.storage import location
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 ExportFormat = Literal["duckdb", "delta", "parquet"]
 
@@ -25,7 +25,7 @@ _FORMATS: dict[str, ExportFormat] = {".duckdb": "duckdb", ".delta": "delta", ".p
 _RESERVED = (location.DATA, location.MANIFESTS, location.CATALOG, location.USER_VIEWS)
 
 
-def local_path(destination: str, root: Store) -> Path:
+def local_path(destination: str, root: FileStore) -> Path:
     if not destination.strip() or "\0" in destination or _ADDRESS.search(destination) or _SCHEME.match(destination):
         raise UsageError(f"That is not a destination that runlake can export to. {_CHOICES}")
     path = Path(os.path.realpath(os.path.expanduser(destination)))
@@ -42,7 +42,7 @@ def local_format(destination: str, path: Path) -> ExportFormat:
     return "parquet"
 
 
-def bucket_format(destination: str, bucket: Store, root: Store) -> ExportFormat:
+def bucket_format(destination: str, bucket: FileStore, root: FileStore) -> ExportFormat:
     if any(bucket.path("").startswith(root.path(f"{name}/")) for name in _RESERVED):
         raise UsageError(f"An export to {bucket} would lie among the warehouse's own files. Export elsewhere.")
     named = _named_format(destination)

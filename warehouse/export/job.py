@@ -10,7 +10,7 @@ from runlake.schemas.published import PUBLISHED
 from runlake.warehouse.query import definitions
 from runlake.warehouse.query.connection import open_duckdb
 from runlake.warehouse.storage.manifest import Snapshot, checksum
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 WAIT_S = 600
 """How long an export waits for another to the same destination."""
@@ -41,7 +41,7 @@ class Fingerprint(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Job:
-    root: Store
+    root: FileStore
     replace: bool
     notify: Callable[[str], None]
 
@@ -72,4 +72,4 @@ def _live_runs(snapshot: Snapshot) -> list[tuple[str, str]]:
     """Return the id and state of each running or stalled run. These change with time alone, outdating an export."""
     sql = "select run_id, state from published.runs where state in ('running', 'stalled') order by run_id"
     with open_duckdb(snapshot) as connection:
-        return connection.execute(definitions.over(snapshot, sql)).fetchall()
+        return connection.execute(definitions.for_snapshot(snapshot, sql)).fetchall()

@@ -12,7 +12,7 @@ from runlake.schemas import stored
 from runlake.schemas.published import PUBLISHED
 from runlake.schemas.table import Column, Table
 from runlake.warehouse.query.connection import open_duckdb
-from runlake.warehouse.query.definitions import identifier, literal, over
+from runlake.warehouse.query.definitions import for_snapshot, identifier, literal
 from runlake.warehouse.storage.manifest import Snapshot
 
 BATCH_POINTS = 1_000_000
@@ -135,7 +135,7 @@ class SnapshotReader:
         rows = self._connection.execute(
             f"select {quoted_name(group.key)}::varchar, ({self._expression(group.key)})::varchar,"
             f" md5(to_json(row({columns}))), {group.revisions}, {group.points}"
-            f" from ({over(self._snapshot, source)})"
+            f" from ({for_snapshot(self._snapshot, source)})"
         ).fetchall()
         return sorted(map(ParentRow._make, rows), key=lambda parent: parent.revisions)
 
@@ -164,7 +164,9 @@ class SnapshotReader:
         return len(runs), sum(run.points for run in runs)
 
     def _define(self, table: Table, snapshot: Snapshot) -> None:
-        self._connection.execute(over(snapshot, f"create or replace view {table.name} as published.{table.name}"))
+        self._connection.execute(
+            for_snapshot(snapshot, f"create or replace view {table.name} as published.{table.name}")
+        )
 
     def _pruned(self, revisions: Sequence[int]) -> Snapshot:
         """Return the snapshot without the files that hold none of these sorted revisions."""

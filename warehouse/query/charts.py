@@ -5,7 +5,7 @@ from textwrap import indent
 
 from runlake.warehouse.query.definitions import built_in_sql, published_rows
 
-# The same names also serve for the duration of one step. A true timer ends at about the run's runtime.
+# A metric named like a timer may hold the duration of one step. A real timer ends at about the run's runtime.
 _TIMERS = """\
 with readings as (
     select run_id, metric, step, value, runtime_s, lag(value) over (partition by run_id, metric order by step) as before
@@ -71,7 +71,10 @@ group by run_id, split, metric, part, if(step in (first_step, last_step), -1 - s
 
 
 def buckets_sql(axes: Sequence[str]) -> str:
-    """A template that gives each bucket's place on these axes. `$low` and `$high` are on the first."""
+    """Return an SQL template that downsamples curves into buckets, with each bucket's position on each of `axes`.
+
+    The template's `$low` and `$high` give the zoomed range on the first axis.
+    """
     tables = {}
     if "tokens" in axes:
         tables["tokens_seen"] = built_in_sql(
@@ -92,7 +95,11 @@ def buckets_sql(axes: Sequence[str]) -> str:
 
 
 def curves_sql(axes: Sequence[str]) -> str:
-    """Each curve as up to two rows of lists: its buckets, and its single points, which need fewer lists."""
+    """Return an SQL template that gives each downsampled curve as lists, for the page.
+
+    A curve has up to two rows: one for buckets of several points, and one for single points, which omits the
+    aggregates.
+    """
     lists = [
         *(f"if(count(at_{axis}) > 0, list(at_{axis}), null) as at_{axis}" for axis in axes if axis != "step"),
         *(f"if(max(points) > 1, list({name}), null) as {name}" for name in ("points", "finite", "mean", "low", "high")),

@@ -1,4 +1,4 @@
-"""Why a checkpoint must be kept. It can go only if complete ones of its series are proved to be better and later."""
+"""Finds the reasons to keep each checkpoint. One is deletable only if its series has a better and a later one."""
 
 import math
 import re
@@ -14,8 +14,8 @@ _ENDS = {"min": [(1, "best")], "max": [(-1, "best")], None: [(1, "lowest"), (-1,
 """For each goal, the sign that makes lower better and the word for the winner. Without a goal, both ends win."""
 
 
-class Measure(NamedTuple):
-    """One checkpoint's value on one scale: a metric of the log, or a benchmark's task, metric, filter and shots."""
+class CheckpointScore(NamedTuple):
+    """One checkpoint's value of a logged metric or a benchmark. Only scores with the same `scale` are comparable."""
 
     path: str
     name: str
@@ -33,18 +33,18 @@ class RunFacts(NamedTuple):
 
 
 def reasons_to_keep(
-    checkpoints: Sequence[Record], measures: Sequence[Measure], run: RunFacts, series_of: Callable[[str], str]
+    checkpoints: Sequence[Record], scores: Sequence[CheckpointScore], run: RunFacts, series_of: Callable[[str], str]
 ) -> dict[str, list[str]]:
-    """Return the reasons to keep each of one run's checkpoints, by path. One that has none is deletable."""
-    by_path: defaultdict[str, list[Measure]] = defaultdict(list)
-    for measure in measures:
-        by_path[measure.path].append(measure)
+    """Return the reasons to keep each of one run's checkpoints, by path. A checkpoint with no reason is deletable."""
+    by_path: defaultdict[str, list[CheckpointScore]] = defaultdict(list)
+    for score in scores:
+        by_path[score.path].append(score)
     reasons = {each["path"]: list(_lack_of_proof(each, by_path[each["path"]])) for each in checkpoints}
     series = defaultdict(list)
-    for checkpoint in filter(_is_placed, checkpoints):
+    for checkpoint in filter(_can_be_ranked, checkpoints):
         series[series_of(checkpoint["path"])].append(checkpoint)
     for members in series.values():
-        for path, reason in dict.fromkeys([*sorted(_unbeaten(members, by_path)), *_not_succeeded(members)]):
+        for path, reason in dict.fromkeys([*sorted(_unbeaten(members, by_path)), *_latest(members)]):
             reasons[path].append(reason)
     reported = _name((run.reported_best or "").replace("\\", "/").rstrip("/"))
     for checkpoint in checkpoints:
@@ -61,31 +61,36 @@ def reasons_to_keep(
     return reasons
 
 
-def _is_placed(checkpoint: Record) -> bool:
-    """Tell whether this release found the checkpoint's step, and the run's present history leads through it."""
+def _can_be_ranked(checkpoint: Record) -> bool:
+    """Tell whether a checkpoint can be ranked: its completeness was checked, its step is known, and it is not
+    abandoned.
+    """
     return checkpoint["complete"] is not None and checkpoint["logged_step"] is not None and not checkpoint["abandoned"]
 
 
-def _lack_of_proof(checkpoint: Record, measures: Sequence[Measure]) -> Iterator[str]:
+def _lack_of_proof(checkpoint: Record, scores: Sequence[CheckpointScore]) -> Iterator[str]:
     if checkpoint["abandoned"]:
         yield "of an abandoned attempt"
     elif checkpoint["complete"] is None:
         yield "no weights" if checkpoint["has_weights"] is False else "not checked: ingest its folder"
     elif checkpoint["logged_step"] is None:
         yield f"step unknown: {checkpoint['doubt']}"
-    elif not all(measure.is_checked for measure in measures):
+    elif not all(score.is_checked for score in scores):
         yield "benchmark not checked: ingest its results"
-    elif not measures:
+    elif not scores:
         yield "not evaluated"
 
 
-def _unbeaten(members: Sequence[Record], measures: Mapping[str, Sequence[Measure]]) -> Iterator[tuple[str, str]]:
-    """Yield each checkpoint that no complete one beats on some scale, with the reason. Of equals, the first wins."""
+def _unbeaten(members: Sequence[Record], scores: Mapping[str, Sequence[CheckpointScore]]) -> Iterator[tuple[str, str]]:
+    """Yield the path of each checkpoint that no complete checkpoint beats on some score, with the reason to keep it.
+
+    On a tie, the earlier step wins.
+    """
     scales = defaultdict(list)
     for member in members:
-        for measure in measures[member["path"]]:
-            if measure.is_checked:
-                scales[measure.name, measure.scale, measure.goal].append((measure.value, member))
+        for score in scores[member["path"]]:
+            if score.is_checked:
+                scales[score.name, score.scale, score.goal].append((score.value, member))
     for (name, _, goal), entries in scales.items():
         for sign, word in _ENDS[goal]:
             ranked = sorted(entries, key=lambda entry: (_cost(sign * entry[0]), entry[1]["step"]))
@@ -108,8 +113,8 @@ def _cost(value: float) -> float:
     return value if math.isfinite(value) else math.inf
 
 
-def _not_succeeded(members: Sequence[Record]) -> Iterator[tuple[str, str]]:
-    """Yield each checkpoint after which no complete one was saved, with the reason."""
+def _latest(members: Sequence[Record]) -> Iterator[tuple[str, str]]:
+    """Yield the path of each checkpoint that has no complete checkpoint at a later step, with the reason to keep it."""
     newest = max(member["step"] for member in members)
     newest_complete = max((member["step"] for member in members if member["complete"]), default=-1)
     for member in members:

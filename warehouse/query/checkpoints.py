@@ -1,4 +1,4 @@
-"""The question behind `checkpoints`: what is on disk, and what can be proved to be spare."""
+"""The query behind `runlake checkpoints`: which checkpoints are on disk, and which are safe to delete."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from runlake.warehouse.query.checkpoint_reasons import Measure, RunFacts, reasons_to_keep
+from runlake.warehouse.query.checkpoint_reasons import CheckpointScore, RunFacts, reasons_to_keep
 from runlake.warehouse.query.definitions import literal
 from runlake.warehouse.query.overview import Record, among, records
 
@@ -17,7 +17,7 @@ _RUNS = """
 select run_id, reported_best_checkpoint,
     case
         when state in ('running', 'stalled') then state
-        -- A log without a clock shows no life until its second load.
+        -- A log without timestamps is only seen to be running once a second load finds that it has grown.
         when state = 'stopped' and not superseded
             and epoch(modified_at) > epoch(current_timestamp) - 24 * 3600 then 'may be running'
         when run_id in (select run_id from doubts where kind = 'several_runs') then 'may hold several trainings'
@@ -25,7 +25,7 @@ select run_id, reported_best_checkpoint,
 from runs semi join saved using (run_id)
 """
 
-_MEASURES = """
+_SCORES = """
 -- A run that was never evaluated has only its training metrics to go by. One closing test changes nothing in that.
 , wanted as (
     select run_id, split, metric, goal
@@ -68,9 +68,9 @@ def on_disk(
     by_run: defaultdict[str, list[Record]] = defaultdict(list)
     for checkpoint in found:
         by_run[checkpoint["run_id"]].append(checkpoint)
-    measures = _measures(connection, scope, may_be_score)
+    scores = _scores(connection, scope, may_be_score)
     for run_id, *facts in connection.execute(scope + _RUNS).fetchall():
-        reasons = reasons_to_keep(by_run[run_id], measures[run_id], RunFacts(*facts), series_of)
+        reasons = reasons_to_keep(by_run[run_id], scores[run_id], RunFacts(*facts), series_of)
         for checkpoint in by_run[run_id]:
             checkpoint["keep"] = ", ".join(reasons[checkpoint["path"]]) or None
     kept = {each["path"]: each["run"] for each in found if each["keep"]}
@@ -81,12 +81,14 @@ def on_disk(
     return [each for each in found if not run_ids or each["run_id"] in run_ids]
 
 
-def _measures(
+def _scores(
     connection: DuckDBPyConnection, scope: str, may_be_score: Callable[[str], bool]
-) -> defaultdict[str, list[Measure]]:
-    aimless = connection.execute("select metric from run_metrics group by metric having count(goal) = 0").fetchall()
-    no_scores = ", ".join(map(literal, ["", *(metric for (metric,) in aimless if not may_be_score(metric))]))
+) -> defaultdict[str, list[CheckpointScore]]:
+    without_goal = connection.execute(
+        "select metric from run_metrics group by metric having count(goal) = 0"
+    ).fetchall()
+    no_scores = ", ".join(map(literal, ["", *(metric for (metric,) in without_goal if not may_be_score(metric))]))
     by_run = defaultdict(list)
-    for run_id, *measure in connection.execute(scope + _MEASURES.format(no_scores=no_scores)).fetchall():
-        by_run[run_id].append(Measure(*measure))
+    for run_id, *measure in connection.execute(scope + _SCORES.format(no_scores=no_scores)).fetchall():
+        by_run[run_id].append(CheckpointScore(*measure))
     return by_run

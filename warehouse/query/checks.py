@@ -1,4 +1,4 @@
-"""Runs the queries in the warehouse's `checks` folder. They can only read its tables, and only for so long."""
+"""Runs the user's queries in the warehouse's `checks` folder, read-only and with a time limit."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ _TYPES = {"run_id": "text", "message": "text", "severity": "text", "split": "tex
 
 
 def run_scripts(snapshot: Snapshot, scripts: Sequence[Script], timeout_s: float) -> Iterator[pa.Table | str]:
-    """For each script its rows, or else why it is broken."""
+    """Run each SQL check, and yield its rows, or a string that says why it failed."""
     with confined.connect(snapshot, " ".join(script.text for script in scripts)) as connection:
         for script in scripts:
             yield script.fault or _run(connection, script.text, timeout_s)

@@ -26,7 +26,10 @@ def connect(snapshot: Snapshot, script: str) -> duckdb.DuckDBPyConnection:
 
 
 def as_view(connection: duckdb.DuckDBPyConnection, sql: str) -> str:
-    """Define `sql` as a view and return its name. Unlike a statement of its own, a view cannot hold a `copy`."""
+    """Define the query `sql` as a temporary view, and return the view's name. Raise ValueError unless it is one query.
+
+    Running it through a view prevents writes, since a view cannot contain `copy`.
+    """
     statements = connection.extract_statements(sql)
     if len(statements) != 1 or not is_query(statements[0]):
         raise ValueError("it must hold one query, and nothing else")

@@ -37,7 +37,7 @@ _REFUSED = re.compile("configuration has been locked|Persistent secrets are disa
 
 
 def connect(warehouse: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConnection:
-    """A connection with the warehouse's tables as they are now. Later loads do not change what it sees.
+    """Open a DuckDB connection to the warehouse's current tables. Later loads do not change what it sees.
 
     The warehouse is `RUNLAKE_WAREHOUSE` or `lake` unless one is given. Connect again to see newer data, and at the
     latest when the grace period has passed (24 hours by default).
@@ -48,9 +48,9 @@ def connect(warehouse: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyC
 def connect_to(
     snapshot: Snapshot, notify: Callable[[str], None] = lambda message: None, script: str | None = None
 ) -> duckdb.DuckDBPyConnection:
-    """A connection to `snapshot`. `notify` hears of the user's broken views.
+    """Open a connection with the views of `snapshot`. `notify` is called for each of the user's views that fails.
 
-    One that is only for `script` starts sooner, without the macros and descriptions that it does not ask for.
+    If `script` is given, define only the macros and column descriptions that this SQL needs, which is faster.
     """
     connection, views = open_duckdb(snapshot), definitions.read_scripts(snapshot.root, USER_VIEWS)
     named = "\n".join([script or "", *(view.text for view in views)]).lower()
@@ -92,7 +92,7 @@ def execute_read_only(
 
 
 def with_descriptions(sql: str) -> str:
-    """Make `describe TABLE` of a published table also give what each column means, which DuckDB's own does not."""
+    """Rewrite `describe TABLE` for a published table to include each column's meaning. Return other SQL unchanged."""
     if not (match := _DESCRIBE.fullmatch(sql)) or (table := match[1].lower()) not in PUBLISHED:
         return sql
     return f"""
@@ -105,7 +105,7 @@ def with_descriptions(sql: str) -> str:
 
 
 def open_duckdb(snapshot: Snapshot | None = None) -> duckdb.DuckDBPyConnection:
-    """An empty database in memory that speaks UTC and installs nothing. It can read the files of `snapshot`."""
+    """Open an empty in-memory DuckDB database in UTC that can read the files of `snapshot` and installs nothing."""
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,

@@ -15,7 +15,7 @@ from runlake.schemas.table import Table
 from runlake.warehouse.storage.last_loads import read_last_loads
 from runlake.warehouse.storage.location import STATUS
 from runlake.warehouse.storage.manifest import DataFile, Snapshot
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, Statement
@@ -40,7 +40,7 @@ class Script(NamedTuple):
     """Why it could not be read."""
 
 
-def read_scripts(root: Store, folder: str) -> list[Script]:
+def read_scripts(root: FileStore, folder: str) -> list[Script]:
     scripts = []
     for key in root.scripts(folder):
         script = Script(root.path(key), Path(key).stem, "")
@@ -67,7 +67,7 @@ def is_query(statement: "Statement") -> bool:
 
 
 def stored_rows(snapshot: Snapshot, table: Table) -> str:
-    """A `from` item for a stored table, with its internal columns and dead rows."""
+    """Return SQL for a `from` clause that reads a stored table, including its internal columns and dead revisions."""
     alike: dict[tuple[str, ...], list[DataFile]] = {}
     for file in snapshot.files(table):
         alike.setdefault(file.columns, []).append(file)
@@ -78,11 +78,11 @@ def stored_rows(snapshot: Snapshot, table: Table) -> str:
     return f"({' union all '.join(selects) or f'select {_or_null(table, ())} where false'})"
 
 
-def as_glob(root: Store) -> str:
+def as_glob(root: FileStore) -> str:
     return re.sub(r"[\[*?]", r"[\g<0>]", str(root).replace(os.sep, "/"))
 
 
-def _scan(root: Store, files: list[DataFile]) -> str:
+def _scan(root: FileStore, files: list[DataFile]) -> str:
     # DuckDB takes each path for a glob, and a folder named `step=9` for a column.
     folder = as_glob(root)
     arguments = f"[{', '.join(literal(f'{folder}/{file.path}') for file in files)}], hive_partitioning = false"
@@ -101,7 +101,7 @@ def _scan(root: Store, files: list[DataFile]) -> str:
 
 
 def _or_null(table: Table, present: tuple[str, ...]) -> str:
-    """The table's columns, from files that were written when it had only those that are `present`."""
+    """Return a select list of the table's columns, with a typed null for each that is not `present` in the files."""
     return ", ".join(
         ("" if column.name in present else f"null::{SQL_TYPES[column.type]} as ") + identifier(column.name)
         for column in table.columns
@@ -109,14 +109,17 @@ def _or_null(table: Table, present: tuple[str, ...]) -> str:
 
 
 def published_rows(table: str) -> str:
-    """A published table in the place of the stored one. Each run has one revision there, for which its id stands."""
+    """Return SQL that makes a published table look like its stored table, with `run_id` serving as the revision.
+
+    This lets the SQL in `views/` run in an export, which has only the published tables.
+    """
     return f"(select *, run_id as revision, run_id as points_revision, false as forgotten from {table})"
 
 
 def define_published(
     connection: "DuckDBPyConnection", snapshot: Snapshot, macros: Iterable[str] = MACROS, lazily: bool = False
 ) -> None:
-    """Create the views, and these macros.
+    """Create the published views and these macros over `snapshot`. With `lazily`, bind each view on its first use.
 
     A macro must name no view: DuckDB would look for it in the caller's database, not in an attached catalog.
     """
@@ -142,14 +145,15 @@ def define_published(
 
 
 def built_in_sql(name: str, stored_table: Callable[[str], str], has_tables: bool = False) -> str:
-    """The SQL of a published view or macro."""
-    return expanded((BUILT_IN / f"{name}.sql").read_text("utf-8"), stored_table, has_tables)
+    """Return the SQL in `views/NAME.sql`, with its table references replaced as `expand_sql` describes."""
+    return expand_sql((BUILT_IN / f"{name}.sql").read_text("utf-8"), stored_table, has_tables)
 
 
-def expanded(sql: str, stored_table: Callable[[str], str], has_tables: bool = False) -> str:
-    """`sql` with the query in `_NAME.sql` for each `shared.NAME`, and `stored_table(NAME)` for each `stored.NAME`.
+def expand_sql(sql: str, stored_table: Callable[[str], str], has_tables: bool = False) -> str:
+    """Replace the `stored.`, `shared.` and `published.` table references in `sql`.
 
-    Each `published.NAME` stands for that view's query, or for the table itself in a database that `has_tables`.
+    `stored.NAME` becomes `stored_table(NAME)`, and `shared.NAME` the query in `views/_NAME.sql`. `published.NAME`
+    becomes that view's query, or just `NAME` in a database that `has_tables`.
     """
 
     def table(match: re.Match[str]) -> str:
@@ -164,15 +168,15 @@ def expanded(sql: str, stored_table: Callable[[str], str], has_tables: bool = Fa
     return re.sub(r"\b(shared|stored|published)\.(\w+)", table, sql)
 
 
-def over(snapshot: Snapshot, sql: str) -> str:
-    """`sql`, expanded so that it reads this snapshot's files."""
-    return expanded(sql, lambda table: stored_rows(snapshot, STORED[table]))
+def for_snapshot(snapshot: Snapshot, sql: str) -> str:
+    """Expand the table references in `sql`, such as `stored.runs`, so that it reads this snapshot's files."""
+    return expand_sql(sql, lambda table: stored_rows(snapshot, STORED[table]))
 
 
 def last_loads_sql(snapshot: Snapshot, is_live: bool = False) -> str:
     """Return the query of the view `last_loads`, whose records change without a commit.
 
-    If it `is_live` it reads the records each time it runs. Otherwise it holds them as they are now.
+    With `is_live` the query reads the record files each time it runs. Otherwise their current content is embedded.
     """
     if is_live:
         records = f"read_text({literal(f'{as_glob(snapshot.root)}/{STATUS}/*.json')})"
@@ -183,7 +187,7 @@ def last_loads_sql(snapshot: Snapshot, is_live: bool = False) -> str:
     before, _, after = (
         (BUILT_IN / "last_loads.sql").read_text("utf-8").replace("$data_bytes", data_bytes).partition("$records")
     )
-    return over(snapshot, before) + records + over(snapshot, after)
+    return for_snapshot(snapshot, before) + records + for_snapshot(snapshot, after)
 
 
 def define_last_loads(connection: "DuckDBPyConnection", snapshot: Snapshot, is_live: bool = False) -> None:
@@ -227,7 +231,11 @@ def _apply(connection: "DuckDBPyConnection", script: Script) -> str | None:
 
 
 def _user_statements(connection: "DuckDBPyConnection", script: Script) -> list[str]:
-    """A file holds one query, which becomes a view named after the file, or else definitions of views and macros."""
+    """Return the statements that apply one of the user's view files, or raise ValueError if it holds anything else.
+
+    A file with one query becomes a view named after the file. Any other file may only define views, macros and
+    comments.
+    """
     statements = connection.extract_statements(script.text)
     if len(statements) == 1 and is_query(statements[0]):
         return [f"create view {identifier(script.name)} as\n{statements[0].query}"]

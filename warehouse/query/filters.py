@@ -30,7 +30,7 @@ class Filters(NamedTuple):
         return any(each is not None for each in self)
 
     def apply(self, connection: DuckDBPyConnection) -> None:
-        """Make `runs` show only the runs that pass, for the rest of this connection."""
+        """Shadow the view `runs` on this connection with one that has only the runs that pass the filters."""
         import duckdb
 
         if not self.is_set:
@@ -56,7 +56,7 @@ class Filters(NamedTuple):
 
 
 def read_moment(text: str) -> datetime:
-    """Read a time ago, such as `7d`, or a date or time in ISO form. One without a zone is in UTC, as the tables are."""
+    """Parse the value of `--since`: an age such as `7d`, or an ISO date or time. A time without a zone is in UTC."""
     with suppress(ValueError, OverflowError):
         if ago := _AGO.fullmatch(text.strip()):
             return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: float(ago[1])})

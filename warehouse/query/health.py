@@ -1,9 +1,9 @@
-"""The health of a warehouse: each path's last load, and what awaits a person's attention."""
+"""The query behind `runlake status`: each path's last load, and the numbers of doubts and quarantined files."""
 
 from typing import Any, NamedTuple
 
 from runlake.warehouse.query.connection import open_duckdb
-from runlake.warehouse.query.definitions import last_loads_sql, over
+from runlake.warehouse.query.definitions import for_snapshot, last_loads_sql
 from runlake.warehouse.query.overview import records
 from runlake.warehouse.storage.manifest import Snapshot
 from runlake.warehouse.storage.store import unreadable
@@ -28,14 +28,14 @@ class Health(NamedTuple):
     doubts: int
     quarantined: int
     disk_bytes: int
-    """Of all the warehouse's files, with those that are retired and not yet removed."""
+    """The size of all the warehouse's files, including retired ones that are not yet removed."""
 
 
 def read_health(snapshot: Snapshot) -> Health:
     try:
         with open_duckdb(snapshot) as connection:
             paths = records(connection, _PATHS.format(last_loads_sql(snapshot)))
-            (totals,) = records(connection, over(snapshot, _TOTALS))
+            (totals,) = records(connection, for_snapshot(snapshot, _TOTALS))
         return Health(paths, **totals, disk_bytes=snapshot.root.size())
     except OSError as error:
         raise unreadable(str(snapshot.root), error) from error

@@ -27,6 +27,8 @@ _SPLIT_ORDER = ("eval", "test", "train", "summary")
 
 
 class Measure(NamedTuple):
+    """Something that runs can be ranked by: a metric, a benchmark score, or each run's main metric."""
+
     name: str
     values: str
     """A query for `run_id, name, goal, value, best_value, last_value`, with at most one row for each run."""
@@ -40,10 +42,11 @@ def suggestion(name: str, names: Sequence[str], otherwise: str) -> str:
 def find_measure(
     connection: DuckDBPyConnection, name: str, runs: str = ALL_RUNS, others: Iterable[str] = ()
 ) -> Measure:
-    """Find what `name` means among the `run_id`s of the query `runs`. Evaluation comes before training.
+    """Resolve a name that the user typed to a metric or benchmark of the runs in the query `runs`, or raise
+    `UsageError`.
 
-    It is `split/metric`, a bare metric, `main`, a benchmark's `task/metric`, or a task that has only one metric.
-    `others` are further names to suggest if it is none of these.
+    `name` is `split/metric`, a bare metric, `main`, a benchmark's `task/metric`, or a task that has only one metric. A
+    bare metric prefers the evaluation split. `others` are further names for the error to suggest.
     """
     rows = connection.execute(f"select distinct split, metric, {NAME} from run_metrics where run_id in ({runs})")
     known = sorted(rows.fetchall(), key=lambda row: (_SPLIT_ORDER.index(row[2].partition("/")[0]), row))
@@ -94,7 +97,10 @@ def names_by_use(connection: DuckDBPyConnection, values: str, runs: str) -> list
 
 
 def default_values(losses: Sequence[str]) -> str:
-    """Return `Measure.values` for the first of `losses` that each run has, or its main metric in place of that."""
+    """Return a query like `Measure.values` for the default ranking: the first of `losses` that each run has.
+
+    A run's main metric is used instead if the run has none of them, or if that metric `replaces_loss`.
+    """
     return _chosen_values(
         f"""
         select run_id, arg_min(name, preference) as name
@@ -161,7 +167,7 @@ def _benchmarks(connection: DuckDBPyConnection, runs: str) -> dict[Measure, set[
 
 
 def _chosen_values(names: str) -> str:
-    """`names` is a query that gives each `run_id` the `name` of a metric."""
+    """Return a query like `Measure.values` for a metric that differs by run. The query `names` gives `run_id, name`."""
     return _metric_values(f"(run_id, {NAME}) in (select run_id, name from ({names}))")
 
 

@@ -15,8 +15,8 @@ _LOADS_KEPT_S = 10
 _FAILURES_NAMED = 5
 
 
-class Newest:
-    """Threads can share it. A query that has begun keeps its snapshot."""
+class LatestConnection:
+    """A thread-safe connection that moves to each new commit on `refresh`. A running query keeps its snapshot."""
 
     def __init__(self, warehouse: str | None) -> None:
         self._root = resolve(warehouse)
@@ -27,7 +27,10 @@ class Newest:
         self._states = 0
 
     def refresh(self) -> str:
-        """Move on to the newest commit. The result changes with that, and when a run stalls or stops without one."""
+        """Reconnect if there is a newer commit, and return a version string for the page to poll.
+
+        The string changes with each commit, and also when a run's state changes without one, as when it stalls.
+        """
         with self._lock:
             snapshot = read_snapshot(self._root)
             if not self._open or self._open[0] != snapshot.manifest:
@@ -51,7 +54,7 @@ class Newest:
             }
 
     def cursor(self) -> DuckDBPyConnection:
-        # The files of a provisional commit do not outlast a page that has stopped polling.
+        # If the page has stopped polling, the files of an old provisional commit may be gone by now.
         if not self._open or (self._open[0].provisional and time.monotonic() > self._states_expire):
             self.refresh()
         assert self._open

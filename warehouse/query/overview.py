@@ -1,4 +1,4 @@
-"""The questions behind `runs`, `show` and `compare`."""
+"""The queries behind `runlake runs`, `show` and `compare`."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ COMPARABLE = r"""case
         when regexp_full_match(value, '\[(-?\d[-+.\deE]*,? *)+\]')
             then coalesce(try_cast(value as double[])::text, value)
         else coalesce(number::text, value) end"""
-"""What a row of `params` is compared by. `1` equals `1.0`, unless a number has more digits than a double keeps."""
+"""SQL for the value by which params are compared. `1` equals `1.0`, unless it has more digits than a double keeps."""
 CUT_WITHOUT_HASH = r"^\(\d+ items\)\z|(?s:.{900})…\z"
-"""An earlier release kept no hash of the long values that it cut, so those are never called equal."""
+"""Matches a long value that an earlier release truncated without a hash. Such values never count as equal."""
 _DEFAULT_SORT = "train/loss"
 _LOWEST_FIRST = {"final_loss", "best_eval_loss"}
 
@@ -60,7 +60,10 @@ def no_such_run(name: str, names: Sequence[str]) -> UsageError:
 
 
 def find_runs(connection: DuckDBPyConnection, names: Sequence[str], snapshot: Snapshot | None = None) -> list[str]:
-    """The ids of the runs with these names or ids, in order and once each. `snapshot` knows their former ones."""
+    """Return the ids of the runs with these names or ids, in order and without repeats. Raise for an unknown name.
+
+    With `snapshot`, a run's former names and ids are found too.
+    """
     by_name = dict(connection.execute("select run, run_id from runs").fetchall())
     known = {run_id: run_id for run_id in by_name.values()} | by_name
     if snapshot and not known.keys() >= set(names):
@@ -73,12 +76,15 @@ def find_runs(connection: DuckDBPyConnection, names: Sequence[str], snapshot: Sn
 
 
 def selected_runs(
-    matching: str = "", everything: bool = False, states: Sequence[str] = (), tags: Sequence[str] = ()
+    matching: str = "", with_copies: bool = False, states: Sequence[str] = (), tags: Sequence[str] = ()
 ) -> str:
-    """Return a query for the ids of the runs that pass these filters. Copies count only with `everything`."""
+    """Return a query for the ids of the runs whose name contains `matching`, in any of `states` and with all `tags`.
+
+    Copies of other runs are included only with `with_copies`.
+    """
     return f"""
         select run_id from runs
-        where contains(lower(run), lower({literal(matching)})) and ({everything} or duplicate_of is null)
+        where contains(lower(run), lower({literal(matching)})) and ({with_copies} or duplicate_of is null)
             and state in ({", ".join(map(literal, states or STATES))})
             and {" and ".join(map(_has_tag, tags)) or "true"}
     """
@@ -120,7 +126,7 @@ def leaderboard(connection: DuckDBPyConnection, runs: str, sort: str | None, rev
 
 
 def _has_tag(tag: str) -> str:
-    """`tag` is `KEY`, or `KEY=VALUE`."""
+    """Return an SQL condition that a run has this tag, given as `KEY` or `KEY=VALUE`."""
     key, equals, text = tag.partition("=")
     matches = f" and tags.value = {literal(text)}" if equals else ""
     return f"runs.run_id in (select run_id from tags where key = {literal(key)}{matches})"
@@ -132,14 +138,17 @@ def count_copies(connection: DuckDBPyConnection, matching: str) -> int:
 
 
 def has_cheap_curves(snapshot: Snapshot) -> bool:
-    """In a bucket each file of points costs requests, and a leaderboard must not slow with the number of runs."""
+    """Tell whether drawing all runs' curves is fast: always in a folder, and in a bucket if few files hold points."""
     return not snapshot.root.is_remote or len(snapshot.files(METRICS)) <= 3
 
 
-def outlines(
+def downsampled_curves(
     connection: DuckDBPyConnection, run_ids: Sequence[str], width: int, name: tuple[str, str] | None = None
 ) -> dict[tuple[str, str, str], list[float]]:
-    """By run, split and metric: the means of up to `width` stretches of the curve."""
+    """Downsample the runs' curves to at most `width` means each, keyed by run id, split and metric.
+
+    `name` limits that to one split and metric.
+    """
     chosen = f"split = {literal(name[0])} and metric = {literal(name[1])}" if name else "true"
     rows = connection.execute(
         f"""
@@ -157,7 +166,7 @@ def outlines(
 
 
 def details(connection: DuckDBPyConnection, run_id: str) -> Record:
-    """Return a run's row of `runs`, with its rows of the tables about it."""
+    """Return a run's row of `runs`, with its metrics, params, tags, checkpoints, findings and files as nested lists."""
     return _details(connection, [run_id], _ABOUT_A_RUN)[0]
 
 
@@ -178,7 +187,7 @@ def _details(connection: DuckDBPyConnection, run_ids: Sequence[str], keys: Itera
 
 
 def differences_sql(runs: str) -> str:
-    """Return a query for the params that differ among the runs that meet this condition, or that only some have."""
+    """Return a query for the params that differ among some runs, or that only some have. `runs` is an SQL condition."""
     return f"""\
 select key, run, value
 from params
@@ -190,7 +199,10 @@ order by key, run"""
 
 
 def comparison(connection: DuckDBPyConnection, run_ids: Sequence[str]) -> Record:
-    """The params that differ between runs, and their best metrics and benchmarks. Lists run beside `runs`."""
+    """Compare runs by the params that differ, and by their best metrics and benchmarks.
+
+    Each list of values has one item for each run, in the order of `run_ids`.
+    """
     runs = _details(connection, run_ids, ("metrics", "params"))
     params = [{param["key"]: param["value"] for param in run["params"]} for run in runs]
     differing = records(connection, differences_sql(among(run_ids)))

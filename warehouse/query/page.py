@@ -1,4 +1,4 @@
-"""What the page asks of the warehouse, answered in JSON. The page shows these same templates as its SQL."""
+"""The queries of the page, answered in JSON. The page also shows these templates to the user as its SQL."""
 
 import json
 from collections.abc import Sequence
@@ -62,7 +62,8 @@ from run_metrics
 where $runs and $metrics
 order by {SPLIT_ORDER}, metric, run_id"""
 
-# A run keeps the paths that it was moved from. Such a file is there again, under its name or with its size.
+# Leaves out a `missing` file that was only moved: its run has a loaded file of the same size, or a larger one of the
+# same name.
 _NOT_MOVED = """path not in (
         select old.path
         from (from files join run_files using (path) where status = 'missing') as old
@@ -168,8 +169,8 @@ _IN_REPORT = """
     ) <= {each}"""
 
 
-class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """All that a browser can put into a template. What it leaves out is not restricted."""
+class PageQuery(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The parameters that a browser can put into a query template. An omitted filter selects everything."""
 
     runs: list[str] | None = None
     split: str | None = None
@@ -179,10 +180,10 @@ class Question(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     high: float | None = None
     buckets: Annotated[int, msgspec.Meta(ge=1, le=_MOST_BUCKETS)] = _MOST_BUCKETS
     points: Annotated[int, msgspec.Meta(ge=1, le=200_000)] = _MOST_BUCKETS
-    """The most points between `low` and `high` that a curve gives one by one."""
+    """A curve with at most this many points between `low` and `high` is sent without downsampling."""
     measure: str | None = None
     listed: bytes | None = None
-    """A bit for each run of the index."""
+    """The runs that the page lists, as a bitmap over all runs in order of `run_id`."""
     by: str | None = None
 
     def values(self) -> dict[str, object]:
@@ -209,29 +210,29 @@ def templates() -> dict[str, str]:
     }
 
 
-def answer(connection: DuckDBPyConnection, name: str, question: Question, vocabulary: Vocabulary) -> object:
+def answer(connection: DuckDBPyConnection, name: str, query: PageQuery, vocabulary: Vocabulary) -> object:
     if name == "index":
-        return _index(connection, question.values(), vocabulary)
+        return _index(connection, query.values(), vocabulary)
     if name == "scores":
-        return _rows(connection, f"select run_id, score from ({_SUMMARIES})", question.values())
+        return _rows(connection, f"select run_id, score from ({_SUMMARIES})", query.values())
     if name == "ranked":
-        return _rows(connection, f"select run_id, value from ({TABLES[name]})", question.values())
+        return _rows(connection, f"select run_id, value from ({TABLES[name]})", query.values())
     if name == "sweep":
-        runs = page_sweeps.listed_runs(connection, question.listed)
-        return page_sweeps.judged(connection, runs, question.measure, question.by, vocabulary)
+        runs = page_sweeps.listed_runs(connection, query.listed)
+        return page_sweeps.sweep_for_page(connection, runs, query.measure, query.by, vocabulary)
     if name in TABLES:
-        return _rows(connection, TABLES[name], question.values())
-    if name == "curves" and question.axis in AXES and question.runs and question.metric:
-        return _rows(connection, curves_sql([question.axis]), question.values())
+        return _rows(connection, TABLES[name], query.values())
+    if name == "curves" and query.axis in AXES and query.runs and query.metric:
+        return _rows(connection, curves_sql([query.axis]), query.values())
     raise UsageError(
         f"Ask for index, scores, sweep, {', '.join(TABLES)}, "
         f"or the curves of some runs and a metric by {', '.join(AXES)}."
     )
 
 
-def everything(connection: DuckDBPyConnection, run_ids: Sequence[str] | None, vocabulary: Vocabulary) -> Record:
-    """Every answer that a report needs, for the given runs, or for all that are not copies."""
-    values = Question().values() | {"runs": "run_id in (select run_id from runs where duplicate_of is null)"}
+def report_data(connection: DuckDBPyConnection, run_ids: Sequence[str] | None, vocabulary: Vocabulary) -> Record:
+    """Run every query of the page for an offline report: for these runs, or if None for all that are not copies."""
+    values = PageQuery().values() | {"runs": "run_id in (select run_id from runs where duplicate_of is null)"}
     if run_ids is not None:
         values |= {"runs": among(run_ids), "files": f"path in (select path from run_files where {among(run_ids)})"}
     ((count, total),) = connection.execute(f"select count(*) filter ({values['runs']}), count(*) from runs").fetchall()
@@ -239,7 +240,7 @@ def everything(connection: DuckDBPyConnection, run_ids: Sequence[str] | None, vo
     data |= {name: _rows(connection, sql, values) for name, sql in TABLES.items()}
     if run_ids is None:
         # A doubt can be about a file that gave no run.
-        whole = Question().values()
+        whole = PageQuery().values()
         data |= {"doubts": _rows(connection, TABLES["doubts"], whole), "faulty": _count(connection, _FAULTY, whole)}
     data["sweeps"] = page_sweeps.for_report(connection, f"{measures.ALL_RUNS} where {values['runs']}", vocabulary)
     each = max(_CURVES_OF_A_RUN, _REPORT_CURVES // max(count, 1))
@@ -274,11 +275,14 @@ def _count(connection: DuckDBPyConnection, template: str, values: dict[str, obje
 
 
 def _rows(connection: DuckDBPyConnection, template: str, values: dict[str, object]) -> msgspec.Raw:
-    """DuckDB writes the JSON, since a Python object for each number would take longer than the query."""
+    """Fill in an SQL template, run it, and return its rows as a JSON array.
+
+    DuckDB writes the JSON, since a Python object for each number would take longer than the query.
+    """
     rows = connection.execute(f"select to_json(result) from ({Template(template).substitute(values)}) as result")
     return msgspec.Raw(f"[{','.join(_strict(row) for (row,) in rows.fetchall())}]".encode())
 
 
 def _strict(row: str) -> str:
-    """JSON has no NaN or infinity, so they become text, as in all that runlake prints."""
+    """Turn the bare NaN and Infinity in a row of DuckDB's JSON into strings, since strict JSON has neither."""
     return json.dumps(json.loads(row, parse_constant=str)) if "NaN" in row or "Infinity" in row else row

@@ -10,11 +10,11 @@ _GROUPS_SHOWN = 40
 _MEASURES_IN_A_REPORT = 6
 
 
-def judged(
+def sweep_for_page(
     connection: DuckDBPyConnection, runs: str, measure: str | None, by: str | None, vocabulary: Vocabulary
 ) -> Record:
-    """Return the sweep of the query `runs`, with only its best groups."""
-    # It imports NumPy, for which the first chart should not wait.
+    """Return the `sweep` of the runs in the query `runs`, with its verdict and only its best groups."""
+    # Imported late, so that the first chart does not wait for NumPy.
     from runlake.warehouse.query import sweeps
 
     result = sweeps.sweep(connection, runs, measure, [by] if by else None, *vocabulary)
@@ -23,7 +23,10 @@ def judged(
 
 
 def listed_runs(connection: DuckDBPyConnection, bits: bytes | None) -> str:
-    """Return a query for the runs whose bit is set, in order of `run_id`. Their ids would not fit into a URL."""
+    """Return a query for the runs whose bit is set in a bitmap over all runs in order of `run_id`. None means all.
+
+    The page sends a bitmap because the ids would not fit into a URL.
+    """
     if bits is None:
         return measures.ALL_RUNS
     places = [8 * at + bit for at, byte in enumerate(bits) for bit in range(8) if byte >> bit & 1]
@@ -39,7 +42,7 @@ def listed_runs(connection: DuckDBPyConnection, bits: bytes | None) -> str:
 
 
 def for_report(connection: DuckDBPyConnection, runs: str, vocabulary: Vocabulary) -> list[Record]:
-    """Return the sweeps of all of a report's runs by their main metrics, and then by the commonest with a goal."""
+    """Precompute a report's sweeps for a few metrics: main metrics first, then the commonest with a goal."""
     main = measures.names_by_use(connection, measures.main_measure().values, runs)
     shared = connection.execute(
         f"""
@@ -48,4 +51,4 @@ def for_report(connection: DuckDBPyConnection, runs: str, vocabulary: Vocabulary
         """
     ).fetchall()
     names = sorted((name for (name,) in shared), key=lambda name: main.index(name) if name in main else len(main))
-    return [judged(connection, runs, name, None, vocabulary) for name in names[:_MEASURES_IN_A_REPORT]]
+    return [sweep_for_page(connection, runs, name, None, vocabulary) for name in names[:_MEASURES_IN_A_REPORT]]

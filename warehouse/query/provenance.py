@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def gauges_sql(runs: str) -> str:
-    """Return a query for the mean and peak of each system metric, of the runs that meet this condition."""
+    """Return a query for the mean and peak of each system metric, for the runs that meet the SQL condition `runs`."""
     return f"""\
 select run_id, metric, node, device, avg(value) as mean, max(value) as peak
 from system_metrics

@@ -20,7 +20,7 @@ SMALL_BYTES = 256 << 10
 
 
 class RemoteFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
-    """Any other `s3://` path that a query names is passed on to s3fs."""
+    """An fsspec file system for one snapshot's data files. Any other `s3://` path in a query is passed on to s3fs."""
 
     protocol = "s3"
     cachable = False
@@ -52,7 +52,7 @@ class RemoteFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return AbstractBufferedFile(self, path, size=file.size, cache_type="none")
 
     def cat_file(self, path: str, start: int, end: int) -> bytes:
-        """What fsspec's file object calls to read."""
+        """Fetch a byte range of a data file. fsspec's file object calls this for each read."""
         return self._fetch(self._files[path], range(start, end))
 
     def _fetch(self, file: DataFile, part: range | None = None) -> bytes:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 SIGNIFICANCE = 0.05
 MIN_RUNS = 8
-"""With fewer runs, too many orders of the metric fit some param by chance for any to be told from them."""
+"""With fewer runs, some param fits the ranking by chance too often for any result to be significant."""
 
 _SHUFFLES = 999
 _MAX_RUNS = 2000
@@ -94,7 +94,10 @@ def importances(params: Mapping[str, Sequence[object]], values: Sequence[float])
 
 
 def _strongest(bases: Mapping[str, Matrix], rows: Matrix) -> tuple[str, float]:
-    """Return the param that best explains the first row, and the share of rows in which some param does as well."""
+    """Return the param that best explains the first row, and its p-value: the share of rows with as high a best score.
+
+    The first row is the real metric, and the others are shuffles of it.
+    """
     sizes = np.maximum((rows**2).sum(axis=1), _NEGLIGIBLE)
     shares = np.column_stack([((rows @ basis) ** 2).sum(axis=1) / sizes for basis in bases.values()])
     # A param with more levels explains more by chance. The cube root is nearly normal (Wilson and Hilferty), so
@@ -107,7 +110,10 @@ def _strongest(bases: Mapping[str, Matrix], rows: Matrix) -> tuple[str, float]:
 
 
 def _design(settings: Sequence[object]) -> Matrix:
-    """Return columns that can describe a param's effect. A run that lacks the param gets each column's mean."""
+    """Return the centred design matrix of one param: linear and quadratic ranks for numbers, or else one-hot levels.
+
+    A run that lacks the param gets each column's mean.
+    """
     is_known = np.array([each is not None for each in settings])
     known = [each for each in settings if each is not None]
     counts = Counter(known)

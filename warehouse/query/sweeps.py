@@ -1,4 +1,4 @@
-"""The question behind `sweep`: which settings did best."""
+"""The query behind `runlake sweep`: which settings did best."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def sweep(
 
 
 def verdict(result: Record) -> str:
-    """Say whether the best group of a `sweep` can be told from the next. It is empty if there is no next."""
+    """Return a sentence on whether a sweep's best group is significantly ahead, or "" if it has no rival."""
     groups, p_value = result["groups"], result["p_value"]
     if result["winner_is_clear"]:
         return f"The best group is ahead of the next by more than chance (p = {p_value:.2g})."
@@ -70,7 +70,10 @@ def _count(connection: DuckDBPyConnection, runs: str) -> int:
 
 
 def _choose_runs(connection: DuckDBPyConnection, runs: str, metric: str | None) -> str:
-    """Fill the table `swept` with the runs that have the metric and its commonest goal, and return its full name."""
+    """Fill the temporary table `swept` with the runs that have the metric, and return the metric's full name.
+
+    If the runs disagree on whether lower or higher is better, keep those with the commonest goal.
+    """
     measure = measures.find_measure(connection, metric, runs) if metric else None
     if measure is None or measure.name == measures.MAIN:
         usual = measure.values if measure else measures.default_values(measures.LOSSES)
@@ -101,14 +104,17 @@ def _choose_runs(connection: DuckDBPyConnection, runs: str, metric: str | None) 
 
 
 def _sample(group: Record) -> statistics.Sample | None:
-    """Return the finite values of a group as a sample, if they have a spread."""
+    """Return the size, mean and spread of a group's finite values, or None if it has too few for a spread."""
     if group["spread"] is None or not math.isfinite(group["mean"]):
         return None
     return statistics.Sample(group["runs"] - group["non_finite"], group["mean"], group["spread"])
 
 
 def _importances(groups: Sequence[Record], by: Sequence[str]) -> list[Record] | None:
-    """Say which params mattered, if most runs have settings of their own and there are enough runs to tell."""
+    """Return the params that explain the ranking.
+
+    Return None if there are too few runs, or most share their settings.
+    """
     runs = [(group["settings"], cost) for group in groups for cost in group["costs"]]
     if len(runs) < statistics.MIN_RUNS or 2 * sum(group["runs"] == 1 for group in groups) <= len(runs):
         return None
@@ -117,7 +123,10 @@ def _importances(groups: Sequence[Record], by: Sequence[str]) -> list[Record] | 
 
 
 def _groups(connection: DuckDBPyConnection, by: Sequence[str]) -> list[Record]:
-    """Return each group of the chosen runs, best first. In its `costs` lower is better, and not finite is worst."""
+    """Group the runs in `swept` by the settings in `by`, best group first.
+
+    A group's `costs` are its values, signed so that lower is better, with infinity for any that is not finite.
+    """
     keys = [name for name in by if name not in _COLUMNS]
     # A param that is a number is one value however it was spelled.
     picked = "".join(

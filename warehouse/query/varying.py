@@ -21,13 +21,16 @@ ColumnFrom = Callable[[str], str | None]
 
 
 class Vocabulary(NamedTuple):
-    """What the pipeline knows of the names of params."""
+    """The functions that interpret the names of params.
+
+    They are passed in, since `warehouse` cannot import `pipelines`.
+    """
 
     matters: Matters
     column_from: ColumnFrom
 
 
-class Settings(NamedTuple):
+class VaryingSettings(NamedTuple):
     varying: list[str]
     """The hyperparameters that have several values, and then the other params that do."""
     partly_known: list[str]
@@ -36,7 +39,7 @@ class Settings(NamedTuple):
 
 def settings(
     connection: DuckDBPyConnection, runs: str, matters: Matters, column_from: ColumnFrom, with_seed: bool = False
-) -> Settings:
+) -> VaryingSettings:
     wanted = [name for name in HYPERPARAMETER_NAMES if name != "config_id" and (with_seed or name != "seed")]
     counts = ", ".join(f"count(distinct {name}), count({name})" for name in wanted)
     (row,) = connection.execute(f"select {counts} from hyperparameters where run_id in ({runs})").fetchall()
@@ -68,7 +71,9 @@ def settings(
         for key, value, count, varies in keys
         if matters(key, value) and key not in columns and known_for.get(column_from(key) or "", 0) < count
     }
-    return Settings([*columns, *filter(others.get, others)], [key for key, varies in others.items() if not varies])
+    return VaryingSettings(
+        [*columns, *filter(others.get, others)], [key for key, varies in others.items() if not varies]
+    )
 
 
 def require_params(connection: DuckDBPyConnection, runs: str, names: Sequence[str]) -> None:

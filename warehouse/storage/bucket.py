@@ -18,7 +18,7 @@ from botocore.parsers import ResponseParserError
 
 from runlake.common import remote
 from runlake.errors import TransientWarehouseError, WarehouseError
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 PART_BYTES = 64 << 20
 
@@ -35,7 +35,7 @@ _NETWORK_ERRORS = (
 
 
 @dataclass(frozen=True)
-class Bucket(Store):
+class Bucket(FileStore):
     name: str
     prefix: str
     """Empty, or else it ends in `/`."""
@@ -62,14 +62,14 @@ class Bucket(Store):
         return sum(each["Size"] for page in self._pages(self.prefix) for each in page.get("Contents", ()))
 
     def etags(self) -> dict[str, str]:
-        """Of all files, by their keys."""
+        """Return the ETag of every file under the prefix, by key."""
         return dict(self._list(""))
 
     def write(self, key: str, content: bytes | memoryview) -> None:
         self._request("put_object", key, Body=bytes(content))
 
     def sync(self, keys: Collection[str]) -> None:
-        """A put is durable once it is answered."""
+        """Do nothing, since an object is durable once S3 has acknowledged the put."""
 
     def replace(self, key: str, content: bytes) -> None:
         self.write(key, content)
@@ -78,7 +78,7 @@ class Bucket(Store):
         self._request("put_object", key, Body=content, IfNoneMatch="*")
 
     def upload(self, key: str, file: Path) -> str:
-        """Replace an object with a local file of any size, and give its ETag."""
+        """Upload a local file of any size to `key`, replacing any object there, and return the new ETag."""
         if file.stat().st_size <= PART_BYTES:
             return str(self._request("put_object", key, Body=file.read_bytes())["ETag"])
         upload, parts = self._request("create_multipart_upload", key)["UploadId"], []
@@ -103,7 +103,10 @@ class Bucket(Store):
         return refused
 
     def prepare(self, lock: str) -> None:
-        """A bucket has no locks. The lock's file serves to see that the store refuses to create a file twice."""
+        """Check that the store honours conditional puts, by creating the object `lock` twice.
+
+        A bucket has no real lock.
+        """
         try:
             self.create(lock, b"")
             self.create(lock, b"")
@@ -119,7 +122,7 @@ class Bucket(Store):
         )
 
     def _list(self, start: str, **options: str) -> Iterator[tuple[str, str]]:
-        """The rest of each key that begins with `start`, and its ETag."""
+        """Yield each key that begins with `start`, without that prefix, together with its ETag."""
         prefix = self.prefix + start
         for page in self._pages(prefix, **options):
             # Consoles show an empty folder by an object whose key ends in a slash.
@@ -135,7 +138,7 @@ class Bucket(Store):
             options["ContinuationToken"] = page["NextContinuationToken"]
 
     def _request(self, operation: str, key: str = "", **options: object) -> Any:
-        """The answer, with its body read. A failure that may pass is tried again."""
+        """Call an S3 operation, retrying transient failures, and return the response with its body read into bytes."""
         options |= {"Bucket": self.name} | ({"Key": self.prefix + key} if key else {})
         path = self.path(key).rstrip("/")
         try:
@@ -200,7 +203,11 @@ def _connection() -> tuple[Any, Any]:
 
 @cache
 def _connect(process: int, settings: object) -> tuple[Any, Any]:
-    """A forked worker must not use its parent's connections."""
+    """Create a botocore session and S3 client.
+
+    The arguments are only the cache's key: a forked worker must not use its parent's connections, and changed `AWS_`
+    variables need a new client.
+    """
     # botocore's own retries would leave out an answer whose body is cut short.
     config = Config(
         connect_timeout=remote.TIMEOUT_S,

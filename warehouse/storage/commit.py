@@ -1,4 +1,4 @@
-"""The steps that make and end snapshots. They are safe without a lock. See docs/storage.md."""
+"""Publishes manifests and removes expired files. Each step is safe without a lock. See docs/storage.md."""
 
 import os
 import re
@@ -24,7 +24,7 @@ from runlake.warehouse.storage.manifest import (
     read_manifest,
     read_snapshot,
 )
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 REVISION_BLOCK = 1 << 24
 KEPT_MANIFESTS = 10
@@ -44,8 +44,11 @@ def next_manifest(parent: Manifest, live: Iterable[DataFile], next_revision: int
     return Manifest(parent.warehouse_id, parent.number + 1, parent.number, now, next_revision, live, tuple(retired))
 
 
-def publish(root: Store, manifest: Manifest) -> Snapshot:
-    """Commit. Once the manifest has its name, every new reader sees it."""
+def publish(root: FileStore, manifest: Manifest) -> Snapshot:
+    """Commit by creating the manifest's file, and return the new snapshot.
+
+    Raise `ConflictError` if another writer won.
+    """
     key, content = manifest_key(manifest.number), encode(manifest)
     # Old manifests are removed, so a free name alone does not show that nobody else has committed.
     if _newest_number(root) >= manifest.number:
@@ -67,24 +70,27 @@ def publish(root: Store, manifest: Manifest) -> Snapshot:
     return Snapshot(root, manifest)
 
 
-def conflict(root: Store) -> ConflictError:
+def conflict(root: FileStore) -> ConflictError:
     return ConflictError(f"Another writer committed to {root} first. Nothing was lost. Try again later.")
 
 
 def keep_spare(snapshot: Snapshot) -> None:
-    """Copy the newest manifest, so that its loss is noticed and can be undone."""
+    """Save a spare copy of the snapshot's manifest, so that losing the original can be detected and repaired."""
     if read_spare(snapshot.root) != snapshot.manifest:
         snapshot.root.replace(SPARE_MANIFEST, encode(snapshot.manifest))
 
 
-def read_spare(root: Store) -> Manifest | None:
+def read_spare(root: FileStore) -> Manifest | None:
     with suppress(DamageError):
         return read_manifest(root, SPARE_MANIFEST, to_write=True)
     return None
 
 
-def read_newest(root: Store) -> Snapshot:
-    """The snapshot to build on. If a later manifest were lost, clean-up would delete its files as unlisted."""
+def read_newest(root: FileStore) -> Snapshot:
+    """Read the newest snapshot for a writer. Raise `DamageError` if the spare copy shows that a later manifest is lost.
+
+    Building on an older manifest would make clean-up delete the lost commit's files as unlisted.
+    """
     spare = read_spare(root)
     snapshot = read_snapshot(root, to_write=True)
     if spare and spare.number > snapshot.number:
@@ -96,17 +102,17 @@ def is_newest(snapshot: Snapshot) -> bool:
     return _newest_number(snapshot.root) == snapshot.number
 
 
-def _newest_number(root: Store) -> int:
+def _newest_number(root: FileStore) -> int:
     return max(manifest_numbers(root), default=-1)
 
 
-def data_keys(root: Store) -> set[str]:
-    """Every file under `data` that runlake wrote, committed or not."""
+def data_keys(root: FileStore) -> set[str]:
+    """List every file under `data` that runlake wrote, committed or not."""
     return set(filter(_DATA_KEY.fullmatch, root.walk(DATA)))
 
 
-def written_keys(root: Store) -> set[str]:
-    """The data files, and the drafts of all others."""
+def written_keys(root: FileStore) -> set[str]:
+    """List the files that clean-up considers: all data files, and the temporary drafts of other files."""
     drafts = [name for name in root.entries() if fnmatch(name, disk.DRAFTS)]
     return data_keys(root) | {*drafts, *(key for key in root.walk(MANIFESTS) if fnmatch(key, f"*/{disk.DRAFTS}"))}
 
@@ -117,7 +123,7 @@ def unlisted(manifest: Manifest, keys: Collection[str]) -> list[str]:
 
 
 def remove_expired(snapshot: Snapshot, stored: Collection[str], grace_s: float) -> list[str]:
-    """Remove old manifests, and those of the `stored` files whose grace period is over. Return what was refused."""
+    """Delete old manifests and the `stored` files whose grace period is over, and return the keys that remain."""
     now = time.time()
     expired = {file.path for file in snapshot.manifest.retired if now >= file.retired_at + grace_s}
     ordinary = snapshot.manifest.provisional and snapshot.manifest.provisional.since

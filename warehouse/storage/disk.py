@@ -19,7 +19,7 @@ def _draft_beside(path: Path) -> Path:
 
 
 def write_new(path: Path, content: bytes | memoryview) -> None:
-    """Write and fsync a file that must not exist yet. A failed write gives its space back."""
+    """Create, write and fsync a file that must not exist yet. If the write fails, remove the partial file."""
     with path.open("xb") as file:
         try:
             file.write(content)
@@ -32,7 +32,10 @@ def write_new(path: Path, content: bytes | memoryview) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A free name to write a file under. The file replaces `path` if the block succeeds, and else is removed."""
+    """Yield a temporary path to write to.
+
+    It atomically replaces `path` if the block succeeds, and is removed if not.
+    """
     draft = _draft_beside(path)
     try:
         yield draft
@@ -56,7 +59,7 @@ def move_into_place(draft: Path, path: Path) -> None:
 
 
 def _exchange(one: Path, other: Path) -> bool:
-    """Swap two names in one step, which `os` has no call for, and say whether the system could."""
+    """Swap two paths atomically through libc. Return False if the system or file system cannot do that."""
     if sys.platform == "win32":
         return False
     import ctypes
@@ -75,7 +78,10 @@ def _exchange(one: Path, other: Path) -> bool:
 
 @contextmanager
 def publishing(path: Path) -> Iterator[Path]:
-    """As `replacing`, but it raises FileExistsError if `path` is taken."""
+    """Yield a temporary path to write to, and then move it to `path`.
+
+    Raise FileExistsError if `path` exists by then.
+    """
     draft = _draft_beside(path)
     try:
         yield draft

@@ -10,17 +10,20 @@ from runlake.schemas.stored import STORED
 from runlake.warehouse.storage import commit, parquet
 from runlake.warehouse.storage.location import DATA, SPARE
 from runlake.warehouse.storage.manifest import NO_GRACE, DataFile, Manifest, RetiredFile, Snapshot
-from runlake.warehouse.storage.merge import Owners
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.merge import LiveRevisions
+from runlake.warehouse.storage.store import FileStore
 
 
-def without_dead_rows(root: Store, files: Iterable[DataFile], owners: Owners | None) -> Iterator[DataFile]:
-    """Yield the files that take the place of `files`. `owners` is None for a table whose rows are replaced by key."""
+def without_dead_rows(root: FileStore, files: Iterable[DataFile], in_use: LiveRevisions | None) -> Iterator[DataFile]:
+    """Rewrite each file that has dead or deleted rows without them, and yield the new files and the untouched ones.
+
+    `in_use` is None for a table whose rows are replaced by key.
+    """
     for file in files:
         table, live = STORED[file.table], None
-        if owners:
+        if in_use:
             held = np.unique(parquet.read_files(root, table, [file], columns=["revision"])[0])
-            live = held[np.isin(held, owners.revisions)].tolist()
+            live = held[np.isin(held, in_use.revisions)].tolist()
         if not file.deleted and (live is None or len(live) == file.revisions):
             yield file
             continue
@@ -30,14 +33,17 @@ def without_dead_rows(root: Store, files: Iterable[DataFile], owners: Owners | N
 
 
 def without_grace(manifest: Manifest, stored: Collection[str]) -> Manifest:
-    """Mark all `stored` data files that are not live for removal. If this writer is killed, the next one sees that."""
+    """Return the manifest with every `stored` data file that is not live marked for immediate removal.
+
+    The mark is committed, so the next writer finishes the removal if this one is killed.
+    """
     paths = {key.removesuffix(SPARE) for key in stored if key.startswith(f"{DATA}/")}
     paths -= {file.path for file in manifest.live}
     return replace(manifest, retired=tuple(RetiredFile(path, "", NO_GRACE) for path in sorted(paths)))
 
 
 def remove_marked(snapshot: Snapshot) -> list[str]:
-    """Remove the files that are marked so, and return those that the storage refused to remove."""
+    """Delete the retired files that have no grace period, and return the keys that the storage refused to delete."""
     marked = {file.path for file in snapshot.manifest.retired if file.retired_at == NO_GRACE}
 
     def present() -> list[str]:
@@ -50,7 +56,7 @@ def remove_marked(snapshot: Snapshot) -> list[str]:
 
 
 def outlive_manifests(snapshot: Snapshot) -> Snapshot:
-    """Commit the same content until all earlier manifests count as old, and remove those.
+    """Remove all earlier manifests, by committing the same content `KEPT_MANIFESTS` times so that they expire.
 
     Removing them sooner would free the number of a commit that a slow writer is about to make.
     """

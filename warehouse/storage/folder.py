@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from runlake.warehouse.storage import disk
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 
 @dataclass(frozen=True)
-class Folder(Store):
+class Folder(FileStore):
     top: Path
 
     def __str__(self) -> str:
@@ -100,7 +100,9 @@ class Folder(Store):
                     self._share(folder, 0o070)
 
     def _share(self, path: Path, rights: int) -> None:
-        """If its group may write to the warehouse, that holds for all in it, whatever this user's umask and group."""
+        """If the warehouse's folder is group-writable, give `path` that group and these permission bits, despite the
+        umask.
+        """
         top = self.top.stat()
         if top.st_mode & stat.S_IWGRP:
             own = path.stat()

@@ -11,11 +11,11 @@ import msgspec
 
 from runlake.warehouse.storage.location import STATUS
 from runlake.warehouse.storage.manifest import checksum
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 
 class LastLoad(msgspec.Struct, frozen=True):
-    """Times are in seconds since 1970."""
+    """The outcome of the latest load of one path. Times are in seconds since 1970."""
 
     path: str
     started_at: float
@@ -25,15 +25,18 @@ class LastLoad(msgspec.Struct, frozen=True):
     """When the last load that had no error began. All that was logged before then is in the warehouse."""
 
 
-def read_last_loads(root: Store) -> list[LastLoad]:
+def read_last_loads(root: FileStore) -> list[LastLoad]:
     names = (name for name in root.entries(STATUS) if name.endswith(".json"))
     return sorted(filter(None, (_read(root, f"{STATUS}/{name}") for name in names)), key=lambda load: load.path)
 
 
 def record_load(
-    root: Store, errors: Mapping[str, str | None], started_at: float, finished_at: float, only_known: bool = False
+    root: FileStore, errors: Mapping[str, str | None], started_at: float, finished_at: float, only_known: bool = False
 ) -> None:
-    """Record a load of these paths, each with its error. With `only_known`, a path without a record gets none."""
+    """Record the outcome of a load. `errors` maps each path to its error, or to None if it loaded.
+
+    With `only_known`, record only the failures of paths that already have a record.
+    """
     for path, error in errors.items():
         earlier = _read(root, _key(path)) if error else None
         if earlier or not only_known:
@@ -41,7 +44,7 @@ def record_load(
             root.replace(_key(path), msgspec.json.encode(LastLoad(path, started_at, finished_at, error, succeeded_at)))
 
 
-def drop_last_loads(root: Store, paths: Iterable[str]) -> None:
+def drop_last_loads(root: FileStore, paths: Iterable[str]) -> None:
     root.delete(list(map(_key, paths)))
 
 
@@ -49,8 +52,8 @@ def _key(path: str) -> str:
     return f"{STATUS}/{checksum(path.encode())}.json"
 
 
-def _read(root: Store, key: str) -> LastLoad | None:
-    """Return None for a damaged record too, since the next load replaces it."""
+def _read(root: FileStore, key: str) -> LastLoad | None:
+    """Read one path's record. Return None if it is missing or damaged, since the next load replaces it."""
     with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
         return msgspec.json.decode(root.read(key), type=LastLoad)
     return None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from runlake.common.urls import as_path, has_login, without_secrets
 from runlake.errors import UsageError
 from runlake.warehouse.storage.folder import Folder
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 if TYPE_CHECKING:
     from runlake.warehouse.storage.bucket import Bucket
@@ -37,12 +37,15 @@ SET_ASIDE = "set-aside"
 # `Path` turns `s3://bucket` into `s3:/bucket`. One letter is a drive of Windows.
 _URL = r"(?i)[a-z][\w+.:-]+:/"
 
-Warehouse = Store | str | os.PathLike[str] | None
+Warehouse = FileStore | str | os.PathLike[str] | None
 
 
-def resolve(warehouse: Warehouse = None) -> Store:
-    """The files of `warehouse`, or else of `RUNLAKE_WAREHOUSE`, or else of `lake`. Nothing is read or written yet."""
-    if isinstance(warehouse, Store):
+def resolve(warehouse: Warehouse = None) -> FileStore:
+    """Return the store for `warehouse`, which defaults to `RUNLAKE_WAREHOUSE` and then `lake`.
+
+    Read and write nothing.
+    """
+    if isinstance(warehouse, FileStore):
         return warehouse
     given = as_path(os.fspath(warehouse or os.environ.get("RUNLAKE_WAREHOUSE") or "lake"))
     if is_bucket(given):

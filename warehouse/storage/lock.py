@@ -1,6 +1,6 @@
-"""The lock at which writers take turns. The operating system frees it when its holder dies.
+"""The lock that makes writers take turns. The operating system frees it when its holder dies.
 
-It only saves work. Where there is none, the commit alone keeps writers apart.
+The lock only avoids wasted work. On storage without locks, the atomic commit alone keeps the warehouse correct.
 """
 
 import errno
@@ -14,9 +14,10 @@ import filelock
 
 from runlake.errors import LockTimeoutError
 from runlake.warehouse.storage.location import LOCK, LOCK_HOLDER
-from runlake.warehouse.storage.store import Store, writing
+from runlake.warehouse.storage.store import FileStore, writing
 
-# As Lustre without its `flock` option, NFS without a lock daemon and Cray DVS answer. 524 is the kernel's ENOTSUPP.
+# The errors of file systems without locks: Lustre without `flock`, NFS without a lock daemon, and Cray DVS. 524 is the
+# kernel's ENOTSUPP.
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, 524)
 
 _RELEASED = b"released"
@@ -24,8 +25,11 @@ _RELEASED = b"released"
 
 
 @contextmanager
-def locked(root: Store, timeout_s: float, notify: Callable[[str], None]) -> Iterator[bool]:
-    """Hold the warehouse's lock, and say whether there is one."""
+def locked(root: FileStore, timeout_s: float, notify: Callable[[str], None]) -> Iterator[bool]:
+    """Hold the warehouse's lock during the block, waiting up to `timeout_s`.
+
+    Yield False if the storage has no locks.
+    """
     with writing(root):
         lock = root.prepare(LOCK)
         if lock and not acquire(lock, 0):
@@ -54,8 +58,11 @@ def locked(root: Store, timeout_s: float, notify: Callable[[str], None]) -> Iter
 
 
 @contextmanager
-def leased(root: Store, key: str, seconds: float, notify: Callable[[str], None]) -> Iterator[None]:
-    """Take turns without a lock, by creating a file. One that stays for `seconds` is taken for a dead holder's."""
+def leased(root: FileStore, key: str, seconds: float, notify: Callable[[str], None]) -> Iterator[None]:
+    """Hold a lease during the block, by creating the file `key` and deleting it afterwards. This needs no file locks.
+
+    If another holder's file is still there after `seconds`, assume that the holder died, and go ahead.
+    """
     token, deadline = os.urandom(16).hex().encode(), time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(FileExistsError):
@@ -75,7 +82,7 @@ def leased(root: Store, key: str, seconds: float, notify: Callable[[str], None])
 
 
 def acquire(lock: filelock.BaseFileLock, timeout_s: float) -> bool:
-    """Whether to go on: the lock is now held, or its file system has no locks."""
+    """Try to take the lock. Return True if it is now held or the file system has no locks, and False on a timeout."""
     try:
         lock.acquire(timeout_s)
     except filelock.Timeout:
@@ -86,7 +93,7 @@ def acquire(lock: filelock.BaseFileLock, timeout_s: float) -> bool:
     return True
 
 
-def _holder(root: Store) -> str:
+def _holder(root: FileStore) -> str:
     with suppress(OSError, ValueError):
         if note := root.read(LOCK_HOLDER).decode():
             return note

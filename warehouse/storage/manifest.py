@@ -15,7 +15,7 @@ from runlake.schemas.migrations import FORMAT_1_COLUMNS, format_version, steps_f
 from runlake.schemas.stored import STORED
 from runlake.schemas.table import Table
 from runlake.warehouse.storage.location import LOCK, MANIFESTS, SPARE_MANIFEST, Warehouse, resolve
-from runlake.warehouse.storage.store import Store, unreadable
+from runlake.warehouse.storage.store import FileStore, unreadable
 
 _NAME = re.compile(r"(0|[1-9][0-9]*)\.json")
 _OPENING = b'{"format":"runlake"'
@@ -51,7 +51,7 @@ class DataFile(msgspec.Struct, frozen=True, omit_defaults=True):
     deleted: tuple[int, ...] = ()
     """The positions, from 0, of the rows that later commits replaced or removed by their key."""
     appended_to: tuple[int, ...] = ()
-    """The revisions, in order, if it holds further points of revisions that other files began."""
+    """For a file of appended points, the sorted revisions that it adds to. Empty for other files."""
 
     def __post_init__(self) -> None:
         if not self.columns:
@@ -62,7 +62,7 @@ class DataFile(msgspec.Struct, frozen=True, omit_defaults=True):
         return bool(steps_from(self.version, self.table))
 
     def may_hold(self, revisions: Sequence[int]) -> bool:
-        """Whether it can have rows of any of these sorted revisions."""
+        """Tell whether the file may have rows of any of these revisions, which must be sorted."""
         if self.appended_to:
             return any(any_between(revisions, each, each) for each in self.appended_to)
         return not self.revisions or any_between(revisions, self.first_revision, self.last_revision)
@@ -118,7 +118,7 @@ class _Envelope(_Versions):
 
 @dataclass(frozen=True)
 class Snapshot:
-    root: Store
+    root: FileStore
     manifest: Manifest
 
     @property
@@ -126,7 +126,7 @@ class Snapshot:
         return self.manifest.number
 
     def files(self, table: Table) -> list[DataFile]:
-        """The table's live files in order of revision, and then the appended ones, oldest first."""
+        """Return the table's live files: ordinary ones by revision, and then files of appended points, oldest first."""
         files = (file for file in self.manifest.live if file.table == table.name)
         return sorted(files, key=lambda file: (1, file.commit) if file.appended_to else (0, file.first_revision))
 
@@ -146,7 +146,7 @@ def encode(manifest: Manifest) -> bytes:
     return msgspec.json.encode(envelope) + b"\n"
 
 
-def read_manifest(root: Store, key: str, *, to_write: bool = False) -> Manifest:
+def read_manifest(root: FileStore, key: str, *, to_write: bool = False) -> Manifest:
     path = root.path(key)
     try:
         content = root.read(key)
@@ -186,8 +186,8 @@ def manifest_key(number: int) -> str:
     return f"{MANIFESTS}/{number}.json"
 
 
-def manifest_numbers(root: Store) -> list[int]:
-    """The numbers of the manifests that are there, oldest first."""
+def manifest_numbers(root: FileStore) -> list[int]:
+    """List the commit numbers of the manifests in the store, oldest first."""
     try:
         return sorted(int(match[1]) for name in root.entries(MANIFESTS) if (match := _NAME.fullmatch(name)))
     except OSError as error:
@@ -195,7 +195,7 @@ def manifest_numbers(root: Store) -> list[int]:
 
 
 def read_snapshot(warehouse: Warehouse, *, to_write: bool = False) -> Snapshot:
-    """The warehouse as its newest commit left it."""
+    """Read the newest commit's snapshot. With `to_write`, also refuse a warehouse that a newer release has written."""
     root = resolve(warehouse)
     if not (numbers := manifest_numbers(root)):
         raise _no_warehouse(root)
@@ -214,8 +214,8 @@ def read_snapshot(warehouse: Warehouse, *, to_write: bool = False) -> Snapshot:
     return Snapshot(root, manifest)
 
 
-def is_warehouse(root: Store) -> bool:
-    """Whether there is a warehouse, sound or not."""
+def is_warehouse(root: FileStore) -> bool:
+    """Tell whether `root` holds a runlake warehouse, even a damaged one."""
     with suppress(OSError):
         names = root.entries()
         if SPARE_MANIFEST in names or {MANIFESTS, LOCK} <= names.keys():
@@ -226,7 +226,7 @@ def is_warehouse(root: Store) -> bool:
     return False
 
 
-def _no_warehouse(root: Store) -> WarehouseError:
+def _no_warehouse(root: FileStore) -> WarehouseError:
     try:
         names = root.entries()
     except OSError as error:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -18,7 +20,7 @@ from runlake.schemas.stored import METRICS, SUMMARIES
 from runlake.schemas.table import Table
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.manifest import DamageError, DataFile
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 FAN_IN = 4
 """The fewest files that are worth merging."""
@@ -29,28 +31,28 @@ SETTLED_ROWS = 250_000
 MERGE_ROWS = 1_000_000
 """The most rows of one merge. A commit starts no further merge of a table once it has written as many."""
 ROWS_PER_IDLE_COMMIT = 32_768
-"""A merge waits one commit for each so many rows, because runs that changed lately are likely to change again."""
+"""A merge waits one commit for every so many of its rows, since runs that changed lately tend to change again."""
 
 
 @dataclass(frozen=True)
-class Owners:
+class LiveRevisions:
     """The current revisions of the runs or files, in order, and how many points each began with."""
 
     revisions: NDArray[np.int64]
     points: NDArray[np.int64]
 
     @staticmethod
-    def of(revisions: NDArray[np.int64], points: NDArray[np.int64]) -> "Owners":
+    def of(revisions: NDArray[np.int64], points: NDArray[np.int64]) -> "LiveRevisions":
         order = np.argsort(revisions)
-        return Owners(revisions[order], points[order])
+        return LiveRevisions(revisions[order], points[order])
 
     def within(self, file: DataFile) -> NDArray[np.int64]:
-        """The positions of those that can have rows in the file."""
+        """Return the indexes into `revisions` of the revisions that may have rows in `file`."""
         between = np.arange(*np.searchsorted(self.revisions, (file.first_revision, file.last_revision + 1)))
         return between[np.isin(self.revisions[between], file.appended_to)] if file.appended_to else between
 
     def live_rows(self, file: DataFile) -> int:
-        """An estimate. It is 0 only if no row is live."""
+        """Estimate how many of the file's rows belong to a live revision. The result is 0 only if none does."""
         points = self.points[self.within(file)]
         if not len(points):
             return 0
@@ -59,18 +61,31 @@ class Owners:
         return min(max(rows, 1), file.rows)
 
 
+def revisions_of_points(runs: pa.Table) -> pa.ChunkedArray:
+    """Return the revision under which each run's points are stored. A run that has only grown keeps an earlier one."""
+    return pc.coalesce(runs["points_revision"], runs["revision"])
+
+
 def compact(
-    root: Store, table: Table, files: Sequence[DataFile], owners: Owners, commit: int, notify: Callable[[str], None]
+    root: FileStore,
+    table: Table,
+    files: Sequence[DataFile],
+    live: LiveRevisions,
+    commit: int,
+    notify: Callable[[str], None],
 ) -> list[DataFile]:
-    """The files that take the place of `files`, which are in a snapshot's order."""
-    live_rows = {file: rows for file in files if (rows := owners.live_rows(file))}
+    """Merge a table's small or mostly dead files, drop the wholly dead ones, and return the new list of files.
+
+    `files` must be in the order of `Snapshot.files`. `commit` is the number of the commit being made.
+    """
+    live_rows = {file: rows for file in files if (rows := live.live_rows(file))}
     kept = list(live_rows)
-    # In a bucket each file of these costs a leaderboard one request, so their merges do not wait.
+    # In a bucket, `runlake runs` makes one request for each file of a summary table, so those merge at once.
     now = math.inf if root.is_remote and table in SUMMARIES else commit
     for appended in False, True:
         alike = [file for file in live_rows if bool(file.appended_to) == appended]
         for group in plan(alike, [live_rows[file] for file in alike], now):
-            revisions = {int(revision) for file in group for revision in owners.revisions[owners.within(file)]}
+            revisions = {int(revision) for file in group for revision in live.revisions[live.within(file)]}
             try:
                 rows = sort_rows(table, parquet.read_files(root, table, group, revisions))
             except DamageError as error:
@@ -83,7 +98,7 @@ def compact(
 
 
 def plan(files: Sequence[DataFile], live_rows: Sequence[int], commit: float) -> Iterator[Sequence[DataFile]]:
-    """The groups of neighbours to write again, each as one file."""
+    """Yield the groups of adjacent files to rewrite as one file each, up to the row budget of one commit."""
     start, budget = 0, MERGE_ROWS
     while start < len(files) and budget > 0:
         count = _mergeable(files[start:], live_rows[start:], commit)
@@ -96,7 +111,7 @@ def plan(files: Sequence[DataFile], live_rows: Sequence[int], commit: float) -> 
 
 
 def _mergeable(files: Sequence[DataFile], live_rows: Sequence[int], commit: float) -> int:
-    """How many of the leading files to merge."""
+    """Return how many files from the start of `files` are worth merging into one, or 0 if no merge is due."""
     best = total = weight = heaviest = newest = 0
     for count, (file, rows) in enumerate(zip(files, live_rows, strict=True), 1):
         total, newest = total + rows, max(newest, file.commit)

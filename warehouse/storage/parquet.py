@@ -19,12 +19,12 @@ from runlake.schemas.table import Table
 from runlake.schemas.validation import Checked
 from runlake.warehouse.storage.location import DATA, SPARE
 from runlake.warehouse.storage.manifest import DamageError, DataFile, Snapshot, any_between, checksum
-from runlake.warehouse.storage.store import Store, unreadable, writing
+from runlake.warehouse.storage.store import FileStore, unreadable, writing
 
 MAX_FILE_ROWS = 2_000_000
 """Only a file that holds a single revision is larger. This bounds the memory that a merge takes."""
 TINY_ROWS = 64
-"""Fewer rows of `runs` or `files` take less room than a file's footer, and are written again with each change."""
+"""A file of `runs` or `files` with at most this many rows is mostly footer, and is rewritten with each change."""
 MIN_GROUP_ROWS = 4096
 MAX_GROUP_ROWS = 131_072
 
@@ -34,13 +34,13 @@ _POINT_ENCODINGS = {"step": "DELTA_BINARY_PACKED", "wall_time": "DELTA_BINARY_PA
 _LONG_PAGES = {"max_rows_per_page": MAX_GROUP_ROWS} if pa.cpp_version_info.major >= 23 else {}
 
 
-def write(root: Store, checked: Checked, appended: bool = False) -> list[DataFile]:
+def write(root: FileStore, checked: Checked, appended: bool = False) -> list[DataFile]:
     """Write the rows that passed to new files. No reader sees them until they are committed, so this needs no lock."""
     return write_rows(root, checked.table, checked.data, appended)
 
 
-def write_rows(root: Store, table: Table, data: pa.Table, appended: bool = False) -> list[DataFile]:
-    """Write rows that have been validated before. `appended` says that their revisions have rows already."""
+def write_rows(root: FileStore, table: Table, data: pa.Table, appended: bool = False) -> list[DataFile]:
+    """Write already validated rows to new, uncommitted files. `appended` marks points that extend stored revisions."""
     if not data.num_rows:
         return []
     with writing(root):
@@ -55,12 +55,12 @@ def write_rows(root: Store, table: Table, data: pa.Table, appended: bool = False
 def read(
     snapshot: Snapshot, table: Table, revisions: Collection[int] | None = None, columns: Sequence[str] | None = None
 ) -> pa.Table:
-    """The stored rows of `revisions`, or else of all revisions, dead ones too."""
+    """Read a table's rows for these `revisions`. If that is None, read all rows, including those of dead revisions."""
     return read_files(snapshot.root, table, snapshot.files(table), revisions, columns)
 
 
 def read_files(
-    root: Store,
+    root: FileStore,
     table: Table,
     files: Sequence[DataFile],
     revisions: Collection[int] | None = None,
@@ -72,21 +72,24 @@ def read_files(
 
 
 def row_groups(
-    root: Store,
+    root: FileStore,
     table: Table,
     files: Sequence[DataFile],
     revisions: Collection[int] | None = None,
     columns: Sequence[str] | None = None,
 ) -> Iterator[pa.Table]:
-    """The same rows as `read_files` gives, a few at a time."""
+    """Yield the rows of `files` one row group at a time, limited to these `revisions` and `columns` if given."""
     wanted = None if revisions is None else sorted(revisions)
     for file in files:
         if wanted is None or file.may_hold(wanted):
             yield from _read_file(root, table, file, wanted, columns or table.names)
 
 
-def open_checked(root: Store, table: Table, file: DataFile) -> pq.ParquetFile:
-    """Open a file that matches its checksum and columns. Unchecked, damage could be written again as if sound."""
+def open_checked(root: FileStore, table: Table, file: DataFile) -> pq.ParquetFile:
+    """Open a data file, or raise `DamageError` if its size, checksum or columns differ from the manifest's.
+
+    Without this check, a merge could copy damaged rows into a file with a valid checksum.
+    """
     path = root.path(file.path)
     try:
         content = root.read(file.path)
@@ -106,7 +109,7 @@ def open_checked(root: Store, table: Table, file: DataFile) -> pq.ParquetFile:
 
 
 def _read_file(
-    root: Store, table: Table, file: DataFile, wanted: list[int] | None, columns: Sequence[str]
+    root: FileStore, table: Table, file: DataFile, wanted: list[int] | None, columns: Sequence[str]
 ) -> Iterator[pa.Table]:
     source, end, value_set = open_checked(root, table, file), 0, pa.array(wanted or [], pa.int64())
     if file.is_outdated:
@@ -131,7 +134,10 @@ def _read_file(
 
 
 def _where(rows: pa.Table, mask: NDArray[np.bool_]) -> pa.Table:
-    """The rows of one run mostly lie together, and then need no copy."""
+    """Filter rows by a mask.
+
+    Return a slice without copying if the selected rows are contiguous, as one run's often are.
+    """
     start, count = int(mask.argmax()), int(np.count_nonzero(mask))
     return rows.slice(start, count) if mask[start : start + count].all() else rows.filter(mask)
 
@@ -141,7 +147,7 @@ def _without_rows(rows: pa.Table, positions: Sequence[int]) -> pa.Table:
 
 
 def _as_declared(table: Table, rows: pa.Table, version: int, names: tuple[str, ...]) -> pa.Table:
-    """Rows of any format version, migrated, and with nulls in the columns that were added since."""
+    """Migrate rows from format `version`, and return the columns in `names`, with nulls for any that the rows lack."""
     for step in steps_from(version, table.name):
         rows = step(rows)
     schema, present = _schema_of(table, names), set(rows.column_names)
@@ -155,7 +161,7 @@ def _schema_of(table: Table, names: tuple[str, ...]) -> pa.Schema:
 
 
 def _parts(data: pa.Table) -> Iterator[tuple[pa.Table, list[int]]]:
-    """Split rows into files by ranges of revisions."""
+    """Split rows into one part for each file, and yield each with its revisions. A revision is never split."""
     stretches = pc.run_end_encode(data["revision"], run_end_type=pa.int64()).chunks
     revisions, which = np.unique(np.concatenate([each.values for each in stretches]), return_inverse=True)
     if data.num_rows <= MAX_FILE_ROWS:
@@ -173,11 +179,12 @@ def _parts(data: pa.Table) -> Iterator[tuple[pa.Table, list[int]]]:
         yield data.filter(pc.is_in(data["revision"], pa.array(part))) if len(starts) > 1 else data, part.tolist()
 
 
-def _write_file(root: Store, table: Table, data: pa.Table, revisions: list[int]) -> DataFile:
+def _write_file(root: FileStore, table: Table, data: pa.Table, revisions: list[int]) -> DataFile:
     content = memoryview(_encode(table, data))
     path = f"{DATA}/{table.name}/{os.urandom(12).hex()}.parquet"
     root.write(path, content)
-    # Without its run no point can be found. A file of this size may serve all kept manifests, so none would be sound.
+    # Points are useless without their run's row. All kept manifests may share a file this large, so damage to it would
+    # leave no commit to go back to. It therefore gets a spare copy.
     if table in (RUNS, RUN_PARTS) and data.num_rows > TINY_ROWS:
         root.write(path + SPARE, content)
     first, last = (revisions[0], revisions[-1]) if revisions else (0, 0)
@@ -209,7 +216,7 @@ def _encode(table: Table, data: pa.Table) -> pa.Buffer:
 
 
 def _cut_into_groups(table: Table, data: pa.Table) -> Iterator[pa.Table]:
-    """Cut where the metric changes, so that a query for one metric reads no other."""
+    """Split rows into Parquet row groups, preferably where the metric changes, so a query can skip other metrics."""
     cuts = [0]
     if table.order[:2] == ("split", "metric"):
         changes = sorted({*_label_changes(data["split"]), *_label_changes(data["metric"])})
@@ -222,7 +229,7 @@ def _cut_into_groups(table: Table, data: pa.Table) -> Iterator[pa.Table]:
 
 
 def _label_changes(labels: pa.ChunkedArray) -> Iterator[int]:
-    """The rows whose label is not that of the row before."""
+    """Yield the index of each row whose label differs from the previous row's."""
     start, previous = 0, None
     for chunk in filter(len, labels.chunks):
         if start and chunk[0].as_py() != previous:
@@ -233,7 +240,7 @@ def _label_changes(labels: pa.ChunkedArray) -> Iterator[int]:
 
 
 def _without_unused_labels(group: pa.Table) -> pa.Table:
-    """Each row group stores its labels' whole dictionary, which adds up if there are thousands of metrics."""
+    """Drop unused labels from a row group's dictionaries. Parquet would store all labels again in every row group."""
     for at, field in enumerate(group.schema):
         if pa.types.is_dictionary(field.type) and len((labels := group[at].chunk(0)).dictionary) > 64:
             used = labels.indices.dictionary_encode()

@@ -20,7 +20,7 @@ from runlake.warehouse.storage.manifest import (
     read_manifest,
     read_snapshot,
 )
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 BRIEF_GRACE_S = 120
 CATALOG_LAG_S = 300
@@ -28,9 +28,10 @@ CATALOG_LAG_S = 300
 
 
 def read_held_snapshot(warehouse: Warehouse) -> Snapshot:
-    """Return the newest snapshot, and see to it that its files stay for the whole grace period.
+    """Return the newest snapshot, and make sure that its files are kept for the whole grace period.
 
-    A reader that may not write to the warehouse gets the last ordinary commit instead of a provisional one.
+    For a provisional commit that takes a hold file. A reader that cannot write one gets the last ordinary commit
+    instead.
     """
     snapshot = read_snapshot(warehouse)
     root, provisional = snapshot.root, snapshot.manifest.provisional
@@ -48,8 +49,8 @@ def read_held_snapshot(warehouse: Warehouse) -> Snapshot:
     return snapshot
 
 
-def read_holds(root: Store, parent: Manifest) -> dict[str, list[str]]:
-    """Return the paths that readers hold, by the key of each hold."""
+def read_holds(root: FileStore, parent: Manifest) -> dict[str, list[str]]:
+    """Read the hold files that readers have left, and return the data paths that each protects, by the hold's key."""
     if not (parent.provisional or any(file.is_provisional for file in parent.retired)):
         return {}
     keys = (f"{HOLDS}/{name}" for name in root.entries(HOLDS) if name.isdigit())
@@ -57,7 +58,7 @@ def read_holds(root: Store, parent: Manifest) -> dict[str, list[str]]:
 
 
 def may_be_provisional(parent: Manifest, grace_s: float) -> bool:
-    """Return whether the catalog, which shows the last ordinary commit, can serve for a while longer."""
+    """Tell whether the next commit may be provisional: the last ordinary one is recent, and the grace period long."""
     catalog_at = parent.provisional.since_at if parent.provisional else parent.committed_at
     return parent.number > 0 and grace_s > 2 * CATALOG_LAG_S and 0 <= time.time() - catalog_at < CATALOG_LAG_S
 
@@ -65,7 +66,11 @@ def may_be_provisional(parent: Manifest, grace_s: float) -> bool:
 def with_provisional_files(
     manifest: Manifest, parent: Manifest, held: Collection[str], is_provisional: bool
 ) -> Manifest:
-    """Return the next manifest with its provisional files marked, and without those whose brief grace is over."""
+    """Return `manifest` with its bookkeeping of provisional files brought up to date.
+
+    Files that only provisional commits added get the brief grace period when retired, unless they are `held` by a
+    reader. If this commit `is_provisional`, its `provisional` field lists the live files of that kind.
+    """
     young = set(parent.provisional.paths if parent.provisional else ())
     retired = []
     for file in manifest.retired:

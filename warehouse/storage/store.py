@@ -1,4 +1,4 @@
-"""The one interface to a warehouse's files, which a folder and a bucket both have."""
+"""The interface to a warehouse's files, which `Folder` and `Bucket` implement."""
 
 import errno
 from abc import ABC, abstractmethod
@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 
 FULL = (errno.ENOSPC, errno.EDQUOT)
-_MAY_PASS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.ENOTCONN, errno.ECONNRESET)
+_TRANSIENT = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.ENOTCONN, errno.ECONNRESET)
 
 
-class Store(ABC):
-    """Files by their keys, which are relative paths with `/`. Folders appear as they are needed.
+class FileStore(ABC):
+    """A warehouse's files, addressed by keys, which are relative paths with `/`. Folders are created as needed.
 
     `str` gives its absolute path or its URL. It can be pickled, and holds no credentials.
     """
@@ -27,23 +27,26 @@ class Store(ABC):
 
     @abstractmethod
     def path(self, key: str) -> str:
-        """The file's absolute path or URL."""
+        """Return the file's absolute path or URL."""
 
     @abstractmethod
     def read(self, key: str, part: range | None = None) -> bytes:
-        """All of a file, or these bytes of it. Raises FileNotFoundError if there is no such file."""
+        """Return a file's content, or only the byte range `part`. Raise FileNotFoundError if there is no such file."""
 
     @abstractmethod
     def entries(self, folder: str = "") -> dict[str, str]:
-        """The names directly in `folder`, each with a text that changes when that file does. It may be missing."""
+        """Map each name directly in `folder` to a signature that changes with the file.
+
+        A missing folder has no entries.
+        """
 
     @abstractmethod
     def walk(self, folder: str) -> list[str]:
-        """The keys of all files below `folder`."""
+        """List the keys of all files at any depth below `folder`."""
 
     @abstractmethod
     def size(self) -> int:
-        """The bytes in all its files."""
+        """Return the total size of the warehouse's files in bytes."""
 
     @abstractmethod
     def write(self, key: str, content: bytes | memoryview) -> None:
@@ -55,15 +58,15 @@ class Store(ABC):
 
     @abstractmethod
     def replace(self, key: str, content: bytes) -> None:
-        """Write a file in one step, over any that is there."""
+        """Write a file atomically, replacing any file with that key."""
 
     @abstractmethod
     def create(self, key: str, content: bytes) -> None:
-        """Write a file in one step and durably, or raise FileExistsError. Of two that race, exactly one succeeds."""
+        """Create a file atomically and durably, or raise FileExistsError. Of two racing calls, exactly one succeeds."""
 
     @abstractmethod
     def delete(self, keys: Collection[str]) -> list[str]:
-        """Remove those of the files that exist, and return those that the storage refused to remove."""
+        """Delete these files, ignoring missing ones, and return the keys that the storage refused to delete."""
 
     def describe_refusal(self, keys: Sequence[str]) -> str:
         return (
@@ -73,10 +76,13 @@ class Store(ABC):
 
     @abstractmethod
     def prepare(self, lock: str) -> "BaseFileLock | None":
-        """Get ready to be written to, and give the lock of this name if the store has locks."""
+        """Prepare the store for writing.
+
+        Return an unacquired lock on the file `lock`, or None if the store has no locks.
+        """
 
     def scripts(self, folder: str) -> dict[str, str]:
-        """The keys of the user's `*.sql` in `folder`, in order, each with its text from `entries`."""
+        """Map the key of each of the user's `*.sql` files in `folder` to its signature, in order of name."""
         try:
             found = sorted(self.entries(folder).items())
         except PermissionError:
@@ -85,16 +91,17 @@ class Store(ABC):
 
 
 @contextmanager
-def writing(root: Store) -> Iterator[None]:
+def writing(root: FileStore) -> Iterator[None]:
+    """Turn an OSError within the block into a `WarehouseError` that says what to do."""
     try:
         yield
     except OSError as error:
         advice = "Free some space or lower `grace_hours`" if error.errno in FULL else "Check its storage and rights"
-        raise (TransientWarehouseError if error.errno in _MAY_PASS else WarehouseError)(
+        raise (TransientWarehouseError if error.errno in _TRANSIENT else WarehouseError)(
             f"Cannot write to the warehouse {root}: {error}. What was committed is safe. {advice}, then try again."
         ) from error
 
 
 def unreadable(path: str, error: OSError) -> WarehouseError:
-    kind = TransientWarehouseError if error.errno in _MAY_PASS else WarehouseError
+    kind = TransientWarehouseError if error.errno in _TRANSIENT else WarehouseError
     return kind(f"Cannot read {path}: {error.strerror}. Check its storage and rights.")

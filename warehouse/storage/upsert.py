@@ -1,7 +1,7 @@
 """Replacing rows by their key, at a cost that follows what changed.
 
-The old rows are marked as deleted in the manifest, and the new ones go to a new file. That file takes in the files
-before it while they are not much larger. So a table is a few files, and rows that keep changing are in the smallest.
+The old rows are marked as deleted in the manifest, and the new ones go to a new file. That file absorbs the preceding
+files unless they are much larger. So a table is a few files, and often changed rows are in the smallest.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from runlake.schemas.table import Table
 from runlake.schemas.validation import Checked
 from runlake.warehouse.storage import parquet
 from runlake.warehouse.storage.manifest import DataFile
-from runlake.warehouse.storage.store import Store
+from runlake.warehouse.storage.store import FileStore
 
 GROWTH = 8
 """Each file has more than this many times the rows of the next."""
@@ -27,23 +27,28 @@ MAX_DELETED = 1024
 class Upsert(NamedTuple):
     rows: Checked
     removed: Sequence[str] = ()
-    """The keys of the rows that go."""
+    """The keys of the rows to delete."""
 
 
-def apply(root: Store, files: Sequence[DataFile], change: Upsert, commit: int) -> list[DataFile]:
-    """The files that take the place of `files`. Both lists are oldest first."""
+def apply(root: FileStore, files: Sequence[DataFile], change: Upsert, commit: int) -> list[DataFile]:
+    """Apply an upsert to a keyed table's `files`, and return the table's new list of files.
+
+    Both lists are oldest first.
+    """
     table, rows = change.rows.table, change.rows.data
     if not len(rows) and not change.removed:
         return list(files)
     keys = rows[table.key[0]]
     keys = pa.chunked_array([*keys.chunks, pa.array(change.removed, keys.type)])
     kept = [_without(root, table, file, keys) for file in files]
-    while kept and (_live_rows(kept[-1]) <= max(parquet.TINY_ROWS, GROWTH * len(rows)) or any(map(_is_worn, kept))):
+    while kept and (
+        _live_rows(kept[-1]) <= max(parquet.TINY_ROWS, GROWTH * len(rows)) or any(map(_has_too_many_deleted, kept))
+    ):
         rows = pa.concat_tables([parquet.read_files(root, table, [kept.pop()]), rows])
     return [*kept, *(replace(file, commit=commit) for file in parquet.write_rows(root, table, rows))]
 
 
-def _without(root: Store, table: Table, file: DataFile, keys: pa.ChunkedArray) -> DataFile:
+def _without(root: FileStore, table: Table, file: DataFile, keys: pa.ChunkedArray) -> DataFile:
     stored = parquet.read_files(root, table, [replace(file, deleted=())], columns=table.key)[0]
     positions = np.flatnonzero(pc.is_in(stored, keys).to_numpy()).tolist()
     return replace(file, deleted=tuple(sorted({*file.deleted, *positions})))
@@ -53,5 +58,5 @@ def _live_rows(file: DataFile) -> int:
     return file.rows - len(file.deleted)
 
 
-def _is_worn(file: DataFile) -> bool:
+def _has_too_many_deleted(file: DataFile) -> bool:
     return len(file.deleted) > min(MAX_DELETED, _live_rows(file))

@@ -8,9 +8,9 @@ with readings as (
         runs.tokens,
         lag(point.value) over (partition by runs.run_id, point.metric order by point.step) as previous
     from stored.metrics as point
-    join stored.runs as runs on coalesce(runs.points_revision, runs.revision) = point.revision
+    join shared.live_runs as runs on runs.revision_of_points = point.revision
     where point.split = 'train' and point.metric in ($token_counters) and isfinite(point.value)
-        and runs.tokens is not null and not runs.forgotten
+        and runs.tokens is not null
 ),
 
 -- A counter that falls has restarted from 0 on a resume, so what it had reached is carried over.
@@ -26,7 +26,7 @@ totals as (
     from readings
 ),
 
--- The same names also serve for amounts of one step. The run's true counter is the one that ends at `runs.tokens`.
+-- A metric with such a name may hold the tokens of one step. The real counter is the one that ends at `runs.tokens`.
 counters as (
     select run_id, step, seen, abs(max(seen) over (partition by run_id, metric) - tokens) < 1 as is_true
     from totals

@@ -5,8 +5,8 @@ select
     max(point.step) as step,
     arg_max(point.value, point.step) as loss
 from stored.metrics as point
-join stored.runs as runs on coalesce(runs.points_revision, runs.revision) = point.revision
+join shared.live_runs as runs on runs.revision_of_points = point.revision
 where point.split = 'train' and point.metric = 'loss' and point.step <= n
-    and runs.step_unit = 'step' and runs.last_step >= n and not runs.forgotten
+    and runs.step_unit = 'step' and runs.last_step >= n
 group by runs.run
 order by runs.run

@@ -6,13 +6,13 @@ with points as (
         lag(point.value) over curve as previous,
         extract(epoch from point.wall_time - coalesce(lag(point.wall_time) over curve, runs.started_at)) as gap
     from stored.metrics as point
-    join stored.runs as runs on coalesce(runs.points_revision, runs.revision) = point.revision
-    where point.split = 'train' and runs.runtime_s >= seconds and not runs.forgotten
+    join shared.live_runs as runs on runs.revision_of_points = point.revision
+    where point.split = 'train' and runs.runtime_s >= seconds
         and point.metric ~ '^(loss|.*(time|elapsed|sec|duration).*)$'
     window curve as (partition by runs.revision, point.metric order by point.step)
 ),
 
--- The loss is timed by the clock, less the waits for a resume. A timer that falls has restarted on one.
+-- The loss uses wall time, without the pauses before a resume. A timer that falls was restarted by a resume.
 totals as (
     select revision, runtime_s, metric, step, sum(
         case
@@ -24,7 +24,7 @@ totals as (
     from (select *, min(nullif(abs(gap), 0)) over (partition by revision, metric) as shortest from points) as spaced
 ),
 
--- The same names also serve for the duration of one step. A true timer ends at about the run's runtime.
+-- A metric named like a timer may hold the duration of one step. A real timer ends at about the run's runtime.
 timers as (
     select revision, metric, max(case when elapsed <= seconds then step else -1 end) as step
     from totals

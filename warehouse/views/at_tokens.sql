@@ -12,9 +12,9 @@ select
     max(point.step) as step,
     arg_max(point.value, point.step) as loss
 from stored.metrics as point
-join stored.runs as runs on coalesce(runs.points_revision, runs.revision) = point.revision
+join shared.live_runs as runs on runs.revision_of_points = point.revision
 join reached on reached.run_id = runs.run_id
 where point.split = 'train' and point.metric = 'loss' and point.step <= reached.step
-    and runs.step_unit = 'step' and runs.tokens >= n and not runs.forgotten
+    and runs.step_unit = 'step' and runs.tokens >= n
 group by runs.run
 order by runs.run

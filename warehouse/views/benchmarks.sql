@@ -13,8 +13,8 @@ scores as (
     join results on results.revision = score.revision
 ),
 
--- A model was named on the host that trained it, so a run is known by its folder here and by its folder there.
--- The folder may have been renamed since.
+-- A result names its model by a path on the training host. So a run is matched by its folder here, by its former
+-- folders, and by its `output_dir`.
 folders as (
     select run_id, path as run_path, path as folder, relative as below_root
     from stored.runs
@@ -33,7 +33,7 @@ named as (
     select distinct path, model, folder, step, evaluated_at, string_split(folder, '/') as names from scores
 ),
 
--- Either path can be the end of the other. Listing their endings lets that be a join on equality.
+-- Either path can be a suffix of the other. Listing all suffixes turns that into a join on equality.
 fitting as (
     select named.path, endings.run_id, endings.run_path, endings.folder, endings.below_root
     from named
@@ -83,7 +83,7 @@ ranked as (
     where is_near or not may_be_hub_name
 ),
 
--- A name that fits several folders equally ties to none. Of one folder's trainings, it means the one of that time.
+-- A name that fits several folders equally matches no run. Within one folder, prefer a run begun before the evaluation.
 ties as (
     select path, run_id, run, case when ends_with_last_step then last_step end as final_step
     from ranked

@@ -9,6 +9,6 @@ select
     point.epoch,
     point.wall_time
 from stored.metrics as point
-join stored.runs as runs on coalesce(runs.points_revision, runs.revision) = point.revision
-where runs.run = run_name and point.split = split_name and point.metric = metric_name and not runs.forgotten
+join shared.live_runs as runs on runs.revision_of_points = point.revision
+where runs.run = run_name and point.split = split_name and point.metric = metric_name
 order by point.step

@@ -6,7 +6,7 @@ with settings as (
 
 select point.step, avg(point.value) as mean, stddev_samp(point.value) as spread, count(*) as runs
 from stored.metrics as point
-join stored.runs as runs on coalesce(runs.points_revision, runs.revision) = point.revision
+join shared.live_runs as runs on runs.revision_of_points = point.revision
 join settings on settings.run_id = runs.run_id
 where point.split = split_name and point.metric = metric_name and isfinite(point.value) and runs.duplicate_of is null
     and settings.config_id in (select config_id from settings where run_name in (run, config_id))

@@ -10,5 +10,4 @@ select
     point.wall_time,
     point.key
 from stored.metrics as point
-join stored.runs as runs on coalesce(runs.points_revision, runs.revision) = point.revision
-where not runs.forgotten
+join shared.live_runs as runs on runs.revision_of_points = point.revision

@@ -12,6 +12,6 @@ select
     any_value(point.value) filter (where point.metric = 'accuracy') as accuracy,
     any_value(point.value) filter (where point.metric = 'mean_token_accuracy') as mean_token_accuracy
 from stored.metrics as point
-join stored.runs as runs on coalesce(runs.points_revision, runs.revision) = point.revision
-where point.split = 'train' and not runs.forgotten
+join shared.live_runs as runs on runs.revision_of_points = point.revision
+where point.split = 'train'
 group by runs.run_id, runs.run, runs.step_unit, point.step

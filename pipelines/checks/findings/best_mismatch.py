@@ -21,7 +21,7 @@ def best_checkpoint_step(run: Run) -> int | None:
 
 
 def best_metrics(run: Run) -> dict[Name, int]:
-    """The metrics that the trainer may have chosen by, each with the step that it chose."""
+    """Find the metrics that the trainer may have chosen its best checkpoint by, each with the step of that value."""
     if run.metadata.best_metric is None:
         return {}
     # The state names neither the metric nor its direction, so the metric is found by its value.

@@ -28,7 +28,10 @@ def find(run: Run) -> Iterator[Finding]:
 
 
 def _scores_better(run: Run, since: int) -> bool:
-    """Whether an evaluation score ends above its earlier best. A detector's loss rises as it finds objects."""
+    """Tell whether an evaluation score ends clearly above its best up to step `since`.
+
+    A rising loss is then no divergence: an object detector's loss rises as it finds more objects.
+    """
     for name, row in run.metrics.items():
         if name.split == "eval" and row["goal"] == "max" and row["best_value"] is not None and is_score(name, run):
             step, value = finite_points(run.curves[name])
@@ -40,7 +43,7 @@ def _scores_better(run: Run, since: int) -> bool:
 
 
 def diverges_at(curve: LossCurve) -> int | None:
-    """The index from which the loss stays far above its best level."""
+    """Return the index from which the loss stays far above its best level, or None if it does not diverge."""
     value, levels = curve.value, curve.levels
     best, size = float(levels.min()), len(value) // len(levels)
     # The loss must have grown by half, and given back half of all that it had gained.

@@ -61,7 +61,10 @@ def _spike(curve: LossCurve, run: Run) -> Finding | None:
 
 
 def _level_under_spike(value: Floats, at: int, least: float) -> float | None:
-    """The level before `at`, if the point there stands far above all that its neighbours do."""
+    """Return the loss's level just before index `at` if that point is a spike well beyond the noise, or else None.
+
+    `least` is the smallest rise that counts.
+    """
     level = median(value[max(at - 15, 0) : at])
     if level <= 0 or value[at] < _SPIKE_RATIO * level or value[at] - level < least:
         return None
@@ -77,13 +80,16 @@ def _level_under_spike(value: Floats, at: int, least: float) -> float | None:
 
 
 def _is_climbing(curve: LossCurve, at: int, level: float) -> bool:
-    """Whether the loss climbs by small steps from a start far below its usual level, as in a detector's warm-up."""
+    """Tell whether the loss rises gradually from an unusually low start, as in a detector's warm-up, at index `at`."""
     began_low = max(level, curve.levels.min()) > _SPIKE_RATIO * curve.start
     return bool(began_low and curve.value[at] < _SPIKE_RATIO * curve.value[at - 1])
 
 
 def _restarts_mean(value: Floats, epoch: Floats, at: int) -> bool:
-    """Whether `at` opens an epoch of a running mean. That is as noisy as one batch at first, and smooth by the end."""
+    """Tell whether the jump at index `at` is only a running mean that restarts with a new epoch.
+
+    Such a mean is as noisy as one batch early in an epoch, and smooth by its end.
+    """
     before = np.flatnonzero(epoch[:at] == epoch[at] - 1)
     if len(before) < 2 * _SPIKE_BLOCK or at - before[-1] > _SPIKE_BLOCK:
         return False

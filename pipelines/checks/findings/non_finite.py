@@ -74,13 +74,13 @@ def _non_finite(name: Name, run: Run) -> Finding | None:
 
 
 def _was_evaluated(run: Run, step: int) -> bool:
-    """Whether an evaluation measured anything at `step`, if only its runtime. Zeros may just fill the row."""
+    """Tell whether any evaluation metric, even a runtime, has a finite value other than 0 at `step`."""
     values = (curve.value[curve.step == step] for name, curve in run.curves.items() if name.split == "eval")
     return any((np.isfinite(value) & (value != 0)).any() for value in values)
 
 
 def _is_placeholder(curve: Curve, count: int) -> bool:
-    """Whether NaN only fills the row before training began, or rows at a fixed interval, such as evaluations."""
+    """Tell whether a curve's `count` non-finite values are filler: NaN in the first row, or at a fixed interval."""
     gaps = np.flatnonzero(np.isnan(curve.value))
     if len(gaps) < count:
         return False

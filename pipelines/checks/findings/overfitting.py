@@ -62,7 +62,7 @@ def find(run: Run) -> Iterator[Finding]:
 
 
 def _climbs(value: Floats, level: float, rise: float) -> bool:
-    """Whether each of the last evaluations is worse than the one before. Early stopping ends a run on such a climb."""
+    """Tell whether the last four evaluations each got worse, ending `rise` above `level`, as before an early stop."""
     is_steady = len(value) > _CLIMB and (np.diff(value[-_CLIMB - 1 :]) > 0).all()
     return bool(is_steady and value[-1] >= level + rise and value[-2] >= level + rise / 2)
 
@@ -73,7 +73,7 @@ def _level_at(step: Ints, value: Floats, when: int) -> float:
 
 
 def _peaks_later(run: Run, split: str, step: int) -> Name | None:
-    """An evaluation score, not a loss, whose best comes after `step`."""
+    """Return a score of `split`, other than a loss, whose best value comes after `step`, or None."""
     best_steps = {
         name: row["best_step"]
         for name, row in run.metrics.items()

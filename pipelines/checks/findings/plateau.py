@@ -53,7 +53,10 @@ def _plateau(curve: LossCurve, unit: str) -> Finding | None:
 
 
 def _after_opening(curve: LossCurve) -> LossCurve:
-    """A long curve without a high first value. A model that learns nothing still gets to guessing the mean."""
+    """Drop a long curve's first point if that alone is high.
+
+    Even a model that learns nothing soon predicts the mean.
+    """
     value = curve.value
     if len(value) < _LONG:
         return curve
@@ -68,7 +71,7 @@ def _too_early(run: Run) -> bool:
 
 
 def _other_metric_improves(run: Run) -> bool:
-    """The noise of single batches can hide a gain that an evaluation, or the mean of each epoch, shows."""
+    """Tell whether any other metric with a goal improved. An evaluation can show a gain that batch noise hides."""
     for name, row in run.metrics.items():
         if name.split in ("train", "eval") and name not in run.losses and row["best_value"] is not None:
             value = finite_points(run.curves[name])[1] * (1 if row["goal"] == "max" else -1)

@@ -1,4 +1,4 @@
-"""Signs that a run was stopped and taken up again. No trainer writes that down."""
+"""A run that was stopped and resumed. Trainers do not record that, so it is inferred from side effects."""
 
 import math
 from collections.abc import Iterator
@@ -36,9 +36,10 @@ def _from_links(run: Run) -> Finding | None:
 
 
 def _from_report(run: Run) -> Finding | None:
-    """The Trainer's `train_loss` covers only the last attempt, while each logged loss is the mean since the one before.
+    """Detect a resume from the Trainer's final `train_loss`, which then disagrees with the logged losses.
 
-    Up to version 5.18 that attempt's sum is divided by all steps since 0. Later it is divided by the attempt's own.
+    `train_loss` sums only the last attempt, while each logged loss is the mean since the one before. Up to version 5.18
+    that sum is divided by all steps since 0. Later versions divide it by the attempt's own steps.
     """
     curves = run.curves
     if run.step_unit != "step" or not all(name in curves for name in (LOSS, REPORTED_LOSS, _REPORTED_RUNTIME)):
@@ -50,17 +51,17 @@ def _from_report(run: Run) -> Finding | None:
     sums = np.cumsum(loss.value * np.diff(loss.step, prepend=0))
     unlogged = (end - int(loss.step[-1])) * float(loss.value[-3:].mean())
     whole = float(sums[-1]) + unlogged
-    doubt = 0.5 * unlogged + _ROUNDING * end + 1e-4 * whole
-    if not math.isfinite(whole) or abs(reported * end - whole) <= doubt + 0.01 * whole:
+    tolerance = 0.5 * unlogged + _ROUNDING * end + 1e-4 * whole
+    if not math.isfinite(whole) or abs(reported * end - whole) <= tolerance + 0.01 * whole:
         return None
     saves = _possible_saves(run, loss, end)
     after: Floats = whole - np.interp(saves, np.append(0, loss.step), np.append(0, sums))
     runtime = float(curves[_REPORTED_RUNTIME].value[-1])
     speed = float(curves[_REPORTED_SPEED].value[-1]) if _REPORTED_SPEED in curves else math.nan
     # Where a save lies between two logged steps, the loss before it is dropped from the next mean.
-    doubts = doubt + np.where(np.isin(saves, loss.step), 0, 0.2 * whole / len(loss))
+    tolerances = tolerance + np.where(np.isin(saves, loss.step), 0, 0.2 * whole / len(loss))
     own_steps = np.abs(speed * runtime - (end - saves)) <= 0.0005 * runtime + 0.5
-    misses = np.abs(after - reported * np.where(own_steps, end - saves, end)) / doubts
+    misses = np.abs(after - reported * np.where(own_steps, end - saves, end)) / tolerances
     if not len(saves) or not misses.min() <= 1:
         return None
     at = int(misses.argmin())
@@ -77,7 +78,10 @@ def _from_report(run: Run) -> Finding | None:
 
 
 def _possible_saves(run: Run, loss: Curve, end: int) -> Ints:
-    """Steps at which a checkpoint may have been saved. Among all logged steps, one would fit any sum by chance."""
+    """Return the steps at which a checkpoint may have been saved, or all logged steps if the interval is unknown.
+
+    Fewer candidates matter, since among all logged steps one would fit any sum by chance.
+    """
     every = run.metadata.save_steps
     if not every or not 0 < every < 2**62 or end // every > 1_000_000:
         return loss.step

@@ -15,7 +15,7 @@ _OF_ALL = frozenset({"overall", "macro", "micro", "weighted", "mean", "avg", "to
 
 
 def is_score(name: Name, training: Training) -> bool:
-    """Tell whether a metric with a goal speaks for the whole model. A worse one can have a better precision or recall.
+    """Tell whether a metric with a goal measures the model's overall quality. A loss, precision or recall does not.
 
     Precision or recall at a cut-off does: `Prec@1` is top-1 accuracy, while `precision_1` is that of class 1.
     """
@@ -25,10 +25,10 @@ def is_score(name: Name, training: Training) -> bool:
 
 
 def is_overall(metric: str) -> bool:
-    """Whether the name is that of a score alone, with no word for a class or a subset."""
+    """Tell whether a metric is named as a score alone, such as `macro_f1`, with no word for a class or a subset."""
     return all(word in _OF_ALL or goal_of(Name("eval", word), {}) for word in metric.split("_"))
 
 
 def ends_above(value: Floats, level: float) -> bool:
-    """Whether the last values are above `level` by more than their noise."""
+    """Tell whether the median of a curve's last three values is above `level` by clearly more than its noise."""
     return len(value) >= 3 and median(value[-3:]) - level > max(4 * noise_of(value), 0.01 * abs(level))

@@ -103,7 +103,7 @@ def test_a_correction_that_makes_no_sense_is_refused(tmp_path):
     lake = load(tmp_path, {"a.csv": as_csv(points(1, 10, 100))})
     with pytest.raises(runlake.UsageError, match="two or more different runs"):
         runlake.merge(["a", "a"], lake)
-    with pytest.raises(runlake.UsageError, match="nothing to take apart"):
+    with pytest.raises(runlake.UsageError, match="nothing to split"):
         runlake.split("a", lake)
 
 
