@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from runlake.pipelines.attach.on_disk import RunOnDisk
 from runlake.pipelines.extract.file import File
-from runlake.pipelines.extract.job_failures import Cause
+from runlake.pipelines.extract.jobs.job_failures import Cause
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.provenance import Provenance, merged
 from runlake.pipelines.model.rows import RunRow

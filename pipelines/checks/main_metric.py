@@ -10,7 +10,7 @@ from runlake.pipelines.checks.losses import has_moving_target
 from runlake.pipelines.model.rows import Row
 from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Name, Training
 from runlake.pipelines.model.vocabulary import is_loss, snake
-from runlake.pipelines.normalize.names import read_key
+from runlake.pipelines.normalize.naming.names import read_key
 from runlake.pipelines.settings import Settings
 from runlake.schemas.stored import FINAL_EVALUATION, SPLITS
 

@@ -18,7 +18,7 @@ from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.rows import Row, microseconds
 from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Curve, Name, Training
 from runlake.pipelines.model.vocabulary import is_loss, planned_unit
-from runlake.pipelines.normalize.units import may_have_own_counter, unit_of
+from runlake.pipelines.normalize.axes.units import may_have_own_counter, unit_of
 from runlake.pipelines.settings import Settings
 from runlake.schemas.stored import FINAL_EVALUATION
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from runlake.pipelines.model.arrays import Floats, Ints, Mask
 from runlake.pipelines.model.training import Curve, Name, Training
-from runlake.pipelines.normalize.durations import runtime
+from runlake.pipelines.normalize.axes.durations import runtime
 from runlake.schemas.stored import TOKEN_COUNTERS
 
 _PAUSE_S = 3600

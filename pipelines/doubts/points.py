@@ -6,8 +6,8 @@ from itertools import pairwise, starmap
 
 import numpy as np
 
+from runlake.pipelines.extract.detection.named_curves import has_trend
 from runlake.pipelines.extract.file import File
-from runlake.pipelines.extract.named_curves import has_trend
 from runlake.pipelines.model.arrays import rises
 from runlake.pipelines.model.behaviour import behaviour_of
 from runlake.pipelines.model.training import LOSS, Curve, Name, Training, first_step, last_step

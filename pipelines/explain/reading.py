@@ -14,10 +14,10 @@ from runlake.pipelines.discover.walk import discover, require_paths
 from runlake.pipelines.doubts.folder import raise_doubts
 from runlake.pipelines.explain.complete_settings import complete_settings
 from runlake.pipelines.explain.results import DoubtReading, Explanation, FileReading, MetricReading, TrainingReading
-from runlake.pipelines.extract.envelope import printed_blocks
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.console.reader import may_be_printed
 from runlake.pipelines.extract.formats.console.trainings import read_text
+from runlake.pipelines.extract.parsers.envelope import printed_blocks
 from runlake.pipelines.extract.read import read_files, recording_failure
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.link.linker import trainings_in_logs

@@ -5,12 +5,12 @@ from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 
 from runlake.errors import TransientError
+from runlake.pipelines.extract.detection.passed_over import doubt_passed_over
 from runlake.pipelines.extract.file import Busy, File, NotALog, Unreadable
 from runlake.pipelines.extract.file_settings import apply_settings, matches_pattern
-from runlake.pipelines.extract.job_output import job_output
+from runlake.pipelines.extract.jobs.job_output import job_output
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.open_line import hold_back
-from runlake.pipelines.extract.passed_over import doubt_passed_over
 from runlake.pipelines.extract.reader import RawLog, as_log
 from runlake.pipelines.extract.registry import FORMATS, reader_of
 from runlake.pipelines.model import layout

@@ -11,7 +11,7 @@ from runlake.pipelines.model import point_table, system_metrics
 from runlake.pipelines.model.rows import Row, RunRow, to_rows
 from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Beginning, Checkpoint, RunMetadata, StepUnit, Training
-from runlake.pipelines.normalize.aliases import with_aliases
+from runlake.pipelines.normalize.naming.aliases import with_aliases
 from runlake.pipelines.settings import Settings
 from runlake.schemas.stored import CHECKPOINTS, PARAMS, POINTS, RUN_PARTS, RUNS, SYSTEM_METRICS
 from runlake.warehouse.storage import parquet

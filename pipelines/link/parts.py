@@ -14,7 +14,7 @@ from runlake.pipelines.model.part_names import PartName, read_part_name
 from runlake.pipelines.model.segment import SAME_MOMENT_S
 from runlake.pipelines.model.training import LOSS, Training, last_step
 from runlake.pipelines.model.vocabulary import is_schedule_or_progress
-from runlake.pipelines.normalize.ranks import as_rank, repeats
+from runlake.pipelines.normalize.siblings.ranks import as_rank, repeats
 
 Trainings = list[LinkedRun]
 """The trainings of one file, oldest first."""

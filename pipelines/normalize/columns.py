@@ -10,9 +10,9 @@ from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model.arrays import Floats, at, positions, spread, stretch_starts
 from runlake.pipelines.model.behaviour import counts
 from runlake.pipelines.model.vocabulary import NAME_KEYS, PROCESS_KEYS, VALUE_KEYS, is_metric, role, snake
-from runlake.pipelines.normalize import clock
-from runlake.pipelines.normalize.counters import Counting, counts_up, take_counters
-from runlake.pipelines.normalize.durations import read_durations
+from runlake.pipelines.normalize.axes import clock
+from runlake.pipelines.normalize.axes.counters import Counting, counts_up, take_counters
+from runlake.pipelines.normalize.axes.durations import read_durations
 from runlake.pipelines.normalize.log_table import LogTable
 from runlake.pipelines.normalize.texts import first_text, plain, read_counter, to_labels
 

@@ -14,11 +14,11 @@ from runlake.pipelines.model import layout
 from runlake.pipelines.model.rows import RunRow, SourceKey, microseconds
 from runlake.pipelines.model.segment import SAME_MOMENT_S, Segment
 from runlake.pipelines.model.training import Checkpoint, Param, Training, first_step, last_step, sources_of
-from runlake.pipelines.normalize.concatenate import concatenate
 from runlake.pipelines.normalize.evaluations import keep_as_scores
-from runlake.pipelines.normalize.families import find_families
 from runlake.pipelines.normalize.launch import add_system_metrics, provenance_of
-from runlake.pipelines.normalize.pieces import Pieces, find_pieces
+from runlake.pipelines.normalize.siblings.concatenate import concatenate
+from runlake.pipelines.normalize.siblings.families import find_families
+from runlake.pipelines.normalize.siblings.pieces import Pieces, find_pieces
 from runlake.pipelines.normalize.trainings import normalize
 from runlake.pipelines.settings import Settings
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
-from runlake.pipelines.extract.launch import of_owner
+from runlake.pipelines.extract.jobs.launch import of_owner
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.model import system_metrics
 from runlake.pipelines.model.provenance import Provenance, merged

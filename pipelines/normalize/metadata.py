@@ -9,11 +9,11 @@ from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model.arrays import Ints, spread
 from runlake.pipelines.model.training import Name, Param, RunMetadata, Training
 from runlake.pipelines.model.vocabulary import CONFIG_PREFIX, STOP_FLAGS, role
-from runlake.pipelines.normalize.durations import runtime
+from runlake.pipelines.normalize.axes.durations import runtime
+from runlake.pipelines.normalize.axes.units import has_own_counter
 from runlake.pipelines.normalize.log_table import LogTable
 from runlake.pipelines.normalize.summary import summary_metadata
 from runlake.pipelines.normalize.texts import Labels
-from runlake.pipelines.normalize.units import has_own_counter
 
 
 def describe(training: Training, table: LogTable, log: Log) -> RunMetadata:

@@ -6,7 +6,7 @@ from runlake.pipelines.extract.log import Series
 from runlake.pipelines.model.arrays import Floats, Mask, latest, marked, same
 from runlake.pipelines.model.training import LOSS, Curves, Name, RunMetadata
 from runlake.pipelines.normalize.log_table import LogTable
-from runlake.pipelines.normalize.names import summary_name
+from runlake.pipelines.normalize.naming.names import summary_name
 
 _END_KEYS = ("train_loss", "total_flos", "train_runtime", "train_samples_per_second", "train_steps_per_second")
 

@@ -11,21 +11,21 @@ from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.model.arrays import Floats, Ints, Mask, at, rises
 from runlake.pipelines.model.training import Beginning, Curve, Origin, StepUnit, Training
-from runlake.pipelines.normalize.aliases import with_aliases
+from runlake.pipelines.normalize.axes.steps import count_steps
+from runlake.pipelines.normalize.axes.units import has_own_counter, set_batch_keys_apart
 from runlake.pipelines.normalize.columns import ClassifiedColumns, classify_columns
-from runlake.pipelines.normalize.endings import split_at_endings
-from runlake.pipelines.normalize.groups import take_group, take_named_group
+from runlake.pipelines.normalize.cutting.endings import split_at_endings
+from runlake.pipelines.normalize.cutting.groups import take_group, take_named_group
+from runlake.pipelines.normalize.cutting.open_entry import without_open_entry
+from runlake.pipelines.normalize.cutting.restarts import settle
+from runlake.pipelines.normalize.cutting.resume_setting import cut_as_set
 from runlake.pipelines.normalize.log_table import LogTable
 from runlake.pipelines.normalize.metadata import config_params, describe, text_params
-from runlake.pipelines.normalize.names import name_series
-from runlake.pipelines.normalize.open_entry import without_open_entry
-from runlake.pipelines.normalize.restarts import settle
-from runlake.pipelines.normalize.resume_setting import cut_as_set
-from runlake.pipelines.normalize.splits import assign_splits, is_phase
-from runlake.pipelines.normalize.steps import count_steps
+from runlake.pipelines.normalize.naming.aliases import with_aliases
+from runlake.pipelines.normalize.naming.names import name_series
+from runlake.pipelines.normalize.naming.splits import assign_splits, is_phase
 from runlake.pipelines.normalize.summary import summary_entries
 from runlake.pipelines.normalize.texts import Labels, first_text, to_labels
-from runlake.pipelines.normalize.units import has_own_counter, set_batch_keys_apart
 from runlake.pipelines.settings import Settings
 
 

@@ -9,7 +9,7 @@ from runlake.pipelines.checks.finding import Finding, finite_points, label, medi
 from runlake.pipelines.checks.findings.scores import ends_above, is_score
 from runlake.pipelines.checks.losses import LossCurve
 from runlake.pipelines.model.arrays import Floats
-from runlake.pipelines.normalize.units import unit_of
+from runlake.pipelines.normalize.axes.units import unit_of
 
 _EXPLOSION = 20
 

@@ -10,7 +10,7 @@ from runlake.pipelines.checks.finding import Finding, label, median, noise_of
 from runlake.pipelines.checks.findings.diverged import diverges_at
 from runlake.pipelines.checks.losses import LossCurve
 from runlake.pipelines.model.arrays import Floats
-from runlake.pipelines.normalize.units import unit_of
+from runlake.pipelines.normalize.axes.units import unit_of
 
 _SPIKE_RATIO = 1.5
 _SPIKE_BLOCK = 10

@@ -9,7 +9,7 @@ from runlake.pipelines.checks.finding import Finding, Severity, label, stretches
 from runlake.pipelines.checks.goals import words_of
 from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Curve, Name
 from runlake.pipelines.model.vocabulary import is_loss
-from runlake.pipelines.normalize.units import unit_of
+from runlake.pipelines.normalize.axes.units import unit_of
 
 CHECK_NUMBERS = "Go back to an earlier checkpoint, and check the learning rate, the precision and the data there."
 

@@ -8,7 +8,7 @@ from runlake.pipelines.checks.finding import Finding, finite_points, label, medi
 from runlake.pipelines.checks.findings.diverged import diverges_at
 from runlake.pipelines.checks.findings.scores import ends_above
 from runlake.pipelines.checks.losses import LossCurve
-from runlake.pipelines.normalize.units import unit_of
+from runlake.pipelines.normalize.axes.units import unit_of
 
 _NO_GAIN = 0.02
 _LONG = 50

@@ -8,7 +8,7 @@ from runlake.pipelines.checks.check import Run
 from runlake.pipelines.checks.finding import Finding, label, median, stretches
 from runlake.pipelines.checks.findings.non_finite import CHECK_NUMBERS
 from runlake.pipelines.model.training import LOSS, Name
-from runlake.pipelines.normalize.units import unit_of
+from runlake.pipelines.normalize.axes.units import unit_of
 
 GRAD_NORM = Name("train", "grad_norm")
 _ROUNDS_TO_ZERO = 0.01

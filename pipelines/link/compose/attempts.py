@@ -8,8 +8,8 @@ import numpy as np
 from runlake.pipelines.link.compare.attempts import overlap, renamed_like
 from runlake.pipelines.model import points
 from runlake.pipelines.model.training import Curve, Curves, Name, RunMetadata, Training, last_step
-from runlake.pipelines.normalize.durations import runtime
-from runlake.pipelines.normalize.restarts import settle
+from runlake.pipelines.normalize.axes.durations import runtime
+from runlake.pipelines.normalize.cutting.restarts import settle
 
 _NEVER = np.iinfo(np.int64).max
 

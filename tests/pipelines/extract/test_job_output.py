@@ -6,7 +6,7 @@ import sys
 import pytest
 from support import FIXTURES, as_file, load, query, write
 
-from runlake.pipelines.extract.job_output import ending, job_output
+from runlake.pipelines.extract.jobs.job_output import ending, job_output
 
 OOM = "torch.OutOfMemoryError: CUDA out of memory."
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 9, in step\n    loss = 1\n{}\n'

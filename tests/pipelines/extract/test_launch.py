@@ -4,7 +4,7 @@ from support import as_file, write
 from tracker_logs import field, framed, read_file, scalars, wandb_file, wandb_stats
 
 from runlake.pipelines.checks.provenance import provenance_of
-from runlake.pipelines.extract.launch import command_line, of_hydra, of_job_output, of_wandb_metadata
+from runlake.pipelines.extract.jobs.launch import command_line, of_hydra, of_job_output, of_wandb_metadata
 from runlake.pipelines.model.rows import RunRow
 
 COMMIT = "3f9a1c07be14c5582d6e90ab47c1d2e3f4a5b6c7"

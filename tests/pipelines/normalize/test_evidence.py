@@ -3,7 +3,7 @@
 import numpy as np
 from logs import file_of, log_of, only, points, table, trainings_of
 
-from runlake.pipelines.normalize.concatenate import concatenate
+from runlake.pipelines.normalize.siblings.concatenate import concatenate
 
 
 def loss_at(step, scale=1.0):

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
+from runlake.pipelines.extract.detection.named_curves import has_trend
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.log import Log
-from runlake.pipelines.extract.named_curves import has_trend
 from runlake.pipelines.extract.parsers.records import Records
 from runlake.pipelines.model.vocabulary import is_loss, singular
 

@@ -4,11 +4,11 @@ implies.
 
 import numpy as np
 
+from runlake.pipelines.extract.detection.named_curves import has_trend
 from runlake.pipelines.extract.formats.console import turns, words
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.nesting import INNER, closing_rows
 from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup, above, below, values_at
-from runlake.pipelines.extract.named_curves import has_trend
 from runlake.pipelines.model.arrays import Ints, Mask, changes
 from runlake.pipelines.model.vocabulary import SPLITS, is_loss
 

@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from runlake.pipelines.extract import envelope, text
+from runlake.pipelines.extract import text
 from runlake.pipelines.extract.file import HEAD_BYTES, File
 from runlake.pipelines.extract.file_settings import matches_pattern
 from runlake.pipelines.extract.formats.console.lines import without_terminal_codes
 from runlake.pipelines.extract.log import Log
+from runlake.pipelines.extract.parsers import envelope
 
 # How far to look for the first sign of a training. A job's preamble can be long, and a `.txt` is often a dataset.
 JOB_LOG_BYTES = 16 << 20

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from runlake.pipelines.extract import text
-from runlake.pipelines.extract.detect import SAMPLE_ROWS, why_not_a_log
-from runlake.pipelines.extract.envelope import printed_blocks
+from runlake.pipelines.extract.detection.detect import SAMPLE_ROWS, why_not_a_log
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.entries import Printed, assemble
@@ -19,6 +18,7 @@ from runlake.pipelines.extract.formats.console.patterns import take_by_patterns
 from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup
 from runlake.pipelines.extract.formats.console.scan import Scan
 from runlake.pipelines.extract.log import Log
+from runlake.pipelines.extract.parsers.envelope import printed_blocks
 from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.vocabulary import is_loss, role, snake
 

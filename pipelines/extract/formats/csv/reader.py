@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from runlake.pipelines.extract import detect, text
+from runlake.pipelines.extract import text
+from runlake.pipelines.extract.detection import detect
+from runlake.pipelines.extract.detection.named_curves import swept_metric
 from runlake.pipelines.extract.file import HEAD_BYTES, File, NotALog, Unreadable
 from runlake.pipelines.extract.formats.csv.columns import ColumnBuilder, check_width
 from runlake.pipelines.extract.formats.csv.layout import (
@@ -35,7 +37,6 @@ from runlake.pipelines.extract.formats.csv.unheaded import (
 )
 from runlake.pipelines.extract.formats.csv.writers import as_written_by, implied_names, is_sweep, is_writers_header
 from runlake.pipelines.extract.log import Log
-from runlake.pipelines.extract.named_curves import swept_metric
 from runlake.pipelines.extract.parsers import web_copy
 from runlake.pipelines.extract.parsers.cells import BLANKS, NUMBER, decimal_mark, matching, parse_number
 from runlake.pipelines.model.arrays import Floats

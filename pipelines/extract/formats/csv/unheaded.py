@@ -4,10 +4,10 @@ import itertools
 import re
 from dataclasses import replace
 
-from runlake.pipelines.extract.detect import metric_named_by
+from runlake.pipelines.extract.detection.detect import metric_named_by
+from runlake.pipelines.extract.detection.named_curves import has_trend, runs_of, swept_metric
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
 from runlake.pipelines.extract.formats.csv.layout import SAMPLE_ROWS, Layout, find_unheaded, split
-from runlake.pipelines.extract.named_curves import has_trend, runs_of, swept_metric
 from runlake.pipelines.extract.parsers.cells import parse_number
 from runlake.pipelines.model.vocabulary import LOG_FILE_NAME, is_axis, is_measurement, singular
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from runlake.pipelines.extract.detection.named_curves import metric_of, swept_metric
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.csv import dvclive_run
 from runlake.pipelines.extract.log import Log, Series
-from runlake.pipelines.extract.named_curves import metric_of, swept_metric
 from runlake.pipelines.model.vocabulary import COUNTER_COLUMNS, SPLITS, split_in
 
 # Stable-Baselines3's Monitor: an episode's return, its length, and the seconds since `t_start`.

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from runlake.pipelines.extract import detect, named_curves, text
+from runlake.pipelines.extract import text
+from runlake.pipelines.extract.detection import detect, named_curves
+from runlake.pipelines.extract.detection.json_shape import NUMBERED_KEY
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
 from runlake.pipelines.extract.formats.jsonl import histories, sacred
 from runlake.pipelines.extract.formats.jsonl.writers import SAMPLES
-from runlake.pipelines.extract.json_shape import NUMBERED_KEY
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text
 from runlake.pipelines.extract.parsers.params import flat_params

@@ -7,11 +7,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from runlake.pipelines.extract import detect, envelope, json_shape, text
+from runlake.pipelines.extract import text
+from runlake.pipelines.extract.detection import detect, json_shape
 from runlake.pipelines.extract.file import HEAD_BYTES, File, NotALog
 from runlake.pipelines.extract.formats.jsonl import documents, histories, sacred, writers
 from runlake.pipelines.extract.log import Log
-from runlake.pipelines.extract.parsers import flat_records, json_text, web_copy
+from runlake.pipelines.extract.parsers import envelope, flat_records, json_text, web_copy
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.records import Records
 from runlake.pipelines.model.training import Param

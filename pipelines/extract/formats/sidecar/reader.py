@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from runlake.pipelines.extract import json_shape, launch, text
+from runlake.pipelines.extract import text
+from runlake.pipelines.extract.detection import json_shape
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
 from runlake.pipelines.extract.formats.sidecar import LAUNCH_FILES, TEXT_SETTINGS
+from runlake.pipelines.extract.jobs import launch
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text
 from runlake.pipelines.extract.parsers.params import MAX_PARAMS, flat_params

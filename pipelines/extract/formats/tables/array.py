@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from runlake.pipelines.extract import detect
+from runlake.pipelines.extract.detection import detect
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
 from runlake.pipelines.extract.formats.tables import NPY, cells
 from runlake.pipelines.extract.log import Log

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from runlake.pipelines.extract import detect
+from runlake.pipelines.extract.detection import detect
 from runlake.pipelines.extract.file import File, NotALog, Unreadable
 from runlake.pipelines.extract.formats.csv.layout import is_episodic
 from runlake.pipelines.extract.formats.tables import PARQUET, cells

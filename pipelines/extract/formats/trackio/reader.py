@@ -14,7 +14,7 @@ import numpy as np
 
 from runlake.pipelines.extract.file import File, NotALog
 from runlake.pipelines.extract.formats.trackio import trackio_dir
-from runlake.pipelines.extract.launch import REST_OF_LAUNCH
+from runlake.pipelines.extract.jobs.launch import REST_OF_LAUNCH
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text, sqlite, trackers
 from runlake.pipelines.extract.parsers.checksums import Checksums, Summed, joined

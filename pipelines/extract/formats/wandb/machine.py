@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from runlake.pipelines.extract.file import File
-from runlake.pipelines.extract.launch import REST_OF_LAUNCH, of_wandb_metadata
+from runlake.pipelines.extract.jobs.launch import REST_OF_LAUNCH, of_wandb_metadata
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers.gauges import Gauges, vocabulary
 from runlake.pipelines.extract.parsers.protos import message_classes, text

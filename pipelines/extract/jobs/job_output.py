@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from runlake.errors import TransientError
 from runlake.pipelines.extract.file import HEAD_BYTES, File, JobOutput, Unreadable
-from runlake.pipelines.extract.job_failures import Cause, Failure, failure_of_exception, failure_of_line
-from runlake.pipelines.extract.launch import of_job_output
-from runlake.pipelines.extract.tracebacks import Traceback, TracebackReader, without_rank
+from runlake.pipelines.extract.jobs.job_failures import Cause, Failure, failure_of_exception, failure_of_line
+from runlake.pipelines.extract.jobs.launch import of_job_output
+from runlake.pipelines.extract.jobs.tracebacks import Traceback, TracebackReader, without_rank
 
 _TAIL_BYTES = 256 << 10
 _ERROR_CHARACTERS = 500

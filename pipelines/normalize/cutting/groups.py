@@ -8,8 +8,8 @@ import pyarrow as pa
 from runlake.pipelines.extract.log import Series
 from runlake.pipelines.model.arrays import Floats, Ints, at, rises
 from runlake.pipelines.model.vocabulary import PROCESS_KEYS, role
+from runlake.pipelines.normalize.axes.counters import named_by_setting
 from runlake.pipelines.normalize.columns import ClassifiedColumns
-from runlake.pipelines.normalize.counters import named_by_setting
 from runlake.pipelines.normalize.log_table import LogTable
 from runlake.pipelines.normalize.texts import Labels
 

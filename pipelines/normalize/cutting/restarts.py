@@ -10,7 +10,7 @@ import numpy as np
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model.arrays import Ints, Mask, at, latest, marked, rises, same
 from runlake.pipelines.model.training import Beginning, Curve
-from runlake.pipelines.normalize.epoch_counters import count_on_through_epochs
+from runlake.pipelines.normalize.cutting.epoch_counters import count_on_through_epochs
 from runlake.pipelines.normalize.log_table import LogTable
 
 _NEVER = np.int64(np.iinfo(np.int64).max)

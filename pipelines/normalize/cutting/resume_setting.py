@@ -7,8 +7,8 @@ import numpy as np
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.model.arrays import at, marked, same
 from runlake.pipelines.model.training import Beginning
+from runlake.pipelines.normalize.cutting.restarts import cut_at_restarts
 from runlake.pipelines.normalize.log_table import LogTable
-from runlake.pipelines.normalize.restarts import cut_at_restarts
 
 
 def cut_as_set(table: LogTable, log: Log) -> list[tuple[Beginning, LogTable]]:

@@ -7,7 +7,7 @@ import numpy as np
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model.arrays import Floats, Ints, Mask, at, changes, latest, marked, rises, same, stretch_starts
 from runlake.pipelines.model.training import StepUnit
-from runlake.pipelines.normalize.counters import Counting
+from runlake.pipelines.normalize.axes.counters import Counting
 from runlake.pipelines.normalize.log_table import LogTable, divide
 
 # Above this, float64 no longer holds every whole number.

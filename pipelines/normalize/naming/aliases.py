@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from runlake.pipelines.model.training import Name, Training
 from runlake.pipelines.model.vocabulary import SPLITS, snake
-from runlake.pipelines.normalize.names import read_key
+from runlake.pipelines.normalize.naming.names import read_key
 
 
 def with_aliases(training: Training, aliases: Mapping[str, str]) -> Training:

@@ -9,7 +9,7 @@ from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model.arrays import Floats, Ints
 from runlake.pipelines.model.training import RunMetadata
 from runlake.pipelines.model.vocabulary import is_progress
-from runlake.pipelines.normalize.ranks import name_ranks_apart
+from runlake.pipelines.normalize.siblings.ranks import name_ranks_apart
 
 
 def concatenate(logs: list[Log], in_order: bool = False) -> Log:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.training import Curve, Curves, Name
 from runlake.pipelines.model.vocabulary import ELAPSED_TIMES, ROW_TIMES, TIME_WORDS, TIMES, snake
-from runlake.pipelines.normalize.names import read_key
+from runlake.pipelines.normalize.naming.names import read_key
 from runlake.pipelines.normalize.texts import extract, first_text, to_numbers
 
 _NUMBER = r"\d+(?:\.\d+)?"

@@ -5,7 +5,7 @@ import re
 import statistics
 from collections.abc import Mapping, Sequence
 
-from runlake.pipelines.extract.detect import metric_named_by
+from runlake.pipelines.extract.detection.detect import metric_named_by
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.vocabulary import (

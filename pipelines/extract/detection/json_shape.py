@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from itertools import islice
 
-from runlake.pipelines.extract import detect
+from runlake.pipelines.extract.detection import detect
 from runlake.pipelines.extract.parsers import json_text
 from runlake.pipelines.model.vocabulary import is_measurement
 

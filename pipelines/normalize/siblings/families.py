@@ -9,7 +9,7 @@ from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.part_names import PartName, read_part_name
 from runlake.pipelines.model.vocabulary import VALUE_KEYS, is_progress, snake
-from runlake.pipelines.normalize.names import read_key
+from runlake.pipelines.normalize.naming.names import read_key
 
 
 def find_families(logs: list[Log], configured: Collection[str] = ()) -> dict[Log, str]:

@@ -24,7 +24,7 @@ from runlake.pipelines.model.vocabulary import (
     split_words,
 )
 from runlake.pipelines.normalize.log_table import LogTable, divide
-from runlake.pipelines.normalize.names import read_key
+from runlake.pipelines.normalize.naming.names import read_key
 from runlake.pipelines.normalize.texts import Labels
 
 # Of the splits that an entry's keys are in, the last listed is the entry's own.

@@ -1,0 +1,1 @@
+"""Decide whether a file holds a training log."""

@@ -1,0 +1,1 @@
+"""Read what a job's output says of its launch and of how it ended."""

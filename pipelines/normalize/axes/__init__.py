@@ -1,0 +1,1 @@
+"""Find a log's step, epoch and time."""

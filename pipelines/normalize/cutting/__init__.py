@@ -1,0 +1,1 @@
+"""Cut a log into runs and segments."""

@@ -1,0 +1,1 @@
+"""Give each number its split and metric name."""

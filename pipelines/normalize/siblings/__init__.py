@@ -1,0 +1,1 @@
+"""Combine the files that each hold a part of one log."""
