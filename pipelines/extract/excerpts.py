@@ -1,4 +1,8 @@
-"""A long log with its middle left out: its start, the end of what was loaded, and what was added since."""
+"""Excerpts of a long, growing log, which spare a load from parsing the whole file again.
+
+An excerpt leaves out the middle of the file. It keeps the start, the end of what was loaded before, and what has been
+appended since.
+"""
 
 from typing import NamedTuple
 
@@ -12,6 +16,8 @@ MAX_ADDED_BYTES = 256 << 20
 
 
 class Gap(NamedTuple):
+    """The range of bytes that an excerpt leaves out."""
+
     start: int
     end: int
 
@@ -21,7 +27,7 @@ class Gap(NamedTuple):
 
 
 def may_have_gap(file: File) -> bool:
-    """Judged without reading it."""
+    """Return whether the file is a long, previously loaded log that could be read as an excerpt. No bytes are read."""
     known = file.known
     if not (known and known.loaded_as and known.loaded_as in FORMATS and FORMATS[known.loaded_as].is_appended_to):
         return False
@@ -30,7 +36,7 @@ def may_have_gap(file: File) -> bool:
 
 
 def find_gap(file: File) -> Gap | None:
-    """The stretch that need not be read, if the file still begins with what was loaded of it."""
+    """Return the bytes that need not be parsed again, or None unless the file still begins with what was loaded."""
     known = file.known
     if not (may_have_gap(file) and known and known.format and known.digest_size and known.digest is not None):
         return None
@@ -49,7 +55,7 @@ def find_gap(file: File) -> Gap | None:
 
 
 def excerpts(file: File, gap: Gap) -> tuple[File, File]:
-    """The file without the gap: as it was when it was last loaded, and as it is."""
+    """Return two excerpts without the gap: the file as it was at the last load, and as it is now."""
     known = file.known
     assert known and known.digest is not None and known.digest_size
     content = file.stored_bytes(0, gap.start) + file.stored_bytes(gap.end, file.size)
@@ -58,6 +64,7 @@ def excerpts(file: File, gap: Gap) -> tuple[File, File]:
 
 
 def _boundary(file: File, near: int, block_bytes: int) -> int | None:
+    """Return an offset close to `near` at which a block or line begins, or None if no line ends nearby."""
     if block_bytes:
         return near - near % block_bytes
     line_end = file.stored_bytes(near, near + EXCERPT_BYTES // 2).find(b"\n")

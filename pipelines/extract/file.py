@@ -1,4 +1,4 @@
-"""A candidate file as a reader sees it: its bytes, and what was set aside while reading them."""
+"""A candidate file as a reader sees it: its bytes, and the status, rejects, repairs and doubts of reading it."""
 
 from __future__ import annotations
 
@@ -31,14 +31,17 @@ if TYPE_CHECKING:
 
 HEAD_BYTES = 64 << 10
 MAX_DOCUMENT_BYTES = 1 << 30
+"""The size of the largest file that is parsed whole rather than streamed."""
 MAX_LINE_BYTES = 64 << 20
 MAX_EXPANSION = 200
 MAX_NESTING = 64
 MAX_METRICS = 50_000
 REJECT_SAMPLE = 100
+"""How many rejects of a file are kept with their position and text. Later ones are only counted."""
 RAW_CHARACTERS = 200
 
 _HELD_BYTES = 8 << 20
+"""A file up to this size is kept in memory while it is read."""
 _BLOCK_BYTES = 4 << 20
 _FREE_EXPANSION_BYTES = 32 << 20
 _GZIP = b"\x1f\x8b"
@@ -53,14 +56,16 @@ class Unreadable(Exception):
 
 
 class Busy(Unreadable):
-    """The file cannot be read now, and may well be at the next load."""
+    """The file is locked or changing, so it cannot be read now. The next load tries again."""
 
 
 class NotALog(Exception):
-    """The file is something other than a log. The message says what."""
+    """The file is not a training log, and is skipped. The message says what it is instead."""
 
 
 class Reject(NamedTuple):
+    """A row or cell that was not loaded, with the reason. It stands for `times` such rows or cells."""
+
     line: int | None
     byte_offset: int | None
     key: str | None
@@ -70,7 +75,10 @@ class Reject(NamedTuple):
 
 
 def carry_rejects(stored: Sequence[Reject], before: Sequence[Reject], now: Sequence[Reject]) -> list[Reject] | None:
-    """`stored`, with the counts raised as they rose from one excerpt to the next. None if a reject is of a new kind."""
+    """Return the `stored` rejects, with each count increased by its growth from the excerpt `before` to `now`.
+
+    Return None if the excerpts differ in more than their counts, or if a count matches no single stored reject.
+    """
     if [each._replace(times=0) for each in before] != [each._replace(times=0) for each in now]:
         return None
     rejects = list(stored)
@@ -84,7 +92,7 @@ def carry_rejects(stored: Sequence[Reject], before: Sequence[Reject], now: Seque
 
 
 class JobOutput(NamedTuple):
-    """What the end of a job's output says."""
+    """How a job ended, according to the last lines of its output."""
 
     error: str | None = None
     cause: int = 0
@@ -95,33 +103,35 @@ class JobOutput(NamedTuple):
 
 @dataclass(eq=False)
 class File:
+    """A listed file, with access to its bytes and a record of how reading it went."""
+
     listed: Listed
     settings: FileSettings = NO_FILE_SETTINGS
     known: FileRow | None = None
-    """Its row in `files` from an earlier load."""
+    """The file's row in the `files` table from an earlier load."""
     neighbours: Sequence[File] = field(default=(), repr=False)
-    """The files of its run folder, itself included, in the order of reading: largest first."""
+    """All files of the run folder, including this one, in the order of reading: largest first."""
     cache: dict[str, Any] = field(default_factory=dict, repr=False)
-    """What its reader keeps for reading the neighbours. It is emptied once the folder has been read."""
+    """Data that a reader keeps for use while it reads the neighbours. It is emptied once the folder has been read."""
     format: Format | None = None
     status: FileStatus = "skipped"
     reason: str | None = "it holds no points."
     retry: bool = False
-    """Whether the next load reads it again even if it is unchanged."""
+    """Whether the next load reads the file again even if it is unchanged."""
     outage: str | None = None
     """The error of a remote store that kept failing. Unlike a faulty file, that is an error of the load."""
     warning: str | None = None
-    """For the load's report."""
+    """A warning to show in the load's report."""
     job_output: JobOutput | None = None
-    """Set if it is named like a job's output, whether or not it is a log."""
+    """How the job ended. Set if the file is named like a job's output, whether or not it is a log."""
     provenance: Provenance | None = None
-    """What it says of the launch of the run that it belongs to, if it is a job's output or a sidecar."""
+    """How the run was launched, if the file is a job's output or a sidecar that records this."""
     scores: Sequence[Row] = ()
-    """Its rows of `benchmarks`, if it holds a model's scores and no log."""
+    """The file's rows for the `benchmarks` table, if it holds a model's scores rather than a log."""
     templates: Sequence[TemplateReport] = ()
-    """What was made of each template of line, if it was read as printed text. That need not have given a log."""
+    """How each kind of line was interpreted, if the file was read as console output. It may still have given no log."""
     checksums: str | None = None
-    """Set for a tracker's database, so that the next load can skip its unchanged runs."""
+    """For a tracker's database: each run's checksum, as JSON, so that the next load can skip the unchanged runs."""
     repairs: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     unused_settings: list[str] = field(default_factory=list)
@@ -145,12 +155,12 @@ class File:
 
     @property
     def was_loaded(self) -> bool:
-        """Whether an earlier load took points from a file at this path."""
+        """Return whether an earlier load took points from a file at this path."""
         return self.known is not None and self.known.digest is not None
 
     @cached_property
     def head(self) -> bytes:
-        """The first `HEAD_BYTES`, decompressed."""
+        """Return the first `HEAD_BYTES` of the content, decompressed."""
         if (content := self._plain) is not None:
             return content[:HEAD_BYTES]
         with self.open() as stream:
@@ -158,18 +168,18 @@ class File:
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        """The content as a buffered stream, decompressed. A cut gzip stream just ends."""
+        """Open the content as a buffered stream, decompressed. A truncated gzip stream ends without an error."""
         with self._open_stored() as stream:
             zipped = stream.read(2) == _GZIP
             stream.seek(0)
             yield cast(BinaryIO, io.BufferedReader(_Unzipped(stream), HEAD_BYTES)) if zipped else stream
 
     def read_document(self) -> bytes:
-        """The whole content, for formats that cannot stream."""
+        """Return the whole content, decompressed, for formats that cannot be streamed."""
         if (content := self._plain) is not None:
             return content
         with self.open() as stream:
-            # Measured before it is held, so that a small archive of a huge document costs no memory.
+            # Measure the size first, so that a small gzip file that expands to a huge document costs no memory.
             size = self.listed.size if stream.seekable() else 0
             while not stream.seekable() and size <= MAX_DOCUMENT_BYTES and (block := stream.read(_BLOCK_BYTES)):
                 size += len(block)
@@ -180,17 +190,17 @@ class File:
 
     @cached_property
     def digest(self) -> int:
-        """A hash of the stored bytes."""
+        """Return a hash of the stored bytes, without decompressing them."""
         return self._digests[1]
 
     @cached_property
     def size(self) -> int:
-        """How many stored bytes are read."""
+        """Return the number of stored bytes that this load reads. Bytes that are appended meanwhile are ignored."""
         return self.listed.size if self._held is None else len(self._held)
 
     @cached_property
     def has_only_grown(self) -> bool:
-        """Whether it begins with the bytes that were last loaded from it, and has more."""
+        """Return whether the file begins with the bytes that were last loaded from it, and has more after them."""
         size = self.known.digest_size if self.known else None
         return bool(self.known and size is not None and size < self.size and self._digests[0] == self.known.digest)
 
@@ -200,17 +210,21 @@ class File:
 
     @property
     def is_plain_text(self) -> bool:
-        """Whether its line ends can be found in the stored bytes. Binary files and UTF-16 have NULs."""
+        """Return whether line ends can be found in the stored bytes, which rules out gzip, UTF-16 and binary files."""
         return b"\0" not in self.stored_bytes(0, 512) and not self.is_compressed
 
     @cached_property
     def ends_lines(self) -> bool | None:
-        """False if the last line that is read may be cut short. None in a format that would show that."""
+        """Return whether the last byte is a line end, without which the last line may be truncated.
+
+        Return None if that does not matter or cannot be seen: the format shows truncation itself, or is not plain text.
+        """
         if not (self.format and self.format.has_plain_lines and self.is_plain_text):
             return None
         return self.stored_bytes(max(self.size - 1, 0), self.size) in (b"\r", b"\n")
 
     def stored_bytes(self, start: int, end: int) -> bytes:
+        """Return a range of the bytes as they are stored, without decompressing them."""
         if self._held is not None:
             return self._held[start:end]
         with self._open_stored() as stream:
@@ -218,7 +232,7 @@ class File:
             return stream.read(end - start)
 
     def end_at(self, size: int) -> None:
-        """Start over, as if the file had only its first `size` stored bytes."""
+        """Treat the file as only its first `size` stored bytes, and forget what reading it has recorded so far."""
         held = self._held
         for name in ("head", "digest", "_digests", "has_only_grown", "ends_lines"):
             self.__dict__.pop(name, None)
@@ -227,14 +241,14 @@ class File:
         self.set_rejects([], 0)
 
     def with_content(self, content: bytes, digest: int) -> File:
-        """A file of this path that holds other bytes, and whose points are said to come from `digest`."""
+        """Return a new `File` with this path and these settings, but with the given `content` and `digest`."""
         other = File(self.listed._replace(size=len(content)), self.settings)
         other._held, other.digest = content, digest
         return other
 
     @contextmanager
     def read_as(self, content: bytes) -> Iterator[None]:
-        """Within the block, `head` and `open` give `content`: the text that stands for a binary table."""
+        """Make `head` and `open` return `content` within the block, such as the CSV text made from a binary table."""
         stored = self._held, self.head
         self._held, self.head = content, content[:HEAD_BYTES]
         try:
@@ -244,7 +258,7 @@ class File:
 
     @contextmanager
     def with_settings(self, **implied: Any) -> Iterator[None]:
-        """Within the block, the file has these settings, which its format implies."""
+        """Override the file's settings within the block, with values that its format implies."""
         own, self.settings = self.settings, msgspec.structs.replace(self.settings, **implied)
         try:
             yield
@@ -252,11 +266,12 @@ class File:
             self.settings = own
 
     def mark_loaded(self) -> None:
-        """A quarantine stands: one run of a database can fail while the others load."""
+        """Set the status to loaded, unless the file is quarantined: one run of a database can fail while others load."""
         if self.status != "quarantined":
             self.status, self.reason = "loaded", None
 
     def repaired(self, name: str) -> None:
+        """Record that the reader corrected a harmless defect, such as "decimal comma"."""
         if name not in self.repairs:
             self.repairs.append(name)
 
@@ -270,15 +285,16 @@ class File:
         count: int = 1,
         unless: Exemption = "",
     ) -> None:
-        """Say that the reading may be wrong: `doubt("guessed_split", "No line names a split.", {"split": "eval"})`.
+        """Record a doubt that the file was read correctly, with the settings in `fix` that would resolve it.
 
-        It holds whether or not the file gives a run. Of one kind, the doubt with the highest `count` is published.
+        Example: `doubt("guessed_split", "No line names a split.", {"split": "eval"})`. A doubt stands whether or not
+        the file gives a run. Among doubts of one kind, only the one with the highest `count` is published.
         """
         sample = tuple((number, redact_text(text)[:LONGEST_LINE]) for number, text in islice(lines, SAMPLE_LINES))
         self.doubts.append(Doubt(kind, redact_text(message), dict(fix), sample, count, unless))
 
     def unused_setting(self, key: str, why: str) -> None:
-        """Say why a setting that matches the file changes nothing. The load warns of it, and `rejects` keeps it."""
+        """Record why a setting that matches the file has no effect. The load warns of it, and `rejects` keeps it."""
         if (reason := f"the setting `{key}` has no effect: {why}") not in self.unused_settings:
             self.unused_settings.append(reason)
             self.reject(reason, fault=False)
@@ -294,9 +310,9 @@ class File:
         count: int = 1,
         fault: bool = True,
     ) -> None:
-        """Set `count` rows or cells aside. Past a bounded sample they are only counted, by reason.
+        """Record that `count` rows or cells were not loaded. After `REJECT_SAMPLE` rejects, only count them by reason.
 
-        `fault` is false for what is sound but has no place in the tables, such as a column of text.
+        `fault` is false for valid data that has no place in the tables, such as a column of text.
         """
         self.rejected += count if fault else 0
         reason, key = _redacted_reason(reason), key and redact_key(key)
@@ -315,7 +331,10 @@ class File:
         key: str | None = None,
         fault: bool = True,
     ) -> None:
-        """Set `count` rows or cells aside one by one. Only those that can be in the sample are looked at."""
+        """Record a separate reject for each of `count` rows or cells.
+
+        `line_and_raw(i)` returns the line number and text of the i-th. It is called only for those that fit the sample.
+        """
         for index in range(min(count, REJECT_SAMPLE + 1)):
             line, raw = line_and_raw(index)
             self.reject(
@@ -331,14 +350,14 @@ class File:
         self._sample, self._beyond_sample, self.rejected = list(rejects), Counter(), faulty
 
     def release(self) -> None:
-        """Let go of the bytes. The digest stays if it was taken."""
+        """Free the bytes that are held in memory. The digest stays available if it has been computed."""
         self.cache.clear()
         for name in ("_held", "head"):
             self.__dict__.pop(name, None)
 
     @cached_property
     def _digests(self) -> tuple[int, int]:
-        """Of as many bytes as were last loaded from it, and of all."""
+        """Return two hashes: of the file's prefix that is as long as what was last loaded, and of the whole file."""
         digest, found, done = xxhash.xxh3_64(self.listed.journal.encode()), [], 0
         with self._open_stored() as stream:
             for end in min((self.known and self.known.digest_size) or 0, self.size), self.size:
@@ -360,7 +379,7 @@ class File:
 
     @property
     def _plain(self) -> bytes | None:
-        """The content, if it is held and not compressed."""
+        """Return the content if it is held in memory and not compressed, or else None."""
         return None if self._held is None or self._held.startswith(_GZIP) else self._held
 
     @contextmanager
@@ -373,7 +392,7 @@ class File:
 
 
 class _Bounded(io.RawIOBase):
-    """A stream that ends where the file did when it was listed, however far it has grown since."""
+    """A stream that ends at the size that the file had when it was listed, however far it has grown since."""
 
     def __init__(self, stream: BinaryIO, size: int) -> None:
         self._stream, self._size = stream, size
@@ -395,6 +414,8 @@ class _Bounded(io.RawIOBase):
 
 
 class _Unzipped(io.RawIOBase):
+    """A gzip stream, decompressed. It ends quietly if truncated, and refuses to expand beyond `MAX_EXPANSION` times."""
+
     def __init__(self, stream: BinaryIO) -> None:
         self._stored, self._stream = stream, gzip.GzipFile(fileobj=stream)
 

@@ -1,4 +1,4 @@
-"""Apply the `[[files]]` settings that no reader knows, and say why a setting that matches a file has no effect."""
+"""Apply the `[[files]]` settings that are common to all formats, and report the settings that have no effect."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -20,7 +20,7 @@ _MOST_IN_A_LINE = 200
 
 
 def matches_pattern(file: File) -> bool:
-    """Tell whether some line of a text matches `pattern`, or else `extra_pattern`."""
+    """Return whether any line of the file matches its `pattern` or `extra_pattern` setting."""
     patterns = file.settings.patterns
     return bool(patterns and text.head(file)) and any(
         pc.any(pc.match_substring_regex(lines, pattern)).as_py() for _, lines in _lines(file) for pattern in patterns
@@ -28,7 +28,10 @@ def matches_pattern(file: File) -> bool:
 
 
 def apply_settings(file: File, logs: Sequence[Log]) -> None:
-    """Add the params that `params` finds. A glob for a folder also matches its sidecars, which are left alone."""
+    """Add the params that the `params` setting finds to the logs, and report each setting that does not fit the file.
+
+    Sidecars are left alone, because a glob for a folder matches them too.
+    """
     assert file.format is not None
     if not logs or file.format.is_sidecar:
         return
@@ -51,7 +54,10 @@ def apply_settings(file: File, logs: Sequence[Log]) -> None:
 
 
 def _add_params(file: File, logs: Sequence[Log]) -> None:
-    """Give each param to the trainings that begin below its line. One below the last entry is for all."""
+    """Add each param that the `params` setting matches to the logs.
+
+    A param's first value applies to the whole log. A later value applies to the trainings that begin below its line.
+    """
     found = sorted(islice(_params(file), _MOST_MATCHES), key=lambda match: match[0])
     if not found:
         file.unused_setting("params", "no line matches it")
@@ -68,11 +74,14 @@ def _add_params(file: File, logs: Sequence[Log]) -> None:
 
 
 def _params(file: File) -> Iterator[tuple[int, str, Param]]:
-    """Yield the line, name and value of each match. Groups other than `name` and `value` are params themselves."""
+    """Yield the line number, name and value of each match of the `params` setting.
+
+    The groups `name` and `value` together give one param. Any other named group is a param of that name.
+    """
     for first, lines in _lines(file):
         for pattern in as_tuple(file.settings.params):
             numbers, rest = np.arange(first, first + len(lines)), lines
-            # Arrow finds one match in a line, so each round goes on after the matches of the last.
+            # Arrow finds only the first match in a line, so each round searches the text after the previous match.
             for _ in range(1 if pattern.startswith("^") else _MOST_IN_A_LINE):
                 matches = pc.extract_regex(rest, pattern)
                 which = np.flatnonzero(as_mask(matches.is_valid()))

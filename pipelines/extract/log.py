@@ -23,24 +23,27 @@ class Series:
 
     key: str
     rows: Ints
-    """The entries that hold the key, rising. Series that were logged together share this array, so never change it."""
+    """The indexes of the entries that have this key, ascending. Series can share this array, so never modify it."""
     values: Floats
     split: str | None = None
     """Set where the format knows the split and the key does not show it."""
     name: str | None = None
-    """What to name the metric by, where the logger changed the key on its way to the file."""
+    """The metric's original name, if the logger changed it when writing the key."""
 
     def __post_init__(self) -> None:
         self.key, self.name = redact_key(self.key), self.name and redact_key(self.name)
 
     @property
     def label(self) -> str:
-        """The text that the metric's split and name are read from."""
+        """Return the text that the metric's split and name are parsed from: `name` if it is set, or else `key`."""
         return self.name or self.key
 
 
 def share_rows(columns: list[Series]) -> list[Series]:
-    """Give columns of the same entries one array of rows: later stages do their work once for each array."""
+    """Return the non-empty series, making those with equal `rows` share one array.
+
+    Later stages then do their work once for each distinct array.
+    """
     shared: dict[tuple[int, int], Ints] = {}
     for column in columns:
         rows = shared.setdefault((len(column.rows), hash(column.rows.tobytes())), column.rows)
@@ -51,28 +54,28 @@ def share_rows(columns: list[Series]) -> list[Series]:
 
 @dataclass(eq=False)
 class Log:
-    """One log, or one file's share of it.
+    """The entries of one log that are in one file.
 
-    Logs of one format with the same `log_dir` and `part` are joined end to end before they are normalized,
-    unless they are cumulative.
+    Logs of one format with the same `log_dir` and `part` are concatenated before they are normalized, unless they are
+    cumulative.
     """
 
     file: File
     entries: int = 0
     numbers: list[Series] = field(default_factory=list)
-    """Every numeric key, with the step, epoch and clock columns of formats that do not mark them."""
+    """Every numeric key. That includes the step, epoch and time columns, unless the format has fields for them."""
     texts: dict[str, pa.Array] = field(default_factory=dict)
     """Every key that holds text rather than numbers: one string for each entry, null where it is absent."""
     lines: Ints | None = None
     """The line of each entry, from 1."""
     step: Ints | None = None
-    """The step of each entry, in formats that mark it. Otherwise it is looked for among the columns."""
+    """The step of each entry, in formats that have a field for it. Otherwise it is looked for among the columns."""
     step_unit: Literal["step", "epoch"] = "step"
-    """What a marked step counts."""
+    """What `step` counts."""
     shares_steps: bool = False
     """Whether `step` counts only one environment's steps, so that those of parallel environments add up."""
     wall_time: Floats | None = None
-    """Seconds since 1970 for each entry, NaN where unknown, in formats that mark it."""
+    """Seconds since 1970 for each entry, NaN where unknown, in formats that have a field for the time."""
     purges: list[tuple[int, int]] = field(default_factory=list)
     """(entry, step): just before this entry, the writer withdrew all earlier points at or past this step."""
     params: dict[str, Param] = field(default_factory=dict)
@@ -89,17 +92,18 @@ class Log:
     label: str = ""
     """The run is named `log_dir/label`. Empty means `part`."""
     declared: bool = False
-    """Whether the format says that this is a run, so that it is one even without points."""
+    """Whether the format itself defines this as a run, so that it is kept even if it has no points."""
     deleted: bool = False
     """Whether the tracker has deleted the run. Its other logs are then left out too."""
     cumulative: bool = False
     """Whether each save repeats the whole history of exactly one training."""
     repeats: Log | None = None
-    """A cumulative log of the same run whose history begins with all of this one's. This one then has no entries."""
+    """A longer cumulative log of the same run, of which this log is a prefix. If set, this log has no entries."""
     checkpoint: str | None = None
     """The checkpoint folder that this log was saved in."""
     shares: tuple[list[File], Ints] | None = None
-    """Once several files' logs are joined: the files, and which of them each entry came from."""
+    """For a log concatenated from several files: the files, and for each entry the index of the file that it came from.
+    """
 
     @property
     def format(self) -> Format:
@@ -108,7 +112,10 @@ class Log:
 
     @property
     def has_free_columns(self) -> bool:
-        """Whether the `step` and `group` settings apply. A glob for a folder also matches its states and results."""
+        """Return whether settings such as `step` and `group` apply, as they do except to saved states and sidecars.
+
+        A glob for a folder matches those files too, but their columns have fixed meanings.
+        """
         return not self.cumulative and not (self.file.format and self.file.format.is_sidecar)
 
     def params_at(self, entry: int) -> dict[str, Param]:
@@ -117,7 +124,10 @@ class Log:
         return {key: value for params in (self.params, *stated) for key, value in params.items()}
 
     def reject(self, rows: Ints, reason: str, *, key: str | None = None, raw: Floats | pa.Array | None = None) -> None:
-        """Set entries, or their cells under `key`, aside in the files they came from. `raw` runs beside `rows`."""
+        """Record the entries `rows`, or their cells under `key`, as rejects of the files that they came from.
+
+        `raw` has the rejected value for each of `rows`.
+        """
         files, shares = self.shares or ([self.file], None)
         for share, which in positions(np.zeros(len(rows), np.int64) if shares is None else shares[rows]):
 

@@ -1,4 +1,4 @@
-"""A last line without a line end: is it still being written?"""
+"""Decide whether a last line without a line end is still being written, and must wait for a later load."""
 
 from runlake.pipelines.extract.file import HEAD_BYTES, File
 
@@ -8,7 +8,10 @@ _PAGE_BYTES = 4096
 
 
 def hold_back(file: File) -> None:
-    """Leave a line that is likely to go on for a later load. Otherwise `2.3` could be loaded for `2.3e-05`."""
+    """Leave out the file's last line if it has no line end and is probably still being written.
+
+    Otherwise `2.3` could be loaded where the writer is about to complete `2.3e-05`.
+    """
     if not _is_being_written(file) or file.ends_lines is not False:
         return
     tail = file.stored_bytes(max(file.size - HEAD_BYTES, 0), file.size)

@@ -1,4 +1,4 @@
-"""Another package's reader, held to the interface."""
+"""Wrap a plug-in's reader, to validate what it returns and to attribute its errors to the plug-in."""
 
 from dataclasses import dataclass
 
@@ -43,7 +43,7 @@ def _validated(raw: object) -> RawLog:
 
 
 def _as_float_or_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Any other column is left as it is, to be refused."""
+    """Cast a numeric column to floats and a text or time column to strings. Return any other column unchanged."""
     type, types = column.type, pa.types
     if types.is_dictionary(type):
         return _as_float_or_text(column.cast(type.value_type))

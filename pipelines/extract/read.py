@@ -1,4 +1,4 @@
-"""Read the files of one run folder. Whatever goes wrong with one file stays with that file."""
+"""Read the files of one run folder. An error in one file affects only that file's status."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
@@ -22,7 +22,7 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def read_files(files: Sequence[File]) -> list[Log]:
-    """The logs in the files. Each file is left with its format, and with the reason if it gave none."""
+    """Return the logs in the files. Set each file's format, and its status and reason if it gave no log."""
     files = sorted(files, key=lambda file: (-file.listed.size, file.path))
     logs = []
     for file in files:
@@ -37,7 +37,7 @@ def read_files(files: Sequence[File]) -> list[Log]:
 
 @contextmanager
 def recording_failure(files: Sequence[File]) -> Iterator[None]:
-    """Turn an exception into the status of the files that were being worked on."""
+    """Catch any exception in the block, and record it as the status and reason of `files`."""
     try:
         yield
     except NotALog as error:
@@ -52,7 +52,7 @@ def recording_failure(files: Sequence[File]) -> Iterator[None]:
 
 
 def quarantine(files: Sequence[File], error: BaseException) -> None:
-    """Unless the fault lies in their content, the next load tries them again."""
+    """Mark the files as quarantined by `error`. The next load retries them, unless the fault is in their content."""
     for file in files:
         file.status, file.reason = "quarantined", reason_for(error)
         file.retry = isinstance(error, Busy) or not isinstance(error, Unreadable)
@@ -60,6 +60,7 @@ def quarantine(files: Sequence[File], error: BaseException) -> None:
 
 
 def reason_for(error: BaseException) -> str:
+    """Return the message that tells the user why `error` quarantined a file, and what to do."""
     match error:
         case Unreadable():
             return str(error)
@@ -87,7 +88,7 @@ def _read_or_doubt(file: File) -> list[Log]:
 def _read(file: File) -> list[Log]:
     if file.settings.role == "ignore":
         if file.known and file.known.digest is not None:
-            _ = file.digest, file.has_only_grown  # They tell which stored points came from it.
+            _ = file.digest, file.has_only_grown  # Cached now, to identify the points stored from it.
         raise NotALog('runlake.toml gives it `role = "ignore"`.')
     if file.head.startswith(_LFS_POINTER):
         if _is_named_like_a_log(file):
@@ -103,7 +104,7 @@ def _read(file: File) -> list[Log]:
     if file.settings is not NO_FILE_SETTINGS:
         apply_settings(file, logs)
     if logs:
-        _ = file.digest, file.has_only_grown, file.ends_lines  # Taken while the bytes are in memory.
+        _ = file.digest, file.has_only_grown, file.ends_lines  # Cached while the bytes are in memory.
     return logs
 
 
@@ -118,7 +119,7 @@ def _format_of(file: File) -> Format:
     path = file.path if FORMATS.is_candidate(file.path) else file.path + ".txt"
     earlier = file.known.format if file.known and file.known.digest is not None else None
     if earlier and earlier not in FORMATS:
-        # Another reader would replace the stored points with its own idea of the file.
+        # Another reader would replace the stored points with its own reading of the file.
         raise Unreadable(f"its reader, the plug-in {earlier}, is gone or broken. Its runs are kept. Install it again.")
     failure = None
     for format in FORMATS.values():
@@ -131,7 +132,7 @@ def _format_of(file: File) -> Format:
         except PluginError as error:
             if format.name == earlier:
                 raise
-            # The file may well be another format's.
+            # Another format may still claim the file.
             failure, file.warning, file.retry = error, str(error), True
     if failure:
         file.warning = None

@@ -1,4 +1,4 @@
-"""What every reader is given and returns, built in or not."""
+"""The interface of a reader, whether built in or a plug-in: what it is given, and what it returns."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -33,24 +33,27 @@ class RawLog:
     """A row for each entry and a column for each key, null where the entry lacks it."""
     params: Mapping[str, Any] = field(default_factory=dict)
     part: str = ""
-    """Tells apart the runs of one file, and is the end of the run's name."""
+    """Distinguishes several runs in one file, and is appended to the run's name."""
 
 
 class Reader(Protocol):
-    """A plug-in also has `name`, `version` and `globs`, which a built-in reader has in its `FORMAT`."""
+    """A reader of one format.
+
+    A plug-in also has `name`, `version` and `globs`; a built-in has those in its `FORMAT`.
+    """
 
     def claims(self, file: Any) -> bool:
-        """Whether the `LogFile` looks like this format, judged by its head and path alone."""
+        """Return whether the `LogFile` looks like this format, judging only by its head and path."""
 
     def read(self, file: Any) -> Iterable[RawLog | Log]:
-        """The logs in the file. Raises `Unreadable` to quarantine it and `NotALog` to skip it.
+        """Return the logs in the file. Raise `Unreadable` to quarantine the file, or `NotALog` to skip it.
 
-        `Log` is for the built-in formats that mark more than a table can, such as checkpoints and purged steps.
+        `Log` is for the built-in formats that record more than a table can hold, such as checkpoints and purged steps.
         """
 
 
 def as_log(file: Any, raw: RawLog) -> Log:
-    """Of a table of floats and strings, and flat params."""
+    """Convert a `RawLog` to a `Log`. Its columns must be floats or strings, and its params must be flat."""
     log = Log(file, len(raw.table), params=dict(raw.params), part=raw.part)
     for key, column in zip(raw.table.column_names, raw.table.columns, strict=True):
         rows, values = np.flatnonzero(column.is_valid().to_numpy()), column.drop_null().combine_chunks()

@@ -1,7 +1,8 @@
-"""A tracker's database as a file of many runs, of which only the changed ones need be read.
+"""Read only the runs of a tracker's database that have changed since the last load.
 
-Its reader gives a checksum for each run. The database's row in `files` keeps these with each run's rejects, so that
-the row comes out the same whichever runs were read.
+The reader gives a checksum for each run. The database's row in `files` keeps each run's checksum and rejects, so that
+the row comes out the same whichever runs were read. Each run is read through its own copy of the `DatabaseFile`, called
+a *run file*, which collects that run's status and rejects.
 """
 
 from __future__ import annotations
@@ -27,56 +28,58 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Rows(NamedTuple):
-    """A run's metric rows."""
+    """A fingerprint of a run's metric rows, which shows whether a later reading begins with the same rows."""
 
     size: int
     digest: int
     """A sum of hashes, one for each row."""
     source: int
-    """What its points are stored with in place of the file's digest. It stays the same while rows are only added."""
+    """The digest that the run's points are stored with, in place of the file's. Appending rows does not change it."""
 
 
 class Reading(msgspec.Struct, omit_defaults=True):
-    """What came of reading one run."""
+    """The outcome of reading one run. It is stored as JSON in the `checksums` column, so the field names are fixed."""
 
     checksum: int
     rows: Rows | None
     last_row: int = 0
-    """The database's last metric row at the time."""
+    """The rowid of the database's last metric row when the run was read."""
     is_loaded: bool = True
     rejects: list[Reject] = []
     is_counted: bool = False
-    """Whether its rejects are only counts by reason, as they came after the file's sample was full."""
+    """Whether `rejects` holds only counts by reason, because the file's sample of rejects was already full."""
     faulty: int = 0
     repairs: list[str] = []
     samples: int = 0
-    """How many rows it had in a table of statistics of the machine. They are added to its checksum."""
+    """How many rows the run had in the table of system metrics. This number is added to its checksum."""
 
 
 @dataclass(eq=False)
 class Store(File):
-    """A file that may be a database. Runs are known by the `part` of their logs."""
+    """A file that may be a tracker's database, or a run file for one of its runs. Runs are keyed by `Log.part`."""
 
     may_skip: set[str] = field(default_factory=set)
-    """The runs that need not be read if their checksums are as they were."""
+    """The runs that need not be read if their checksums are unchanged."""
     current: dict[str, int] = field(default_factory=dict)
-    """The checksum of each run that it holds now, in the order of reading."""
+    """The checksum of each run that the database holds now, in the order of reading."""
     shares: dict[str, Store] = field(default_factory=dict)
-    """For each run that was read, a copy of this file that takes its status and rejects."""
+    """For each run that was read in full, a copy of this file that collects the run's status and rejects."""
     excerpts: dict[str, tuple[Store, Store]] | None = None
-    """For each long run that has only gained rows: its share without the middle, as it was and as it is.
+    """For each long run that has only gained rows: run files for its excerpt at the last load, and for its excerpt now.
 
-    None if runs are to be read whole."""
+    None if all runs must be read in full.
+    """
     last_row: int = 0
     is_read: bool = False
-    """Whether its reader came to the end of its runs."""
+    """Whether the reader has gone through all of the database's runs."""
     rows: Rows | None = None
-    """In a share, its run's rows: as they were, until they are read."""
+    """In a run file: the fingerprint of the run's rows. It is that of the last load until the rows have been read."""
     samples: int = 0
-    """In a share, how many of its run's rows of statistics of the machine to read."""
+    """In a run file: how many of the run's rows of system metrics to read."""
 
     @cached_property
     def earlier(self) -> dict[str, Reading]:
+        """Return the outcome of reading each run at an earlier load."""
         known = self.known
         return msgspec.json.decode(known.checksums, type=dict[str, Reading]) if known and known.checksums else {}
 
@@ -89,7 +92,10 @@ class Store(File):
         return not (earlier and earlier.checksum == checksum and part in self.may_skip)
 
     def gather(self) -> bool:
-        """Take the status and rejects of all runs. False if that cannot be done without those that were skipped."""
+        """Combine the status, rejects and repairs of all runs, read or skipped, into those of the database.
+
+        Return False if that cannot be done without reading the skipped runs.
+        """
         if not self.is_read:
             return True
         readings = {}
@@ -110,6 +116,7 @@ class Store(File):
         return self.status == "loaded" or not self.skipped
 
     def _reading(self, share: Store, checksum: int) -> Reading:
+        """Return the outcome of reading one run. If the run failed, copy its status to the database."""
         if share.status != "loaded" and self.status != "quarantined":
             self.status, self.reason, self.retry = share.status, share.reason, share.retry
         rejects = [
@@ -120,7 +127,10 @@ class Store(File):
         return Reading(checksum, share.rows, self.last_row, *outcome, share.samples)
 
     def read_on(self, part: str) -> bool:
-        """Add what its excerpts show to the earlier reading of a run. False if they have faults of a new kind."""
+        """Update a run's stored outcome with the rows and rejects that its two excerpts show to be new.
+
+        Return False if the new rows have rejects or repairs of a new kind, so that the run must be read in full.
+        """
         assert self.excerpts is not None
         reading, (before, now) = self.earlier[part], (self._reading(each, 0) for each in self.excerpts[part])
         if reading.is_counted:
@@ -141,6 +151,7 @@ class Store(File):
         return True
 
     def share(self, digest: int, rows: Rows | None = None, samples: int = 0) -> Store:
+        """Return a copy of this file, with no rejects or repairs, through which to read one run."""
         share = copy(self)
         share.samples = samples
         share.cache, share.repairs, share.rows, share.digest = {}, [], rows, digest
@@ -150,11 +161,14 @@ class Store(File):
 
 
 def changed_runs(file: File, parts: Iterable[str], checksums: Checksums) -> Iterator[tuple[str, File, str]]:
-    """The runs to read, each with the file to give its log, and a condition in SQL on its metric rows."""
+    """Yield, for each run that must be read: its `part`, the `File` for its log, and a SQL filter on its metric rows.
+
+    A run that is read from excerpts is yielded twice: as it was at the last load, and as it is now.
+    """
     if not isinstance(file, Store) or (found := checksums.of_runs()) is None:
         yield from ((part, file, "true") for part in parts)
         return
-    _ = file.digest, file.has_only_grown, file.ends_lines  # Taken once, and not by each copy.
+    _ = file.digest, file.has_only_grown, file.ends_lines  # Cached once, and not by each run file.
     file.current, file.last_row = {part: found.get(part, 0) for part in parts}, checksums.last_row
     for part, checksum in file.current.items():
         if not file.must_read(part, checksum):
@@ -175,7 +189,7 @@ def changed_runs(file: File, parts: Iterable[str], checksums: Checksums) -> Iter
 
 
 def _middle(store: Store, part: str, checksums: Checksums) -> tuple[int, int] | None:
-    """The rows that need not be read, if the run is long and has only gained rows."""
+    """Return the first and last rowid of the rows that need not be read, if the run is long and has only gained rows."""
     earlier = store.earlier[part]
     if part not in store.may_skip or not earlier.rows or earlier.rows.size < 6 * EXCERPT_ROWS:
         return None
@@ -186,7 +200,10 @@ def _middle(store: Store, part: str, checksums: Checksums) -> tuple[int, int] | 
 
 
 def note_rows(file: File, *columns: np.ndarray) -> None:
-    """Take a run's metric rows in the order of writing, to tell whether they begin with those last read."""
+    """Fingerprint a run's metric rows, given as 64-bit columns in the order of writing, and store that in `file.rows`.
+
+    If the rows begin with those of the last load, the run keeps its earlier digest.
+    """
     if isinstance(file, Store) and file.current:
         mixed = np.zeros(len(columns[0]), np.uint64)
         for column in columns:
@@ -198,12 +215,13 @@ def note_rows(file: File, *columns: np.ndarray) -> None:
 
 
 def hashes(values: Iterable[object]) -> np.ndarray:
-    """A column of text or bytes for `note_rows`."""
+    """Hash each text or bytes value to 64 bits, which makes a column for `note_rows`."""
     encoded = (value if isinstance(value, bytes) else str(value).encode() for value in values)
     return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64)
 
 
 def _counted(reading: Reading) -> Reading:
+    """Return `reading` with its rejects reduced to one count for each reason."""
     counts: Counter[str] = Counter()
     for each in reading.rejects:
         counts[each.reason] += each.times

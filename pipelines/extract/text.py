@@ -1,4 +1,4 @@
-"""Bytes to text for every text reader: encodings, line ends, and the NULs that a crash leaves."""
+"""Decode a file's bytes for the text readers, handling encodings, line ends and the NULs that a crash leaves."""
 
 import codecs
 import re
@@ -18,12 +18,12 @@ _SNIFFED_BYTES = 4096
 
 
 def head(file: File) -> str:
-    """The file's head with `\\n` line ends, or nothing if it is binary. Its last line may be cut."""
+    """Return the file's head as text with `\\n` line ends, or "" if it is binary. The last line may be truncated."""
     return _head(file.head, _encoding(file))
 
 
 def document(file: File) -> bytes:
-    """The whole content as UTF-8."""
+    """Return the whole content as UTF-8."""
     data = file.read_document()
     if wide := _wide_encoding(file.head):
         file.repaired(wide[:6])
@@ -38,7 +38,7 @@ def document(file: File) -> bytes:
 
 
 def blocks(file: File) -> Iterator[bytes]:
-    """The content as UTF-8 blocks of whole lines that end in `\\n`. The file's last line may lack one."""
+    """Yield the content as UTF-8 blocks of whole lines that end in `\\n`. The file's last line may lack one."""
     encoding = _encoding(file)
     for block in _whole_lines(_chunks(file)):
         if b"\0" in block:
@@ -70,6 +70,7 @@ def _head(data: bytes, encoding: str | None) -> str:
 
 
 def _wide_encoding(data: bytes) -> str | None:
+    """Return the encoding of `data` if it is UTF-16 or UTF-32, or else None."""
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -123,13 +124,13 @@ def _with_newlines(data: bytes) -> bytes:
 def _without_nuls(data: bytes) -> bytes:
     if b"\0" not in data:
         return data
-    # A line that breaks off in NULs lost its end. The `?` keeps its last number from passing as whole.
+    # A line that is interrupted by NULs has lost its end. The `?` keeps its last number from parsing as complete.
     broken = re.sub(rb"(?<=[^\n\0])\0{2,}+(?=[^\n])", b"?\n", data)
     return broken.replace(b"\0", b"")
 
 
 def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
-    """`data` as valid UTF-8 without byte order marks, and the repair that this took."""
+    """Return `data` as valid UTF-8 without byte order marks, and the name of the repair that this needed, if any."""
     if data.isascii():
         return data, None
     if (encoding := encoding or _code_page(data)) and not encoding.startswith("utf-8"):
@@ -143,7 +144,7 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
 
 
 def _encoding(file: File) -> str | None:
-    """The encoding to give `_as_utf8`. None leaves the guess to each block, since the head can be plain ASCII."""
+    """Return the encoding for `_as_utf8`. For an ASCII head return None, so that each later block is guessed anew."""
     if not file.settings.encoding and file.head.isascii() and b"\0" not in file.head:
         return None
     if file.head.startswith(codecs.BOM_UTF8) or _wide_encoding(file.head):
@@ -152,7 +153,7 @@ def _encoding(file: File) -> str | None:
 
 
 def _code_page(data: bytes) -> str | None:
-    """The Windows code page that `data` is in, or None for UTF-8, even if cut or slightly damaged."""
+    """Guess the Windows code page of `data`. Return None for UTF-8, even if it is truncated or slightly damaged."""
     try:
         codecs.utf_8_decode(data)
         return None
@@ -165,5 +166,5 @@ def _code_page(data: bytes) -> str | None:
 
     # Digits and English names would outweigh the few words that show the code page.
     words = dict.fromkeys(part.strip() for part in re.split(rb"[\0-\x1f!-?]", sample) if not part.isascii())
-    # It is right more often about a short word that follows a space, as in prose.
+    # chardet is right more often about a short word that follows a space, as in prose.
     return chardet.detect(b" " + b",".join(words), include_encodings=_CODE_PAGES, compat_names=False)["encoding"]

@@ -1,6 +1,6 @@
-"""Whether the columns that a reader found are a training log. Every text format asks here.
+"""Decide whether the columns that a reader found are a training log. All text formats use these rules.
 
-A log has a measurement of learning that moves along an axis: a counter, or else the order of its rows.
+A log has a measurement, such as a loss or score, that changes along an axis: a counter, or else the order of the rows.
 """
 
 import re
@@ -35,6 +35,7 @@ _DIGITS = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 _HOLDS_NUMBER = re.compile(r"[-+]?[0-9]\S*( ?/? \S+)?|([\[{(]|\w+\().*[0-9].*|(?i:epoch|step|iter)\w*\W*[0-9/]+")
 
 Numbers = dict[str, list[float]]
+"""The numbers found in each column's first cells, by column name."""
 
 
 def check_columns(file: File, columns: Columns) -> None:
@@ -44,7 +45,7 @@ def check_columns(file: File, columns: Columns) -> None:
 
 
 def check_log(log: Log) -> None:
-    """`check_columns`, for what a reader has already parsed."""
+    """Raise `NotALog` unless the first entries of a parsed log pass `check_columns`."""
     columns: dict[str, Cells] = {} if log.step is None else {log.step_unit: log.step[:SAMPLE_ROWS].tolist()}
     columns |= {series.label: series.values[:SAMPLE_ROWS].tolist() for series in log.numbers}
     columns |= {key: cells[:SAMPLE_ROWS].to_pylist() for key, cells in log.texts.items() if key not in columns}
@@ -52,7 +53,7 @@ def check_log(log: Log) -> None:
 
 
 def check_understood(log: Log) -> None:
-    """Raise `Unreadable` for a log whose measurements all came out as text."""
+    """Raise `Unreadable` if a log's measurements were all parsed as text, so that it has only counters and times."""
     unread = [key for key in log.texts if is_measurement(key)]
     if unread and all(words.is_progress(series.key) for series in log.numbers) and not log.file.settings.group:
         cells = (cell for cell in log.texts[unread[0]][:SAMPLE_ROWS].to_pylist() if cell)
@@ -62,18 +63,22 @@ def check_understood(log: Log) -> None:
 
 
 def metric_named_by(file: File) -> str | None:
-    """The key for bare numbers in a file such as `val_loss.txt`."""
+    """Return the metric that the file's name gives to numbers without a key, such as `val_loss` for `val_loss.txt`."""
     stem = layout.stem(file.path)
     return stem if is_measurement(words.singular(stem)) or _is_schedule_beside_metrics(file) else None
 
 
 def is_declared(file: File) -> bool:
+    """Return whether the user's settings declare the file to be a log, so that detection is bypassed."""
     settings = file.settings
     return bool(settings.step or settings.group or settings.columns or settings.role)
 
 
 def why_not_a_log(columns: Columns, *, is_part: bool = False) -> str | None:
-    """None for a log. `is_part` is for one of a run's files for each metric, which may hold only a schedule."""
+    """Return the reason why these columns are not a training log, or None if they are one.
+
+    `is_part` says that the file is one of a run's per-metric files, so that a schedule such as `lr` is enough.
+    """
     cells = {name: [cell for cell in column if cell not in _BLANK and cell != name] for name, column in columns.items()}
     numbers = {name: _numbers(column) for name, column in cells.items()}
     measured = [name for name in cells if is_measurement(name) and (numbers[name] or _may_hold(cells[name]))]
@@ -109,7 +114,7 @@ def _number(cell: float | str | None) -> float | None:
 
 
 def _may_hold(cells: Cells) -> bool:
-    """Whether a column is still blank, as a validation loss is at first, or has numbers in some unknown form."""
+    """Return whether a column is still blank, as a validation loss is at first, or has numbers in an unknown notation."""
     return not cells or re.search(r"[0-9]\.[0-9]", str(cells[0])) is not None
 
 
@@ -118,6 +123,7 @@ def _rises(values: list[float]) -> bool:
 
 
 def _is_counter(name: str, values: list[float], beside_measurement: bool) -> bool:
+    """Return whether a column is named like a step, epoch, batch or episode, and its values behave like one."""
     kind = role(name).kind
     if kind not in ("step", "epoch", "batch", "cycle") or (kind == "epoch" and values and values[0] > UNIX_SECONDS):
         return False
@@ -131,7 +137,10 @@ def _is_counter(name: str, values: list[float], beside_measurement: bool) -> boo
 
 
 def _row_item(cells: Columns, numbers: Numbers, axes: Numbers, measured: bool) -> str | None:
-    """What each row describes, if it is something other than a step."""
+    """Return what each row describes, such as "example" or "run", or None if the rows may be steps.
+
+    `axes` are the counter columns, and `measured` says whether any column is a measurement.
+    """
     rows = max(map(len, cells.values()), default=0)
     is_counted = any(map(_rises, axes.values()))
     filled = [name for name, column in cells.items() if 2 * len(column) > rows]
@@ -165,12 +174,12 @@ def _row_item(cells: Columns, numbers: Numbers, axes: Numbers, measured: bool) -
 
 
 def _are_lengths(epochs: list[float]) -> bool:
-    """Whether a column says how long each training was: its many rows have only one or two values, and no start."""
+    """Return whether a counter column gives each training's length: it has at most two distinct values, all above 2."""
     return len({*epochs}) <= 2 < len(epochs) and min(epochs) > 2
 
 
 def _why_not_a_curve(cells: Columns, numbers: Numbers, measured: list[str]) -> str | None:
-    """With no counter the rows are the axis, so the names alone must show a training."""
+    """Return why a table with no counter is not a log, or None if its column names alone show a training."""
     keys = set(map(snake, cells))
     others = [name for name in cells if not words.is_progress(name) and (name in numbers or "id" in keys)]
     of_training = any(is_loss(name) or "reward" in snake(name) or words.split_in(name) for name in measured)
@@ -183,7 +192,7 @@ def _why_not_a_curve(cells: Columns, numbers: Numbers, measured: list[str]) -> s
 
 
 def _has_unnamed_measurement(cells: Columns, numbers: Numbers, axes: Numbers) -> bool:
-    """Whether a column with an unknown name, such as `CE`, is more than a sign of progress."""
+    """Return whether a column with an unknown name, such as `CE`, may be a metric rather than another counter."""
     keys = set(map(snake, cells))
     if not (keys.isdisjoint(words.MESSAGE_KEYS) or keys.isdisjoint(words.SEVERITY_KEYS)):
         return False
@@ -197,7 +206,7 @@ def _has_unnamed_measurement(cells: Columns, numbers: Numbers, axes: Numbers) ->
 
 
 def _is_linear(values: list[float], steps: list[float]) -> bool:
-    """Whether the values only restate the step, as a count of samples does."""
+    """Return whether `values` rise linearly with `steps`, as a count of samples does."""
     if len(values) != len(steps) or len(set(steps)) < 5 or values[-1] <= values[0] or steps[-1] == steps[0]:
         return False
     slope = (values[-1] - values[0]) / (steps[-1] - steps[0])
@@ -206,6 +215,6 @@ def _is_linear(values: list[float], steps: list[float]) -> bool:
 
 
 def _is_schedule_beside_metrics(file: File) -> bool:
-    """Whether this is `lr.tsv` beside `loss.tsv`."""
+    """Return whether the file is named for a schedule and lies beside a metric's file, as `lr.tsv` beside `loss.tsv`."""
     stem = layout.stem(file.path)
     return words.is_schedule(stem) and any(is_measurement(layout.stem(other.path)) for other in file.neighbours)

@@ -1,4 +1,4 @@
-"""Whether the head of a JSON file begins a log, and how that log is laid out."""
+"""Decide from the head of a JSON file whether it is a log, and how that log is laid out."""
 
 import re
 from collections import defaultdict
@@ -30,17 +30,18 @@ _START = re.compile(r"""(?:\s|(?://|#).*|/\*(?s:.*?)\*/)*+(?:\[\s*+)?\{\s*+["'â€
 
 
 def is_document(head: str) -> bool:
+    """Return whether the text begins with a JSON object or an array of objects, possibly after comments."""
     return _START.match(head) is not None
 
 
 def is_lines(head: str) -> bool:
-    """Whether the text is one record a line, rather than a document or other output with some JSON in it."""
+    """Return whether the text has one JSON record on each line, unlike a document or output with some JSON in it."""
     first = list(filter(str.strip, head.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]))
     if len(first) < 2:
         return False
     opening = first[0].strip()
     if re.match(r"\[\s*(\{|$)", opening) or (opening.startswith("{") and opening.count("{") > opening.count("}")):
-        # A document's records are parted by commas. Without them, this is a log whose first line is damaged.
+        # Commas separate a document's records. Without them, this is a log whose first line is damaged.
         return all(line.startswith("{") and not line.rstrip().endswith((",", "]")) for line in first[:3])
     records = list(filter(_LINE.fullmatch, first))
     if len(records) == 1 and sum("{" in line for line in first) == 1 and holds_series(records[0]):
@@ -50,18 +51,18 @@ def is_lines(head: str) -> bool:
 
 
 def is_sequence(head: str) -> bool:
-    """Whether the text is a log's records one after another, indented or on one line, without an array."""
+    """Return whether the text is a log's records one after another, indented or on one line, with no enclosing array."""
     return _SEQUENCE.match(head) is not None and are_entries(head)
 
 
 def are_entries(text: str) -> bool:
-    """Whether the records in `text` are a log's entries. The first few usually show that they are."""
+    """Return whether the JSON records in `text` are a log's entries. The first few are tried before the whole text."""
     first = text[: text.find("}\n", _SAMPLE_CHARACTERS) + 1 or None]
     return any(detect.why_not_a_log(columns(part)) is None for part in dict.fromkeys((first, text)))
 
 
 def columns(text: str) -> detect.Columns:
-    """The first values under each key, found without parsing, because `text` may be cut or malformed."""
+    """Return the first values under each JSON key. A regex finds them, because `text` may be truncated or malformed."""
     found: dict[str, list[str]] = defaultdict(list)
     for key, value in _KEY_AND_VALUE.findall(_STRING.sub(_without_prose, text)):
         if len(found[key]) < detect.SAMPLE_ROWS:
@@ -70,12 +71,12 @@ def columns(text: str) -> detect.Columns:
 
 
 def _without_prose(string: re.Match[str]) -> str:
-    """Keep keys and short values: a long text may quote any key."""
+    """Replace a long string value with a placeholder, since it may quote any key. Keep keys and short values."""
     return string[0] if string[1] or len(string[0]) < 32 else f'"text {hash(string[0])}"'
 
 
 def holds_series(head: str) -> bool:
-    """Whether a document holds values over time, as records or as a list for each metric."""
+    """Return whether the head of a JSON document holds values over time, as records or as a list for each metric."""
     for found in islice(_RECORDS.finditer(head), 8):
         end = _RECORDS_END.search(head, found.end())
         records = head[found.end() : end.end() if end else None]

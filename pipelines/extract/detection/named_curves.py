@@ -25,14 +25,18 @@ _LEAST_POINTS = 5
 
 
 def metric_of(file: File) -> str | None:
-    """The one word for a metric in the file's name."""
+    """Return the word for a metric in the file's name, such as `loss` for `losses.csv`, if there is exactly one."""
     words = [singular(word) for word in snake(layout.stem(file.path)).split("_")]
     found = set(filter(is_measurement, words))
     return found.pop() if len(found) == 1 and is_measurement("_".join(words)) else None
 
 
 def runs_of(file: File, curves: Mapping[str, Sequence[float]]) -> dict[str, dict[str, str]]:
-    """For each training, by its label, the key for each of its curves. Empty unless these are such curves."""
+    """Group curves whose metric is in the file's name into runs, as `{run label: {column name: metric key}}`.
+
+    In `losses.csv`, the columns `train` and `val` are one run, while `adam` and `sgd` are two. Return an empty dict if
+    the columns are not such curves.
+    """
     if swept := swept_metric(file, list(curves)):
         return {name: {name: swept} for name in curves} if _are_curves(curves) else {}
     metric = metric_of(file) or ("value" if _HISTORY.search(snake(layout.stem(file.path))) else None)
@@ -50,7 +54,7 @@ def runs_of(file: File, curves: Mapping[str, Sequence[float]]) -> dict[str, dict
 
 
 def swept_metric(file: File, names: Sequence[str]) -> str | None:
-    """The metric of a file such as `lr_loss.csv`, if its columns are one setting's values: `lr_0.1`, `lr_0.01`."""
+    """Return the metric in a name such as `lr_loss.csv`, if the columns are values of a setting, such as `lr_0.1`."""
     settings = {found and snake(found[1]) for found in map(_SETTING_AND_VALUE.fullmatch, names)}
     if len(names) < 2 or len(settings) > 1 or not (setting := settings.pop()):
         return None
@@ -66,7 +70,10 @@ def _are_curves(curves: Mapping[str, Sequence[float]]) -> bool:
 
 
 def has_trend(values: Sequence[float], least_correlation: float = 0.6) -> bool:
-    """Whether fractions mostly rise or mostly fall, as a curve does."""
+    """Return whether the values mostly rise or mostly fall, by rank correlation.
+
+    Whole numbers never count as a trend.
+    """
     values = list(filter(math.isfinite, values))
     if len(set(values)) < 2 or all(float(value).is_integer() for value in values):
         return False

@@ -1,4 +1,4 @@
-"""Doubt a file that no reader took for a log, if its head looks like one all the same."""
+"""Raise a doubt about a file that no reader accepted as a log, if its name and head look like a log's."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,7 @@ _CAPTURED = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
 
 
 def doubt_passed_over(file: File, reason: str) -> None:
-    """It needs the file's bytes, so it is called before they are released."""
+    """Add a doubt to a file that was skipped for `reason`, if it looks like a log. Call this before `file.release`."""
     if file.settings.role or file.settings.pattern or wandb_id(file.path):
         return
     is_log, is_table = _LOG_NAME.search(file.name), _TABLE_NAME.search(file.name)
@@ -34,14 +34,14 @@ def doubt_passed_over(file: File, reason: str) -> None:
 
 
 def _doubt_table(file: File, lines: list[str], reason: str) -> None:
-    """Doubt a table with many rows and a column of losses, which a reader parsed and then declined."""
+    """Add a doubt to a table with many rows and a loss column, which a reader parsed and then declined."""
     if file.format and len(lines) > 2 * _LEAST_LINES and any(map(is_loss, _HEADER_LOSS.findall(lines[0][:2000]))):
         message = f"It has a loss in many rows, and was skipped: {reason.rstrip('.')}."
         file.doubt("unread", message, {"role": "training"}, lines=enumerate(lines, 1), unless="runs nearby")
 
 
 def _doubt_scores(file: File, lines: list[str]) -> bool:
-    """Doubt a log that prints scores, be it only once at its end."""
+    """Add a doubt if any line prints a named score, suggesting a `pattern` for it. Return whether one was added."""
     patterns: dict[str, str] = {}
     shown: list[tuple[int, str]] = []
     for number, line in enumerate(lines, 1):
@@ -61,12 +61,15 @@ def _doubt_scores(file: File, lines: list[str]) -> bool:
 
 
 def _is_sure_score(label: str) -> bool:
-    """Any program prints an error or a score."""
+    """Return whether a label names a model's score.
+
+    `error` and `score` do not count, since any program prints those.
+    """
     return is_score_name(label) and snake(label) not in ("err", "error", "score")
 
 
 def _doubt_bare_numbers(file: File, lines: list[str]) -> None:
-    """Doubt a log that consists of one line of numbers with no names, over and over."""
+    """Add a doubt if most lines are unnamed numbers in one layout, suggesting a `pattern` for them."""
     by_shape = defaultdict(list)
     for number, line in enumerate(lines, 1):
         if line.strip():

@@ -1,4 +1,4 @@
-"""The lines that say that a job failed, and how near each is to the root cause.
+"""Recognise the lines that report a job's failure, and rank each by how near it is to the root cause.
 
 One fault sets off many such lines: other ranks lose their peer, the launcher raises, and Slurm reports a kill.
 """
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Cause(IntEnum):
-    """The kinds of failure, from the one that explains least."""
+    """The kinds of failure, ordered from the least to the most informative about the root cause."""
 
     LAUNCHER = 1
     """A launcher's exception, which only says that a worker ended."""
@@ -38,7 +38,7 @@ _SIGNALS = {4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 9: "SIGKILL", 1
 """Linux's numbers, whichever system reads the log."""
 _CRASHES = "Segmentation fault|Bus error|Illegal instruction|Floating point exception"
 _EXIT = re.compile(
-    # A shell. It also says `Terminated` of a monitor that the script stopped, so that is left out.
+    # A shell's reports. `Terminated` is left out, since a shell also prints it when a script stops its own monitor.
     rf"(?:^|: |line \d+: +\d+ )(?:Killed|Aborted|{_CRASHES})(?:$| {{2}}| \(core)"
     r"|srun: error: \S+ tasks? [\d,-]+: "
     r"|(?:exits with return code = |failed \(exitcode: )-?[1-9]"  # DeepSpeed, torchrun

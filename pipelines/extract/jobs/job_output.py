@@ -1,4 +1,4 @@
-"""How a job ended, by the last lines of what it printed."""
+"""Find out how a job ended from the last lines of its output."""
 
 import re
 from contextlib import suppress
@@ -31,7 +31,7 @@ _HINTS = (
     *(b"Segmentation", b"Aborted", b"Bus error", b"Illegal instr", b"Floating point", b"Fatal Python", b"what():"),
     *(b"return code", b"exitcode", b"exited ", b"Requeued", b"Trainer.fit", b"Trainer to stop", b"early"),
 )
-"""Output with none of these says nothing of its end, and is not read line by line."""
+"""Output that contains none of these says nothing about how it ended, and is not read line by line."""
 _LINE_END_CHARACTERS = 1000
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _BAR = re.compile(r"\d+%\||\d(?:it/s|s/it)")
@@ -42,7 +42,7 @@ _PROGRESS = re.compile(
 )
 _AFTERWORD = re.compile(r"(?i)^(?:wandb|srun|slurmstepd|comet)\b|error|sav(?:ing|ed)|restoring|not in top")
 _EVALUATION = re.compile(r"(?i)^(?!.*(?:epoch|step|iter)\w*\W+\d).*(?<![a-z])(?:test|val|eval|best)")
-"""A score with no counter. With one, it belongs to the next training in the same output."""
+"""Matches a score without a counter. A score with a counter belongs to the next training in the same output."""
 _SAYS_DONE = re.compile(r"(?i)training (?:is )?(?:complete|finished|done)")
 _FINISHED = re.compile(
     r"`Trainer\.fit` stopped: `max_\w+=\d+` reached|Best score: \S+ Signaling Trainer to stop"  # Lightning
@@ -50,11 +50,14 @@ _FINISHED = re.compile(
 )
 _REQUEUED = re.compile(r"CANCELLED .*DUE TO JOB REQUEUE|Requeued SLURM job")
 _BARS_AT_EXIT = 3
-"""Open progress bars are drawn once more as the process ends. More different ones than this mean that it went on."""
+"""Open progress bars are redrawn as a process exits. More distinct bars than this mean that training continued."""
 
 
 def job_output(file: File) -> JobOutput | None:
-    """Read how a job ended, and note how it began. Return None if the file is no job's output, or cannot be read."""
+    """Return how the job ended, and set `file.provenance`.
+
+    Return None if the file is no job's output, or is unreadable.
+    """
     if not _NAME.search(file.name):
         return None
     with suppress(OSError, Unreadable, TransientError):
@@ -64,7 +67,10 @@ def job_output(file: File) -> JobOutput | None:
 
 
 def ending(text: str) -> JobOutput:
-    """Find how the output ends. A failure counts if neither training nor a requeue follows it."""
+    """Return how a job ended, from the tail of its output.
+
+    A failure counts only if no training or requeue follows it.
+    """
     end, tracebacks = _Ending(), TracebackReader()
     for whole in re.split(r"[\r\n]+", _TERMINAL_CODE.sub("", text)):
         if len(whole) > 2 * _LINE_END_CHARACTERS:
@@ -87,19 +93,19 @@ def ending(text: str) -> JobOutput:
                 end.note_training()
             tracebacks.abandon()
         elif _SAYS_DONE.search(line) and not (end.is_certain or end.is_finished or _AFTERWORD.search(line)):
-            # A job's script says this whatever became of the training, so it cannot undo a known exit.
+            # A job's script prints this even after a crash, so it cannot cancel a reported exit.
             end.note_training()
     return end.verdict()
 
 
 @dataclass
 class _Ending:
-    """What the output has said since the last sign of training."""
+    """The evidence of an ending that the output has given since its last sign of training."""
 
     is_finished: bool = False
     is_requeued: bool = False
     failures: dict[object, Failure] = field(default_factory=dict)
-    """In order, each under its traceback or else itself."""
+    """The failures in order, keyed by their traceback, or by the failure itself if it has none."""
     has_exited: bool = False
     is_cancelled: bool = False
     uncaught: Failure | None = None
@@ -141,6 +147,7 @@ class _Ending:
             self.note_training()
 
     def note_training(self) -> None:
+        """Discard the evidence so far, because training has continued after it."""
         self.overtaken = None if self.has_exited else self.uncaught or self.overtaken
         self.failures, self.bars, self.uncaught = {}, set(), None
         self.is_finished = self.is_requeued = self.has_exited = self.is_cancelled = False

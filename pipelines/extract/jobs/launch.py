@@ -1,4 +1,4 @@
-"""What the files around a log say of its launch: a job's output, W&B's metadata and Hydra's own settings."""
+"""Read how a run was launched from the files around its log: a job's output, W&B's metadata and Hydra's settings."""
 
 import re
 import shlex
@@ -33,11 +33,14 @@ _HINTS = {"job_id": "job", "host": "host|node", "git_commit": "git", "command": 
 
 
 def command_line(program: object, arguments: object) -> str | None:
-    """Join a command as a shell would read it. Secrets go first, while it is known where each argument ends."""
+    """Join a program and its arguments into a shell command, with secrets redacted. Return None without a program.
+
+    Secrets are redacted before joining, while it is still known where each argument ends.
+    """
     if not isinstance(program, str) or not program or program.startswith("<"):
         return None  # W&B writes `<python with no main file>`.
     words = [program, *(map(str, arguments) if isinstance(arguments, list) else ())]
-    # In a list, a secret's name redacts the next item. `--token=X` has its value with it.
+    # `redact` hides the item after a secret's name. `--token=X` has its own value, so it is masked as `-` meanwhile.
     listed = redact({f"argv.{at}": "-" if _ASSIGNMENT.match(word) else word for at, word in enumerate(words)})
     kept = (word if shown == "-" else shown for word, shown in zip(words, listed.values(), strict=True))
     return " ".join(map(_quoted, kept))
@@ -51,6 +54,7 @@ def _quoted(word: str) -> str:
 
 
 def of_job_output(file: File) -> Provenance:
+    """Return the job id, host, commit, command and GPU that a job printed at the start of its output."""
     header = file.head[:_HEADER_BYTES].rpartition(b"\n")[0].decode(errors="replace")
     lowered = header.lower()
     hinted = (name for name, words in _HINTS.items() if any(word in lowered for word in words.split("|")))
@@ -89,7 +93,7 @@ def of_hydra(settings: Mapping[str, Any]) -> Provenance:
 
 @cache
 def of_owner(user_id: int | None) -> Provenance | None:
-    """Name the account that owns a local file, or give its number if this machine does not know it."""
+    """Return provenance with the name of a file's owner, or with the numeric id if this machine has no such account."""
     if user_id is None:
         return None
     try:

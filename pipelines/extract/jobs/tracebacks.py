@@ -1,4 +1,4 @@
-"""Python tracebacks in a job's output, behind any prefix and with the lines of several processes interleaved."""
+"""Find Python tracebacks in a job's output, even with a prefix on each line or with several processes interleaved."""
 
 import re
 from collections import deque
@@ -17,7 +17,7 @@ _EXCEPTION = re.compile(
 _CHAINED = re.compile(r"During handling of the above exception|The above exception was the direct cause")
 # Python announces these tracebacks and carries on.
 _IGNORED = re.compile(r"Exception ignored|--- Logging error|Exception in thread|Error in atexit")
-# So do these outermost frames, with no announcement: finalizers, and the helpers of multiprocessing.
+# Python also carries on after tracebacks that start in these frames: finalizers, and multiprocessing's helpers.
 _HOUSEKEEPING = re.compile(
     r"(?:multiprocessing[/\\](?:util|queues|resource_sharer|resource_tracker)|[/\\]weakref)\.py \S+$| __del__$"
 )
@@ -39,7 +39,7 @@ class Traceback:
 
     @property
     def is_harmless(self) -> bool:
-        """Tell whether the process is known to carry on after printing this."""
+        """Return whether the process is known to keep running after it prints this traceback."""
         return self.is_ignored or _HOUSEKEEPING.search(self.outermost) is not None
 
     @property
@@ -48,7 +48,10 @@ class Traceback:
 
 
 class TracebackReader:
-    """Takes lines one by one. Whatever precedes a traceback's header is taken for the prefix of its other lines."""
+    """Collects tracebacks line by line.
+
+    The text before a traceback's header is taken as the prefix of all its lines.
+    """
 
     def __init__(self) -> None:
         self._open: deque[Traceback] = deque(maxlen=_MOST_PROCESSES)

@@ -1,4 +1,4 @@
-"""Cells of text to numbers. The patterns here are read both by `re` and by Arrow's RE2."""
+"""Parse cells of text as numbers. The patterns here must be valid both in `re` and in Arrow's RE2."""
 
 import re
 import unicodedata
@@ -40,13 +40,13 @@ _MAY_BE_NUMBER = (
     r"(?i)^(?:[-+(.,'_%e\pN\pZ\x{2212}\x{2013}\x{221e}\x{ff05}-\x{ff0e})]+|.{0,4}(?:true|false|nan|inf).{0,6}|<tf.*)$"
 )
 _MAY_BE_LITERAL = r"""^"?(?:[\[{(]|(?:tensor|array|tf\.Tensor)\(\[)"""
-# Units that change no meaning when they are left off. Minutes and hours would pass for seconds.
+# Units that can be dropped without changing the meaning. Minutes and hours would be mistaken for seconds.
 _UNIT = r" ?(s|secs?|seconds|[KMGT]i?B|G|it/s|tok/s|tokens/s|dB)$"
 _LONGEST_NUMBER = 400
 
 
 def parse_number(text: str, decimal: str | None = None) -> float | None:
-    """The number in one cell, or None. `decimal` is the mark to assume where either could be meant."""
+    """Parse one cell as a number, or return None. `decimal` is the decimal mark to assume in a case such as `1,234`."""
     text = text.strip()
     if len(text) > _LONGEST_NUMBER:
         return None
@@ -78,6 +78,7 @@ def _plain_character(character: str) -> str:
 
 
 def _with_point(digits: str, decimal: str | None) -> str | None:
+    """Rewrite digits with `.` as the decimal mark and no thousands separators. Return None if that is ambiguous."""
     if _EITHER_MARK.fullmatch(digits):
         if digits[-4] == (decimal or "."):
             return digits.replace(",", ".")
@@ -94,7 +95,7 @@ def _with_point(digits: str, decimal: str | None) -> str | None:
 
 
 def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
-    """The decimal mark that most cells show, counting only those that can be read in one way."""
+    """Return the decimal mark, "." or ",", that most unambiguous cells use, or None if no cell shows one."""
     points = commas = 0
     for cells in columns:
         points += matching(cells, _SHOWS_MARK["."]).sum()
@@ -105,9 +106,9 @@ def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
 def add_cells(
     log: Log, key: str, rows: Ints, cells: pa.Array, decimal: str | None = None, *, numeric: bool = False
 ) -> None:
-    """Add the cells that `key` has at the entries `rows` to the log's numbers, or to its texts if most are text.
+    """Add a column of text cells to the log: to its numbers, or to its texts if most cells are not numbers.
 
-    `numeric` says that the key holds numbers, whatever most of these cells are.
+    `rows` has the entry of each cell. `numeric` forces the column to numbers, and its text cells are then rejected.
     """
     cells = pc.utf8_trim_whitespace(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells)
     filled = as_mask(cells.is_valid()) & ~as_mask(pc.is_in(pc.utf8_lower(cells), pa.array(_BLANKS, cells.type)))
@@ -142,7 +143,7 @@ def _holding(cells: pa.Array, text: str) -> bool:
 
 
 def _numbers(log: Log, cells: pa.Array, filled: Mask, decimal: str | None) -> tuple[Floats, Mask]:
-    """Each cell's value, and which cells have one. The common spellings never leave Arrow."""
+    """Return each cell's value, and a mask of the cells that are numbers. Common notations are parsed within Arrow."""
     values, is_number = np.zeros(len(cells)), np.zeros(len(cells), bool)
     left = np.flatnonzero(filled)
     rest = cells.take(left)
@@ -176,7 +177,10 @@ def _numbers(log: Log, cells: pa.Array, filled: Mask, decimal: str | None) -> tu
 
 
 def _literals(cells: pa.Array, among: Mask) -> tuple[dict[str, tuple[list[int], list[str]]], Mask]:
-    """The places and cells under each path inside printed lists and dicts, and which cells were such."""
+    """Expand the cells in `among` that hold a printed list or dict.
+
+    Return the cell indexes and inner texts for each path, such as `.0` or `.a.b`, and a mask of the expanded cells.
+    """
     nested: dict[str, tuple[list[int], list[str]]] = {}
     is_nested = np.zeros(len(cells), bool)
     places = np.flatnonzero(among & matching(cells, _MAY_BE_LITERAL)) if among.any() else np.empty(0, np.int64)
@@ -201,6 +205,7 @@ def _is_text(cell: str) -> bool:
 
 
 def _spread(cells: pa.Array, rows: Ints, kept: Mask, entries: int) -> pa.Array:
+    """Return an array with one item for each entry: the `kept` cells at their `rows`, and null elsewhere."""
     places = np.full(entries, -1)
     places[rows[kept]] = np.flatnonzero(kept)
     return cells.take(pa.array(places, mask=places < 0))

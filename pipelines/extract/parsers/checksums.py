@@ -1,4 +1,4 @@
-"""A checksum of each run in a tracker's SQLite database. SQLite computes it, so no row reaches Python."""
+"""Compute a checksum of each run in a tracker's SQLite database. SQLite aggregates the rows, so none reach Python."""
 
 import sqlite3
 from collections import Counter
@@ -14,7 +14,7 @@ _FIRST_ROW, _LAST_ROW = -(2**63), 2**63 - 1
 
 
 class Summed(NamedTuple):
-    """How to sum up one table for each run, in SQL."""
+    """The SQL for one table's share of the checksums: the table, its column of run ids, and the aggregates to hash."""
 
     table: str
     run: str
@@ -22,26 +22,32 @@ class Summed(NamedTuple):
 
 
 def joined(expression: str) -> str:
-    """An aggregate that changes with any of its values."""
+    """Return a SQL aggregate that concatenates the values of `expression`, and so changes if any value changes."""
     return f"cast(group_concat({expression}) as blob)"
 
 
 class Checksums:
-    """Each is a sum of hashes, one for what describes the run and one for each block of its rows."""
+    """The checksums of a database's runs.
+
+    Each is the sum of a hash of the run's description and of each block of rows.
+    """
 
     def __init__(self, connection: sqlite3.Connection, described: Mapping[Any, Any], metrics: Summed, *others: Summed):
         self._connection, self._described, self._metrics, self._others = connection, described, metrics, others
         self._added: dict[int, Counter[str]] = {}
         self.samples: Counter[str] = Counter()
-        """How many statistics of the machine each run has, if they lie in another table than its metrics."""
+        """How many rows of system metrics each run has, if those are in a separate table from its metrics."""
 
     @cached_property
     def last_row(self) -> int:
-        """Metric rows that the training writes from now on are left for the next load."""
+        """Return the last rowid of the metrics table.
+
+        Rows that are written after the first call wait for the next load.
+        """
         return int(self._connection.execute(f"select max(rowid) from {self._metrics.table}").fetchall()[0][0] or 0)
 
     def of_runs(self) -> dict[str, int] | None:
-        """None if the tables do not allow it."""
+        """Return each run's checksum, or None if the queries fail on this database's tables."""
         sums = Counter({str(run): _hash(ascii(description)) for run, description in self._described.items()})
         sums.update(self.samples)
         try:
@@ -53,7 +59,7 @@ class Checksums:
         return {run: total % 2**64 for run, total in sums.items()}
 
     def added_since(self, last_row: int, run: str) -> int:
-        """By how much the metric rows after `last_row` have changed a run's checksum."""
+        """Return the amount that the metric rows after `last_row` have added to a run's checksum."""
         if last_row not in self._added:
             first = last_row & -_BLOCK_ROWS
             self._added[last_row] = self._sums(self._metrics, first, self.last_row)
@@ -61,7 +67,7 @@ class Checksums:
         return self._added[last_row][run]
 
     def middle(self, last_row: int, run: str, margin: int) -> tuple[int, int] | None:
-        """The rowids between a run's first and last `margin` metric rows, up to `last_row`."""
+        """Return the rowid range of a run's metric rows up to `last_row`, without its first and last `margin` rows."""
         query = f"select rowid from {self._metrics.table} where {self._metrics.run} = ? and rowid <= ? order by rowid"
         first, last = (
             self._connection.execute(f"{query} {order} limit 1 offset ?", (run, last_row, margin)).fetchall()
@@ -82,7 +88,10 @@ class Checksums:
         return sums
 
     def _blocks(self, table: str, first: int, last: int) -> Iterator[tuple[int, int]]:
-        """Ranges of rowids, which stay the same as the table grows."""
+        """Yield the rowid range of each non-empty block.
+
+        Blocks are aligned, so they stay the same as the table grows.
+        """
         query = f"select min(rowid) from {table} where rowid between ? and ?"
         while first <= last and (found := self._connection.execute(query, (first, last)).fetchall()[0][0]) is not None:
             end = min(found | (_BLOCK_ROWS - 1), last)

@@ -1,4 +1,4 @@
-"""Takes printed lines out of the JSON or CSV records in which a container or a log service wraps them."""
+"""Unwrap printed lines from the JSON or CSV records in which a container or a log service stores them."""
 
 import csv
 import re
@@ -22,7 +22,7 @@ _BLOCK_LINES = 20_000
 
 
 def is_wrapped(file: File) -> bool:
-    """Tell whether the file's records hold a training's numbers in a field of text, and in no field of their own."""
+    """Return whether the file's records have a training's printed lines in a text field, and no metric fields."""
     return _envelope(file) is not None
 
 

@@ -1,7 +1,7 @@
-"""A fast parser for records that hold only numbers, under keys that have been seen before.
+"""A fast parser for JSON records that hold only numbers, under keys that have been seen before.
 
-Such records decode into structs three times faster than into dicts, and the structs become arrays in one step.
-The answer is the same as `Records.add` gives, so nothing depends on which logs were read earlier.
+Such records decode into structs three times faster than into dicts, and the structs become arrays in one step. The
+result is the same as that of `Records.add`, so nothing depends on which logs were read earlier.
 """
 
 import re
@@ -63,7 +63,7 @@ _layouts: dict[tuple[bytes, ...], _Layout] = {}
 
 
 def decode(data: bytes, *, lines: bool = False) -> FlatRecords | None:
-    """The columns of a JSON array of records, or of lines of them. None if they need the general parser."""
+    """Decode a JSON array of records, or JSON Lines, into columns. Return None if the general parser is needed."""
     if (layout := _layouts.get(_first_keys(data))) is None:
         return None
     try:
@@ -73,7 +73,7 @@ def decode(data: bytes, *, lines: bool = False) -> FlatRecords | None:
 
 
 def learn(data: bytes, records: Sequence[Any]) -> None:
-    """Remember the keys of `records`, which were parsed from `data`, for the next data that begins like it."""
+    """Remember the keys of `records`, parsed from `data`, so that `decode` can parse data that starts likewise."""
     if not records or set(map(type, records)) != {dict}:
         return
     keys = set(chain.from_iterable(records))

@@ -1,4 +1,4 @@
-"""Collects a tracker's statistics of the machine under runlake's names and units."""
+"""Collect a tracker's system metrics, such as GPU utilization, under runlake's names and units."""
 
 import math
 import re
@@ -21,7 +21,7 @@ _LAST_TIME_S = 2.5e11
 
 
 def vocabulary(key_pattern: str, names: Mapping[str, tuple[str, float]]) -> Callable[[str], Meaning | None]:
-    """Return a function that gives a key's meaning, or None for a statistic that is not loaded.
+    """Return a function that maps a tracker's key to its gauge and unit factor, or to None if the key is not loaded.
 
     The pattern has the groups `node` and `name`. `names` has each name's metric and factor, with `#` for a GPU's index.
     """
@@ -41,7 +41,7 @@ def vocabulary(key_pattern: str, names: Mapping[str, tuple[str, float]]) -> Call
 
 
 class Gauges:
-    """The statistics in one file, or in one run of a database."""
+    """The system metrics of one file, or of one run in a database."""
 
     def __init__(self, file: File, meaning: Callable[[str], Meaning | None]) -> None:
         self.left_out: Counter[str] = Counter()
@@ -49,7 +49,7 @@ class Gauges:
         self._columns: dict[str, tuple[array[float], array[float]]] = {}
 
     def wants(self, key: str) -> bool:
-        """Tell whether a key is loaded, and count one of its values as left out if it is not."""
+        """Return whether a key is loaded. If it is not, count one of its values as left out."""
         if key in self._columns:
             return True
         if self._meaning(key) is None:
@@ -59,7 +59,7 @@ class Gauges:
         return True
 
     def add(self, key: str, seconds: float, value: object) -> None:
-        """Add one value of a key that is wanted. It may be a number, or the text of one."""
+        """Add one value, a number or its text, for a key that `wants` has accepted."""
         try:
             number = float(value)  # type: ignore[arg-type]
         except (TypeError, ValueError, OverflowError):
@@ -75,7 +75,7 @@ class Gauges:
             self._columns[key] = array("d", seconds.tobytes()), array("d", values.tobytes())
 
     def finish(self) -> SystemMetrics:
-        """Return the samples, and name in the file's rejects what is not among them."""
+        """Return the collected samples, and record the unusable values and unloaded keys as rejects of the file."""
         gauges, unusable = [], Counter[str]()
         for key, columns in self._columns.items():
             seconds, values = map(np.frombuffer, columns)
@@ -97,7 +97,7 @@ class Gauges:
 
 
 def _families(keys: Iterable[str]) -> Sequence[str]:
-    """Shorten keys so that their list fits a reject: `gpu.0.temp` is `temp`, and `disk.sda.in` is `disk`."""
+    """Shorten keys so that their list fits in a reject: `gpu.0.temp` becomes `temp`, and `disk.sda.in` becomes `disk`."""
     names = (re.sub(r"^system/(?:[^/]+/)?|/l:.*", "", key) for key in keys)
     names = (re.sub(r"^gpu[._/](?:process\.)?(?:\d+[._/])?", "", name) for name in names)
     return sorted(

@@ -1,4 +1,4 @@
-"""JSON as Python writes it (with bare NaN and Infinity) and as people save it."""
+"""Parse JSON as Python writes it, with bare NaN and Infinity, and as people edit it, with comments and odd quotes."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from runlake.pipelines.extract.file import MAX_NESTING, File, Unreadable
 from runlake.pipelines.extract.parsers import web_copy
 
 KEY = re.compile(r"""["'“”]([^"'“”\n]{1,200})["'“”]\s*:\s*""")
-"""Finds keys in text that is cut or decorated, and so cannot be parsed."""
+"""Finds keys in text that cannot be parsed, because it is truncated or has other text around it."""
 
 _LOOSE = re.compile(
     r"""
@@ -82,7 +82,10 @@ def quote_non_finite(data: bytes) -> bytes:
 
 
 def parse(data: bytes) -> Any:
-    """The value of JSON text. Strings may hold lone surrogates: see `valid_unicode`."""
+    """Parse JSON, allowing NaN and Infinity, or raise `Malformed`.
+
+    Strings may hold lone surrogates: see `valid_unicode`.
+    """
     try:
         try:
             return msgspec.json.decode(data)
@@ -95,7 +98,10 @@ def parse(data: bytes) -> Any:
 
 
 def tidy(text: str) -> tuple[list[str], str]:
-    """Rewrite what people and Python's `repr` add to JSON, and name the repairs. Lines keep their numbers."""
+    """Rewrite comments, trailing commas, odd quotes and Python notation as JSON, keeping the line numbers.
+
+    Return the names of the repairs, and the new text.
+    """
     names: dict[str, None] = {}
 
     def rewrite(match: re.Match[str]) -> str:
@@ -121,7 +127,7 @@ def _escape(match: re.Match[str]) -> str:
 
 
 def load(file: File, data: bytes) -> Any:
-    """The value of a whole document, repaired if it does not parse as it is."""
+    """Parse a whole JSON document, repairing it if necessary, and record the repairs on `file`."""
     try:
         return parse(data)
     except Malformed as error:
@@ -150,7 +156,10 @@ def _repairs(text: str) -> Iterator[tuple[list[str], str]]:
 
 
 def sequence(text: str, *, whole: bool = False) -> Iterator[Any]:
-    """Objects written one after another, in an array or not. A cut last one is left out, unless `whole` is asked."""
+    """Yield JSON objects that follow one another, whether or not in an array.
+
+    A truncated last object is left out, or raises `Malformed` if `whole` is set.
+    """
     position = 0
     while (gap := _BETWEEN_RECORDS.match(text, position)) and gap.end() < len(text):
         try:
@@ -175,10 +184,10 @@ def check_nesting(value: Any) -> None:
 
 
 def valid_unicode(text: str) -> str:
-    """The text with lone surrogates, which JSON allows and UTF-8 does not, written as escapes."""
+    """Return the text with its lone surrogates written as escapes, since JSON allows them and UTF-8 does not."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def plain_key(key: str) -> str:
-    """A key in lower snake case, however a person respelled it."""
+    """Convert a key to lower snake case: `Log History` and `logHistory` both become `log_history`."""
     return re.sub(r"[\s-]+|(?<=[a-z])(?=[A-Z])", "_", key.strip()).lower()

@@ -1,4 +1,4 @@
-"""Lists and dicts that were printed into a cell, parsed without evaluating anything.
+"""Parse lists and dicts that were printed into a cell, without evaluating anything.
 
 What gets printed is often not Python: `ast` refuses `[1. 2.]` and `grad_fn=<Add>`, and reads NumPy's `[0.1 -0.2]` as
 one subtraction.
@@ -25,7 +25,7 @@ _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 
 
 def leaves(text: str) -> dict[str, str] | None:
-    """The innermost values of a printed list or dict, by paths such as `.0` and `.a.b`. None if it is neither."""
+    """Return the innermost values of a printed list or dict, by paths such as `.0` and `.a.b`, or None for other text."""
     # Keras puts a second pair of quotes around a list.
     tokens = _tokens(text.strip('"'))
     found: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""Nested settings as flat params."""
+"""Flatten nested settings into params."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,10 @@ _LOOKUP_TABLES = frozenset(("id2label", "label2id", "vocab", "weight_map", "adde
 
 
 def flat_params(settings: Mapping[Any, Any]) -> dict[str, Param]:
-    """At most `MAX_PARAMS` params, with dots in nested names. Lists of plain values are JSON text."""
+    """Flatten nested settings into at most `MAX_PARAMS` params with dotted names.
+
+    A list of scalars becomes JSON text.
+    """
     return dict(islice(_flatten("", settings, depth=1), MAX_PARAMS))
 
 
@@ -60,8 +63,8 @@ def _counted(items: list[Any]) -> str:
 
 
 def _digest(left_out: str) -> str:
-    """Hash what a stand-in leaves out, so that values that differ there stay different.
+    """Hash the text that a shortened value omits, so that values that differ only there stay different.
 
-    It is kept to 24 bits, since the text may hold a secret.
+    The hash is only 24 bits long, since the text may hold a secret.
     """
     return xxhash.xxh3_64_hexdigest(left_out.encode(errors="replace"))[:6]

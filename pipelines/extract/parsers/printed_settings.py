@@ -1,4 +1,4 @@
-"""Parses settings that a program printed: a `Namespace(...)`, a dict, or `key: value` lines. Nothing is evaluated."""
+"""Parse settings that a program printed: a `Namespace(...)`, a dict, or `key: value` lines. Nothing is evaluated."""
 
 import ast
 import re
@@ -37,7 +37,7 @@ _PAIR = re.compile(
     r"(?:\s+\[default: [^\]]*\])?(?:\s*[,;|]\s*|\s*$)"
 )
 _SOURCE = re.compile(r"\s*(?:def \w+\(|import \w|from [\w.]+ import |class \w+[(:])")
-# Optuna prints the params of a trial after it, where they would pass for those of the next.
+# Optuna prints a trial's params after the trial, where they would be mistaken for those of the next trial.
 _ENDED_TRIAL = re.compile(r"\bTrial \d+ (?:finished|failed) with ")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -68,14 +68,17 @@ def printed_settings(lines: Sequence[str]) -> dict[str, Param]:
 
 
 def _holds_data(literal: dict[Any, Any]) -> bool:
-    """Tell whether a dict numbers classes or gives scores. A long one is a configuration, with weights of losses."""
+    """Return whether a dict is a label map or a few scores, rather than settings.
+
+    A long dict with keys named like scores is taken for a configuration with loss weights.
+    """
     scored = any(is_measurement(key) and isinstance(value, float) for key, value in literal.items())
     is_label_map = len(literal) > 1 and list(literal.values()) == list(range(len(literal)))
     return is_label_map or (scored and len(literal) <= _MOST_SCORES)
 
 
 def _balanced(taken: list[str], remaining: Iterator[str]) -> str:
-    """Add lines to `taken` until its first bracket closes, and return the text up to there."""
+    """Move lines from `remaining` to `taken` until the first bracket closes. Return the text up to there, or ""."""
     depth = size = 0
     while size < _LONGEST_LITERAL:
         for token in _BRACKET.finditer(taken[-1][:_LONGEST_LITERAL]):
@@ -123,7 +126,10 @@ def _scalar(text: str) -> Any:
 
 
 def _listed(lines: Sequence[str]) -> dict[str, Any]:
-    """Read `key: value` lines. Chatter has that form too, so a lone pair needs the name of a hyperparameter."""
+    """Parse `key: value` lines as settings.
+
+    Ordinary messages have that form too, so a pair counts only in a list of several, or if it names a hyperparameter.
+    """
     lists: list[dict[str, Any]] = [{}]
     sections: list[tuple[int, str]] = []
     for line in lines:
@@ -148,7 +154,7 @@ def _listed(lines: Sequence[str]) -> dict[str, Any]:
 
 
 def _pairs(line: str) -> list[re.Match[str]]:
-    """Return the pairs of a line that holds nothing else, apart from a title."""
+    """Return the `key: value` pairs of a line that holds only such pairs and perhaps a title, or else an empty list."""
     title = re.match(r"[A-Za-z ]{1,40}: (?=[\w-]+ ?[=:])", line)
     pairs, position = [], title.end() if title else 0
     while position < len(line) <= _LONGEST_LITERAL and (pair := _PAIR.match(line, position)):

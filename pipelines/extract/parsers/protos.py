@@ -9,7 +9,7 @@ _Field = descriptor_pb2.FieldDescriptorProto
 
 
 def message_classes(messages: Mapping[str, str]) -> dict[str, Any]:
-    """A class for each message, whose fields are given as `[repeated] TYPE NAME NUMBER; ...`."""
+    """Build a protobuf class for each message, whose fields are given as `[repeated] TYPE NAME NUMBER; ...`."""
     # In proto2 every field knows whether it was set, which tells a logged 0 from no value.
     schema = descriptor_pb2.FileDescriptorProto(name="schema.proto", syntax="proto2")
     for message_name, fields in messages.items():
@@ -28,5 +28,5 @@ def message_classes(messages: Mapping[str, str]) -> dict[str, Any]:
 
 
 def text(field: bytes) -> str:
-    """Text fields are declared as bytes, so that one that is not UTF-8 does not cost its whole record."""
+    """Decode a text field. Such fields are declared as bytes, so that invalid UTF-8 does not fail the whole record."""
     return field.decode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Records, one mapping for each entry of a log, gathered into columns."""
+"""Gather records, one mapping for each entry of a log, into columns."""
 
 import math
 from collections import defaultdict
@@ -24,12 +24,17 @@ _NON_FINITE = frozenset(("NaN", "Infinity", "-Infinity"))
 
 
 class _Piece(NamedTuple):
+    """Some of one key's cells, with the index of the entry that each belongs to."""
+
     rows: Ints
     cells: Floats | pa.Array
 
 
 class Records:
-    """Takes records in batches, so that only one batch is ever held as Python objects."""
+    """Builds a `Log` from batches of records, so that only one batch is ever held as Python objects.
+
+    Lists are flattened into `key.0`, `key.1` and so on, except under keys that begin with a prefix in `left_out`.
+    """
 
     def __init__(self, file: File, left_out: Sequence[str] = ()) -> None:
         self._log = Log(file)
@@ -57,7 +62,7 @@ class Records:
         self._add_objects("", rows, records, depth=1)
 
     def add_lists(self, lists: dict[str, list[Any]]) -> None:
-        """Add records that are already columns. Short ones end early."""
+        """Add entries that are given as one list for each key. A shorter list has no values in the last entries."""
         first = self._count(max(map(len, lists.values())), None)
         for key, values in lists.items():
             self._add_cells(valid_unicode(key), np.arange(first, first + len(values)), values, depth=1)
@@ -79,6 +84,7 @@ class Records:
         return log
 
     def _count(self, entries: int, lines: Ints | None) -> int:
+        """Count `entries` more entries, with their line numbers, and return the index of the first."""
         first = self._log.entries
         self._log.entries += entries
         if lines is not None:

@@ -1,4 +1,4 @@
-"""Trackers store one number at a time. This groups such points into entries, one for each logging call."""
+"""Group the points of trackers that store one number at a time into entries, one for each logging call."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def check_key_count(count: int) -> None:
 
 
 def by_key(points: Points) -> Iterator[tuple[int, Ints]]:
-    """Each key with the positions of its points."""
+    """Yield each key's index with the positions of its points."""
     counts = np.bincount(points.key)
     # NumPy sorts integers of up to 16 bits in linear time.
     order = np.argsort(points.key.astype(np.min_scalar_type(len(counts))), kind="stable")
@@ -44,7 +44,7 @@ def by_key(points: Points) -> Iterator[tuple[int, Ints]]:
 
 
 def number_stepless(points: Points) -> Points:
-    """Writers record step 0 when the caller gives none. The values of a key with no other step count 0, 1, 2, ..."""
+    """Number the points of each key whose steps are all 0 as 0, 1, 2, ... Trackers record 0 when no step is given."""
     stepped = np.bincount(points.key, weights=points.step != 0) > 0
     if stepped.all():
         return points
@@ -56,7 +56,10 @@ def number_stepless(points: Points) -> Points:
 
 
 def entry_of_each(points: Points, opens: Mask) -> Ints:
-    """Number the entries. One begins where `opens` is set, where the step changes, and where a key comes again."""
+    """Return the entry index of each point.
+
+    An entry begins where `opens` is set, the step changes, or a key repeats.
+    """
     opens = opens | changes(points.step)
     previous = np.full(len(opens), -1)
     for _, positions in by_key(points):

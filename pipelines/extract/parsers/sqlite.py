@@ -1,7 +1,7 @@
-"""Reading a SQLite database that a training may be writing, without creating or changing anything beside it.
+"""Read a SQLite database that a training may be writing, without creating or changing anything beside it.
 
-SQLite makes `-wal` and `-shm` files even for a read-only connection to a database in WAL mode, and rolls back
-a crashed writer's journal in place. Such databases, and remote or archived ones, are read from a private copy.
+SQLite makes `-wal` and `-shm` files even for a read-only connection to a database in WAL mode, and rolls back a crashed
+writer's journal in place. Such databases, and remote or archived ones, are read from a private copy.
 """
 
 import os
@@ -29,10 +29,10 @@ _BUSY_S = 2
 
 
 def tables(file: File) -> frozenset[str]:
-    """The names of its tables, or none if it is no database."""
+    """Return the names of the file's tables, or an empty set if it is not a SQLite database."""
     if not file.head.startswith(_MAGIC):
         return frozenset()
-    # A damaged database is known by what is left of its schema, so that it is quarantined and not passed over.
+    # Recognise a damaged database by the remains of its schema, so that it is quarantined rather than skipped.
     remains = (name.decode() for name in re.findall(rb'CREATE TABLE "?(\w+)', file.head))
     return _tables(file.listed) or frozenset(remains)
 
@@ -55,7 +55,7 @@ def columns(connection: sqlite3.Connection, table: str) -> set[str]:
 
 
 def name_other_tables(file: File, connection: sqlite3.Connection, read: Collection[str]) -> None:
-    """Name in the file's rejects each table that has rows and is not among those `read`."""
+    """Record a reject for each table that has rows and is not among the table names in `read`."""
     query = "select name from sqlite_master where type = 'table' and name not like 'sqlite%' order by name"
     for (name,) in connection.execute(query).fetchall():
         quoted = name.replace('"', '""')
@@ -67,6 +67,10 @@ def name_other_tables(file: File, connection: sqlite3.Connection, read: Collecti
 
 @contextmanager
 def connect(file: File) -> Iterator[sqlite3.Connection]:
+    """Connect to the database, in place if that is safe and otherwise to a copy.
+
+    Raise `Busy` or `Unreadable` on errors.
+    """
     location = file.listed.location
     in_place = (
         file.listed.is_on_disk
@@ -116,7 +120,7 @@ def _copy(listed: Listed, path: str) -> None:
 
 
 def _generation(listed: Listed) -> tuple[int, int, bytes] | None:
-    """A value that changes when a copy in progress would be inconsistent. Appends to the WAL do no harm."""
+    """Return a value that changes if a write makes a copy in progress inconsistent. Appends to the WAL do no harm."""
     if not listed.is_on_disk:
         return None
     status, wal_header = os.stat(listed.location), b""

@@ -1,4 +1,4 @@
-"""Undoes what trackers do to a log: they rename keys, add a step of their own, and mix media with the numbers."""
+"""Undo what trackers do to a log: they rename keys, add a step of their own, and mix media with the numbers."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -27,7 +27,7 @@ class Media(Counter[str]):
     """How many images, tables, histograms and texts were logged under each key."""
 
     def taken_from(self, entry: dict[str, Any]) -> dict[str, Any]:
-        """The entry without its media: objects with a `_type`, whose widths and bins are no metrics."""
+        """Return the entry without its media, and count those. Media are objects with a `_type`, such as images."""
         if dict not in map(type, entry.values()) and "._type" not in "".join(entry):
             return entry
         keys = [
@@ -52,7 +52,7 @@ def are_trainer_arguments(params: Mapping[str, Param]) -> bool:
 
 
 def planned(params: Mapping[str, Param]) -> RunMetadata:
-    """The plan in a Trainer's arguments."""
+    """Return the planned steps and save interval if `params` are a Hugging Face Trainer's arguments, or else nothing."""
 
     def count(key: str) -> int | None:
         # `max_steps` is -1 when epochs set the length, and `save_steps` can be a fraction of it.
@@ -66,7 +66,10 @@ def planned(params: Mapping[str, Param]) -> RunMetadata:
 
 
 def restore_trainer_names(log: Log) -> None:
-    """The Trainer reports `eval_x` as `eval/x`, `test_x` as `test/x`, and anything else under `train/`."""
+    """Restore each series' name from before the Trainer sent it to a tracker.
+
+    The Trainer reports `eval_x` as `eval/x`, `test_x` as `test/x`, and anything else under `train/`.
+    """
     for column in log.numbers:
         section, _, rest = column.key.partition("/")
         if rest and section in _TRAINER_SECTIONS:
@@ -74,9 +77,9 @@ def restore_trainer_names(log: Log) -> None:
 
 
 def take_logged_step(log: Log, declared: Collection[str] = ()) -> bool:
-    """Replace the tracker's own step, which counts logging calls, by the training's if that was logged.
+    """Replace the tracker's step, which counts logging calls, by a step column that the training logged, if any.
 
-    `declared` are the keys that the script named as the axes of its charts.
+    Return whether it was replaced. `declared` are the keys that the script named as the axes of its charts.
     """
     columns = {column.key: column for column in log.numbers}
     counts_calls = log.step is not None and bool((np.diff(log.step) == 1).all())
@@ -98,7 +101,10 @@ def take_logged_step(log: Log, declared: Collection[str] = ()) -> bool:
 
 
 def number_calls_after_trainer(log: Log) -> None:
-    """W&B gives the script's later calls the Trainer's last step. A curve among them counts from 0 instead."""
+    """Renumber from 0 the steps of each curve that a script logged after the Trainer had finished.
+
+    W&B gives all those later calls the Trainer's last step.
+    """
     # Each of the Trainer's own calls has the epoch.
     ends = [column.rows[-1] for column in log.numbers if column.key == TRAINER_EPOCH]
     if not ends or log.step is None:
@@ -110,7 +116,10 @@ def number_calls_after_trainer(log: Log) -> None:
 
 
 def _carried_forward(column: Series, entries: int) -> Ints | None:
-    """The step of each entry: its own, or else the last one logged."""
+    """Return each entry's step: its value in `column`, or else the last one before.
+
+    Return None unless all are counts.
+    """
     values = column.values
     if not ((values >= 0) & (values < 2**63) & (values == np.floor(values))).all():
         return None
@@ -119,7 +128,7 @@ def _carried_forward(column: Series, entries: int) -> Ints | None:
 
 
 def _merges_points(log: Log, counter: Series, step: Ints) -> bool:
-    """Whether some key is logged more often than the counter moves."""
+    """Return whether using `counter` as the step would give some key several values at one step."""
     doubtful = np.ones(log.entries, dtype=bool)
     if counter.key in _GLOBAL_STEPS:
         doubtful[counter.rows] = False

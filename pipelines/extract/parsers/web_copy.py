@@ -1,6 +1,6 @@
-"""Undoes what a web page adds to a log that is copied from it.
+"""Undo what a web page adds to a log that is copied from it, such as line numbers, table bars and page text.
 
-Each stage offers a repair only if the decoration is consistent over the text, and takes linear time.
+Each stage offers a repair only if the addition is consistent throughout the text, and takes linear time.
 """
 
 import itertools
@@ -22,7 +22,10 @@ _STRING_OR_DIGITS = re.compile(rf"{_STRING}|([0-9]+)")
 
 
 def repairs(text: str) -> Iterator[tuple[list[str], str]]:
-    """Candidates for the original text, with the repairs that gave each, most likely first. `text` may be cut."""
+    """Yield guesses at the original text, most likely first, each after the names of its repairs.
+
+    `text` may be truncated.
+    """
     if len(text) <= MAX_CHARACTERS:
         stages = (_spaces, _quotes, _fences, _bar_lines, _bars, _line_numbers, _page)
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -65,7 +68,7 @@ def _bar_lines(text: str) -> Iterator[Repair]:
 
 
 def _bars(text: str) -> Iterator[Repair]:
-    """Each line is a cell of a table, beside empty cells or one that holds its number."""
+    """Strip the `|` around each line, which appears when a page shows the lines as the rows of a table."""
     if "|" not in text:
         return
     lines = [line for line in map(str.strip, text.split("\n")) if line]
@@ -92,7 +95,7 @@ def _line_numbers(text: str) -> Iterator[Repair]:
 
 
 def _numbers_on_own_lines(lines: list[str]) -> list[str] | None:
-    """The numbers stand in a block before the text, or each above its line."""
+    """Remove line numbers that are on lines of their own, in a block before the text or each above its line."""
     bare = [line.strip() for line in lines]
     ones = [index for index, line in enumerate(bare[:MAX_PAGE_LINES]) if line == "1"]
     if not ones:
@@ -110,6 +113,7 @@ def _numbers_on_own_lines(lines: list[str]) -> list[str] | None:
 
 
 def _numbers_before_lines(lines: list[str]) -> list[str] | None:
+    """Remove consecutive numbers from the starts of the lines. Return None if the lines are not numbered."""
     filled = [index for index, line in enumerate(lines) if line.strip()]
     bare = [lines[index].lstrip() for index in filled]
 
@@ -141,7 +145,7 @@ def _numbers_before_lines(lines: list[str]) -> list[str] | None:
 
 
 def _unglue_records(text: str) -> list[str]:
-    """JSON Lines on one line: each number stands between two records."""
+    """Split JSON Lines that were copied as one line, with a line number between the records: `{...}2{...}3{...}`."""
     pieces = re.split(r"(?<=\}) ?([0-9]++) ?(?=\{|\Z)", text)
     numbers = pieces[1::2]
     whole = numbers[:-1] if pieces[-1] == "" else numbers
@@ -149,7 +153,10 @@ def _unglue_records(text: str) -> list[str]:
 
 
 def _unglue_document(text: str) -> list[str]:
-    """Indented JSON on one line. A number follows a comma or a bracket, or else ends the last value of its block."""
+    """Split indented JSON that was copied as one line, with the line numbers in it.
+
+    A line number follows a comma or a bracket, or else is joined to the last value of a block.
+    """
     if not text.lstrip().startswith(("{", "[")):
         return []
     lines: list[str] = []
@@ -172,9 +179,10 @@ def _unglue_document(text: str) -> list[str]:
 
 
 def _unglue_table(text: str) -> list[str]:
-    """A table of numbers on one line: a row's last cell, a line number and the next row's first cell are one word.
+    """Split a table of numbers that was copied as one line, with the line numbers in it.
 
-    That can be parted in several ways, so it is done only if the first column counts evenly.
+    A row's last cell, a line number and the next row's first cell then form one word. That word can be split in several
+    ways, so a split is accepted only if it is the only one in which the first column rises by a constant amount.
     """
     separator = max(",;\t", key=text.count)
     cells = text.split(separator)
@@ -202,7 +210,10 @@ def _unglue_table(text: str) -> list[str]:
 
 
 def _page(text: str) -> Iterator[Repair]:
-    """The page's own text before and after JSON. The table reader finds a header by itself."""
+    """Remove the page's own text before and after JSON.
+
+    Tables need no such repair, since their header is searched for.
+    """
     first = found = _JSON_START.search(text)
     if not first:
         return

@@ -1,4 +1,4 @@
-"""YAML as plain data. A tag such as `!!python/object` is never acted on: its content is read as if it had none."""
+"""Parse YAML as plain data. A tag such as `!!python/object` is ignored, and its content is read as if untagged."""
 
 import re
 from typing import Any
@@ -50,7 +50,7 @@ def parse(data: bytes) -> Any:
 
 
 def _check_size(data: bytes) -> None:
-    """Refuse deep or explosive documents from their events, before the C loader recurses into them."""
+    """Raise `Unreadable` if a document nests too deeply or its aliases expand too far, before the C loader builds it."""
     values = 0
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []

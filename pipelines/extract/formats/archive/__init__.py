@@ -1,4 +1,7 @@
-"""An archive inside a folder. It is listed with a hint, since only one that is named directly is opened."""
+"""Archives found inside a folder. They give no log, since only an archive that is named directly is opened.
+
+`reader.py` skips each one with a hint on how to load it.
+"""
 
 from runlake.pipelines.model.formats import Format
 

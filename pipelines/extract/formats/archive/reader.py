@@ -1,4 +1,4 @@
-"""Say how to load the logs in an archive that a listing has come across."""
+"""Skip an archive that was found in a folder, with a reason that says how to load its logs."""
 
 from collections.abc import Iterable
 

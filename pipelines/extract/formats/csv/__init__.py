@@ -1,10 +1,14 @@
-"""Tables of text: CSV, TSV, aligned columns and Markdown."""
+"""Tables of text: CSV, TSV, aligned columns and Markdown. A table goes in, and usually one log comes out.
+
+Read `reader.py` first. `layout.py` finds the header and the separator, `rows.py` parses the irregular blocks that Arrow
+cannot, and `columns.py` gathers the cells. `writers.py` knows the tables of particular programs.
+"""
 
 from runlake.pipelines.model.formats import TEXT_FILES, Format
 
 
 def dvclive_run(folder: str) -> str | None:
-    """DVCLive writes a table for each metric below `plots/metrics` in the run's folder."""
+    """Return the run's folder if `folder` is in DVCLive's `plots/metrics`, which has a table for each metric."""
     run, found, _ = f"{folder}/".partition("/plots/metrics/")
     return run if found else None
 

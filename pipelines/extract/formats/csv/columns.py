@@ -1,4 +1,4 @@
-"""Gathers a table's columns, block by block, into one log."""
+"""Gather a table's columns, block by block, into one log."""
 
 import itertools
 from collections import defaultdict
@@ -15,7 +15,7 @@ from runlake.pipelines.extract.parsers.cells import AMBIGUITY, AMBIGUOUS, add_ce
 from runlake.pipelines.model.arrays import Floats, Ints
 
 Lines = Ints | range
-"""Line numbers, rising. A range costs no memory, and is what a clean block has."""
+"""Line numbers, ascending. A block in which every line is a row uses a range, which costs no memory."""
 
 
 def check_width(columns: int) -> None:
@@ -25,7 +25,7 @@ def check_width(columns: int) -> None:
 
 
 class ColumnBuilder:
-    """Cells are placed by their line until the end, when each line that was a row becomes an entry."""
+    """Collects a table's cells by line number. `as_log` then makes one entry of each line that was a row."""
 
     def __init__(self, file: File, decimal: str | None) -> None:
         self.file = file
@@ -81,7 +81,7 @@ class ColumnBuilder:
         if holds_samples(key):
             self.file.reject("a column of per-episode lists", key=key, count=len(cells), fault=False)
             return
-        # However many cells of a loss column are faulty, the sound ones are its points.
+        # However many cells of a loss column are faulty, the valid ones are its points.
         named = is_measure(key) or is_step(key, self.file.settings)
         if key in self._numbers or (named and matching(cells, r"^ *-?[0-9]+(\.[0-9]+)? *$").any()):
             self._parse(key, lines, cells)
@@ -90,12 +90,13 @@ class ColumnBuilder:
             add_cells(log, key, np.searchsorted(log.lines, lines), cells, self.decimal)
 
     def _settle_decimal(self, texts: dict[str, tuple[Ints, pa.Array]]) -> None:
+        """Decide the table's decimal mark if it is still unknown. Raise `Unreadable` if a cell stays ambiguous."""
         if self.decimal or not texts:
             return
         self.decimal = decimal_mark(cells for _, cells in texts.values())
         if self.decimal:
             return
-        # A whole number of thousandths may have been read from `1.234`, which shows nothing.
+        # Only a value with more than three decimals proves the point: `1.234` could have a thousands separator.
         if any((np.round(values, 3) != values).any() for parts in self._numbers.values() for _, values in parts):
             self.decimal = "."
             return

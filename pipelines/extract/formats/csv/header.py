@@ -35,11 +35,14 @@ class Header:
         return _header(tuple(names), tuple(index for index in unnamed if _numbers_rows(layout.column(index), stepped)))
 
     def followed_by(self, names: list[str]) -> Header:
-        """The header that a later launch of the same writer appended."""
+        """Return the header for `names`, which a later launch of the same writer appended further down the file."""
         return _header(tuple(names), (0,) if self.keys[0] is None and _INDEX.fullmatch(names[0] or "#") else ())
 
     def is_cut(self, cells: list[str], layout: Layout, width: int | None = None) -> bool:
-        """Whether a last line with no line end is visibly truncated. A cut inside a number cannot be seen."""
+        """Return whether a last row without a line end is visibly truncated.
+
+        A cut between digits cannot be detected.
+        """
         if len(cells) != (width or len(self.keys)):
             return len(cells) < len(self.keys)
         last = cells[-1].strip()
@@ -55,6 +58,7 @@ class Header:
 
 @lru_cache(maxsize=16)
 def _header(names: tuple[str, ...], indexes: tuple[int, ...]) -> Header:
+    """Build a header with a unique key for each name, and None for the row-number columns at `indexes`."""
     seen: Counter[str] = Counter()
     taken = set(names)
     keys: list[str | None] = []
@@ -72,7 +76,10 @@ def _header(names: tuple[str, ...], indexes: tuple[int, ...]) -> Header:
 
 
 def _numbers_rows(cells: list[str], stepped: bool) -> bool:
-    """Whether an unnamed column is a data frame's index. If it skips numbers, it may be the missing step."""
+    """Return whether an unnamed column is a data frame's index. `stepped` says that another column is the step.
+
+    Without a step column, a column that skips numbers may be the step itself.
+    """
     numbers = [int(cell) for cell in cells if re.fullmatch("[0-9]{1,18}", cell)]
     even = all(later in (0, 1, earlier + 1) for earlier, later in itertools.pairwise(numbers))
     return len(numbers) > len(cells) / 2 and (stepped or even)

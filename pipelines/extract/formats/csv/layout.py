@@ -1,4 +1,4 @@
-"""Finds a table's header and separator in the head of a file."""
+"""Find a table's header and separator in the head of a file."""
 
 import csv
 import itertools
@@ -43,20 +43,20 @@ _COUNTING = re.compile(r"\s*[-+]?[0-9][0-9/:., -]*")
 class Layout:
     separator: str
     names: list[str]
-    """The header's cells, less the blanks of trailing separators."""
+    """The header's cells, without the empty ones that trailing separators leave."""
     titles: list[str]
     """The lines above the header."""
     start: int
     """How many lines come before the first row."""
     rows: list[list[str]]
-    """The first rows, fitting or not."""
+    """The first rows, whether or not they have as many cells as the header."""
 
     def column(self, index: int) -> list[str]:
         return list(self._columns[index]) if index < len(self._columns) else []
 
     @property
     def fit(self) -> float:
-        """The share of the first rows that fit the header."""
+        """Return the fraction of the first rows that have as many cells as the header."""
         return len(self._fitting) / len(self.rows) if self.rows else 1
 
     @cached_property
@@ -73,7 +73,7 @@ def fits(row: Sequence[str], names: Sequence[str]) -> bool:
 
 
 def find_layout(lines: list[str], settings: FileSettings) -> Layout | None:
-    """The first table whose header names a log's columns. Lines are whole, and have no line ends."""
+    """Find the first table whose header names a log's columns. `lines` are complete lines without their line ends."""
     hint = re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.IGNORECASE) if lines else None
     separators = (hint[1],) if hint else SEPARATORS
     other = None
@@ -94,14 +94,14 @@ def find_layout(lines: list[str], settings: FileSettings) -> Layout | None:
 
 
 def _has_numbers_below(lines: list[str], at: int) -> bool:
-    """Whether most of the next few lines are mostly numbers. It is a quick way to pass over prose."""
+    """Return whether most of the few lines after line `at` are mostly numbers. This is a quick way to skip prose."""
     below = (line for line in lines[at + 1 : at + SAMPLE_ROWS] if not _NO_ROW.search(line))
     numeric = [2 * len(_NUMERIC_WORD.findall(line)) > len(line.split()) for line in itertools.islice(below, 3)]
     return 2 * sum(numeric) >= len(numeric)
 
 
 def is_history(layout: Layout, settings: FileSettings) -> bool:
-    """Whether a document's table is a training curve. Tables of settings and instructions have steps too."""
+    """Return whether a table in a document is a training curve. Tables of settings and instructions have steps too."""
     axes = [name for name in layout.names if is_step(name, settings)]
     losses = any(map(is_loss, layout.names))
     if not axes or losses or len(axes) > 1 or settings.step:
@@ -120,7 +120,7 @@ def _has_doubled_tabs(layout: Layout) -> bool:
 
 
 def find_unheaded(lines: list[str], names: Sequence[str] = ()) -> Layout | None:
-    """A table that begins with a row of numbers, under `names` if the settings give them."""
+    """Find a table that has no header and begins with a row of numbers. Its columns get `names`, if given."""
     for at, line in enumerate(lines[:MAX_TITLE_LINES]):
         if _NO_ROW.search(line):
             continue
@@ -138,7 +138,7 @@ def find_unheaded(lines: list[str], names: Sequence[str] = ()) -> Layout | None:
 
 
 def known_names(names: Sequence[str], settings: FileSettings) -> int:
-    """How many of these cells name a log's columns. None do in a row of data."""
+    """Count the cells that are known names of a log's columns, such as `step` or `loss`. Return 0 for a row of data."""
     numbers = [name for name in names if _NUMBER.fullmatch(name)]
     if not all(number.isdigit() for number in numbers) or any(_COUNTING.fullmatch(name) for name in names[:1]):
         return 0
@@ -150,7 +150,7 @@ def known_names(names: Sequence[str], settings: FileSettings) -> int:
 
 
 def is_episodic(names: Sequence[str]) -> bool:
-    """Whether the table opens with an episode, round or generation, and has an outcome such as a score."""
+    """Return whether the first column is an episode, round or generation, and another is an outcome such as a score."""
     opens = len(names) > 1 and role(names[0]).kind == "cycle"
     return opens and any(not OUTCOMES.isdisjoint(snake(name).split("_")) for name in names[1:])
 
@@ -165,7 +165,7 @@ def is_measure(name: str) -> bool:
 
 
 def split(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
-    """The stripped cells of each row."""
+    """Split lines into rows, and yield each row's stripped cells."""
     if separator == MARKDOWN:
         for line in lines:
             cells = re.split(f"[{BARS}]", re.sub(EMPHASIS, "", line.strip()))
@@ -184,6 +184,7 @@ def split(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
 
 
 def trimmed(row: list[str]) -> list[str]:
+    """Return the row without its trailing empty cells."""
     return row[: max((index + 1 for index, cell in enumerate(row) if cell), default=0)]
 
 
@@ -192,6 +193,7 @@ def _without_inner_commas(line: str) -> str:
 
 
 def _present(line: str, separators: Sequence[str]) -> list[str]:
+    """Return the `separators` that could separate the cells of `line`."""
     barred = line.lstrip()[:1] in BARS
     spaced = " " in line.strip() or "\t\t" in line.strip()
     present = [
@@ -218,13 +220,13 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_numeric(row: list[str]) -> bool:
-    """Whether a row is numbers, allowing for a clock or a label among them."""
+    """Return whether at least two thirds of a row's cells are numbers, which allows for a time or a label."""
     numbers = sum(parse_number(cell, ".") is not None for cell in row)
     return numbers > 0 and numbers >= len(trimmed(row)) * 2 / 3
 
 
 def _layouts_under(lines: list[str], at: int, separators: Sequence[str], settings: FileSettings) -> Iterator[Layout]:
-    """The tables whose header could be line `at`."""
+    """Yield a layout for each separator with which line `at` is the header of a log."""
     uncommented = re.sub(r"^\s*[#%]+ *(?=\w)", "", lines[at])
     for separator in _present(lines[at], separators):
         names = trimmed(next(split([uncommented], separator), []))
@@ -238,7 +240,7 @@ def _layouts_under(lines: list[str], at: int, separators: Sequence[str], setting
 
 
 def _headed(lines: list[str], at: int, names: list[str], separator: str, settings: FileSettings) -> Layout | None:
-    """The table under line `at`, if its `names` are a log's."""
+    """Return the layout of the table whose header is `names` on line `at`, or None unless it looks like a log."""
     known = known_names(names, settings)
     if not known:
         return None
@@ -259,7 +261,7 @@ def _headed(lines: list[str], at: int, names: list[str], separator: str, setting
 
 
 def _has_rows(layout: Layout, settings: FileSettings) -> bool:
-    """Whether numbers stand under the header, so that it is not a title or a sentence."""
+    """Return whether there are numbers under the header, which shows that it is not a title or a sentence."""
     plain = layout.separator not in ALIGNED and len(layout.names) > 1
     if not layout.rows:
         return plain and not any(layout.titles)
@@ -285,13 +287,13 @@ def _has_rows(layout: Layout, settings: FileSettings) -> bool:
 
 
 def _is_in_word_list(layout: Layout) -> bool:
-    """Whether the header is one more line of a vocabulary, in which numbers may happen to follow `loss`."""
+    """Return whether the header is just one line of a vocabulary file, in which numbers may happen to follow `loss`."""
     words, above = len(" ".join(layout.names).split()), layout.titles[-3:]
     return words <= 2 and len(above) == 3 and all(len(line.split()) == words for line in above)
 
 
 def _with_split_words_joined(names: list[str]) -> list[str]:
-    """`Train Loss` and `Learning Rate` as one name each, where single spaces also part the names."""
+    """Rejoin names such as `Train Loss` and `Learning Rate`, in a header that was split at single spaces."""
     joined: list[str] = []
     for name in names:
         if joined and joined[-1].lower() in (*SPLITS, "learning"):
@@ -302,7 +304,7 @@ def _with_split_words_joined(names: list[str]) -> list[str]:
 
 
 def _with_unnamed(names: list[str], line: str, separator: str, rows: list[list[str]]) -> list[str]:
-    """The names, with a blank for each column that the header leaves room for but does not name."""
+    """Return `names` with an empty name added for each column that the header leaves room for but does not name."""
     if not rows or not 1 < len(names) < len(trimmed(rows[0])) or not _is_numeric(rows[0]):
         return names
     if separator not in ALIGNED:
@@ -313,7 +315,7 @@ def _with_unnamed(names: list[str], line: str, separator: str, rows: list[list[s
 
 
 def _with_groups(names: list[str], titles: list[str], separator: str) -> list[str]:
-    """Names that repeat, told apart by a row of group names above them."""
+    """Prefix repeated names with their group from the row above the header: `loss` under `val` becomes `val loss`."""
     named = [name for name in names if name]
     groups = next(split(titles[-1:], separator), []) if len(set(named)) < len(named) else []
     if len(groups) < len(names):

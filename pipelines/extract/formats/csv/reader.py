@@ -1,4 +1,7 @@
-"""Tables of text: CSV, TSV, aligned columns and Markdown. A clean block goes straight through Arrow's parser."""
+"""Read tables of text: CSV, TSV, aligned columns and Markdown.
+
+A *clean* block, in which every line is a regular row, goes straight through Arrow's parser. `rows.py` takes the rest.
+"""
 
 import itertools
 import re
@@ -51,7 +54,7 @@ _SHORT_BYTES = 32 << 10
 
 
 def claims(file: File) -> bool:
-    """Any text but JSON: `read` gives the reason if it is no log."""
+    """Claim any text except JSON. If the text is not a log, `read` gives the reason."""
     return re.match(r'\s*+(?![{\[]\s*["{\[\]}])\S', text.head(file)) is not None
 
 
@@ -115,7 +118,7 @@ def _note_titles(file: File, layout: Layout) -> None:
 
 
 def _find_table(file: File) -> tuple[Layout, Iterator[bytes]]:
-    """The table's layout and the text that it describes, which is repaired if it was copied from a page."""
+    """Return the table's layout and the file's blocks of text, repaired if they were copied from a web page."""
     head = _head(file)
     check_is_not_labels(file, head)
     plain = _layout_of(head, file)
@@ -123,7 +126,7 @@ def _find_table(file: File) -> tuple[Layout, Iterator[bytes]]:
         file.repaired("header of an earlier rotation")
         return continued, text.blocks(file)
     if not plain or _looks_copied(plain):
-        # A lone column such as 1.5, 2.4, 3.1 could pass for numbered lines, so a repair must find more columns.
+        # A lone column such as 1.5, 2.4, 3.1 looks like numbered lines, so a repair must find more columns.
         least = 2 if plain else 1
         for names, repaired in itertools.islice(web_copy.repairs(head), _MAX_CANDIDATES):
             layout = _layout_of(repaired, file)
@@ -155,7 +158,7 @@ def _looks_copied(layout: Layout) -> bool:
 
 
 def _is_sound(layout: Layout) -> bool:
-    """Whether most of the first rows fit the header, with no line number in their first cell."""
+    """Return whether most of the first rows fit the header, and have no line number in their first cell."""
     numbered = layout.names[0][:1].isdigit() or all(re.match(r"[0-9]{1,3}[:|.]?\s", row[0]) for row in layout.rows[:2])
     return layout.fit > 0.5 and not numbered
 
@@ -182,7 +185,7 @@ def _layout_of(head: str, file: File) -> Layout | None:
 
 
 def _repaired(file: File, names: list[str]) -> tuple[Layout, Iterator[bytes]]:
-    """The whole file, with the repairs that worked on its head."""
+    """Apply the web-page repairs `names`, which worked on the head, to the whole file. Return its layout and text."""
     copied = bytearray()
     for block in text.blocks(file):
         copied += block
@@ -209,7 +212,10 @@ def _is_plain(cells: list[str], decimal: str | None) -> bool:
 
 
 def _below_header(blocks: Iterator[bytes], start: int) -> Iterator[tuple[bytes, bool]]:
-    """The blocks after `start` lines, and whether each is the last. No block ends inside a quoted cell."""
+    """Yield the blocks after the first `start` lines, each with whether it is the last.
+
+    None ends inside a quoted cell.
+    """
     held = b""
     for block in blocks:
         if start:
@@ -227,7 +233,7 @@ def _below_header(blocks: Iterator[bytes], start: int) -> Iterator[tuple[bytes, 
 
 
 def _open_quote(block: bytes) -> int:
-    """Where the row begins whose quoted cell may go on in the next block, or else the block's end."""
+    """Return the offset of the row whose quoted cell may continue in the next block, or else the block's length."""
     if b'"' not in block or block.count(b'"') % 2 == 0:
         return len(block)
     end = len(block)

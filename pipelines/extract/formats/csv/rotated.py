@@ -1,4 +1,4 @@
-"""A table that goes on without its header, because logrotate has moved its earlier rows to another file."""
+"""Read a table that continues without its header, because logrotate has moved its earlier rows to another file."""
 
 import math
 
@@ -10,7 +10,10 @@ from runlake.pipelines.model.part_names import unnumbered
 
 
 def find_continued(file: File, head: str) -> Layout | None:
-    """Return the rows under the header of the nearest earlier rotation, if they fit it and count on from it."""
+    """Return the layout of a headerless file under the header of the nearest earlier rotation, or None.
+
+    The rows must fit that header, and their counters must not be lower than the earlier rotation's.
+    """
     if file.settings.columns:
         return None
     found, rotations = [], _headed_rotations(file)
@@ -44,7 +47,7 @@ def _headed_rotations(file: File) -> list[Layout]:
             try:
                 other.cache["header"] = find_layout(text.head(other).split("\n"), other.settings)
             except (OSError, Unreadable):
-                other.cache["header"] = None  # Its own reading reports that.
+                other.cache["header"] = None  # The error is reported when that file is read.
     return [layout for other in rotations if other is not file and (layout := other.cache["header"])]
 
 

@@ -1,4 +1,4 @@
-"""Reads the blocks of a table that are not clean, sorting their lines into rows, headers, padding and faults."""
+"""Parse the irregular blocks of a table, classifying each line as a row, a header, padding or a reject."""
 
 import csv
 import itertools
@@ -47,6 +47,8 @@ _STALE_HEADER = "a training with other columns begins here. They load as `column
 
 
 class Rows:
+    """Parses the blocks of one table that Arrow cannot, and adds their rows to `columns`."""
+
     def __init__(self, file: File, layout: Layout, columns: ColumnBuilder) -> None:
         self.file, self.layout, self.columns = file, layout, columns
         self.header: Header | None = Header.of(layout, file.settings)
@@ -60,9 +62,10 @@ class Rows:
         """How many cells the rows of those trainings have."""
         first = layout.column(0)
         self.has_totals = not (first and re.fullmatch(r"[^\d]+", first[0]))
-        """Whether a row that begins like `Total` sums up the others, rather than belonging to a group of that name."""
+        """Whether a row that begins with a word such as `Total` is a summary, rather than a group of that name."""
 
     def add(self, block: bytes, first_line: int, *, last: bool) -> None:
+        """Add the rows of a block, and reject its lines that fit no header. `last` marks the file's last block."""
         if block.isspace():
             return
         text = pc.split_pattern(pa.array([block.removesuffix(b"\n")], pa.string()), "\n").values
@@ -136,7 +139,7 @@ class Rows:
         return True
 
     def _not_padding(self, text: pa.Array) -> tuple[Mask, Mask]:
-        """Which lines are more than padding, comments or prose, and which of them head a Markdown table."""
+        """Return two masks: the lines that are not padding, comments or prose, and the headers of Markdown tables."""
         rule = matching(text, RULE)
         kept = ~rule & ~matching(text, f"{BLANK}|{COMMENT}")
         heads_table = np.zeros(len(text), bool)
@@ -147,7 +150,7 @@ class Rows:
         return kept, heads_table
 
     def _parted(self, text: pa.Array, block: bytes) -> pa.Array:
-        """The lines with their cells separated by `_UNIT`, which no cell contains."""
+        """Return the lines with their separators replaced by `_UNIT`, a character that no cell contains."""
         separator = self.layout.separator
         if separator == MARKDOWN:
             text = pc.replace_substring_regex(text, f"{EMPHASIS}|^[ \t]*[{BARS}]|[{BARS}][ \t]*$", "")
@@ -168,7 +171,10 @@ class Rows:
     def _sections(
         self, text: pa.Array, wordy: Mask, heads_table: Mask, widths: Ints, placed: Mask
     ) -> Iterator[tuple[Header | None, Mask]]:
-        """Each header that applies within the block, with the lines under it. Marks the headers as placed."""
+        """Yield each header that applies within the block, with a mask of the lines under it.
+
+        Mark headers in `placed`.
+        """
         headers: list[Header | None] = [self.header]
         begins = np.full(len(text), -1)
         candidates = np.flatnonzero(wordy | heads_table)
@@ -188,14 +194,17 @@ class Rows:
             yield header, section == index
 
     def _header_in(self, line: str, widths_below: Ints) -> Header | None:
-        """The line as a header, or None. A message that merely mentions a loss must not rename the columns."""
+        """Parse a line as a new header, or return None.
+
+        A message that merely mentions a loss must not rename columns.
+        """
         names = trimmed(next(split([line], self.layout.separator), []))
         if tuple(names) in self._headers:
             return self._headers[tuple(names)]
         settings = self.file.settings
         if not names or not known_names(names, settings) or not (widths_below >= len(names)).any():
             return None
-        # A document's later tables go on with the log only if they count by the same column.
+        # A document's later tables continue the log only if they have the same step column.
         axes = {name for name in self.layout.names if is_step(name, settings)}
         if self.layout.separator == MARKDOWN and axes and axes.isdisjoint(names):
             return None
@@ -222,9 +231,10 @@ class Rows:
     def _relaunched(
         self, header: Header, stray: Mask, parted: pa.Array, widths: Ints, lines: Ints
     ) -> Iterator[tuple[list[str | None], Mask]]:
-        """The rows that a later training appended with other columns, as Keras's `CSVLogger` does.
+        """Yield the keys and row mask for rows that a later training appended with other columns and no header.
 
-        They count from the start again. The header names only that counter for sure, so the others go by position.
+        Keras's `CSVLogger` does this. Such rows count from the start again. Only their counter is sure to match the
+        header, so the other columns are named by position.
         """
         counter = header.keys[0]
         if not (stray.any() and counter and is_step(counter, self.file.settings)):
@@ -252,7 +262,7 @@ class Rows:
             self.columns.add(lines[rows], [(key, _unquoted(cells) if quoted else cells) for key, cells in columns])
 
     def _footer(self, widths: Ints, placed: Mask) -> Mask:
-        """The lines after the table, if the lines above it show that it was copied with its page."""
+        """Return a mask of the web page's text after the table, if there is such text above the table too."""
         footer = np.zeros(len(widths), bool)
         if any(self.layout.titles) and len(self.layout.names) > 1:
             footer = np.logical_and.accumulate((~placed & (widths == 1))[::-1])[::-1]

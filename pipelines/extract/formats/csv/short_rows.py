@@ -1,4 +1,4 @@
-"""Rows that leave out their last cells, as those of a loop that adds a cell only when it evaluates."""
+"""Accept rows that leave out their last cells, as when a loop writes a cell only in the steps that it evaluates."""
 
 from collections.abc import Iterator, Sequence
 
@@ -21,7 +21,10 @@ _FAR = 1.0
 
 
 class ShortRows:
-    """Decides for each width whether its rows hold the header's first columns. Columns are never shifted."""
+    """Decides, for each length of short row, whether its cells belong to the header's first columns.
+
+    If they may belong to other columns the rows are not loaded: cells are never shifted.
+    """
 
     def __init__(self, file: File, layout: Layout) -> None:
         self._file = file
@@ -29,7 +32,10 @@ class ShortRows:
         self._accepted: set[tuple[str | None, ...]] = set()
 
     def find(self, keys: list[str | None], cells: pa.Array, unplaced: Mask, full: Mask) -> Iterator[tuple[int, Mask]]:
-        """Yield each width that loads, with its rows among the `unplaced`. `full` are the rows with all cells."""
+        """Yield each acceptable row length, with a mask of the `unplaced` rows of that length.
+
+        `full` marks complete rows.
+        """
         if not (self._is_table and unplaced.any()):
             return
         widths = pc.list_value_length(cells).to_numpy()
@@ -42,6 +48,7 @@ class ShortRows:
                 yield width, rows
 
     def _is_habit(self, keys: list[str | None], cells: pa.Array, short: Ints, full: Ints) -> bool:
+        """Return whether the `short` rows deliberately omit the last columns, judging by the names and the `full` rows."""
         width = len(cells[int(short[0])])
         evaluated = [split_in(key or "") in ("eval", "test") for key in keys]
         # By the names alone, the row lacks exactly the columns of an evaluation.
@@ -65,13 +72,13 @@ class ShortRows:
 
 
 def _magnitudes(cells: pa.Array, rows: Ints, width: int) -> Floats:
-    """Return the logarithm of each cell's size, or NaN where it has no finite number."""
+    """Return the logarithm of each cell's absolute value, or NaN where the cell has no finite number."""
     values = np.array([list(map(parse_number, row[:width])) for row in cells.take(rows).to_pylist()], np.float64)
     return np.log(np.abs(np.where(np.isfinite(values), values, np.nan)) + 1e-12)
 
 
 def _is_shifted(short: Floats, full: Floats, evaluated: Sequence[bool]) -> bool:
-    """Tell whether a cell of the short rows may belong to a later column, by the full rows that are nearest them."""
+    """Return whether a cell of the short rows resembles a later column of the nearby full rows more than its own."""
     width = short.shape[1]
     for index in range(1, width):
         own, *later = (
@@ -79,13 +86,16 @@ def _is_shifted(short: Floats, full: Floats, evaluated: Sequence[bool]) -> bool:
         )
         if own > _FAR and min(later) < own / 3:
             return True
-        # Under `step,val_loss,loss` the two are alike in size, and it is the evaluation that is likely to be absent.
+        # Under `step,val_loss,loss` both columns have similar values, and the evaluation is the likelier to be absent.
         if evaluated[index] and not all(evaluated[width:]) and min(later) < 3 * own:
             return True
     return False
 
 
 def _distance(ours: Floats, theirs: Floats) -> float:
-    """Return the median distance. Text is near text, and infinitely far from a number."""
+    """Return the median absolute difference.
+
+    NaN stands for text, which is 0 from text and infinitely far from a number.
+    """
     distances = np.where(np.isnan(ours) == np.isnan(theirs), np.nan_to_num(np.abs(ours - theirs)), np.inf)
     return float(np.sort(distances)[len(distances) // 2])

@@ -12,7 +12,7 @@ from runlake.pipelines.extract.parsers.cells import parse_number
 from runlake.pipelines.model.vocabulary import LOG_FILE_NAME, is_axis, is_measurement, singular
 
 _PLAIN_TREND = 0.75
-"""With no name to go by, a weaker trend turns up by chance in one of a few thousand files."""
+"""The least rank correlation for an unnamed column. A weaker trend occurs by chance in one of a few thousand files."""
 _WORD = re.compile(r"[^\W\d_]{2}")
 _DECIMAL = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 # YOLO's: a class, then a box or an outline as fractions of the image.
@@ -20,7 +20,7 @@ _LABELS = re.compile(r"(?:[0-9]{1,4}(?: [01](?:\.[0-9]++)?){4,}+ ?(?:\n++|\Z))++
 
 
 def check_is_not_labels(file: File, head: str) -> None:
-    """A data set has a label file for each image, so these are skipped before any search for a table."""
+    """Raise `NotALog` for a file of YOLO labels. A dataset has one for each image, so they are ruled out early."""
     if not file.settings.columns and _LABELS.fullmatch(head) and not LOG_FILE_NAME.search(file.name):
         classes = [int(line.split()[0]) for line in head.splitlines()[:5] if line.strip()]
         if "/labels/" in file.path or len(classes) < 5 or any(a >= b for a, b in itertools.pairwise(classes)):
@@ -28,7 +28,7 @@ def check_is_not_labels(file: File, head: str) -> None:
 
 
 def name_by_file(file: File, layout: Layout) -> Layout:
-    """One column takes its name from a file such as `val_loss.txt`. Other numbers are refused or skipped."""
+    """Name a headerless table's values after a file such as `val_loss.txt`, or else raise `NotALog` or `Unreadable`."""
     width = len(layout.names)
     if width == 1 and len(layout.rows) == 1:
         raise NotALog("it holds one number")
@@ -51,7 +51,10 @@ def name_by_file(file: File, layout: Layout) -> Layout:
 
 
 def find_named_curves(file: File, head: str) -> Layout | None:
-    """A column for each split or training, in a file such as `losses.csv`. A training's is named `RUN - METRIC`."""
+    """Find a table with a column for each split or run, in a file that is named for the metric, such as `losses.csv`.
+
+    A run's column is renamed to `RUN - METRIC`.
+    """
     header, *lines = head.split("\n")
     is_named = LOG_FILE_NAME.search(file.name) or swept_metric(file, re.split("[,;\t]", header))
     if not is_named or not (layout := find_unheaded(lines)) or layout.start:

@@ -1,4 +1,4 @@
-"""What is special about the tables that particular programs write."""
+"""Handle the conventions of particular programs that write tables, such as YOLO, CatBoost and W&B's chart export."""
 
 import dataclasses
 import json
@@ -29,33 +29,36 @@ _YOLO_ROW = re.compile(r" *\d+/\d+ +[\d.]+G +0\.[01]\d*(?: +[-+.\w]+){12} *")
 
 
 def implied_names(first_line: str) -> list[str]:
-    """The columns of a writer that has no header and is known by its rows. Empty for any other."""
+    """Return the column names of a headerless format that is recognised by its first row, or else an empty list."""
     return _YOLO if _YOLO_ROW.fullmatch(first_line) else []
 
 
 def holds_samples(key: str) -> bool:
-    """Whether this is one of Ray's lists of recent episodes, whose positions mean nothing."""
+    """Return whether the key is one of Ray's lists of recent episodes, in which positions have no meaning."""
     return "/hist_stats/" in f"/{key}"
 
 
 def is_writers_header(names: Sequence[str]) -> bool:
-    """Whether a known writer's columns make this a log, whatever they are called."""
+    """Return whether the header is that of Stable-Baselines3's Monitor or of a W&B chart, which are always logs."""
     return list(names[:3]) == list(_MONITOR) or (len(names) > 2 and names[-1].endswith("__MAX"))
 
 
 def is_sweep(file: File, names: Sequence[str]) -> bool:
-    """Whether `find_named_curves` named these columns `RUN - METRIC`, with a run for each value of a setting."""
+    """Return whether `find_named_curves` named these columns `RUN - METRIC`, with a run for each value of a setting."""
     return swept_metric(file, [name.rpartition(" - ")[0] for name in names]) is not None
 
 
 def short_row_names(names: Sequence[str]) -> list[str]:
-    """The columns of a row that its writer leaves short: timm omits `eval_*` in an epoch without validation."""
+    """Return the columns that a short row has: timm omits `eval_*` in an epoch without validation. Others omit none."""
     timm = all(re.fullmatch(r"epoch|lr|(train|eval)_.+", name) for name in names) and names[0] == "epoch"
     return [name for name in names if not (timm and name.startswith("eval_"))]
 
 
 def as_written_by(log: Log, names: Sequence[str], titles: Sequence[str]) -> list[Log]:
-    """The table's logs, with what its header and file name say about its writer."""
+    """Apply the conventions of the program that wrote the table, recognised by its header and file name.
+
+    Return several logs if the table has columns for several runs. `titles` are the lines above the header.
+    """
     lowered = [name.lower() for name in names]
     if lowered[:3] == list(_MONITOR):
         _mark_episodes(log, titles)
@@ -91,12 +94,13 @@ def as_written_by(log: Log, names: Sequence[str], titles: Sequence[str]) -> list
 
 
 def _trained_without_eval_set(file: File) -> bool:
-    """CatBoost overwrites its folder. With no `eval_set`, it leaves an earlier training's evaluations there."""
+    """Return whether CatBoost's latest training had no `eval_set`, so that this evaluation file is an earlier one's."""
     notes = (other for other in file.neighbours if other.path == f"{file.folder}/catboost_training.json")
     return any(b'"test_sets":[]' in File(other.listed).head for other in notes)
 
 
 def _mark_episodes(log: Log, titles: Sequence[str]) -> None:
+    """Set the steps, times and params of a Stable-Baselines3 Monitor log, whose rows are episodes."""
     try:
         header = dict(json.loads(titles[0].removeprefix("#")))
     except (IndexError, ValueError, TypeError, RecursionError):
@@ -118,6 +122,7 @@ def _mark_episodes(log: Log, titles: Sequence[str]) -> None:
 
 
 def _name_chart(log: Log, value_key: str) -> None:
+    """Name the value column of a chart exported from TensorBoard after the tag in the file's name."""
     named = _TENSORBOARD_NAME.fullmatch(log.file.name)
     for column in log.numbers:
         if named and column.key == value_key:
@@ -136,6 +141,7 @@ def _is_wandb_chart(names: Sequence[str]) -> bool:
 
 
 def _runs_of_chart(log: Log, axis: str) -> list[Log]:
+    """Split a table whose columns are named `RUN - METRIC` into a log for each run. `axis` is their shared column."""
     by_key = {column.key: column for column in log.numbers}
     runs: dict[str, list[Series]] = {}
     for column in log.numbers:
@@ -153,7 +159,7 @@ def _runs_of_chart(log: Log, axis: str) -> list[Log]:
 
 
 def _share_of(log: Log, run: str, columns: list[Series], axis: str) -> Log:
-    """A log of the entries at which one run has values."""
+    """Return a log of one run's `columns` and the `axis` column, with only the entries where that run has values."""
     used = np.zeros(log.entries, bool)
     for column in columns:
         used[column.rows] = True

@@ -46,7 +46,7 @@ def read(file: File) -> Iterator[Log]:
 
 
 def read_named_curves(file: File) -> list[Log]:
-    """The logs of an object of lists whose metric only the file's name gives."""
+    """Return the logs in a JSON object of lists whose metric is given only by the file's name, such as `losses.json`."""
     document = _load(file)
     if not isinstance(document, dict) or not all(isinstance(items, list) for items in document.values()):
         return []
@@ -122,7 +122,10 @@ def _is_numbered(value: Any) -> bool:
 
 
 def _unnumbered(name: str, numbered: dict[str, Any]) -> list[Any]:
-    """The values of an object whose keys are steps, as records. A column as pandas writes it stays a list."""
+    """Convert an object whose keys are steps to a list of records.
+
+    With the keys 0, 1, ... of pandas, return its values.
+    """
     values = list(numbered.values())
     if not isinstance(values[0], dict) and list(numbered) == list(map(str, range(len(values)))):
         return values
@@ -135,7 +138,7 @@ def _unnumbered(name: str, numbered: dict[str, Any]) -> list[Any]:
 
 
 def _unpaired(name: str, value: Any) -> Any:
-    """A list of `[step, value]`, or of TensorBoard's `[wall time, step, value]`, as records."""
+    """Convert a list of `[step, value]` or `[wall time, step, value]` to records. Return any other value unchanged."""
     if not isinstance(value, list) or not value or not isinstance(value[0], list) or not is_metric(name):
         return value
     keys = ("wall_time", "step", name)[-len(value[0]) :]
@@ -155,7 +158,10 @@ def _are_records(items: list[Any]) -> bool:
 
 
 def _named(name: str, entry: Any) -> Any:
-    """An entry of one of several lists, such as `train` and `val`, with its metrics under that list's name."""
+    """Prefix an entry's metric keys with the `name` of its list, such as `train` or `val`.
+
+    Step keys stay as they are.
+    """
     if not isinstance(entry, dict) or name.lower() in _HOLDERS:
         return entry
     last = name.rpartition(".")[2]
@@ -163,7 +169,7 @@ def _named(name: str, entry: Any) -> Any:
 
 
 def _side_by_side(lists: Lists, *, beside_tables: bool) -> list[Lists]:
-    """Take out of `lists` the groups that run side by side: each list of steps with the lists as long as it."""
+    """Remove from `lists`, and return, the groups of parallel lists: each list of steps with the lists of its length."""
     groups: dict[tuple[str, int], Lists] = defaultdict(dict)
     for name in list(lists):
         owner, key = _owner(name)
@@ -171,7 +177,7 @@ def _side_by_side(lists: Lists, *, beside_tables: bool) -> list[Lists]:
             steps = lists.pop(name)
             groups[owner, len(steps)][key] = steps
     if not groups and not beside_tables:
-        # Without steps, each list counts its own items.
+        # Without a list of steps, an item's position is its step.
         lengths = {len(items) for name, items in lists.items() if is_measurement(name)}
         together = {name: lists.pop(name) for name in list(lists) if len(lists[name]) in lengths}
         return [together] if together else []
@@ -183,6 +189,6 @@ def _side_by_side(lists: Lists, *, beside_tables: bool) -> list[Lists]:
 
 
 def _owner(name: str) -> tuple[str, str]:
-    """The prefix and the rest of a name such as `val.step` or `val_step`."""
+    """Split a name into its prefix and the rest, as `val_step` into `val_` and `step`. The prefix may be empty."""
     owner = _OWNER.match(name)
     return (owner[0], name[owner.end() :]) if owner else ("", name)

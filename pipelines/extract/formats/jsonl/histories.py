@@ -1,4 +1,4 @@
-"""Several whole histories in one file: one for each fold, seed or model, or one appended by each training."""
+"""Split a JSON document that holds several whole histories: one for each fold, seed, model or appended training."""
 
 import re
 from typing import Any
@@ -27,7 +27,7 @@ _DEEPEST_LOSS = 3
 
 
 def split(document: Any) -> dict[str, History]:
-    """Each history by its label, with the settings that they share. Empty if the document is not made of them."""
+    """Return each history in the document by its label, with the shared settings added. Return {} if there are none."""
     if isinstance(document, list):
         return _labelled(document) if 0 < len(document) <= MAX_HISTORIES and all(map(is_history, document)) else {}
     if not isinstance(document, dict):
@@ -39,7 +39,7 @@ def split(document: Any) -> dict[str, History]:
 
 
 def _under_names(held: dict[str, Any]) -> dict[str, History]:
-    """The histories of an object whose keys name trainings, or groups of them such as a data set's."""
+    """Return the histories of an object whose keys name trainings, or groups of trainings such as a dataset's."""
     named = {
         valid_unicode(key): {"history": value} if isinstance(value, list) else value for key, value in held.items()
     }
@@ -52,20 +52,20 @@ def _under_names(held: dict[str, Any]) -> dict[str, History]:
 
 
 def _are_alike(named: dict[str, History]) -> bool:
-    """Whether each has the same loss and the same other score, under a name that is no split's or part's."""
+    """Return whether all histories have the same metrics, including a loss and a score, and none is named like a split."""
     measured = {frozenset(filter(is_measurement, map(singular, _curves(history)))) for history in named.values()}
     is_named = not any(names_a_part(key) or is_metric(singular(key)) or role(key).kind for key in named)
     return is_named and len(measured) == 1 and {is_loss(key) for key in measured.pop()} == {True, False}
 
 
 def _curves(history: History) -> list[str]:
-    """The keys of its lists, and of the records in them."""
+    """Return the keys of a history's lists. For a list of records, return the records' keys instead."""
     lists = {key: items for key, items in history.items() if isinstance(items, list) and items}
     return [name for key, items in lists.items() for name in (items[0] if isinstance(items[0], dict) else [key])]
 
 
 def is_history(value: Any) -> bool:
-    """Whether this holds a series of losses, and is not one epoch's entry with the losses of its batches."""
+    """Return whether `value` holds a series of losses, and is not one epoch's entry with the losses of its batches."""
     if not isinstance(value, dict) or any(map(is_example, value)):
         return False
     counters = (key for key, item in value.items() if type(item) in (int, float, str) and not key.lower().endswith("s"))
@@ -75,7 +75,7 @@ def is_history(value: Any) -> bool:
 
 
 def _losses(value: Any, prefix: str = "", depth: int = 0) -> list[str]:
-    """The names of the series of losses within `value`."""
+    """Return the names of the series of losses within `value`."""
     if isinstance(value, dict) and depth <= _DEEPEST_LOSS:
         return [name for key, item in value.items() for name in _losses(item, f"{prefix}_{snake(key)}", depth + 1)]
     if not isinstance(value, list) or not value:
@@ -90,7 +90,10 @@ def _losses(value: Any, prefix: str = "", depth: int = 0) -> list[str]:
 
 
 def _names_a_run(key: str, history: History) -> bool:
-    """`train` and `val`, or `generator` and `discriminator`, are parts of one run. A run has its own validation."""
+    """Return whether `key` names a whole run: it is like `fold_1`, or its history has training and validation losses.
+
+    In contrast, `train` and `val`, or `generator` and `discriminator`, are parts of one run.
+    """
     if _REPEAT.fullmatch(snake(key)):
         return True
     validated = {split_in(name) in ("eval", "test") for name in _losses(history)}

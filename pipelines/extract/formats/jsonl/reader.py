@@ -75,12 +75,12 @@ def read(file: File) -> Iterator[Log]:
 
 
 def _is_bare_list(file: File) -> bool:
-    """Whether this is a list of numbers, in a file that is named for their metric."""
+    """Return whether the file is a JSON list of numbers, and is named for their metric."""
     return _BARE_LIST.match(file.head) is not None and detect.metric_named_by(file) is not None
 
 
 def _opens_with_history(head: str) -> bool:
-    """Whether the first line is a whole training, as when each one appends its `history.history`."""
+    """Return whether the first line is a whole training, as when each training appends its `history.history`."""
     first = head.partition("\n")[0]
     if "[" not in first or not first.startswith("{") or head.count("\n") > histories.MAX_HISTORIES:
         return False
@@ -103,7 +103,7 @@ def _is_document_log(head: str) -> bool:
 
 
 def _head(file: File) -> tuple[str, bool]:
-    """Enough text to judge the file by, without what a web page added, and whether it added anything."""
+    """Return enough text to judge the file by, without what a web page added, and whether anything was removed."""
     head = text.head(file)
     if len(file.head) == HEAD_BYTES and head.startswith('{"') and "\n" not in head:
         with file.open() as stream:
@@ -118,7 +118,7 @@ def _head(file: File) -> tuple[str, bool]:
 
 
 def _is_printed(head: str) -> bool:
-    """Whether this is a job's output, whose text around some JSON would pass for a web page's."""
+    """Return whether the text is a job's output, in which the text around some JSON could be mistaken for a web page's."""
     return re.search(r"\d%\||\{'|\b(INFO|WARNING)\b|^Epoch \d", head, re.MULTILINE) is not None
 
 
@@ -134,7 +134,7 @@ def _repaired_blocks(file: File) -> Iterator[bytes]:
 
 
 def _is_first_line(file: File, head: str) -> bool:
-    """Whether this is a log of one line so far. A `.json` file of one record is more often settings or results."""
+    """Return whether the file is a log that has one line so far. A `.json` file of one record is usually settings."""
     appended = head.endswith("\n") or not file.name.lower().endswith(".json")
     if not appended or "\n" in head.strip() or not head.lstrip().startswith("{"):
         return False
@@ -167,7 +167,7 @@ def _read_lines(file: File, blocks: Iterator[bytes]) -> Log:
 
 
 def _pieces(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """Small pieces of whole lines, so that an odd line or a new key needs the slow parser only for its piece."""
+    """Yield small blocks of whole lines, so that an odd line or a new key sends only its block to the slow parser."""
     for block in blocks:
         start = 0
         while start < len(block):
@@ -181,14 +181,14 @@ def _starts_with_entry(piece: bytes) -> bool:
 
 
 def _is_entry(keys: Iterable[str]) -> bool:
-    # `epochs` and `steps` are as often the plan as the counter.
+    # A plural, such as `epochs` or `steps`, is as often the planned length as the counter.
     return any(
         (is_axis(key) and not key.lower().endswith("s")) or (is_loss(key) and is_measurement(key)) for key in keys
     )
 
 
 def _is_header(first: dict[str, Any], second: dict[str, Any]) -> bool:
-    """Whether the first record is the run's settings."""
+    """Return whether the first record holds the run's settings, rather than an entry like the second."""
     axes = set(filter(is_axis, second))
     return bool(axes) and axes.isdisjoint(first) and not _is_entry(key for key in first if type(first[key]) is not str)
 

@@ -23,7 +23,7 @@ def may_hold_curves(file: File, head: str) -> bool:
 
 
 def records(file: File, document: Any) -> list[Record]:
-    """A record for each point, in the order of logging. Empty if the document is not Sacred's."""
+    """Return a record for each point, in the order of logging, or an empty list if the document is not Sacred's."""
     if not isinstance(document, dict):
         return []
     if document and all(isinstance(curve, dict) and _are_lists(curve) for curve in document.values()):
@@ -59,7 +59,7 @@ def _has_steps(values: Any, steps: Any) -> bool:
 
 
 def _unwrapped(value: Any) -> Any:
-    """jsonpickle writes a NumPy scalar as an object that holds the number."""
+    """Return the number in a NumPy scalar that jsonpickle wrote as an object. Other pickled objects become a note."""
     if isinstance(value, dict) and "py/object" in value:
         return value.get("value", value.get("values", "a pickled object"))
     return "a pickled object" if isinstance(value, dict) and any(key.startswith("py/") for key in value) else value

@@ -1,4 +1,4 @@
-"""What is special about the frameworks that write JSON logs."""
+"""Handle the conventions of particular frameworks that write JSON logs, such as MMEngine, Ray and ms-swift."""
 
 import re
 from dataclasses import replace
@@ -12,7 +12,7 @@ from runlake.pipelines.extract.log import Log, Series, share_rows
 from runlake.pipelines.model.arrays import Floats, Ints, Mask
 
 SAMPLES = ("hist_stats.", "sampler_results.hist_stats.", "evaluation.hist_stats.")
-"""Ray's lists of recent episodes, whose positions mean nothing."""
+"""The key prefixes of Ray's lists of recent episodes, in which positions have no meaning."""
 
 # LLaMA-Factory, known by its step column, shortens one key.
 _RENAMED = {("current_steps", "accuracy"): "rewards/accuracies"}
@@ -21,7 +21,7 @@ _MMENGINE_COPY = re.compile(r"\d{8}_\d{6}\.json")
 
 
 def refuse_copies(file: File) -> None:
-    """Skip the files that only repeat or describe a log."""
+    """Raise `NotALog` for a file that only repeats or describes another log."""
     if _TRACKER_FILES.fullmatch(file.name):
         raise NotALog("it is a tracker's notes on a run, not the run's history")
     if _MMENGINE_COPY.fullmatch(file.name):
@@ -31,11 +31,12 @@ def refuse_copies(file: File) -> None:
 
 
 def repeats_history(entry: dict[str, Any]) -> bool:
-    """Whether this is ms-swift's closing line, which holds every earlier line again."""
+    """Return whether the entry is ms-swift's closing line, which repeats every earlier line."""
     return "log_history" in entry and "last_model_checkpoint" in entry
 
 
 def mend(log: Log) -> None:
+    """Correct the names, folder and validation steps of a log from LLaMA-Factory, MMEngine or MMCV."""
     columns = {column.key: column for column in log.numbers}
     for (marker, key), name in _RENAMED.items():
         if marker in columns and key in columns:
@@ -51,7 +52,10 @@ def mend(log: Log) -> None:
 
 
 def _place_mmengine_validation(log: Log, step: Series, training_rows: Ints) -> None:
-    """MMEngine's validation lines have no `iter`, and by default their `step` is the epoch."""
+    """Give MMEngine's validation lines the eval split, and the step that training had reached.
+
+    Those lines have no `iter`, and by default their `step` is the epoch.
+    """
     training = np.zeros(log.entries, np.bool_)
     training[training_rows] = True
     reached = _at_preceding(step, training[step.rows])
@@ -66,7 +70,7 @@ def _place_mmengine_validation(log: Log, step: Series, training_rows: Ints) -> N
 
 
 def _with_validation_epochs(epoch: Series, step: Series, training: Mask) -> Series:
-    """`epoch`, also on the validation lines whose `step` is the epoch of the line before."""
+    """Return `epoch`, extended to the validation lines whose `step` equals the epoch of the preceding line."""
     before = epoch.values[np.maximum(np.searchsorted(epoch.rows, step.rows) - 1, 0)]
     added = ~training[step.rows] & (step.values == before) & ~np.isin(step.rows, epoch.rows)
     rows = np.concatenate((epoch.rows, step.rows[added]))
@@ -75,12 +79,12 @@ def _with_validation_epochs(epoch: Series, step: Series, training: Mask) -> Seri
 
 
 def _place_mmcv_validation(log: Log, batch: Series) -> None:
-    """On the validation lines of MMCV 1, `iter` is the number of validation batches."""
+    """Give MMCV 1's validation lines the last training `iter`. Their own is the number of validation batches."""
     training = np.array([mode != "val" for mode in log.texts["mode"].take(batch.rows).to_pylist()])
     batch.values = _at_preceding(batch, training)
 
 
 def _at_preceding(counter: Series, training: Mask) -> Floats:
-    """For each entry, the counter at the last training entry up to it, or 0."""
+    """Return, for each value of `counter`, the latest value at or before it where `training` is set, or else 0."""
     last = np.maximum.accumulate(np.where(training, np.arange(len(training)), -1))
     return np.where(last >= 0, counter.values[last], 0)

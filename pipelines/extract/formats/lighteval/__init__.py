@@ -1,4 +1,4 @@
-"""The results of lighteval: scores of one model, which hold no run and name the one they belong to."""
+"""The results files of lighteval. `reader.py` turns one into rows of `benchmarks`, and yields no log."""
 
 from runlake.pipelines.model.formats import Format
 

@@ -1,4 +1,4 @@
-"""Reads a results file of lighteval into rows of `benchmarks`."""
+"""Read a results file of lighteval into rows of `benchmarks`."""
 
 import re
 from collections.abc import Iterator
@@ -38,13 +38,16 @@ def read(file: File) -> Iterator[Log]:
     ]
     if not file.scores:
         raise NotALog("it holds no scores.")
-    _ = file.digest  # Taken while the bytes are in memory.
+    _ = file.digest  # Cached while the bytes are in memory.
     file.mark_loaded()
     return iter(())
 
 
 def _scores(key: str, results: dict[str, Any]) -> Iterator[Row]:
-    """`key` is `task|shots`, with `suite|` in front in earlier versions, or `all` for the mean of all tasks."""
+    """Yield a row for each metric in one task's results.
+
+    `key` is `task|shots`, with `suite|` in front in earlier versions, or `all` for the mean of all tasks.
+    """
     named = _WITH_SHOTS.fullmatch(key)
     task, shots = (named[1], int(named[2])) if named else (key, None)
     # For a mean of tasks lighteval also writes the mean of their errors, which is not the error of their mean.
@@ -73,7 +76,10 @@ def _goals(document: dict[str, Any]) -> dict[str, str]:
 
 
 def _written(file: File) -> float | None:
-    """Return when it was written. Its name has that in an unknown time zone, which serves once it has been copied."""
+    """Return when the file was written: its modification time, or the time in its name if the two are far apart.
+
+    The name's time zone is unknown, so the name is used only when copying has changed the modification time.
+    """
     modified = file.listed.modified
     with suppress(ValueError):
         named = datetime.strptime(file.name[:27], "results_%Y-%m-%dT%H-%M-%S").replace(tzinfo=UTC).timestamp()

@@ -1,4 +1,7 @@
-"""The results of lm-evaluation-harness: scores of one model, which hold no run and name the one they belong to."""
+"""The results files of lm-evaluation-harness. One goes in, and rows of `benchmarks` come out, but no log.
+
+Read `reader.py` first. `models.py` finds the evaluated model, by which the scores are later matched to a run.
+"""
 
 from runlake.pipelines.model.formats import Format
 

@@ -1,4 +1,4 @@
-"""Which model a results file is about: its name, revision and subfolder, and the checkpoint that these point to."""
+"""Find the model that a results file is about: its name, revision and subfolder, and the checkpoint they point to."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""Reads a results file of lm-evaluation-harness into rows of `benchmarks`."""
+"""Read a results file of lm-evaluation-harness into rows of `benchmarks`."""
 
 import re
 from collections.abc import Iterator
@@ -32,13 +32,16 @@ def read(file: File) -> Iterator[Log]:
     file.scores = [score | shared for task in as_object(document.get("results")) for score in _scores(document, task)]
     if not file.scores:
         raise NotALog("it holds no scores.")
-    _ = file.digest  # Taken while the bytes are in memory.
+    _ = file.digest  # Cached while the bytes are in memory.
     file.mark_loaded()
     return iter(())
 
 
 def _scores(document: dict[str, Any], task: str) -> Iterator[Row]:
-    """Keys are `metric,filter` and `metric_stderr,filter`. Before version 0.4 they had no filter."""
+    """Yield a row for each metric in one task's results.
+
+    Keys are `metric,filter` and `metric_stderr,filter`. Before version 0.4 they had no filter.
+    """
     results = as_object(document["results"][task])
     shots = as_number(as_object(document.get("n-shot")).get(task, as_object(document.get("config")).get("num_fewshot")))
     has_filters = any("," in key for key in results)

@@ -1,4 +1,4 @@
-"""Values of a results file in the type that they should have. A file may hold anything in their place."""
+"""Read the values of a results file as the expected type, tolerating any other type in their place."""
 
 from typing import Any
 

@@ -1,4 +1,8 @@
-"""MLflow's file store, and its database in SQLite or PostgreSQL."""
+"""MLflow's file store, and its database in SQLite or PostgreSQL. A run's files or rows go in, and its logs come out.
+
+Read `reader.py` first. `history.py` turns metric rows into a log, `server.py` copies runs from PostgreSQL, and
+`machine.py` names the system metrics.
+"""
 
 import re
 

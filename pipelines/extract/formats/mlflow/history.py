@@ -1,4 +1,4 @@
-"""An MLflow run's metric rows as a log. MLflow records step 0 when the caller gives none."""
+"""Turn an MLflow run's metric rows into a log. MLflow records step 0 when the caller gives none."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from runlake.pipelines.model.vocabulary import split_in
 
 
 class End(NamedTuple):
-    """The last point that was logged with a step."""
+    """The latest time and the highest step among a run's points that were logged with a step."""
 
     wall_time: float
     step: int
@@ -35,7 +35,10 @@ def end_of(keys: list[str], points: Points) -> End | None:
 
 
 def by_dataset(keys: list[str], points: Points, datasets: dict[int, str]) -> tuple[list[str], Points]:
-    """A key that was logged for several datasets becomes `dataset/key`. `datasets` has `name digest` by position."""
+    """Rename each key that was logged for several datasets to `dataset/key`, and return the new keys and points.
+
+    `datasets` maps a point's position to its dataset, written as `name digest`.
+    """
     keys, key = list(keys), points.key.copy()
     for index, positions in by_key(points) if datasets else ():
         labels = [datasets.get(position, "") for position in positions.tolist()]
@@ -54,7 +57,10 @@ def by_dataset(keys: list[str], points: Points, datasets: dict[int, str]) -> tup
 
 
 def read_history(file: File, keys: list[str], points: Points, run_end: Callable[[], End | None]) -> Log:
-    """`run_end` is called only if a key may be a result, because the file store must open other files for it."""
+    """Build a log from a run's points. Points logged without a step after the training are placed at its last step.
+
+    `run_end` is called only if a key may be such a final result, because the file store must open other files for it.
+    """
     kept, gauges = np.zeros(len(points.step), bool), Gauges(file, MEANING)
     for key, positions in by_key(points):
         if is_system_metric(keys[key]):
@@ -82,7 +88,7 @@ def read_history(file: File, keys: list[str], points: Points, run_end: Callable[
 
 
 def _without_copies(points: Points, positions: Ints) -> Ints:
-    """`log_model()` logs the values of one step again, with their first timestamps."""
+    """Return `positions` without duplicate points: `log_model()` logs one step's values again, with the same times."""
     if rises(points.step[positions]):
         return positions
     rows = np.stack([column[positions].view(np.int64) for column in (points.step, points.wall_time, points.value)], 1)

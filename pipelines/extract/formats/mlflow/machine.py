@@ -1,4 +1,4 @@
-"""The names of MLflow's statistics of the machine, from mlflow/system_metrics/ in 3.19."""
+"""The names of MLflow's system metrics, from mlflow/system_metrics/ in 3.19."""
 
 import re
 

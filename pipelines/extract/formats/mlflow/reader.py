@@ -33,13 +33,13 @@ _LINE = (
     r"^(?P<time>\d{1,18}) (?P<value>(?i:-?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)))"
     r"(?: (?P<step>-?\d{1,18})(?: (?P<dataset>.+ \S+))?)?\s*$"
 )
-# Such lines with no dataset, and with a time and a step that a float holds exactly.
+# Matches lines like `_LINE` that have no dataset, and whose time and step fit a float exactly.
 _PLAIN_LINES = re.compile(rb"(?:\d{1,15}+ -?\d++\.?+\d*+(?:e[-+]?\d++)?+ \d{1,15}+\n)*+")
 _BLOCK_BYTES = 4 << 20
 _TAIL_BYTES = 1 << 10
 _BATCH = 1 << 16
 
-# The database has the names and the file store the numbers.
+# The database stores a status by name, and the file store by number.
 _STATUSES: dict[str, Literal["finished", "incomplete", "failed"]] = {
     **dict.fromkeys(("RUNNING", "1", "SCHEDULED", "2", "KILLED", "5"), "incomplete"),
     **dict.fromkeys(("FINISHED", "3"), "finished"),
@@ -101,7 +101,10 @@ def _meta(file: File) -> Log:
 
 
 def _experiment_name(run_meta: File) -> object:
-    """Read the experiment's `meta.yaml`. It lies outside the run's folder, so in a bucket it is not fetched."""
+    """Return the name in the experiment's `meta.yaml`.
+
+    In a bucket return None: the file is outside the run's folder.
+    """
     if not is_url(location := run_meta.listed.location):
         with suppress(OSError, Unreadable):
             if (path := Path(location).parent.with_name("meta.yaml")).is_file():
@@ -121,7 +124,7 @@ def _metadata(status: Any, start_ms: Any) -> RunMetadata:
 
 
 def _describe(log: Log, kind: str, values: dict[str, Any]) -> None:
-    """Add a run's params or its tags."""
+    """Add a run's params or tags to the log. `kind` is "params" or "tags"."""
     if kind == "tags":
         log.label = log.label or str(values.get(_NAME_TAG) or "")
         if artifacts := [key for key in _ARTIFACT_TAGS if key in values]:
@@ -133,7 +136,7 @@ def _describe(log: Log, kind: str, values: dict[str, Any]) -> None:
 
 
 def _run_end(file: File, metrics_folder: str) -> End | None:
-    """Where the run's curves end, from the last lines of its metric files."""
+    """Return the time and step at which the run's curves end, from the last lines of its metric files."""
     files = [other for other in file.neighbours if other.path.startswith(metrics_folder)]
     if files and "end" not in files[0].cache:
         trained = (other for other in files if not is_system_metric(other.path.removeprefix(metrics_folder)))
@@ -151,7 +154,7 @@ def _last_points(file: File) -> Points:
 
 
 def _metric_file(file: File) -> tuple[Points, dict[int, str]]:
-    """The points, and the dataset of each that has one."""
+    """Return the points in a metric file, and the dataset of each point that has one, by position."""
     if len(file.head) < HEAD_BYTES and _PLAIN_LINES.fullmatch(file.head):
         # A run has many short files, and Arrow compiles its pattern anew for each.
         time, value, step = np.array(file.head.split(), np.float64).reshape(-1, 3).T.copy()
@@ -174,7 +177,7 @@ def _metric_file(file: File) -> tuple[Points, dict[int, str]]:
 
 
 def _is_whole(last_line: str, before: Points) -> bool:
-    """Whether a last line without a newline can be trusted. A step that is cut short would pass for a restart."""
+    """Return whether a last line without a line end is complete. A truncated step would look like a restart."""
     match = re.match(_LINE, last_line, re.ASCII)
     if not match or not match["step"]:
         return False
@@ -226,7 +229,7 @@ def _runs(file: File, connection: sqlite3.Connection, checksums: Checksums | Non
 
 
 def _summed(connection: sqlite3.Connection, step: str, value: str) -> Iterator[Summed]:
-    """All that is read of a run beyond its row in `runs`."""
+    """Yield the checksum SQL for each table that a run is read from, other than `runs`."""
     # Printing every number would cost as much as reading the rows. A sum of floats would lose a small change beside
     # a large value. So whole remainders are summed, weighted by position, and only values that do not fit are printed.
     remainders = (f"total({each} % 16777213 * (rowid % 251 + 1))" for each in (step, "timestamp", f"{value} * 9e15"))
@@ -251,7 +254,7 @@ def _stored_history(file: File, connection: sqlite3.Connection, query: str, run:
 
 
 def _stored_datasets(connection: sqlite3.Connection, run: str, keys: list[str], points: Points) -> dict[int, str]:
-    """The database keeps a value's dataset only if the value was logged for a model."""
+    """Return the dataset of each point that has one, by position. Only values logged for a model have one here."""
     if "dataset_name" not in sqlite.columns(connection, "logged_model_metrics"):
         return {}
     rows = connection.execute(

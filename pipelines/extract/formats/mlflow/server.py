@@ -23,12 +23,12 @@ _BY_RUN = {
     "logged_model_metrics": "run_id, metric_name, metric_step, metric_timestamp_ms, metric_value, "
     "dataset_name, dataset_digest",
 }
-# PostgreSQL has no rowid. Rows were written in the order of their transactions, and within one as they lie.
+# PostgreSQL has no rowid. Rows were written in the order of their transactions, and within one in physical order.
 _AS_WRITTEN = "xmin::text::bigint, ctid"
 
 
 class _ServersChecksums(Checksums):
-    """The copy's rowids differ from one load to the next, so a run that has changed is read whole."""
+    """Checksums computed by the server. The copy's rowids differ between loads, so a changed run is read in full."""
 
     def __init__(self, copy: sqlite3.Connection, found: dict[str, int]) -> None:
         super().__init__(copy, {}, Summed("metrics", "run_uuid", ()))
@@ -43,7 +43,10 @@ class _ServersChecksums(Checksums):
 
 @contextmanager
 def copied(file: File) -> Iterator[tuple[sqlite3.Connection, Checksums]]:
-    """The copy describes every run, and has the rows of those that must be read."""
+    """Copy the server's database to a temporary SQLite one, and yield its connection and the runs' checksums.
+
+    The copy lists every run, but has metrics, params and tags only for the runs that must be read.
+    """
     # A database without a name lies in a temporary file, which SQLite removes.
     with closing(sqlite3.connect("")) as copy:
         with mlflow_server.reading(file.listed.location) as query:
@@ -66,7 +69,7 @@ def copied(file: File) -> Iterator[tuple[sqlite3.Connection, Checksums]]:
 
 
 def _literal(text: str) -> str:
-    """In this form a backslash means the same under every setting of the server."""
+    """Quote text as a PostgreSQL `E'...'` literal, in which a backslash means the same under every server setting."""
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 

@@ -1,4 +1,7 @@
-"""Jupyter notebooks: what their cells printed, and the tables that they show."""
+"""Jupyter notebooks: a notebook goes in, and a log comes out for each training in its cells' outputs.
+
+Read `reader.py` first. `outputs.py` extracts the printed text and the tables, which the console format then parses.
+"""
 
 from runlake.pipelines.model.formats import Format
 

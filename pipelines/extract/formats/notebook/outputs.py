@@ -1,4 +1,4 @@
-"""The outputs of a notebook's cells as plain text. Images are dropped as the file streams past."""
+"""Extract the outputs of a notebook's cells as plain text. Images are dropped while the file is streamed."""
 
 import html
 import re
@@ -42,14 +42,14 @@ class _Notebook(msgspec.Struct):
 
 class Cell(NamedTuple):
     number: int
-    """Its place in the notebook, from 1."""
+    """The cell's position in the notebook, from 1."""
     text: bytes
     tables: list[bytes]
-    """Those that begin with a step or epoch column, with tabs between the cells."""
+    """The HTML tables whose first column is a step or epoch, as tab-separated text."""
 
 
 def cells_of(file: File) -> Iterator[Cell]:
-    """The cells that have output."""
+    """Yield the notebook's cells that have output."""
     notebook = _parse(file)
     cells = notebook.cells + [cell for sheet in notebook.worksheets for cell in sheet.cells]
     for number, cell in enumerate(cells, 1):

@@ -1,4 +1,4 @@
-"""Each training in a notebook is a log. Cells that go on with one training are read together."""
+"""Read each training in a notebook as a log. Cells that continue one training are read together."""
 
 import re
 from collections import Counter
@@ -18,8 +18,10 @@ _EVALUATION_EPISODE = re.compile(r"(?i)\W*(eval|evaluation|test|testing)\W+episo
 
 
 class Training(NamedTuple):
+    """The output of one cell, or of several that continue one training, with the result of parsing it."""
+
     cell: int
-    """The cell that it begins in."""
+    """The number of the first cell."""
     text: bytes
     printed: Printed
 
@@ -81,7 +83,7 @@ def read_cells(file: File, cells: Iterable[Cell]) -> tuple[list[Training], list[
 
 
 def _outputs(file: File, cell: Cell) -> list[Training]:
-    """A cell's tables, or else its text: what is printed beside a training's table repeats it."""
+    """Parse a cell's tables of scores, or else its text. Text that is printed beside a training's table repeats it."""
     tables = [Training(cell.number, table, _read(file, table)) for table in cell.tables]
     if tables := [table for table in tables if any(group.meaning.scores for group in table.printed.groups)]:
         return tables
@@ -95,18 +97,18 @@ def _read(file: File, text: bytes) -> Printed:
 
 
 def _is_training(printed: Printed) -> bool:
-    """A lone dict of scores is what `evaluate` returns."""
+    """Return whether the output is a training. A single dict of scores is not: that is what `evaluate` returns."""
     is_lone_dict = printed.log.entries == 1 and printed.groups[0].meaning.form == "dict"
     return console.is_log(printed) and not is_lone_dict
 
 
 def _is_evaluation_episodes(printed: Printed) -> bool:
-    """They count up as a training's episodes do, while the agent stays the same."""
+    """Return whether every line is an evaluation episode. These count up like a training's, but nothing is learned."""
     return bool(printed.groups) and all(_EVALUATION_EPISODE.match(group.source.example) for group in printed.groups)
 
 
 def _continues(earlier: Log, later: Log) -> bool:
-    """Whether `later` has the same metrics, and counts on from where `earlier` had got to."""
+    """Return whether `later` has only metrics of `earlier`, and its epoch or step continues from where `earlier` ended."""
     before, after = ({column.key: column.values for column in log.numbers} for log in (earlier, later))
     axis = next((axis for axis in ("epoch", "step") if axis in before and axis in after), None)
     if axis is None or not after.keys() <= before.keys():
@@ -115,11 +117,11 @@ def _continues(earlier: Log, later: Log) -> bool:
 
 
 def _is_test(printed: Printed) -> bool:
-    """Whether the output is just the scores of a closing evaluation."""
+    """Return whether the output is only the scores of a final evaluation."""
     scored = [each for each in printed.table.unread if each.meaning.scores and each.meaning.remark != "incidental"]
     return bool(scored) and all(_is_evaluation(each.meaning) and each.times == 1 for each in scored)
 
 
 def _is_evaluation(meaning: Meaning) -> bool:
-    """The line of Keras's `evaluate` names no split."""
+    """Return whether a line is an evaluation: it names a held-out split, or is the result line of Keras's `evaluate`."""
     return meaning.is_held_out or (meaning.form == "result" and "to_go" not in meaning.axes)

@@ -1,4 +1,4 @@
-"""Optuna's storage in SQLite: a run for each trial, which the linker joins to that trial's own logs."""
+"""Optuna's SQLite database. `reader.py` yields a log for each trial, which the linker joins to the trial's own logs."""
 
 from runlake.pipelines.model.formats import SQLITE_FILES, Format
 

@@ -1,4 +1,4 @@
-"""Reads each trial's params, state, reported values and result from Optuna's database."""
+"""Read each trial's params, state, reported values and result from Optuna's database."""
 
 import json
 import math
@@ -27,7 +27,7 @@ Rows = list[tuple[Any, ...]]
 class _Study(NamedTuple):
     name: str
     goals: dict[str, Literal["min", "max"]]
-    """By the name of each objective, in their order."""
+    """The direction of each objective, by its name, in the study's order."""
 
 
 def claims(file: File) -> bool:
@@ -100,7 +100,7 @@ def _values(connection: sqlite3.Connection, table: str, position: str, value: st
 
 
 def _history(file: File, study: _Study, reports: Rows, results: Rows) -> Log:
-    """Give the reports an entry each, and put the results in the last."""
+    """Build a trial's log, with an entry for each reported value and the final results in the last entry."""
     steps = [step for step, _ in reports] or [0] * bool(results)
     log = Log(file, len(steps), step=np.array(steps, np.int64))
     if reports:

@@ -1,4 +1,7 @@
-"""Files beside a log that hold a run's settings or its final results."""
+"""Sidecars: files beside a log that hold a run's settings or final results. Each gives a log with no curves.
+
+Read `reader.py` first. `training_args.py` reads the Trainer's pickled arguments, and `pickled.py` does so safely.
+"""
 
 import re
 
@@ -12,12 +15,15 @@ _NAME = re.compile(
     r".*(config|args|params|opt|_results).*\.(json|ya?ml)|training_args\.bin|" + TEXT_SETTINGS, re.IGNORECASE
 )
 LAUNCH_FILES = (f"/{WANDB_METADATA}", f"/{HYDRA}/hydra.yaml")
-"""These say how a run was launched, and hold no params."""
+"""The path endings of the files that say how a run was launched, and hold no params."""
 _TAGGED = re.compile(r"(?:args|config|h?params|opt)[_-](.+)\.\w+", re.IGNORECASE)
 
 
 def _sidecar_for(path: str) -> str | None:
-    """`args_X.yaml` describes `summary_X.csv` or `X.csv`, and not the other logs beside it."""
+    """Return the tag of the log that a sidecar describes, "" for any log beside it, or None if it is not a sidecar.
+
+    `args_X.yaml` has the tag `X`: it describes `summary_X.csv` or `X.csv`, and not the other logs beside it.
+    """
     name = path.rpartition("/")[2]
     if not _NAME.fullmatch(name):
         return "" if path.endswith(LAUNCH_FILES) else None

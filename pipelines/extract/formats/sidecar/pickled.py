@@ -1,4 +1,4 @@
-"""A pickle as plain data. Nothing that it names is imported or called: an object is read as its fields."""
+"""Read a pickle as plain data. Nothing that it names is imported or called: an object is read as its fields."""
 
 import io
 import pickletools
@@ -10,7 +10,7 @@ from runlake.pipelines.extract.file import MAX_NESTING, Unreadable
 
 MAX_BYTES = 1 << 20
 MAX_EXPANDED = 1 << 20
-"""Values and characters, with each shared one counted every time, since a few bytes can stand for billions."""
+"""The limit on values and characters. A shared value counts at each use, since a few bytes can expand to billions."""
 
 _LITERALS = {
     *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT"),
@@ -30,7 +30,7 @@ class _Object:
 
 
 def load(stream: io.BytesIO) -> Any:
-    """The next pickle in the stream, as dicts, lists, text, numbers and None."""
+    """Read the next pickle in the stream as dicts, lists, text, numbers and None."""
     machine = _Machine()
     try:
         # Text of protocol 0 with a wrong escape in it gives a warning.
@@ -43,7 +43,7 @@ def load(stream: io.BytesIO) -> Any:
 
 
 class _Machine:
-    """Follows the opcodes that build data. Tuples and sets become lists, which are never hashed."""
+    """Interprets the pickle opcodes that build data. Tuples and sets become lists, so that nothing is hashed."""
 
     def __init__(self) -> None:
         self.stack: list[Any] = []
@@ -107,7 +107,10 @@ class _Machine:
         return items
 
     def _top(self, kind: type) -> Any:
-        """The container that is being filled. An `OrderedDict` and its like keep their items as their state."""
+        """Return the list or dict being filled at the top of the stack.
+
+        For an `OrderedDict` and the like, that is its state.
+        """
         top = self.stack[-1]
         if isinstance(top, _Object):
             top.state = kind() if top.state is None else top.state
@@ -122,6 +125,8 @@ def _is_name(key: Any) -> bool:
 
 
 class _Expansion:
+    """Converts the unpickled objects to plain data, within the limits on size and nesting."""
+
     def __init__(self) -> None:
         self._left = MAX_EXPANDED
 

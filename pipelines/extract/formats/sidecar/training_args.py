@@ -1,4 +1,4 @@
-"""`training_args.bin`, the Trainer's arguments as `torch.save` wrote them."""
+"""Read `training_args.bin`, the Trainer's arguments as `torch.save` wrote them."""
 
 import io
 import zipfile
@@ -18,7 +18,10 @@ _INTERVALS = ("logging_steps", "eval_steps", "save_steps")
 
 @lru_cache(maxsize=4)
 def params(data: bytes) -> dict[str, Param]:
-    """Every checkpoint of a run has the same bytes, so the result is shared. Never change it."""
+    """Return the params in the bytes of a `training_args.bin`.
+
+    Every checkpoint of a run has the same bytes, so the result is cached and shared. Never modify it.
+    """
     stream = io.BytesIO(_unzipped(data) if data.startswith(b"PK") else data)
     fields = pickled.load(stream)
     if fields == _OLD_MAGIC:
@@ -30,14 +33,14 @@ def params(data: bytes) -> dict[str, Param]:
     if isinstance(state, dict) and "num_processes" in state:
         arguments["world_size"] = state["num_processes"]
     elif fields.get("local_rank") == -1 and (fields.get("_n_gpu") or fields.get("__cached__setup_devices") == "cpu"):
-        # Older versions kept no count of processes. They marked a lone one so, but also each of a TPU's.
+        # Older versions kept no process count. They set `local_rank` to -1 for a single process, but also on a TPU.
         arguments["world_size"] = 1
     arguments["n_gpu"] = fields.get("_n_gpu")
     return flat_params({key: value for key, value in arguments.items() if not _is_settled_by_the_state(key, arguments)})
 
 
 def _is_settled_by_the_state(key: str, arguments: dict[str, Any]) -> bool:
-    """Whether the argument is unset, overruled or a ratio. `trainer_state.json` has the number that was used."""
+    """Return whether an argument is unset, overridden or a ratio, so that only `trainer_state.json` has the value used."""
     if key == "num_train_epochs":
         return isinstance(steps := arguments.get("max_steps"), int) and steps > 0
     return key in ("max_steps", *_INTERVALS) and isinstance(arguments[key], int | float) and arguments[key] < 1
@@ -47,7 +50,7 @@ def _unzipped(data: bytes) -> bytes:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             member = next((each for each in archive.infolist() if each.filename.endswith("/data.pkl")), None)
-            # The other methods unpack without a bound.
+            # Other compression methods unpack without a limit on size.
             if member is None or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise Unreadable("it is a zip archive that torch did not write.")
             with archive.open(member) as stream:

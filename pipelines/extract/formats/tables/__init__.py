@@ -1,4 +1,8 @@
-"""Tables in binary files: Parquet, Excel workbooks and NumPy arrays. Their cells are read as those of a CSV file."""
+"""Tables in binary files: Parquet, Excel workbooks and NumPy arrays. A file goes in, and its tables' logs come out.
+
+Read `cells.py` first, which hands a table to the CSV reader. `parquet.py`, `workbook.py` and `array.py` are the
+readers.
+"""
 
 from runlake.pipelines.model.formats import Format
 from runlake.pipelines.model.vocabulary import LOG_FILE_NAME, PRINTED_SCORES, SCORES

@@ -1,4 +1,4 @@
-"""NumPy's `.npy` files: one curve that the file's name explains, or a structured array with named columns."""
+"""Read NumPy's `.npy` files: one curve whose metric is in the file's name, or a structured array with named columns."""
 
 import math
 import re
@@ -50,7 +50,7 @@ def read(file: File) -> Iterable[Log]:
     if file.settings.columns:
         return cells.read_table(file, pa.table(columns, names=[""] * len(columns)), has_header=False)
     metric = _metric(file) or "value"
-    # Declared as the columns, these names need not be known ones, as `val_error` is not.
+    # Passing the names as the `columns` setting bypasses detection, which would not know `val_error`.
     with file.with_settings(columns=("step", metric)[-len(columns) :]):
         return cells.read_table(file, pa.table(columns, names=[""] * len(columns)), has_header=False)
 
@@ -102,7 +102,7 @@ def _metric(file: File) -> str | None:
 
 
 def _check_is_curve(array: NDArray[Any]) -> None:
-    """Refuse a second column beside anything but steps, and the values of a test set's examples."""
+    """Raise `NotALog` if the first of two columns is not a step, or if a single column's values are in random order."""
     if array.shape[1] == 2:
         steps = array[:, 0].astype(np.float64)
         if not (np.isfinite(steps).all() and (steps == np.round(steps)).all() and (np.diff(steps) > 0).all()):

@@ -27,7 +27,7 @@ def read_text(file: File, content: bytes) -> list[Log]:
 
 
 def read_table(file: File, table: pa.Table, *, has_header: bool = True) -> list[Log]:
-    """Read a table whose columns all pass `is_cell_type`. Arrow writes floats with all their digits."""
+    """Read the logs in an Arrow table whose columns all pass `is_cell_type`. Floats keep all their digits."""
     names = [" ".join(name.split()) for name in table.column_names]
     text = io.BytesIO()
     options = pyarrow.csv.WriteOptions(include_header=has_header)
@@ -36,7 +36,7 @@ def read_table(file: File, table: pa.Table, *, has_header: bool = True) -> list[
 
 
 def is_cell_type(kind: pa.DataType) -> bool:
-    """Tell whether values of this type fit one cell, as lists, images and other binary values do not."""
+    """Return whether a value of this type fits in one cell. Lists, images and other binary values do not."""
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean, pa.types.is_null
     is_time = pa.types.is_temporal(kind) and not pa.types.is_interval(kind)

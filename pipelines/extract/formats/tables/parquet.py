@@ -1,4 +1,4 @@
-"""Parquet files. Most are datasets, so the schema is judged first, then the first rows, and only then is all read."""
+"""Read Parquet files. Most are datasets, so the schema and then the first rows are checked before the rest is read."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -43,7 +43,7 @@ def read(file: File) -> Iterable[Log]:
             raise
         except (pa.ArrowException, OSError) as error:
             if getattr(error, "errno", None):
-                raise  # The storage failed. Arrow's complaints about content have no number.
+                raise  # The storage failed. Arrow's errors about content have no errno.
             # A dataset that is still being written or downloaded is no fault of the logs.
             problem = Unreadable if words.LOG_FILE_NAME.search(file.name) or file.was_loaded else NotALog
             raise problem(
@@ -78,7 +78,10 @@ def _flat(table: pa.Table) -> pa.Table:
 
 
 def _as_saved(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Put a data frame's index first, as its CSV file would have it. pandas keeps a range in the metadata alone."""
+    """Flatten structs, and put a data frame's index first as in its CSV file.
+
+    A range index is rebuilt from metadata.
+    """
     table = _flat(table)
     for index in reversed((schema.pandas_metadata or {}).get("index_columns", ())):
         if isinstance(index, dict):

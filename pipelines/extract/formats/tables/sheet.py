@@ -1,4 +1,4 @@
-"""The cells of one sheet, which people arrange by hand: tables side by side, with notes beside them."""
+"""Read the cells of one sheet, which people arrange by hand: tables side by side, with notes beside them."""
 
 import csv
 import io
@@ -15,7 +15,10 @@ Rows = list[list[str]]
 
 
 def read_sheet(file: File, rows: Rows) -> list[Log]:
-    """Return the logs of all its tables. The second table's `part` begins with 2."""
+    """Return the logs of all tables in a sheet.
+
+    From the second table on, a log's `part` begins with the table's number.
+    """
     logs: list[Log] = []
     skipped: list[NotALog] = []
     for number, columns in enumerate(_tables(file, rows), 1):
@@ -39,7 +42,10 @@ def read_sheet(file: File, rows: Rows) -> list[Log]:
 
 
 def _tables(file: File, rows: Rows) -> list[slice]:
-    """Return the columns of each table. One begins after a blank column, if it counts its own steps or epochs."""
+    """Return the column range of each table.
+
+    A new table begins after a blank column, if it has its own step or epoch.
+    """
     filled = {index for row in rows for index, cell in enumerate(row) if cell}
     starts = sorted(index for index in filled if index - 1 not in filled)
     counted = [

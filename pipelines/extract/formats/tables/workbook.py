@@ -1,4 +1,4 @@
-"""Excel workbooks. Each table of each sheet is judged by its first rows. Formulas give their saved values."""
+"""Read Excel workbooks. Each table of each sheet is judged by its first rows. Formulas give their saved values."""
 
 import itertools
 import re
@@ -22,7 +22,7 @@ from runlake.pipelines.model.vocabulary import LOG_FILE_NAME, is_progress, split
 
 MAX_UNPACKED_BYTES = 256 << 20
 MAX_TEXT_BYTES = 16 << 20
-"""Of the workbook's table of strings, which has to be read whole before any sheet."""
+"""The limit on the workbook's table of strings, which has to be read whole before any sheet."""
 
 _JUDGED_ROWS = 200
 _CONTROLS = re.compile(r"[\x00-\x1f]+")
@@ -67,7 +67,7 @@ def _opened(file: File, stream: BinaryIO) -> Iterator[Any]:
 
 @contextmanager
 def _reading(file: File) -> Iterator[None]:
-    """Report a damaged workbook, for which openpyxl passes on the errors of zip, XML and its own lookups."""
+    """Report an error in the block as a damaged workbook. openpyxl lets zip, XML and lookup errors through as they are."""
     try:
         yield
     except (MemoryError, TransientError):

@@ -1,4 +1,7 @@
-"""TensorBoard's event files."""
+"""TensorBoard's event files. A file goes in, and a log of its scalars, hparams and restarts comes out.
+
+Read `reader.py` first. `frames.py` finds the records, `events.py` decodes them, and `folders.py` finds the file's run.
+"""
 
 import re
 
@@ -9,7 +12,7 @@ _PART_OF_RUN = re.compile(rf"(.*?)/({split_words()}|runs/[A-Z][a-z][a-z]\d\d_\d\
 
 
 def _parent_run(folder: str) -> str | None:
-    """Keras writes a folder for each split, and the Trainer one for each attempt."""
+    """Return the run's folder if `folder` is Keras's subfolder for a split, or the Trainer's for an attempt."""
     return match[1] if (match := _PART_OF_RUN.fullmatch(folder)) else None
 
 

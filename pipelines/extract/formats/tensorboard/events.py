@@ -1,4 +1,4 @@
-"""The events of a TensorBoard file, decoded into scalars, text, hparams and restarts."""
+"""Decode the events of a TensorBoard file into scalars, text, hparams and restarts."""
 
 import struct
 from typing import Any
@@ -68,7 +68,7 @@ class Events:
         self.texts: dict[str, str] = {}
         self.hparams: dict[str, Param] = {}
         self.restarts: list[tuple[int, int]] = []
-        """(how many points came before, step)."""
+        """For each restart: how many points came before it, and the step that it restarts from."""
         self.other = Media()
         self.records = 0
         self._file = file
@@ -115,7 +115,10 @@ class Events:
         return points
 
     def _number(self, tag: bytes, value: Any) -> float | None:
-        """The value if it is a scalar. Other kinds are counted, for `rejects`."""
+        """Return a summary value's number if it is a scalar.
+
+        Otherwise keep it as hparams or text, or count it as a reject.
+        """
         if value.HasField("simple_value"):
             return float(value.simple_value)
         # TensorFlow names the plugin only with the first value of a tag.
@@ -160,7 +163,7 @@ def _hparams(content: bytes) -> dict[str, Param]:
 
 
 def _plain_scalars(block: Block) -> tuple[Mask, list[bytes], Points]:
-    """Decode at once the records that hold one float32 scalar: which they are, their tags, and their points.
+    """Decode, all at once, the records that hold one float32 scalar. Return their mask, their tags and their points.
 
     Such a record is `09 TIME [10 STEP] HEAD VALUE`, and TensorFlow 2 adds the plugin's name. The head has the tag.
     """
@@ -186,7 +189,7 @@ def _plain_scalars(block: Block) -> tuple[Mask, list[bytes], Points]:
     bounds[:-1:2], bounds[1::2] = position[rows], value_at[rows]
     pieces = pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
     heads = pieces.take(np.arange(0, len(pieces), 2)).dictionary_encode()
-    # A head states the size of its record, which one record with that head may contradict and another not.
+    # A head states the size of its record. Records with the same head can differ in size, so each is checked.
     described = [(_tag_in(head), head[1:2] or b"\0") for head in heads.dictionary.to_pylist()]
     tags = [tag for tag, _ in described if tag]
     codes = heads.indices.to_numpy().astype(np.int64)

@@ -1,4 +1,4 @@
-"""Which run an event file belongs to. Its folder is the run, except where a writer spreads one run over several."""
+"""Find the run that an event file belongs to. Its folder is the run, unless a writer spreads one run over several."""
 
 import re
 from posixpath import basename, dirname
@@ -7,7 +7,7 @@ from runlake.pipelines.extract.log import Log
 from runlake.pipelines.model.vocabulary import SPLITS, split_in
 
 _HPARAMS_FOLDER = re.compile(r"\d{9,}\.\d+")
-"""`add_hparams` names its subfolder by the clock."""
+"""`add_hparams` names its subfolder with the current Unix time."""
 _ATTEMPT_FOLDER = re.compile(r"(.*)/runs/\w{3,5}\.?\d\d_\d\d-\d\d-\d\d_[^/]*")
 _KERAS_TAG = re.compile(r"(epoch|batch)_.+|evaluation_.+_vs_iterations")
 
@@ -26,19 +26,21 @@ def place_in_run(log: Log, by_trainer: bool, has_hparams: bool) -> None:
             column.split = "eval"
     elif not by_trainer:
         folder = _place_split(log, event_folders) or _place_series(log, event_folders) or folder
-    # PyTorch's default folder has the same shape, and there each attempt is a training of its own.
+    # PyTorch's default folder is named in the same way, but there each folder is a separate training.
     if (attempt := _ATTEMPT_FOLDER.fullmatch(folder)) and (by_trainer or _holds_state(log, attempt[1])):
         folder = attempt[1]
     log.log_dir = folder
 
 
 def _holds_state(log: Log, output_folder: str) -> bool:
+    """Return whether the tags are named like the Trainer's, and `output_folder` or a checkpoint in it has its state."""
     states = (file.folder for file in log.file.neighbours if file.name == "trainer_state.json")
     named_alike = all(column.key.startswith(("train/", "eval/", "test/")) for column in log.numbers)
     return named_alike and any(output_folder in (folder, dirname(folder)) for folder in states)
 
 
 def _place_hparams(log: Log, event_folders: set[str]) -> str:
+    """Return the run folder for a file in a subfolder of `add_hparams`, and mark its values as that run's results."""
     parent = dirname(log.file.folder)
     calls = sum(
         dirname(folder) == parent and bool(_HPARAMS_FOLDER.fullmatch(basename(folder))) for folder in event_folders
@@ -50,20 +52,23 @@ def _place_hparams(log: Log, event_folders: set[str]) -> str:
 
 
 def _is_results_beside_curves(log: Log) -> bool:
-    """Whether `add_hparams` wrote this file into the run's own folder: it has one value for each tag, at step 0."""
+    """Return whether `add_hparams` wrote this file into the run's own folder: it has one value for each tag, at step 0."""
     once = log.step is not None and not log.step.any() and all(len(column.rows) == 1 for column in log.numbers)
     others = (file for file in log.file.neighbours if file is not log.file and "tfevents" in file.name)
     return once and any(file.folder == log.file.folder for file in others)
 
 
 def _mark_results(log: Log) -> None:
-    """`add_hparams` writes final results at step 0, and often under the tag of a curve."""
+    """Give every series the summary split. `add_hparams` writes final results at step 0, often under a curve's tag."""
     for column in log.numbers:
         column.split = "summary"
 
 
 def _place_split(log: Log, event_folders: set[str]) -> str | None:
-    """`train/` beside `validation/`, with the same tags in both: Keras, and loops that copy it."""
+    """If the log's folder is named for a split, give its series that split and return the parent folder.
+
+    Keras, and loops that copy it, write `train/` beside `validation/`, with the same tags in both.
+    """
     parent, name = dirname(log.file.folder), basename(log.file.folder)
     if name not in SPLITS:
         return None
@@ -84,7 +89,10 @@ def _place_split(log: Log, event_folders: set[str]) -> str | None:
 
 
 def _place_series(log: Log, event_folders: set[str]) -> str | None:
-    """`add_scalars("loss", {"val": x})` writes the tag `loss` to `loss_val/` (PyTorch) or to `loss/val/`."""
+    """If `add_scalars` made the log's folder, add the series' name to the tag and return the run's folder.
+
+    `add_scalars("loss", {"val": x})` writes the tag `loss` to `loss_val/` (PyTorch) or to `loss/val/`.
+    """
     if len(log.numbers) != 1:
         return None
     column, folder = log.numbers[0], log.file.folder

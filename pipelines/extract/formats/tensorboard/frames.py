@@ -19,7 +19,7 @@ _BLOCK_BYTES = 4 << 20
 _BULK_BYTES = 1 << 20
 """A record longer than this is streamed, and a field longer than this is left out."""
 _MAX_REACH = 512 << 10
-"""Framing more bytes at once is slower, since its arrays then leave the processor's cache."""
+"""The most bytes to frame at once. More is slower, since the arrays then leave the processor's cache."""
 
 _MASK, _ALL_ONES = 0xA282EAD8, 0xFFFFFFFF
 _HEADER = struct.Struct("<QI")
@@ -31,7 +31,7 @@ _SUMMARY_VALUES = (5, 1)
 
 
 class Block(NamedTuple):
-    """Payloads whose checksums hold: `data[starts[i] : ends[i]]`."""
+    """Records with valid checksums. The payload of record `i` is `data[starts[i] : ends[i]]`."""
 
     data: bytes
     starts: Ints
@@ -45,7 +45,7 @@ def _masked(checksum: int | npt.NDArray[np.uint32]) -> Any:
 
 
 def payload_length(header: bytes) -> int | None:
-    """The length in a record's header, if the header is whole and sound."""
+    """Return the payload length in a record's header, or None if the header is truncated or fails its checksum."""
     if len(header) < HEADER_BYTES:
         return None
     length, checksum = _HEADER.unpack_from(header)
@@ -53,7 +53,7 @@ def payload_length(header: bytes) -> int | None:
 
 
 def blocks(file: File) -> Iterator[Block]:
-    """The sound records. Damage is rejected and passed over; a cut last record is just left."""
+    """Yield blocks of valid records. Reject and skip damaged records, and silently leave a truncated last one."""
     with file.open() as stream:
         window, reach = _Window(stream), _MAX_REACH
         while window.fill(HEADER_BYTES):
@@ -87,7 +87,7 @@ class _Window:
         return self.offset + self.position
 
     def fill(self, size: int) -> bool:
-        """Whether `size` more bytes exist. They are then in `data`."""
+        """Read until `data` has `size` bytes after the position. Return False if the stream ends first."""
         if len(self.data) - self.position < size:
             self.data = self.data[self.position :] + self._stream.read(max(size, _BLOCK_BYTES))
             self.offset, self.position = self.tell(), 0
@@ -111,7 +111,7 @@ class _Window:
 
 
 def _next_block(window: _Window, first_length: int, reach: int) -> Block | None:
-    """Take the sound records that follow each other, within the first record and `reach` more bytes."""
+    """Consume consecutive valid records, up to `reach` bytes beyond the first. Return None if the first is damaged."""
     if first_length > _BULK_BYTES:
         return _slimmed(window, first_length)
     first_size = len(window.peek(HEADER_BYTES + first_length + _FOOTER_BYTES))
@@ -129,7 +129,7 @@ def at_every_byte(data: bytes | bytearray, dtype: str) -> npt.NDArray[Any]:
 
 
 def _frames(data: bytes) -> tuple[Ints, Ints]:
-    """Return the bounds of the payloads of the leading whole records that have sound headers."""
+    """Return the payloads' starts and ends for the leading records that are complete and have valid headers."""
     is_zero = np.frombuffer(data, np.uint8) == 0
     two_zeros = is_zero[:-1] & is_zero[1:]
     # The last five bytes of a length are zero.
@@ -160,7 +160,7 @@ def _count_sound(data: bytes, starts: Ints, ends: Ints) -> int:
     """Count the records before the first whose payload fails its checksum.
 
     A CRC is linear. With its header zeroed, its checksum unmasked, and both that and the payload's first four bytes
-    inverted, a sound record leaves a register of zero at zero. So one CRC checks any number of records.
+    inverted, a valid record leaves a register of zero at zero. So one CRC checks any number of records.
     """
     words = at_every_byte(changed := bytearray(data), "<u4")
     rotated = words[ends] - np.uint32(_MASK)
@@ -178,7 +178,7 @@ def _count_sound(data: bytes, starts: Ints, ends: Ints) -> int:
 
 
 def _find_header(window: _Window) -> bool:
-    """Move to the next sound header, or else to the end."""
+    """Move to the next valid header and return True, or else move to the end and return False."""
     while window.fill(HEADER_BYTES):
         match = _UPPER_HALF.search(window.data, window.position + 4)
         if match is None:
@@ -193,7 +193,7 @@ def _find_header(window: _Window) -> bool:
 
 
 def _slimmed(window: _Window, length: int) -> Block | None:
-    """A large record less its large fields. TensorFlow 1 puts scalars and images in one record."""
+    """Read a large record with its large fields emptied. TensorFlow 1 puts scalars and images in one record."""
     offset = window.tell()
     window.take(HEADER_BYTES)
     payload = _Payload(window)
@@ -213,7 +213,7 @@ class _Payload:
         self._window, self.checksum = window, 0
 
     def without_bulk(self, size: int, path: tuple[int, ...]) -> bytes:
-        """The next `size` bytes, with large fields emptied, here and in the messages along `path`."""
+        """Read a message of `size` bytes, emptying its large fields and those of the nested messages along `path`."""
         end, kept = self._window.tell() + size, bytearray()
         while self._window.tell() < end:
             key = self._varint()

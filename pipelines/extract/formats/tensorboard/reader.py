@@ -78,12 +78,16 @@ def _tagged(tags: list[str], points: Points, tag: str) -> Mask:
 
 
 def _after_pause(points: Points) -> Mask:
+    """Return a mask of the points that were written more than `_SAME_CALL_S` after the previous point."""
     with np.errstate(invalid="ignore", over="ignore"):
         return np.abs(np.diff(points.wall_time, prepend=np.nan)) > _SAME_CALL_S
 
 
 def _named_by_trainer(tags: list[str], points: Points) -> bool:
-    """Whether the tags are the Trainer's. The file of an `evaluate()` after training lacks its arguments."""
+    """Return whether the tags are named as the Trainer names them.
+
+    The file of a later `evaluate()` lacks its arguments.
+    """
     if not all(tag.startswith(("train/", "eval/", "test/")) for tag in tags):
         return False
     if any(tag.endswith("runtime") and tag.removesuffix("runtime") + "samples_per_second" in tags for tag in tags):
@@ -94,7 +98,10 @@ def _named_by_trainer(tags: list[str], points: Points) -> bool:
 
 
 def _after_epoch(tags: list[str], points: Points) -> Mask:
-    """Where the Trainer's entries begin: after `epoch`, and after what it adds behind that (tokens, memory)."""
+    """Return a mask of the points that begin one of the Trainer's entries.
+
+    An entry ends with `epoch`, or with the tags that the Trainer adds after `epoch`, such as tokens and memory.
+    """
     positions = np.arange(len(points.key))
     is_epoch = _tagged(tags, points, trackers.TRAINER_EPOCH)
     step_number = np.cumsum(changes(points.step))

@@ -1,4 +1,7 @@
-"""Trackio's databases, and the fragments that it writes in their place on network file systems."""
+"""Trackio's databases, and the fragments that it writes instead on network file systems.
+
+`reader.py` yields a log for each run in either.
+"""
 
 import re
 
@@ -9,7 +12,7 @@ FRAGMENTS = rf"{_WRITER_FOLDER}/\d{{8}}\.jsonl$"
 
 
 def trackio_dir(folder: str) -> str | None:
-    """For a folder of fragments: the folder of the databases that Trackio will import them into."""
+    """If `folder` holds fragments, return the folder of the databases that Trackio will import them into."""
     return match[1] if "/inbox/" in folder and (match := re.fullmatch(f"(.*){_WRITER_FOLDER}", folder)) else None
 
 

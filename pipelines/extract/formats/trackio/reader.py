@@ -55,7 +55,7 @@ def read(file: File) -> Iterator[Log]:
 
 
 def _read_fragment(file: File, folder: str) -> Iterator[Log]:
-    """Each run's share of the fragment, as a log of the database that it will be imported into."""
+    """Yield a log for each run in a fragment, placed with the database that the fragment will be imported into."""
     runs: dict[tuple[str, str, str], list[dict[str, Any]]] = {}
     for line in filter(bytes.strip, file.read_document().splitlines()):
         record = _object(file, line)

@@ -1,4 +1,4 @@
-"""The Hugging Face Trainer's `trainer_state.json`."""
+"""The Hugging Face Trainer's `trainer_state.json`. `reader.py` turns one into a cumulative log, with its metadata."""
 
 from runlake.pipelines.model.formats import TEXT_FILES, Format
 

@@ -69,15 +69,16 @@ def _has_usual_name(file: File) -> bool:
 
 
 def _output_folder(file: File) -> str | None:
-    """For a state in a checkpoint folder: the folder above."""
+    """Return the parent of the file's folder if that folder is a checkpoint, or else None."""
     above, _, name = file.folder.rpartition("/")
     return above if is_checkpoint(name) else None
 
 
 def _read_as_written(file: File, data: bytes) -> tuple[dict[str, Any], Log] | None:
-    """Read a state laid out as `json.dumps` does, without parsing a history that another state repeats.
+    """Read a state as `json.dumps` lays it out, and skip parsing its history if a longer state already has it.
 
-    The history's end is a guess, which is right if both the history and the rest are valid JSON.
+    Return the other fields and the log, or None if the general parser is needed. The history's end is a guess, which is
+    right if both the history and the rest are valid JSON.
     """
     key = data.find(b'"log_history"')
     if key < 0 or not (found := _HISTORY.search(data, max(key - 20, 0), key + 20)):
@@ -100,7 +101,10 @@ def _read_as_written(file: File, data: bytes) -> tuple[dict[str, Any], Log] | No
 
 
 def _longer_state(file: File, history: memoryview) -> Log | None:
-    """A parsed state of the same run folder that begins with `history`, which lacks its closing bracket."""
+    """Return the log of an already parsed state of this run whose history begins with `history`, or None.
+
+    `history` is the list's JSON text without its closing bracket.
+    """
     if history[-1] != ord("}") or not (log_dir := _log_dir(file)):
         return None
     for neighbour in file.neighbours:
@@ -125,7 +129,7 @@ def _read_history(file: File, history: bytes) -> Log:
 
 
 def _batches(history: bytes) -> Iterator[bytes]:
-    """The list as shorter lists, so that its entries are never all in memory as objects."""
+    """Split a JSON list into shorter JSON lists, so that its entries are never all in memory as objects."""
     start, length = 1, _BATCH_BYTES
     while between := _BETWEEN_ENTRIES.search(history, start + length):
         batch = b"[%b]" % history[start : between.start() + 1]
@@ -163,7 +167,10 @@ def _read_any(file: File, data: bytes) -> tuple[dict[str, Any], Log]:
 
 
 def _find_state(document: Any) -> dict[str, Any]:
-    """The state that a document is, or wraps in a list or under a key."""
+    """Return the Trainer state that the document is, or has in a list or under a key.
+
+    Otherwise take it as the history.
+    """
     inner = document.values() if isinstance(document, dict) else document if isinstance(document, list) else ()
     states = []
     for candidate in (document, *inner):

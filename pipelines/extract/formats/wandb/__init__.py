@@ -1,4 +1,8 @@
-"""W&B's `run-<id>.wandb` files."""
+"""W&B's `run-<id>.wandb` files. A file goes in, and the log of one attempt of a run comes out.
+
+Read `reader.py` first. `frames.py` finds the records. `summary.py`, `machine.py` and `console_text.py` read those that
+are not history.
+"""
 
 import re
 
@@ -10,7 +14,10 @@ _ATTEMPT = re.compile(r"(.*)/(?:offline-)?run-\d{8}_\d{6}-([^/]+)(?:/(?:files|lo
 
 
 def _run_folder(folder: str) -> str | None:
-    """Each attempt has a folder of its own, whose name ends in the run's id."""
+    """Return a name that all attempts of a run share.
+
+    Each attempt has its own folder, whose name ends in the run's id.
+    """
     return f"{match[1]}/{match[2]}" if "run-" in folder and (match := _ATTEMPT.fullmatch(folder)) else None
 
 

@@ -1,4 +1,4 @@
-"""Reads what a run printed, for a `.wandb` file that holds no history."""
+"""Read what a run printed, for a `.wandb` file that holds no history."""
 
 from google.protobuf.message import DecodeError
 
@@ -12,7 +12,7 @@ _OUTPUT = message_classes({"Output": "bytes text 3"})["Output"]
 
 
 def read_console(file: File, records: list[bytes]) -> Log | None:
-    """Return the training in the console text, unless `output.log` holds the same text."""
+    """Return the training in the console records, or None if there is none or `output.log` holds the same text."""
     if any(other.path == f"{file.folder}/files/output.log" for other in file.neighbours):
         return None
     text = b"".join(map(_text, records)).decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n").encode()

@@ -17,7 +17,7 @@ _KIND = re.compile(rb"[\x01-\x04]")
 
 
 def records(file: File) -> Iterator[tuple[int, bytes]]:
-    """The sound records with their offsets. Damage is rejected and passed over; a cut last record is just left."""
+    """Yield each valid record's offset and data. Reject and skip damage, and silently leave a truncated last record."""
     start, size = 0, 0
     parts: list[bytes] = []
     for offset, kind, data in _chunks(file):

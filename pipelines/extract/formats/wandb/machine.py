@@ -1,4 +1,4 @@
-"""What a `.wandb` file records beside the training: the launch, the machine's statistics, artifacts and alerts."""
+"""Read what a `.wandb` file records beside the training: the launch, system metrics, artifacts and alerts."""
 
 from collections import Counter
 from typing import Any
@@ -66,7 +66,7 @@ _CONSOLE = "console text is not stored"
 
 
 class Machine:
-    """Takes the records that hold no history, summary or config."""
+    """Collects the provenance and system metrics in the records that hold no history or summary."""
 
     def __init__(self, file: File) -> None:
         self._file, self._gauges = file, Gauges(file, _MEANING)
@@ -95,12 +95,15 @@ class Machine:
                 self._console_records += 1
 
     def describe(self, log: Log, has_own_steps: bool) -> None:
-        """Give the log its provenance and samples. `has_own_steps` says that it counts in W&B's steps."""
+        """Set the log's provenance and system metrics, and record what is not loaded as rejects.
+
+        `has_own_steps` says that the log's steps are W&B's `_step`, rather than a key that the training logged.
+        """
         run, branch = self._run, self._run.branch
         log.system_metrics = self._gauges.finish()
         keys = [*self._gauges.left_out, *(gauge.metric for gauge in log.system_metrics)]
         is_on_cpu = bool(keys) and not any(key.startswith(_ACCELERATORS) for key in keys)
-        # A run that was rewound names itself.
+        # A run that was rewound names itself as the run that it branched from.
         is_fork = branch.run not in (b"", run.id)
         has_step = is_fork and has_own_steps and branch.metric == b"_step" and 0 <= branch.value < 2**62
         facts = stated(
@@ -136,7 +139,7 @@ class Machine:
 
 
 def _as_metadata(environment: Any) -> dict[str, Any]:
-    """Spell the record as W&B does in `wandb-metadata.json`."""
+    """Convert an environment record to a dict with the keys of `wandb-metadata.json`."""
     texts = {name: text(getattr(environment, name)) for name in ("username", "email", "host", "program", "gpu")}
     return texts | {
         "codePath": text(environment.code_path),

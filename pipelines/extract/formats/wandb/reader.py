@@ -80,6 +80,8 @@ def read(file: File) -> Iterator[Log]:
 
 
 class _Attempt:
+    """The contents of one `.wandb` file, which is one attempt of a run."""
+
     def __init__(self, file: File) -> None:
         self.records = 0
         self.config: dict[str, Any] = {}
@@ -109,7 +111,7 @@ class _Attempt:
 
     @property
     def counts_afresh(self) -> bool:
-        """Offline, a later attempt cannot ask the server for the step, and counts its calls from 0 again."""
+        """Return whether the steps only count calls from 0. An offline attempt cannot resume the earlier count."""
         return not self._gave_steps and self._steps == list(range(len(self._steps)))
 
     def is_on_own_steps(self, log: Log) -> bool:
@@ -209,7 +211,7 @@ def _began(file: File) -> str:
 
 
 def _calls_before(file: File) -> int:
-    """How many calls the run's earlier attempts logged. Online, W&B would resume its step from there."""
+    """Return how many calls the run's earlier attempts logged. Online, W&B would resume its step from there."""
     attempts = (
         other for other in file.neighbours if other.name == file.name and dirname(other.folder) == dirname(file.folder)
     )

@@ -18,7 +18,7 @@ _TRAINER_KEYS = frozenset(
 class Summary:
     def __init__(self) -> None:
         self._values: dict[str, tuple[int, Any]] = {}
-        """By dotted key: how many history entries came before the value, and the value."""
+        """By dotted key: how many history entries came before the value was set, and the value."""
         self._parents: set[str] = set()
 
     @property
@@ -38,7 +38,7 @@ class Summary:
             self._values = {name: value for name, value in self._values.items() if not name.startswith(f"{key}.")}
 
     def add_to(self, log: Log, logged: set[str]) -> None:
-        """Add the numbers whose keys are not among those `logged` in the history."""
+        """Add the summary's numbers to the log, except for the keys in `logged`, which the history already has."""
         media = tuple(key.removesuffix("_type") for key in self._values if key.endswith("._type"))
         by_trainer = any(column.name for column in log.numbers)
         for key, (entries_before, value) in self._values.items():
@@ -55,7 +55,7 @@ class Summary:
 
 
 def _last_entry(log: Log) -> int:
-    """Calls after the Trainer has ended count from 0 again, so its own last entry ends the run."""
+    """Return the index of the entry that ends the run: the Trainer's last, if any, since later calls count from 0."""
     epochs = (int(column.rows[-1]) for column in log.numbers if column.key == trackers.TRAINER_EPOCH and column.name)
     return next(epochs, log.entries - 1)
 
