@@ -7,7 +7,7 @@ appended since.
 from typing import NamedTuple
 
 from runlake.pipelines.extract.file import File
-from runlake.pipelines.extract.open_line import hold_back
+from runlake.pipelines.extract.open_line import hold_back_open_line
 from runlake.pipelines.extract.registry import FORMATS
 
 EXCERPT_BYTES = 256 << 10
@@ -43,7 +43,7 @@ def find_gap(file: File) -> Gap | None:
     format = file.format = FORMATS[known.format]
     if file.is_compressed or not (format.block_bytes or file.is_plain_text):
         return None
-    hold_back(file)
+    hold_back_open_line(file)
     if known.signature == file.listed.signature and known.digest_size == file.size:
         file.digest = known.digest
     elif not file.has_only_grown and file.digest != known.digest:

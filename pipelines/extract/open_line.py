@@ -1,13 +1,14 @@
 """Decide whether a last line without a line end is still being written, and must wait for a later load."""
 
-from runlake.pipelines.extract.file import HEAD_BYTES, File
+from runlake.pipelines.extract.content import HEAD_BYTES
+from runlake.pipelines.extract.file import File
 
-WAITS = "the last line has no line end yet. A load takes it once it has, or after a day without a write"
+OPEN_LINE_REASON = "the last line has no line end yet. A load takes it once it has, or after a day without a write"
 
 _PAGE_BYTES = 4096
 
 
-def hold_back(file: File) -> None:
+def hold_back_open_line(file: File) -> None:
     """Leave out the file's last line if it has no line end and is probably still being written.
 
     Otherwise `2.3` could be loaded where the writer is about to complete `2.3e-05`.
@@ -18,7 +19,7 @@ def hold_back(file: File) -> None:
     # A progress bar begins with a carriage return, and has no line end for as long as it runs.
     if (end := tail.rfind(b"\n") + 1) and b"\r" not in tail[end:]:
         file.end_at(file.size - len(tail) + end)
-        file.reject(WAITS, raw=tail[end:].decode(errors="replace"), fault=False)
+        file.reject(OPEN_LINE_REASON, raw=tail[end:].decode(errors="replace"), fault=False)
 
 
 def _is_being_written(file: File) -> bool:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from runlake.errors import TransientError
-from runlake.pipelines.extract.file import MAX_METRICS, File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
+from runlake.pipelines.extract.limits import MAX_METRICS
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.reader import RawLog
 from runlake.pipelines.model.plugins import Plugin, blaming

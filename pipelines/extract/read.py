@@ -6,11 +6,12 @@ from contextlib import contextmanager
 
 from runlake.errors import TransientError
 from runlake.pipelines.extract.detection.passed_over import doubt_passed_over
-from runlake.pipelines.extract.file import Busy, File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import Busy, NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.file_settings import apply_settings, matches_pattern
 from runlake.pipelines.extract.jobs.job_output import job_output
 from runlake.pipelines.extract.log import Log
-from runlake.pipelines.extract.open_line import hold_back
+from runlake.pipelines.extract.open_line import hold_back_open_line
 from runlake.pipelines.extract.reader import RawLog, as_log
 from runlake.pipelines.extract.registry import FORMATS, reader_of
 from runlake.pipelines.model import layout
@@ -65,7 +66,7 @@ def reason_for(error: BaseException) -> str:
         case Unreadable():
             return str(error)
         case PluginError():
-            return f"{error}. Mend or uninstall that plug-in."
+            return f"{error}. Fix or uninstall that plug-in."
         case TransientError():
             return "its store kept failing. The next ingest will try again."
         case OSError():
@@ -99,7 +100,7 @@ def _read(file: File) -> list[Log]:
             raise Unreadable("it is empty. If training is still saving it, the next ingest will read it.")
         raise NotALog("it is empty.")
     file.format = _format_of(file)
-    hold_back(file)
+    hold_back_open_line(file)
     logs = [as_log(file, log) if isinstance(log, RawLog) else log for log in reader_of(file.format).read(file)]
     if file.settings is not NO_FILE_SETTINGS:
         apply_settings(file, logs)

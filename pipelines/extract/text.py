@@ -7,7 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from runlake.pipelines.extract.file import MAX_LINE_BYTES, File, Unreadable
+from runlake.pipelines.extract.errors import Unreadable
+from runlake.pipelines.extract.file import File
+from runlake.pipelines.extract.limits import MAX_LINE_BYTES
 
 BLOCK_BYTES = 4 << 20
 

@@ -17,10 +17,11 @@ from runlake.pipelines.attach.folder import attach
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.doubts.folder import raise_doubts
 from runlake.pipelines.extract import excerpts
-from runlake.pipelines.extract.file import File, Reject, carry_rejects
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log
-from runlake.pipelines.extract.open_line import WAITS
+from runlake.pipelines.extract.open_line import OPEN_LINE_REASON
 from runlake.pipelines.extract.read import read_files
+from runlake.pipelines.extract.rejects import Reject, carry_rejects
 from runlake.pipelines.history.changes import is_read_alike
 from runlake.pipelines.history.moves import MovedSegments
 from runlake.pipelines.history.renewal import renew
@@ -232,7 +233,9 @@ def _carry_over_status(file: File, earlier: File, later: File, snapshot: Snapsho
         return False
     rows = to_rows(parquet.read(snapshot, REJECTS, [known.revision]))
     stored = [Reject._make(row[name] for name in (*Reject._fields[:-1], "count")) for row in rows]
-    rejects = carry_rejects([each for each in stored if each.reason != WAITS], earlier.rejects, later.rejects)
+    rejects = carry_rejects(
+        [each for each in stored if each.reason != OPEN_LINE_REASON], earlier.rejects, later.rejects
+    )
     if rejects is None:
         return False
     file.set_rejects([*file.rejects, *rejects], known.rejected + later.rejected - earlier.rejected)

@@ -16,9 +16,9 @@ from typing import Literal
 import msgspec
 
 from runlake.pipelines.discover.batches import Batch, RunFolder
+from runlake.pipelines.extract.databases import DatabaseFile
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log
-from runlake.pipelines.extract.stores import Store
 from runlake.pipelines.history.changes import is_read_alike, is_unchanged
 from runlake.pipelines.history.read_on import first_segments, only_growth, with_new_points
 from runlake.pipelines.history.stored import read_segments
@@ -40,14 +40,14 @@ class UnchangedRuns:
         self.grown: list[Segment] = []
         """The stored segments that gained points from excerpts."""
         self.files = [
-            (Store if re.search(DATABASES, each.path) else File)(
+            (DatabaseFile if re.search(DATABASES, each.path) else File)(
                 each, batch.settings.for_file(each.path), folder.known.get(each.path)
             )
             for each in folder.listed
         ]
-        self._stores = [file for file in self.files if isinstance(file, Store)]
-        self._rows: dict[Store, dict[str, list[RunRow]]] = {}
-        others = [file for file in self.files if not isinstance(file, Store)]
+        self._stores = [file for file in self.files if isinstance(file, DatabaseFile)]
+        self._rows: dict[DatabaseFile, dict[str, list[RunRow]]] = {}
+        others = [file for file in self.files if not isinstance(file, DatabaseFile)]
         self._changed = {file for file in others if extent == "all runs" or not is_unchanged(file)}
         if extent == "all runs" or folder.gone or folder.unseen:
             return
@@ -56,7 +56,7 @@ class UnchangedRuns:
                 self._offer(store, is_alone=not (others or folder.saved))
                 store.excerpts = {} if extent == "new rows" else None
 
-    def _offer(self, store: Store, is_alone: bool) -> None:
+    def _offer(self, store: DatabaseFile, is_alone: bool) -> None:
         """Tell the store which runs it may skip."""
         readings, rows = store.earlier, defaultdict(list)
         # With a slash in a run's id, `_part` could take its stored run for another's.
@@ -116,7 +116,7 @@ class UnchangedRuns:
 
         Return False if skipping runs has proved unsafe, so that the folder must be read whole.
         """
-        digests = {store.path: store.digest for store in self._stores if store.shares}
+        digests = {store.path: store.digest for store in self._stores if store.run_files}
         for row in (segment.row for segment in segments):
             row.digests = [digests.get(path, digest) for path, digest in zip(row.files, row.digests, strict=True)]
         if not all(store.gather() for store in self._stores):
@@ -132,8 +132,8 @@ class UnchangedRuns:
         left_out, renewed = set(), []
         for store, by_part in self._rows.items():
             for part, rows in by_part.items() if store.skipped else ():
-                has_gone_before = part not in store.current and not _has_attached(rows)
-                if has_gone_before or (part in store.current and part not in store.shares):
+                has_gone_before = part not in store.current_checksums and not _has_attached(rows)
+                if has_gone_before or (part in store.current_checksums and part not in store.run_files):
                     left_out |= {row.run_id for row in rows}
                     renewed += [_renewed(row, store) for row in rows if row.attached and not row.forgotten]
         rest = replace(self._folder, segments=[row for row in self._folder.segments if row.run_id not in left_out])
@@ -146,12 +146,12 @@ class UnchangedRuns:
         The new reading then replaces their points, as it does for a log that has only grown.
         """
         for store in self._stores:
-            sources = {share.digest: store.digest for share in store.shares.values() if share.status == "loaded"}
+            sources = {share.digest: store.digest for share in store.run_files.values() if share.status == "loaded"}
             stored = [_with_sources(run, store, sources) for run in stored]
         return list(stored)
 
 
-def _with_sources(run: Segment, store: Store, sources: dict[int, int]) -> Segment:
+def _with_sources(run: Segment, store: DatabaseFile, sources: dict[int, int]) -> Segment:
     training = run.training
     every = (*training.curves.values(), *training.replaced.values())
     format = store.format and store.format.name
@@ -176,6 +176,6 @@ def _has_attached(rows: Sequence[RunRow]) -> bool:
     return any(row.attached for row in rows)
 
 
-def _renewed(row: RunRow, store: Store) -> RunRow:
+def _renewed(row: RunRow, store: DatabaseFile) -> RunRow:
     modified_at = max(row.modified_at or 0, microseconds(store.listed.modified) or 0)
     return msgspec.structs.replace(row, digests=[store.digest, *row.digests[1:]], modified_at=modified_at)

@@ -7,7 +7,8 @@ import numpy as np
 import xxhash
 
 from runlake.common.redaction import redact_name
-from runlake.pipelines.extract.file import File, NotALog
+from runlake.pipelines.extract.errors import NotALog
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.read import recording_failure
 from runlake.pipelines.model import layout

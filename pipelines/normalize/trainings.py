@@ -6,7 +6,8 @@ from itertools import zip_longest
 
 import numpy as np
 
-from runlake.pipelines.extract.file import MAX_METRICS, Unreadable
+from runlake.pipelines.extract.errors import Unreadable
+from runlake.pipelines.extract.limits import MAX_METRICS
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.model.arrays import Floats, Ints, Mask, at, rises

@@ -15,7 +15,7 @@ from support import query, write
 from tracker_logs import LOGGERS
 
 import runlake
-from runlake.pipelines.extract import stores
+from runlake.pipelines.extract import databases
 from runlake.pipelines.extract.parsers import checksums
 from runlake.pipelines.runners import stages
 
@@ -116,7 +116,7 @@ class Trackio(Tracker):
 def small_blocks(monkeypatch):
     skip_catalog(monkeypatch)
     monkeypatch.setattr(checksums, "_BLOCK_ROWS", 16)
-    monkeypatch.setattr(stores, "EXCERPT_ROWS", 3)
+    monkeypatch.setattr(databases, "EXCERPT_ROWS", 3)
 
 
 @pytest.fixture
@@ -124,15 +124,15 @@ def seen(monkeypatch):
     """The runs that were read from a database, and those that were read back from the warehouse."""
     read, read_back = set(), set()
 
-    def gather(store, real=stores.Store.gather):
-        read.update(store.shares)
+    def gather(store, real=databases.DatabaseFile.gather):
+        read.update(store.run_files)
         return real(store)
 
     def read_history(snapshot, rows, real=stages.read_history):
         read_back.update(row.part for row in rows)
         return real(snapshot, rows)
 
-    monkeypatch.setattr(stores.Store, "gather", gather)
+    monkeypatch.setattr(databases.DatabaseFile, "gather", gather)
     monkeypatch.setattr(stages, "read_history", read_history)
     return read, read_back
 
@@ -144,7 +144,7 @@ def load(folder, lake="lake"):
 
 def load_whole(folder, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(stores.Store, "may_skip", property(lambda _: set(), lambda *_: None), raising=False)
+        patch.setattr(databases.DatabaseFile, "may_skip", property(lambda _: set(), lambda *_: None), raising=False)
         return load(folder, "whole")
 
 
@@ -170,7 +170,7 @@ def test_only_the_live_run_is_read_and_read_back(tmp_path, seen, kind):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [MLflow, Trackio])
 def test_a_long_run_is_read_on_by_row_until_an_earlier_row_is_edited(tmp_path, monkeypatch, seen, kind):
-    monkeypatch.setattr(stores, "EXCERPT_ROWS", 40)
+    monkeypatch.setattr(databases, "EXCERPT_ROWS", 40)
     with closing(kind(tmp_path, "wal")) as tracker:
         tracker.has_faults = False
         runs = [tracker.start(300) for _ in range(2)]

@@ -13,7 +13,7 @@ from support import FIXTURES, ROOT, load, query, run_command, write
 from tracker_logs import field, history, wandb_file, wandb_stats
 
 import runlake
-from runlake.pipelines.extract import excerpts, stores
+from runlake.pipelines.extract import databases, excerpts
 from runlake.warehouse.export import export
 from runlake.warehouse.verify import verify
 
@@ -232,7 +232,7 @@ def test_a_long_wandb_file_is_read_on_with_its_samples(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_trackios_samples_load_when_only_they_grow_and_a_long_run_is_still_read_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(stores, "EXCERPT_ROWS", 4)
+    monkeypatch.setattr(databases, "EXCERPT_ROWS", 4)
     database = write(tmp_path / "logs/demo.db", (REAL / "trackio/demo.db").read_bytes())
 
     def add(steps, minute):

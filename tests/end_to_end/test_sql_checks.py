@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, load, query, write
 
 import runlake
-from runlake.pipelines.extract import file
+from runlake.pipelines.extract import content
 from runlake.warehouse.storage.manifest import read_snapshot
 
 LOGS = {"a/metrics.csv": "step,loss\n1,9\n2,7\n", "a/args.json": json.dumps({"lr": 0.5}), "b.csv": "step,loss\n1,3\n"}
@@ -27,7 +27,7 @@ def test_rows_are_findings_until_the_query_no_longer_returns_them(tmp_path, monk
     write(lake / "checks" / "lr.sql", documented)
     assert query(load(tmp_path, LOGS), "select run, kind, severity from findings") == [("a", "lr", "warning")]
     first_seen = query(lake, "select epoch(first_seen_at) from findings")
-    monkeypatch.setattr(file, "open_listed", None)
+    monkeypatch.setattr(content, "open_listed", None)
     write(lake / "checks" / "high.sql", HIGH.format(5) + " -- That is all.")
     assert found(runlake.ingest(logs, lake, export=copy)) == [("a", "high", "error", "train", "loss", 2)]
     assert pq.read_table(copy / "findings")["kind"].to_pylist() == ["high", "lr"]

@@ -9,7 +9,7 @@ from support import load, query, state, write
 import runlake
 from runlake.pipelines.checks import registry
 from runlake.pipelines.checks.versions import CHECKS
-from runlake.pipelines.extract import file
+from runlake.pipelines.extract import content
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.plugins import Finding, check
 
@@ -23,8 +23,10 @@ POINTS = "from metrics order by all"
 
 @pytest.fixture
 def opened(monkeypatch):
-    names, real = set(), file.open_listed
-    monkeypatch.setattr(file, "open_listed", lambda listed: names.add(listed.path.rpartition("/")[2]) or real(listed))
+    names, real = set(), content.open_listed
+    monkeypatch.setattr(
+        content, "open_listed", lambda listed: names.add(listed.path.rpartition("/")[2]) or real(listed)
+    )
     return names
 
 

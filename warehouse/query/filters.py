@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
+from runlake.common.times import parse_iso_time
 from runlake.errors import UsageError, raise_if_from_bucket
 from runlake.warehouse.query.definitions import first_line, literal
 
@@ -60,6 +61,5 @@ def read_moment(text: str) -> datetime:
     with suppress(ValueError, OverflowError):
         if ago := _AGO.fullmatch(text.strip()):
             return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: float(ago[1])})
-        moment = datetime.fromisoformat(text.strip())
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+        return parse_iso_time(text.strip()).astimezone(UTC)
     raise UsageError(f"--since {text!r:.60}: give a time ago, such as 30m, 12h, 7d or 2w, or a date, as 2026-03-01.")

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers.cells import BLANKS, parse_number
 from runlake.pipelines.model import layout
@@ -81,10 +82,10 @@ def why_not_a_log(columns: Columns, *, is_part: bool = False) -> str | None:
     """
     cells = {name: [cell for cell in column if cell not in _BLANK and cell != name] for name, column in columns.items()}
     numbers = {name: _numbers(column) for name, column in cells.items()}
-    measured = [name for name in cells if is_measurement(name) and (numbers[name] or _may_hold(cells[name]))]
+    measured = [name for name in cells if is_measurement(name) and (numbers[name] or _may_hold_numbers(cells[name]))]
     numbers = {name: found for name, found in numbers.items() if 2 * len(found) > len(cells[name]) or not cells[name]}
     axes = {name: values for name, values in numbers.items() if _is_counter(name, values, bool(measured))}
-    if item := _row_item(cells, numbers, axes, bool(measured)):
+    if item := _row_subject(cells, numbers, axes, bool(measured)):
         return f"it has one row for each {item} rather than for each step"
     if not axes:
         return _why_not_a_curve(cells, numbers, [name for name in measured if name in numbers])
@@ -113,8 +114,8 @@ def _number(cell: float | str | None) -> float | None:
     return float(found[0]) if found else None
 
 
-def _may_hold(cells: Cells) -> bool:
-    """Return whether a column is still blank, as a validation loss is at first, or has numbers in an unknown notation."""
+def _may_hold_numbers(cells: Cells) -> bool:
+    """Return whether a column is still blank, as a validation loss is at first, or has numbers in an odd notation."""
     return not cells or re.search(r"[0-9]\.[0-9]", str(cells[0])) is not None
 
 
@@ -136,7 +137,7 @@ def _is_counter(name: str, values: list[float], beside_measurement: bool) -> boo
     return sum(moves) >= 0.7 * len(moves) or not any(moves) or len(moves) < 4
 
 
-def _row_item(cells: Columns, numbers: Numbers, axes: Numbers, measured: bool) -> str | None:
+def _row_subject(cells: Columns, numbers: Numbers, axes: Numbers, measured: bool) -> str | None:
     """Return what each row describes, such as "example" or "run", or None if the rows may be steps.
 
     `axes` are the counter columns, and `measured` says whether any column is a measurement.
@@ -162,7 +163,7 @@ def _row_item(cells: Columns, numbers: Numbers, axes: Numbers, measured: bool) -
             is_label = worded and index == 0 and not (key in words.PHASE_KEYS or words.is_progress(name))
             if distinct and (is_label or words.REPEAT.fullmatch(key)):
                 return "run"
-        elif different > 1 and words.HYPERPARAMETER.fullmatch(key) and _are_lengths(steps):
+        elif different > 1 and words.HYPERPARAMETER.fullmatch(key) and _are_training_lengths(steps):
             return "run"
         elif distinct and worded and words.RUN_NAME.fullmatch(key):
             # Runs that are logged side by side differ in their first rows too, but they share a step.
@@ -173,7 +174,7 @@ def _row_item(cells: Columns, numbers: Numbers, axes: Numbers, measured: bool) -
     return None
 
 
-def _are_lengths(epochs: list[float]) -> bool:
+def _are_training_lengths(epochs: list[float]) -> bool:
     """Return whether a counter column gives each training's length: it has at most two distinct values, all above 2."""
     return len({*epochs}) <= 2 < len(epochs) and min(epochs) > 2
 
@@ -215,6 +216,6 @@ def _is_linear(values: list[float], steps: list[float]) -> bool:
 
 
 def _is_schedule_beside_metrics(file: File) -> bool:
-    """Return whether the file is named for a schedule and lies beside a metric's file, as `lr.tsv` beside `loss.tsv`."""
+    """Return whether the file is named for a schedule and is beside a metric's file, as `lr.tsv` beside `loss.tsv`."""
     stem = layout.stem(file.path)
     return words.is_schedule(stem) and any(is_measurement(layout.stem(other.path)) for other in file.neighbours)

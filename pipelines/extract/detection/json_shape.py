@@ -51,7 +51,7 @@ def is_lines(head: str) -> bool:
 
 
 def is_sequence(head: str) -> bool:
-    """Return whether the text is a log's records one after another, indented or on one line, with no enclosing array."""
+    """Return whether the text is a log's records one after another, indented or on one line, outside any array."""
     return _SEQUENCE.match(head) is not None and are_entries(head)
 
 

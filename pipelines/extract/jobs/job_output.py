@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from runlake.errors import TransientError
-from runlake.pipelines.extract.file import HEAD_BYTES, File, JobOutput, Unreadable
+from runlake.pipelines.extract.content import HEAD_BYTES
+from runlake.pipelines.extract.errors import Unreadable
+from runlake.pipelines.extract.file import File, JobOutput
 from runlake.pipelines.extract.jobs.job_failures import Cause, Failure, failure_of_exception, failure_of_line
 from runlake.pipelines.extract.jobs.launch import of_job_output
 from runlake.pipelines.extract.jobs.tracebacks import Traceback, TracebackReader, without_rank
@@ -71,7 +73,7 @@ def ending(text: str) -> JobOutput:
 
     A failure counts only if no training or requeue follows it.
     """
-    end, tracebacks = _Ending(), TracebackReader()
+    end, tracebacks = _Evidence(), TracebackReader()
     for whole in re.split(r"[\r\n]+", _TERMINAL_CODE.sub("", text)):
         if len(whole) > 2 * _LINE_END_CHARACTERS:
             whole = f"{whole[:_LINE_END_CHARACTERS]}…{whole[-_LINE_END_CHARACTERS:]}"
@@ -80,11 +82,11 @@ def ending(text: str) -> JobOutput:
         if (not bar or "Traceback" in line) and (traceback := tracebacks.read(whole)):
             end.note_traceback(traceback)
         elif _REQUEUED.search(line):
-            end = _Ending(is_requeued=True)
+            end = _Evidence(is_requeued=True)
         elif failure := failure_of_line(line):
             end.note_failure(failure)
         elif _FINISHED.search(line):
-            end = _Ending(is_finished=True)
+            end = _Evidence(is_finished=True)
         elif bar:
             end.note_bar(whole[: bar.end()])
         elif _PROGRESS.search(line) and not _AFTERWORD.search(line):
@@ -99,7 +101,7 @@ def ending(text: str) -> JobOutput:
 
 
 @dataclass
-class _Ending:
+class _Evidence:
     """The evidence of an ending that the output has given since its last sign of training."""
 
     is_finished: bool = False
@@ -109,7 +111,7 @@ class _Ending:
     has_exited: bool = False
     is_cancelled: bool = False
     uncaught: Failure | None = None
-    overtaken: Failure | None = None
+    unreported_crash: Failure | None = None
     """An exception that ended one rank while the others went on printing, and whose exit is yet to be reported."""
     bars: set[str] = field(default_factory=set)
 
@@ -148,7 +150,7 @@ class _Ending:
 
     def note_training(self) -> None:
         """Discard the evidence so far, because training has continued after it."""
-        self.overtaken = None if self.has_exited else self.uncaught or self.overtaken
+        self.unreported_crash = None if self.has_exited else self.uncaught or self.unreported_crash
         self.failures, self.bars, self.uncaught = {}, set(), None
         self.is_finished = self.is_requeued = self.has_exited = self.is_cancelled = False
 
@@ -159,8 +161,8 @@ class _Ending:
         alike = [failure for failure in self.failures.values() if failure.cause == cause]
         # A program may have handled its earlier exceptions. Among reports of an exit, the first is the nearest.
         root = alike[-1] if cause >= Cause.STATED else alike[0]
-        if self.overtaken and cause <= Cause.PEER and cause != Cause.CANCELLED:
-            root = self.overtaken
+        if self.unreported_crash and cause <= Cause.PEER and cause != Cause.CANCELLED:
+            root = self.unreported_crash
         error = root.line if len(root.line) <= _ERROR_CHARACTERS else root.line[:_ERROR_CHARACTERS] + "…"
         return JobOutput(error, root.cause)
 

@@ -84,7 +84,7 @@ class TracebackReader:
         return traceback
 
     def _previous_with_text(self, prefix: str) -> str:
-        return next((line for line in reversed(self._recent) if _after_like(prefix, line) != ""), "")
+        return next((line for line in reversed(self._recent) if _strip_similar_prefix(prefix, line) != ""), "")
 
     def _extend(self, line: str) -> Traceback | None:
         traceback, text = self._owner(line)
@@ -106,7 +106,7 @@ class TracebackReader:
             if line.startswith(each.prefix):
                 return each, line[len(each.prefix) :]
         for each in prefixed:
-            if (text := _after_like(each.prefix, line)) is not None:
+            if (text := _strip_similar_prefix(each.prefix, line)) is not None:
                 return each, text
         # A logger puts its prefix on the first line of a message only.
         return next((each for each in self._open if not each.prefix), self._open[-1]), without_rank(line)
@@ -117,7 +117,7 @@ def without_rank(line: str) -> str:
     return _RANK_TAGS.sub("", line)
 
 
-def _after_like(prefix: str, line: str) -> str | None:
+def _strip_similar_prefix(prefix: str, line: str) -> str | None:
     """Strip a prefix that differs from `prefix` only in its numbers, such as a time. Return None if there is none."""
     match = re.match(re.sub(r"\d+", r"\\d+", re.escape(prefix)), line + " ")
     return line[match.end() :] if match else None

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from runlake.pipelines.extract.file import MAX_METRICS, Unreadable
+from runlake.pipelines.extract.errors import TooManyMetrics
+from runlake.pipelines.extract.limits import MAX_METRICS
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.extract.parsers.literals import leaves
 from runlake.pipelines.model.arrays import Floats, Ints, Mask
@@ -119,7 +120,7 @@ def add_cells(
     # pandas writes a missing text as nan, so that says nothing about the column.
     votes = (is_number & ~np.isnan(values)).sum() + is_nested.sum() + ambiguous.sum()
     if votes < (is_text & ~ambiguous).sum() and not numeric:
-        log.texts[key] = _spread(cells, rows, filled | as_mask(pc.equal(pc.utf8_lower(cells), "none")), log.entries)
+        log.texts[key] = _by_entry(cells, rows, filled | as_mask(pc.equal(pc.utf8_lower(cells), "none")), log.entries)
         return
     if is_number.any():
         log.numbers.append(Series(key, *((rows, values) if is_number.all() else (rows[is_number], values[is_number]))))
@@ -138,7 +139,7 @@ def matching(cells: pa.Array, pattern: str) -> Mask:
     return as_mask(pc.match_substring_regex(cells, pattern))
 
 
-def _holding(cells: pa.Array, text: str) -> bool:
+def _any_contains(cells: pa.Array, text: str) -> bool:
     return bool(pc.any(pc.match_substring(cells, text)).as_py())
 
 
@@ -147,14 +148,14 @@ def _numbers(log: Log, cells: pa.Array, filled: Mask, decimal: str | None) -> tu
     values, is_number = np.zeros(len(cells)), np.zeros(len(cells), bool)
     left = np.flatnonzero(filled)
     rest = cells.take(left)
-    if _holding(rest, "%") and matching(rest, r"^[-+0-9.,]+ ?%$").any():
+    if _any_contains(rest, "%") and matching(rest, r"^[-+0-9.,]+ ?%$").any():
         log.file.repaired("percent signs")
         rest = pc.utf8_rtrim(rest, "% ")
     unit = re.search(rf"[0-9]{_UNIT}", rest[0].as_py()[-20:]) if len(rest) else None
     if unit and matching(rest, rf"^[-+0-9.,]+ ?{unit[1]}$").all():
         log.file.repaired("units in cells")
         rest = pc.utf8_rtrim(rest, unit[1] + " ")
-    commas = _holding(rest, ",")
+    commas = _any_contains(rest, ",")
     if commas or decimal == ",":
         decimal = decimal_mark([rest]) or decimal
     if decimal == "," and commas and matching(rest, r"^[^(\[{]*[0-9],[0-9]").any():
@@ -196,7 +197,7 @@ def _literals(cells: pa.Array, among: Mask) -> tuple[dict[str, tuple[list[int], 
             inner_places.append(place)
             inner_cells.append(leaf)
         if len(nested) > MAX_METRICS:
-            raise Unreadable(f"it is past the limit of {MAX_METRICS:,} metrics a run. Log fewer keys.")
+            raise TooManyMetrics
     return nested, is_nested
 
 
@@ -204,7 +205,7 @@ def _is_text(cell: str) -> bool:
     return cell not in BLANKS and parse_number(cell) is None
 
 
-def _spread(cells: pa.Array, rows: Ints, kept: Mask, entries: int) -> pa.Array:
+def _by_entry(cells: pa.Array, rows: Ints, kept: Mask, entries: int) -> pa.Array:
     """Return an array with one item for each entry: the `kept` cells at their `rows`, and null elsewhere."""
     places = np.full(entries, -1)
     places[rows[kept]] = np.flatnonzero(kept)

@@ -13,7 +13,7 @@ _BLOCK_ROWS = 8192
 _FIRST_ROW, _LAST_ROW = -(2**63), 2**63 - 1
 
 
-class Summed(NamedTuple):
+class ChecksumQuery(NamedTuple):
     """The SQL for one table's share of the checksums: the table, its column of run ids, and the aggregates to hash."""
 
     table: str
@@ -32,7 +32,13 @@ class Checksums:
     Each is the sum of a hash of the run's description and of each block of rows.
     """
 
-    def __init__(self, connection: sqlite3.Connection, described: Mapping[Any, Any], metrics: Summed, *others: Summed):
+    def __init__(
+        self,
+        connection: sqlite3.Connection,
+        described: Mapping[Any, Any],
+        metrics: ChecksumQuery,
+        *others: ChecksumQuery,
+    ):
         self._connection, self._described, self._metrics, self._others = connection, described, metrics, others
         self._added: dict[int, Counter[str]] = {}
         self.samples: Counter[str] = Counter()
@@ -52,8 +58,8 @@ class Checksums:
         sums.update(self.samples)
         try:
             sums.update(self._sums(self._metrics, _FIRST_ROW, self.last_row))
-            for summed in self._others:
-                sums.update(self._sums(summed, _FIRST_ROW, _LAST_ROW))
+            for checksum_query in self._others:
+                sums.update(self._sums(checksum_query, _FIRST_ROW, _LAST_ROW))
         except (sqlite3.OperationalError, sqlite3.DataError):
             return None
         return {run: total % 2**64 for run, total in sums.items()}
@@ -75,8 +81,8 @@ class Checksums:
         )
         return (first[0][0], last[0][0]) if first and last else None
 
-    def _sums(self, summed: Summed, first: int, last: int) -> Counter[str]:
-        table, run, aggregates = summed
+    def _sums(self, checksum_query: ChecksumQuery, first: int, last: int) -> Counter[str]:
+        table, run, aggregates = checksum_query
         # The plus keeps SQLite from going through the whole index of runs for each block.
         query = (
             f"select {run}, count(*), {', '.join(aggregates)} from {table} where rowid between ? and ? group by +{run}"

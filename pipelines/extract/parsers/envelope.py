@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 from runlake.pipelines.extract import text
-from runlake.pipelines.extract.file import File, Unreadable
+from runlake.pipelines.extract.errors import Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.model.vocabulary import MESSAGE_KEYS, is_axis, is_measurement, role, snake
 
 Record = dict[str, Any]

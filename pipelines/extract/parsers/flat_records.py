@@ -17,7 +17,7 @@ from runlake.pipelines.extract.log import Series
 from runlake.pipelines.model.arrays import Ints
 
 _MAX_KEYS = 128
-_MAX_LAYOUTS = 256
+_MAX_DECODERS = 256
 _FLAT = frozenset((float, int, str))
 _KEY = re.compile(rb'"([^"]*)"\s*:')
 _FIELD_NAME = re.compile(r'[^\x00-\x1f"\\\ud800-\udfff]*')
@@ -32,7 +32,7 @@ class FlatRecords(NamedTuple):
     columns: list[Series]
 
 
-class _Layout:
+class _RecordDecoder:
     def __init__(self, keys: list[str]) -> None:
         self.keys = keys
         fields = {f"field{index}": key for index, key in enumerate(keys)}
@@ -59,15 +59,15 @@ class _Layout:
         return FlatRecords(len(entries), columns)
 
 
-_layouts: dict[tuple[bytes, ...], _Layout] = {}
+_decoders: dict[tuple[bytes, ...], _RecordDecoder] = {}
 
 
 def decode(data: bytes, *, lines: bool = False) -> FlatRecords | None:
     """Decode a JSON array of records, or JSON Lines, into columns. Return None if the general parser is needed."""
-    if (layout := _layouts.get(_first_keys(data))) is None:
+    if (decoder := _decoders.get(_first_keys(data))) is None:
         return None
     try:
-        return layout.table(layout.lines.decode_lines(data) if lines else layout.array.decode(data))
+        return decoder.table(decoder.lines.decode_lines(data) if lines else decoder.array.decode(data))
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
 
@@ -82,13 +82,13 @@ def learn(data: bytes, records: Sequence[Any]) -> None:
     if not _FLAT.issuperset(map(type, chain.from_iterable(map(dict.values, records)))):
         return
     first_keys = _first_keys(data)
-    known = set(_layouts[first_keys].keys) if first_keys in _layouts else set()
+    known = set(_decoders[first_keys].keys) if first_keys in _decoders else set()
     if keys <= known:
         return
-    if len(_layouts) >= _MAX_LAYOUTS:
-        _layouts.clear()
+    if len(_decoders) >= _MAX_DECODERS:
+        _decoders.clear()
     # Runs that differ by a few keys share a layout, but every unused field costs time.
-    _layouts[first_keys] = _Layout(sorted(keys | known if len(known - keys) <= len(keys) else keys))
+    _decoders[first_keys] = _RecordDecoder(sorted(keys | known if len(known - keys) <= len(keys) else keys))
 
 
 def _first_keys(data: bytes) -> tuple[bytes, ...]:

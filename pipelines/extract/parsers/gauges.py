@@ -11,6 +11,7 @@ import numpy as np
 
 from runlake.common.redaction import redact_name
 from runlake.pipelines.extract.file import File
+from runlake.pipelines.extract.parsers.json_text import valid_unicode
 from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.system_metrics import WHOLE_MACHINE, Gauge, Samples, SystemMetrics, union
 
@@ -34,7 +35,7 @@ def vocabulary(key_pattern: str, names: Mapping[str, tuple[str, float]]) -> Call
         index = re.search(r"[0-9]{1,6}", match["name"])
         if not (known := names.get(match["name"].replace(index[0], "#", 1) if index else match["name"])):
             return None
-        node = redact_name((match["node"] or "").encode(errors="backslashreplace").decode())
+        node = redact_name(valid_unicode(match["node"] or ""))
         return Gauge(known[0], node, int(index[0]) if index else WHOLE_MACHINE), known[1]
 
     return meaning
@@ -85,19 +86,19 @@ class Gauges:
             if usable.any():
                 scaled = values[usable] * factor if factor else np.ones(usable.sum())
                 gauges.append({gauge: Samples.of(np.rint(seconds[usable] * 1e6).astype(np.int64), scaled)})
-        self._name("a statistic of the machine with no time, or no finite value", +unusable)
+        self._reject_keys("a statistic of the machine with no time, or no finite value", +unusable)
         of_gpus = Counter({key: count for key, count in self.left_out.items() if "gpu" in key})
-        self._name("other statistics of the GPUs", of_gpus)
-        self._name("other statistics of the machine", self.left_out - of_gpus)
+        self._reject_keys("other statistics of the GPUs", of_gpus)
+        self._reject_keys("other statistics of the machine", self.left_out - of_gpus)
         return union(gauges)
 
-    def _name(self, reason: str, counts: Counter[str]) -> None:
+    def _reject_keys(self, reason: str, counts: Counter[str]) -> None:
         if counts:
-            self._file.reject(reason, raw=", ".join(_families(counts)), count=counts.total(), fault=False)
+            self._file.reject(reason, raw=", ".join(_short_names(counts)), count=counts.total(), fault=False)
 
 
-def _families(keys: Iterable[str]) -> Sequence[str]:
-    """Shorten keys so that their list fits in a reject: `gpu.0.temp` becomes `temp`, and `disk.sda.in` becomes `disk`."""
+def _short_names(keys: Iterable[str]) -> Sequence[str]:
+    """Shorten keys so that their list fits a reject: `gpu.0.temp` becomes `temp`, and `disk.sda.in` becomes `disk`."""
     names = (re.sub(r"^system/(?:[^/]+/)?|/l:.*", "", key) for key in keys)
     names = (re.sub(r"^gpu[._/](?:process\.)?(?:\d+[._/])?", "", name) for name in names)
     return sorted(

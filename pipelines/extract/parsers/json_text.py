@@ -7,7 +7,9 @@ from typing import Any
 
 import msgspec
 
-from runlake.pipelines.extract.file import MAX_NESTING, File, Unreadable
+from runlake.pipelines.extract.errors import TooDeep, Unreadable
+from runlake.pipelines.extract.file import File
+from runlake.pipelines.extract.limits import MAX_NESTING
 from runlake.pipelines.extract.parsers import web_copy
 
 KEY = re.compile(r"""["'“”]([^"'“”\n]{1,200})["'“”]\s*:\s*""")
@@ -38,11 +40,6 @@ _REPAIRS = {
 }
 _UNFINISHED = re.compile(r'\s*(?:"(?:[^"\\\n]|\\.)*+\\?|\\?u[0-9a-fA-F\\u]{0,10}|[\w.+-]{0,9})[\s\x00]*')
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
-
-
-class TooDeep(Unreadable):
-    def __init__(self) -> None:
-        super().__init__(f"it is past the limit of {MAX_NESTING} levels of nesting. Log flatter values.")
 
 
 class Malformed(Unreadable):

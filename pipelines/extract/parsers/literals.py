@@ -7,7 +7,7 @@ one subtraction.
 import re
 from collections.abc import Iterator
 
-from runlake.pipelines.extract.file import MAX_NESTING
+from runlake.pipelines.extract.limits import MAX_NESTING
 
 MAX_LIST_ITEMS = 100
 
@@ -25,7 +25,7 @@ _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 
 
 def leaves(text: str) -> dict[str, str] | None:
-    """Return the innermost values of a printed list or dict, by paths such as `.0` and `.a.b`, or None for other text."""
+    """Return the innermost values of a printed list or dict, by paths such as `.0` and `.a.b`, or else None."""
     # Keras puts a second pair of quotes around a list.
     tokens = _tokens(text.strip('"'))
     found: dict[str, str] = {}

@@ -7,8 +7,9 @@ from typing import Any
 
 import xxhash
 
-from runlake.pipelines.extract.file import MAX_NESTING
-from runlake.pipelines.extract.parsers.json_text import TooDeep, valid_unicode
+from runlake.pipelines.extract.errors import TooDeep
+from runlake.pipelines.extract.limits import MAX_NESTING
+from runlake.pipelines.extract.parsers.json_text import valid_unicode
 from runlake.pipelines.model.training import Param
 
 MAX_PARAMS = 2000
@@ -31,12 +32,12 @@ def _flatten(prefix: str, settings: Mapping[Any, Any], depth: int) -> Iterator[t
     for name, value in settings.items():
         key = prefix + valid_unicode(str(name))[:MAX_CHARACTERS]
         if isinstance(value, dict) and name in _LOOKUP_TABLES:
-            yield key, _counted(sorted(map(repr, ((str(each), item) for each, item in value.items()))))
+            yield key, _list_placeholder(sorted(map(repr, ((str(each), item) for each, item in value.items()))))
         elif isinstance(value, dict):
             yield from _flatten(key + ".", value, depth + 1)
         elif isinstance(value, list | tuple):
             if len(value) > MAX_ITEMS:
-                yield key, _counted(list(value))
+                yield key, _list_placeholder(list(value))
             elif any(map(_holds_names, value)):
                 # Secrets are redacted by name, so nested names must not end up inside JSON text.
                 yield from _flatten(key + ".", dict(enumerate(value)), depth + 1)
@@ -58,7 +59,7 @@ def _text(text: str) -> str:
     return valid_unicode(text)
 
 
-def _counted(items: list[Any]) -> str:
+def _list_placeholder(items: list[Any]) -> str:
     return f"({len(items)} items, #{_digest(repr(items))})"
 
 

@@ -57,14 +57,14 @@ def printed_settings(lines: Sequence[str]) -> dict[str, Param]:
             continue
         start = opening.end() if opening["name"] else opening.start()
         taken = [line[start:]]
-        literal = _literal(_balanced(taken, remaining))
+        literal = _literal(_take_bracketed(taken, remaining))
         if literal is None:
             plain += taken[1:]
         elif opening["name"]:
             settings[opening["name"]] = literal
         elif isinstance(literal, dict) and not (line[start] == "{" and _holds_data(literal)):
             settings |= literal
-    return flat_params(_listed(plain) | settings)
+    return flat_params(_key_value_settings(plain) | settings)
 
 
 def _holds_data(literal: dict[Any, Any]) -> bool:
@@ -77,7 +77,7 @@ def _holds_data(literal: dict[Any, Any]) -> bool:
     return is_label_map or (scored and len(literal) <= _MOST_SCORES)
 
 
-def _balanced(taken: list[str], remaining: Iterator[str]) -> str:
+def _take_bracketed(taken: list[str], remaining: Iterator[str]) -> str:
     """Move lines from `remaining` to `taken` until the first bracket closes. Return the text up to there, or ""."""
     depth = size = 0
     while size < _LONGEST_LITERAL:
@@ -125,7 +125,7 @@ def _scalar(text: str) -> Any:
     return float(text) if re.fullmatch(r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", text) else text.strip("'\"")
 
 
-def _listed(lines: Sequence[str]) -> dict[str, Any]:
+def _key_value_settings(lines: Sequence[str]) -> dict[str, Any]:
     """Parse `key: value` lines as settings.
 
     Ordinary messages have that form too, so a pair counts only in a list of several, or if it names a hyperparameter.
@@ -164,7 +164,7 @@ def _pairs(line: str) -> list[re.Match[str]]:
 
 
 def _is_progress(key: str, value: Any) -> bool:
-    """Tell whether a pair gives a counter, a time or a score, rather than a setting."""
+    """Return whether a pair gives a counter, a time or a score, rather than a setting."""
     is_counter = role(key).kind in ("step", "epoch", "batch", "cycle", "clock") and not snake(key).endswith("s")
     is_numeric = isinstance(value, float) or bool(re.match(r"\[ ?\d*\.\d", str(value)))
     return is_counter or (is_numeric and (is_measurement(key) or snake(key).rpartition("_")[2] in SCORES))

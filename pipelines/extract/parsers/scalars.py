@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runlake.pipelines.extract.file import MAX_METRICS, File, Unreadable
+from runlake.pipelines.extract.errors import TooManyMetrics
+from runlake.pipelines.extract.file import File
+from runlake.pipelines.extract.limits import MAX_METRICS
 from runlake.pipelines.extract.log import Log, Series, share_rows
 from runlake.pipelines.model.arrays import Floats, Ints, Mask, changes
 
@@ -31,7 +33,7 @@ class Points(NamedTuple):
 
 def check_key_count(count: int) -> None:
     if count > MAX_METRICS:
-        raise Unreadable(f"it is past the limit of {MAX_METRICS:,} metrics a run. Keep steps and ids out of the names.")
+        raise TooManyMetrics
 
 
 def by_key(points: Points) -> Iterator[tuple[int, Ints]]:
@@ -73,7 +75,7 @@ def entry_of_each(points: Points, opens: Mask) -> Ints:
     return np.cumsum(opens) - 1
 
 
-def as_log(file: File, keys: Sequence[str], points: Points, entry: Ints) -> Log:
+def log_of_points(file: File, keys: Sequence[str], points: Points, entry: Ints) -> Log:
     firsts = np.flatnonzero(changes(entry))
     wall_time = points.wall_time[firsts]
     numbers = [Series(keys[key], entry[positions], points.value[positions]) for key, positions in by_key(points)]

@@ -16,7 +16,8 @@ from operator import methodcaller
 from pathlib import Path
 
 from runlake.pipelines.discover.sources import open_listed, side_file
-from runlake.pipelines.extract.file import Busy, File, Unreadable
+from runlake.pipelines.extract.errors import Busy, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.model.listing import Listed
 
 _MAGIC = b"SQLite format 3\x00"

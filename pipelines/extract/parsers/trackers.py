@@ -26,7 +26,7 @@ _SHORT_STEPS = ("step", "__step", "train/step", "train_step", "steps", "iter", "
 class Media(Counter[str]):
     """How many images, tables, histograms and texts were logged under each key."""
 
-    def taken_from(self, entry: dict[str, Any]) -> dict[str, Any]:
+    def remove_from(self, entry: dict[str, Any]) -> dict[str, Any]:
         """Return the entry without its media, and count those. Media are objects with a `_type`, such as images."""
         if dict not in map(type, entry.values()) and "._type" not in "".join(entry):
             return entry
@@ -41,7 +41,7 @@ class Media(Counter[str]):
         inside = tuple(f"{key}." for key in keys)
         return {key: value for key, value in entry.items() if not f"{key}.".startswith(inside)}
 
-    def set_aside(self, file: File) -> None:
+    def reject_all(self, file: File) -> None:
         if self:
             names = valid_unicode(", ".join(self))
             file.reject("not scalars: images, histograms, text", raw=names, count=self.total(), fault=False)
@@ -51,8 +51,8 @@ def are_trainer_arguments(params: Mapping[str, Param]) -> bool:
     return "per_device_train_batch_size" in params and "logging_steps" in params
 
 
-def planned(params: Mapping[str, Param]) -> RunMetadata:
-    """Return the planned steps and save interval if `params` are a Hugging Face Trainer's arguments, or else nothing."""
+def planned_metadata(params: Mapping[str, Param]) -> RunMetadata:
+    """Return the planned steps and save interval if `params` are a Hugging Face Trainer's arguments."""
 
     def count(key: str) -> int | None:
         # `max_steps` is -1 when epochs set the length, and `save_steps` can be a fraction of it.

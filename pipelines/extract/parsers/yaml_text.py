@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-from runlake.pipelines.extract.file import MAX_NESTING, Unreadable
-from runlake.pipelines.extract.parsers.json_text import TooDeep
+from runlake.pipelines.extract.errors import TooDeep, Unreadable
+from runlake.pipelines.extract.limits import MAX_NESTING
 
 MAX_VALUES = 200_000
 """Counted with aliases expanded, since a few lines of them can stand for billions of values."""
@@ -42,7 +42,7 @@ def parse(data: bytes) -> Any:
         return next(yaml.load_all(data, _Loader), None)
     except yaml.MarkedYAMLError as error:
         where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise Unreadable(f"it is not valid YAML{where} ({error.problem}).") from None
+        raise Unreadable(f"it is not valid YAML{where} ({error.problem}). Correct it, or copy it again.") from None
     except (yaml.YAMLError, ValueError, KeyError) as error:
         raise Unreadable(f"it is not valid YAML ({str(error).partition(chr(10))[0]}).") from None
     except RecursionError:
@@ -50,7 +50,7 @@ def parse(data: bytes) -> Any:
 
 
 def _check_size(data: bytes) -> None:
-    """Raise `Unreadable` if a document nests too deeply or its aliases expand too far, before the C loader builds it."""
+    """Raise `Unreadable` if a document nests too deeply or its aliases expand too far, before it is built."""
     values = 0
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []

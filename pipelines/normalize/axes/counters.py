@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from runlake.pipelines.extract.file import Unreadable
+from runlake.pipelines.extract.errors import Unreadable
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model.arrays import Floats, at, rises, spread, stretch_starts
 from runlake.pipelines.model.behaviour import counts_within

@@ -79,7 +79,7 @@ def test_a_url_is_listed_by_the_rules_that_hold_on_disk(memory, tmp_path):
 
 
 def test_objects_that_are_fetched_in_blocks_load_as_files_do(memory, tmp_path, monkeypatch):
-    monkeypatch.setattr("runlake.pipelines.extract.file._HELD_BYTES", 1000)
+    monkeypatch.setattr("runlake.pipelines.extract.content._HELD_BYTES", 1000)
     monkeypatch.setattr(fetch, "_BLOCK_BYTES", 3001)
     monkeypatch.setattr(fetch, "_HEAD_BYTES", 701)
     memory.pipe({f"/logs/{name}": (EXAMPLES / name).read_bytes() for name in os.listdir(EXAMPLES)})

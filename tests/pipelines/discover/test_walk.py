@@ -5,7 +5,7 @@ from support import load, query, state, write
 
 import runlake
 from runlake.pipelines.discover import sources, walk
-from runlake.pipelines.extract.file import Unreadable
+from runlake.pipelines.extract.errors import Unreadable
 from runlake.pipelines.extract.formats.csv import reader as csv
 
 NAMES = "select run from runs order by run"

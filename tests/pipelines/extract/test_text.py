@@ -6,7 +6,7 @@ import pytest
 from support import as_file, load, query, write
 
 from runlake.pipelines.extract import text
-from runlake.pipelines.extract.file import Unreadable
+from runlake.pipelines.extract.errors import Unreadable
 
 
 @pytest.mark.parametrize(

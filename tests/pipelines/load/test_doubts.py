@@ -9,12 +9,12 @@ from runlake.pipelines.settings import glob_matcher
 
 
 def test_a_doubt_that_a_reader_raises_is_published_with_its_run_and_fix(tmp_path, monkeypatch):
-    def doubting(file, hold_back=read.hold_back):
+    def doubting(file, hold_back_open_line=read.hold_back_open_line):
         file.doubt("guessed_step", "Minor.", {"step": "i"})
         file.doubt("guessed_step", "It may count in n.", {"step": "n"}, lines=[(2, "1,5,0.5")], count=2)
-        hold_back(file)
+        hold_back_open_line(file)
 
-    monkeypatch.setattr(read, "hold_back", doubting)
+    monkeypatch.setattr(read, "hold_back_open_line", doubting)
     lake = load(tmp_path, {"a.csv": "step,n,loss\n1,5,0.5\n2,9,0.4\n"})
     fix = f'[[files]]\nglob = "{tmp_path}/logs/a.csv"\nstep = "n"'
     assert query(lake, "select kind, run, message, fix from doubts") == [

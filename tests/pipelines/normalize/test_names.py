@@ -1,8 +1,9 @@
 import pytest
 from logs import file_of, log_of, only, points, table, trainings_of
 
-from runlake.pipelines.extract.file import MAX_METRICS, Unreadable
+from runlake.pipelines.extract.errors import Unreadable
 from runlake.pipelines.extract.formats import csv
+from runlake.pipelines.extract.limits import MAX_METRICS
 from runlake.pipelines.extract.log import Series
 from runlake.pipelines.model.vocabulary import is_axis, is_metric
 

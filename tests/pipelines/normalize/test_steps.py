@@ -5,7 +5,7 @@ import pytest
 from logs import file_of, log_of, only, points, table, trainings_of
 
 from runlake.pipelines.checks.summaries import summarise
-from runlake.pipelines.extract.file import Unreadable
+from runlake.pipelines.extract.errors import Unreadable
 from runlake.pipelines.model.training import RunMetadata
 from runlake.pipelines.settings import Settings
 

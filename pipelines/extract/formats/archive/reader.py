@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from runlake.pipelines.extract.file import File, NotALog
+from runlake.pipelines.extract.errors import NotALog
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from functools import cache
 
 from runlake.pipelines.extract import text
-from runlake.pipelines.extract.file import HEAD_BYTES, File
+from runlake.pipelines.extract.content import HEAD_BYTES
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.file_settings import matches_pattern
 from runlake.pipelines.extract.formats.console.lines import without_terminal_codes
 from runlake.pipelines.extract.log import Log

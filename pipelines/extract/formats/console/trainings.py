@@ -7,7 +7,8 @@ import numpy as np
 
 from runlake.pipelines.extract import text
 from runlake.pipelines.extract.detection.detect import SAMPLE_ROWS, why_not_a_log
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.entries import Printed, assemble
 from runlake.pipelines.extract.formats.console.lines import small_blocks

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from runlake.pipelines.extract.file import MAX_METRICS, File, Unreadable
+from runlake.pipelines.extract.errors import TooManyMetrics, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.csv.layout import is_measure, is_step
 from runlake.pipelines.extract.formats.csv.writers import holds_samples
+from runlake.pipelines.extract.limits import MAX_METRICS
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.extract.parsers.cells import AMBIGUITY, AMBIGUOUS, add_cells, as_mask, decimal_mark, matching
-from runlake.pipelines.model.arrays import Floats, Ints
+from runlake.pipelines.model.arrays import Floats, Ints, rises
 
 Lines = Ints | range
 """Line numbers, ascending. A block in which every line is a row uses a range, which costs no memory."""
@@ -21,7 +23,7 @@ Lines = Ints | range
 def check_width(columns: int) -> None:
     # The slack is for axes and text, which are not metrics. The exact limit is applied once they are known.
     if columns > MAX_METRICS + 100:
-        raise Unreadable(f"it is past the limit of {MAX_METRICS:,} metrics a run. Log fewer columns.")
+        raise TooManyMetrics
 
 
 class ColumnBuilder:
@@ -53,7 +55,7 @@ class ColumnBuilder:
 
     def as_log(self) -> Log:
         lines = _joined(self._rows)
-        log = Log(self.file, len(lines), lines=lines if len(self._rows) == 1 or _rises(lines) else np.sort(lines))
+        log = Log(self.file, len(lines), lines=lines if len(self._rows) == 1 or rises(lines) else np.sort(lines))
         every_row = np.arange(log.entries)
         texts = {key: _in_order(parts) for key, parts in self.texts.items()}
         self._settle_decimal(texts)
@@ -121,15 +123,11 @@ def _joined(parts: Sequence[Lines]) -> Ints:
     return joined
 
 
-def _rises(lines: Ints) -> bool:
-    return bool((lines[1:] > lines[:-1]).all())
-
-
 def _in_order(parts: list[tuple[Ints, pa.Array]]) -> tuple[Ints, pa.Array]:
     lines = _joined([lines for lines, _ in parts])
     large = sum(cells.nbytes for _, cells in parts) >= 1 << 30
     cells = pa.concat_arrays([cells.cast(pa.large_string()) if large else cells for _, cells in parts])
-    return (lines, cells) if _rises(lines) else (np.sort(lines), cells.take(np.argsort(lines)))
+    return (lines, cells) if rises(lines) else (np.sort(lines), cells.take(np.argsort(lines)))
 
 
 def _column(key: str, parts: list[tuple[Lines, Floats]], log: Log, every_row: Ints) -> Series:

@@ -26,13 +26,13 @@ class Header:
     @staticmethod
     def of(layout: Layout, settings: FileSettings) -> Header:
         names = layout.names
-        stepped = any(is_step(name, settings) for name in names)
+        has_step = any(is_step(name, settings) for name in names)
         unnamed = [
             index
             for index, name in enumerate(names)
             if (_INDEX.fullmatch(name) and not is_step(name, settings)) or not (name or any(names[:index]))
         ]
-        return _header(tuple(names), tuple(index for index in unnamed if _numbers_rows(layout.column(index), stepped)))
+        return _header(tuple(names), tuple(index for index in unnamed if _is_row_index(layout.column(index), has_step)))
 
     def followed_by(self, names: list[str]) -> Header:
         """Return the header for `names`, which a later launch of the same writer appended further down the file."""
@@ -75,11 +75,11 @@ def _header(names: tuple[str, ...], indexes: tuple[int, ...]) -> Header:
     return Header(keys, [key for key, name in zip(keys, names, strict=True) if name in short])
 
 
-def _numbers_rows(cells: list[str], stepped: bool) -> bool:
-    """Return whether an unnamed column is a data frame's index. `stepped` says that another column is the step.
+def _is_row_index(cells: list[str], has_step: bool) -> bool:
+    """Return whether an unnamed column is a data frame's index. `has_step` says that another column is the step.
 
     Without a step column, a column that skips numbers may be the step itself.
     """
     numbers = [int(cell) for cell in cells if re.fullmatch("[0-9]{1,18}", cell)]
     even = all(later in (0, 1, earlier + 1) for earlier, later in itertools.pairwise(numbers))
-    return len(numbers) > len(cells) / 2 and (stepped or even)
+    return len(numbers) > len(cells) / 2 and (has_step or even)

@@ -124,7 +124,7 @@ def find_unheaded(lines: list[str], names: Sequence[str] = ()) -> Layout | None:
     for at, line in enumerate(lines[:MAX_TITLE_LINES]):
         if _NO_ROW.search(line):
             continue
-        for separator in _present(line, SEPARATORS):
+        for separator in _possible_separators(line, SEPARATORS):
             row = trimmed(next(split(lines[at : at + 1], separator), []))
             if separator == "," and any(map(_SEPARATED_NUMBERS.fullmatch, row)):
                 continue  # Those commas are decimal marks.
@@ -137,7 +137,7 @@ def find_unheaded(lines: list[str], names: Sequence[str] = ()) -> Layout | None:
     return None
 
 
-def known_names(names: Sequence[str], settings: FileSettings) -> int:
+def count_known_names(names: Sequence[str], settings: FileSettings) -> int:
     """Count the cells that are known names of a log's columns, such as `step` or `loss`. Return 0 for a row of data."""
     numbers = [name for name in names if _NUMBER.fullmatch(name)]
     if not all(number.isdigit() for number in numbers) or any(_COUNTING.fullmatch(name) for name in names[:1]):
@@ -192,7 +192,7 @@ def _without_inner_commas(line: str) -> str:
     return line if '"' in line else re.sub(BARE_LIST, r'"\1"', re.sub(WRAPPED, r"\1", line))
 
 
-def _present(line: str, separators: Sequence[str]) -> list[str]:
+def _possible_separators(line: str, separators: Sequence[str]) -> list[str]:
     """Return the `separators` that could separate the cells of `line`."""
     barred = line.lstrip()[:1] in BARS
     spaced = " " in line.strip() or "\t\t" in line.strip()
@@ -228,26 +228,28 @@ def _is_numeric(row: list[str]) -> bool:
 def _layouts_under(lines: list[str], at: int, separators: Sequence[str], settings: FileSettings) -> Iterator[Layout]:
     """Yield a layout for each separator with which line `at` is the header of a log."""
     uncommented = re.sub(r"^\s*[#%]+ *(?=\w)", "", lines[at])
-    for separator in _present(lines[at], separators):
+    for separator in _possible_separators(lines[at], separators):
         names = trimmed(next(split([uncommented], separator), []))
         # A first line that was typed by hand may have another separator than the rows.
-        others = _present(lines[1], separators) if at == 0 < len(lines) - 1 and len(names) > 1 else []
+        others = _possible_separators(lines[1], separators) if at == 0 < len(lines) - 1 and len(names) > 1 else []
         for candidate in dict.fromkeys([separator, *others]):
-            layout = _headed(lines, at, names, candidate, settings)
+            layout = _layout_with_header(lines, at, names, candidate, settings)
             if layout and (candidate == separator or (layout.rows and layout.fit == 1)):
                 yield layout
                 break
 
 
-def _headed(lines: list[str], at: int, names: list[str], separator: str, settings: FileSettings) -> Layout | None:
+def _layout_with_header(
+    lines: list[str], at: int, names: list[str], separator: str, settings: FileSettings
+) -> Layout | None:
     """Return the layout of the table whose header is `names` on line `at`, or None unless it looks like a log."""
-    known = known_names(names, settings)
+    known = count_known_names(names, settings)
     if not known:
         return None
     rows = list(itertools.islice(_rows(lines[at + 1 : at + 1 + 4 * SAMPLE_ROWS], separator), SAMPLE_ROWS))
     start = at + 1
     if rows and not any(map(_is_value, rows[0])):
-        if known_names(rows[0], settings) >= known and rows[0][: len(names)] != names:
+        if count_known_names(rows[0], settings) >= known and rows[0][: len(names)] != names:
             return None
         # A row of units has no digits, and stands directly under the header.
         is_next = next(split(lines[start : start + 1], separator), None) == rows[0]
@@ -269,7 +271,7 @@ def _has_rows(layout: Layout, settings: FileSettings) -> bool:
         return False
     # Among other text, one line of numbers may follow a sentence by chance.
     is_lone = not plain and any(layout.titles) and sum(map(_is_numeric, layout.rows[:3])) < 2
-    if is_lone and 2 * known_names(layout.names, settings) < len(layout.names):
+    if is_lone and 2 * count_known_names(layout.names, settings) < len(layout.names):
         return False
     for row in layout.rows[: 10 if plain else 2]:
         values = sum(map(_is_value, row))
@@ -278,7 +280,7 @@ def _has_rows(layout: Layout, settings: FileSettings) -> bool:
             if fits(row, layout.names) and numbers and values > len(layout.names) / 2:
                 return True
         elif fits(row, layout.names):
-            named = (cell for name, cell in zip(layout.names, row, strict=False) if known_names([name], settings))
+            named = (cell for name, cell in zip(layout.names, row, strict=False) if count_known_names([name], settings))
             if values > len(layout.names) / 2 or any(map(_is_value, named)):
                 return True
         elif values == len(trimmed(row)) > 1 and not any(layout.titles):

@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from runlake.pipelines.extract import text
+from runlake.pipelines.extract.content import HEAD_BYTES
 from runlake.pipelines.extract.detection import detect
 from runlake.pipelines.extract.detection.named_curves import swept_metric
-from runlake.pipelines.extract.file import HEAD_BYTES, File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.csv.columns import ColumnBuilder, check_width
 from runlake.pipelines.extract.formats.csv.layout import (
     ALIGNED,
@@ -22,23 +24,28 @@ from runlake.pipelines.extract.formats.csv.layout import (
     MARKDOWN,
     SAMPLE_ROWS,
     Layout,
+    count_known_names,
     find_layout,
     find_unheaded,
     is_history,
     is_measure,
-    known_names,
     split,
     trimmed,
 )
 from runlake.pipelines.extract.formats.csv.rotated import check_has_not_lost_header, find_continued
-from runlake.pipelines.extract.formats.csv.rows import TOTAL, Rows
+from runlake.pipelines.extract.formats.csv.rows import TOTAL, RowParser
 from runlake.pipelines.extract.formats.csv.unheaded import (
     check_is_not_labels,
     check_unknown_header,
     find_named_curves,
     name_by_file,
 )
-from runlake.pipelines.extract.formats.csv.writers import as_written_by, implied_names, is_sweep, is_writers_header
+from runlake.pipelines.extract.formats.csv.writers import (
+    apply_writer_conventions,
+    implied_names,
+    is_sweep,
+    is_writers_header,
+)
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import web_copy
 from runlake.pipelines.extract.parsers.cells import BLANKS, NUMBER, decimal_mark, matching, parse_number
@@ -48,7 +55,7 @@ from runlake.pipelines.model.vocabulary import singular
 _PLAIN_CELL = re.compile(f"{NUMBER}|{'|'.join(map(re.escape, BLANKS))}")
 _CLEAR_POINT = re.compile(r"-?(?:0\.[0-9]+|[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,}))")
 _MAX_CANDIDATES = 16
-_MAX_SPARE_COLUMNS = 1000
+_MAX_EXTRA_COLUMNS = 1000
 _THREAD_BYTES = 1 << 20
 _SHORT_BYTES = 32 << 10
 
@@ -62,21 +69,23 @@ def read(file: File) -> Iterable[Log]:
     layout, blocks = _find_table(file)
     _check_is_log(file, layout)
     columns = ColumnBuilder(file, file.settings.decimal or _decimal_in(layout))
-    rows = Rows(file, layout, columns)
-    worded = {name for index, name in enumerate(layout.names) if not _is_plain(layout.column(index), columns.decimal)}
+    parser = RowParser(file, layout, columns)
+    text_columns = {
+        name for index, name in enumerate(layout.names) if not _is_plain(layout.column(index), columns.decimal)
+    }
     _note_titles(file, layout)
     line = layout.start + 1
     for block, last in _below_header(blocks, layout.start):
         count = text.count_newlines(block)
         end = block.rfind(b"\n") + 1
-        if not (end and _add_clean(block[:end], range(line, line + count), rows, worded)):
-            rows.add(block, line, last=last)
+        if not (end and _add_clean(block[:end], range(line, line + count), parser, text_columns)):
+            parser.add(block, line, last=last)
         elif end < len(block):
-            rows.add(block[end:], line + count, last=last)
+            parser.add(block[end:], line + count, last=last)
         line += count
     log = columns.as_log()
-    if rows.relaunches and log.lines is not None:
-        log.purges = [(int(entry), 0) for entry in np.searchsorted(log.lines, rows.relaunches)]
+    if parser.relaunches and log.lines is not None:
+        log.purges = [(int(entry), 0) for entry in np.searchsorted(log.lines, parser.relaunches)]
     if columns.decimal == ",":
         file.repaired("decimal comma")
     if not log.entries and file.rejected:
@@ -88,7 +97,7 @@ def read(file: File) -> Iterable[Log]:
         detect.check_understood(log)
     if layout.start == len(layout.titles) and len(log.numbers) == 1 and not file.settings.columns:
         log.numbers[0].name = singular(log.numbers[0].key)
-    return as_written_by(log, layout.names, layout.titles)
+    return apply_writer_conventions(log, layout.names, layout.titles)
 
 
 def _check_is_log(file: File, layout: Layout) -> None:
@@ -98,7 +107,7 @@ def _check_is_log(file: File, layout: Layout) -> None:
     if len(names) > 2 and all(map(str.isdigit, names[1:])) and any(map(is_measure, layout.column(0))):
         raise Unreadable("its steps run across the header, with a row for each metric. Transpose the table.")
     if _is_in_document(file, layout) and not is_history(layout, file.settings):
-        raise NotALog("it is a document, and none of its tables follows a training")
+        raise NotALog("it is a document, and none of its tables is a training curve")
     detect.check_columns(file, {name: layout.column(index) for index, name in enumerate(names)})
 
 
@@ -130,8 +139,8 @@ def _find_table(file: File) -> tuple[Layout, Iterator[bytes]]:
         least = 2 if plain else 1
         for names, repaired in itertools.islice(web_copy.repairs(head), _MAX_CANDIDATES):
             layout = _layout_of(repaired, file)
-            if layout and layout.rows and len(layout.names) >= least and _is_sound(layout):
-                return _repaired(file, names)
+            if layout and layout.rows and len(layout.names) >= least and _has_regular_rows(layout):
+                return _repair_whole_file(file, names)
     if plain:
         swept = swept_metric(file, plain.names) and find_named_curves(file, head)
         return swept or plain, text.blocks(file)
@@ -154,10 +163,10 @@ def _find_table(file: File) -> tuple[Layout, Iterator[bytes]]:
 
 def _looks_copied(layout: Layout) -> bool:
     fenced = any(title.lstrip().startswith(("```", "~~~")) for title in layout.titles[-1:])
-    return fenced or len(layout.names) == 1 or not _is_sound(layout)
+    return fenced or len(layout.names) == 1 or not _has_regular_rows(layout)
 
 
-def _is_sound(layout: Layout) -> bool:
+def _has_regular_rows(layout: Layout) -> bool:
     """Return whether most of the first rows fit the header, and have no line number in their first cell."""
     numbered = layout.names[0][:1].isdigit() or all(re.match(r"[0-9]{1,3}[:|.]?\s", row[0]) for row in layout.rows[:2])
     return layout.fit > 0.5 and not numbered
@@ -168,7 +177,7 @@ def _head(file: File) -> str:
     if len(file.head) < HEAD_BYTES:
         return head
     # A table of thousands of columns needs a longer look.
-    if head.count("\n") < 3 and known_names(re.split(r'[,;\t"]+', head.partition("\n")[0])[:-1], file.settings):
+    if head.count("\n") < 3 and count_known_names(re.split(r'[,;\t"]+', head.partition("\n")[0])[:-1], file.settings):
         lines = next(text.blocks(file)).split(b"\n", 4)[:4]
         check_width(max(map(lines[0].count, b",;\t")))
         return b"\n".join(lines).decode()
@@ -184,7 +193,7 @@ def _layout_of(head: str, file: File) -> Layout | None:
     return layout
 
 
-def _repaired(file: File, names: list[str]) -> tuple[Layout, Iterator[bytes]]:
+def _repair_whole_file(file: File, names: list[str]) -> tuple[Layout, Iterator[bytes]]:
     """Apply the web-page repairs `names`, which worked on the head, to the whole file. Return its layout and text."""
     copied = bytearray()
     for block in text.blocks(file):
@@ -193,11 +202,14 @@ def _repaired(file: File, names: list[str]) -> tuple[Layout, Iterator[bytes]]:
             raise Unreadable("it was copied from a page, and is past the limit of 32 MiB for that. Use the raw file.")
     for applied, repaired in web_copy.repairs(copied.decode()):
         layout = _layout_of(repaired[: text.BLOCK_BYTES], file) if set(applied) >= set(names) else None
-        if layout and layout.rows and _is_sound(layout):
+        if layout and layout.rows and _has_regular_rows(layout):
             for name in applied:
                 file.repaired(name)
             return layout, iter([repaired.encode()])
-    raise Unreadable(f"it begins like a copy of a page ({', '.join(names)}) but does not go on so. Use the raw file.")
+    raise Unreadable(
+        f"its start looks copied from a web page ({', '.join(names)}), but the same repair fails on the rest. "
+        "Use the raw file."
+    )
 
 
 def _decimal_in(layout: Layout) -> str | None:
@@ -223,7 +235,7 @@ def _below_header(blocks: Iterator[bytes], start: int) -> Iterator[tuple[bytes, 
             start -= len(above)
             block = b"" if start else block
         if held and block:
-            opened = _open_quote(held)
+            opened = _open_quote_offset(held)
             if opened:
                 yield held[:opened], False
             block = held[opened:] + block
@@ -232,7 +244,7 @@ def _below_header(blocks: Iterator[bytes], start: int) -> Iterator[tuple[bytes, 
         yield held, True
 
 
-def _open_quote(block: bytes) -> int:
+def _open_quote_offset(block: bytes) -> int:
     """Return the offset of the row whose quoted cell may continue in the next block, or else the block's length."""
     if b'"' not in block or block.count(b'"') % 2 == 0:
         return len(block)
@@ -245,29 +257,31 @@ def _open_quote(block: bytes) -> int:
     return len(block)
 
 
-def _add_clean(block: bytes, lines: range, rows: Rows, worded: set[str]) -> bool:
+def _add_clean(block: bytes, lines: range, parser: RowParser, text_columns: set[str]) -> bool:
     """Add a block in which every line is a row of plain numbers and text, or return False and add nothing."""
-    header, separator, columns = rows.header, rows.layout.separator, rows.columns
+    header, separator, columns = parser.header, parser.layout.separator, parser.columns
     if header is None or separator in (MARKDOWN, *ALIGNED) or not separator.isascii():
         return False
     if b'"' in block and (block.count(b'"') % 2 or f'{separator} "'.encode() in block):
         return False
-    is_text = [key in worded for key in header.keys]
+    is_text = [key in text_columns for key in header.keys]
     # A repeated header or a message is noticed only because it fails to parse in a column of numbers.
     if all(is_text):
         return False
     if not any(is_text) and (numbers := _parse_short(block, separator, len(is_text), columns.decimal)) is not None:
         columns.add(lines, [(key, cells) for key, cells in zip(header.keys, numbers, strict=True) if key is not None])
         return True
-    spare = block.count(separator.encode(), 0, block.find(b"\n")) + 1 - len(is_text) if b'"' not in block else 0
-    if spare > _MAX_SPARE_COLUMNS:
+    extra_columns = block.count(separator.encode(), 0, block.find(b"\n")) + 1 - len(is_text) if b'"' not in block else 0
+    if extra_columns > _MAX_EXTRA_COLUMNS:
         return False
-    types = [pa.string() if holds_text else pa.float64() for holds_text in is_text] + [pa.null()] * max(0, spare)
+    types = [pa.string() if holds_text else pa.float64() for holds_text in is_text] + [pa.null()] * max(
+        0, extra_columns
+    )
     table = _parse(block, separator, types, columns.decimal)
     if table is None or table.num_rows != len(lines):
         return False
     cells = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-    if is_text[0] and matching(cells[0], f"{COMMENT}|{TOTAL}" if rows.has_totals else COMMENT).any():
+    if is_text[0] and matching(cells[0], f"{COMMENT}|{TOTAL}" if parser.has_totals else COMMENT).any():
         return False
     if all(column.null_count for column in cells) and _has_blank_row(cells):
         return False

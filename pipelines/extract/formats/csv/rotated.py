@@ -3,7 +3,8 @@
 import math
 
 from runlake.pipelines.extract import text
-from runlake.pipelines.extract.file import File, Unreadable
+from runlake.pipelines.extract.errors import Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.csv.layout import Layout, find_layout, find_unheaded, is_step
 from runlake.pipelines.extract.parsers.cells import parse_number
 from runlake.pipelines.model.part_names import unnumbered
@@ -34,7 +35,7 @@ def check_has_not_lost_header(file: File, head: str) -> None:
     first = head.partition("\n")[0]
     if file.was_loaded and file.known and file.known.format == "csv" and any(map(str.isdigit, first)):
         raise Unreadable(
-            "it was a log and has lost its header, and no rotation beside it has one that fits. "
+            "it was a log and has lost its header, and no rotated file beside it has one that fits. "
             "Name its columns with `columns` in a [[files]] block of runlake.toml."
         )
 

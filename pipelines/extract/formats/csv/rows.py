@@ -23,8 +23,8 @@ from runlake.pipelines.extract.formats.csv.layout import (
     MARKDOWN,
     RULE,
     Layout,
+    count_known_names,
     is_step,
-    known_names,
     split,
     trimmed,
 )
@@ -46,7 +46,7 @@ _LEAST_RELAUNCHED = 3
 _STALE_HEADER = "a training with other columns begins here. They load as `column 2` and so on, until it has a header"
 
 
-class Rows:
+class RowParser:
     """Parses the blocks of one table that Arrow cannot, and adds their rows to `columns`."""
 
     def __init__(self, file: File, layout: Layout, columns: ColumnBuilder) -> None:
@@ -58,7 +58,7 @@ class Rows:
         self._short = ShortRows(file, layout)
         self.relaunches: list[int] = []
         """The lines at which a training with other columns begins, with no header of its own."""
-        self._unheaded: set[int] = set()
+        self._relaunched_widths: set[int] = set()
         """How many cells the rows of those trainings have."""
         first = layout.column(0)
         self.has_totals = not (first and re.fullmatch(r"[^\d]+", first[0]))
@@ -73,21 +73,21 @@ class Rows:
         if b'"' in block and self.layout.separator not in (MARKDOWN, *ALIGNED):
             text, lines = self._join_quoted(text, lines)
         cut = 0 if block.endswith(b"\n") else lines[-1]
-        kept, heads_table = self._not_padding(text)
+        kept, heads_table = self._content_lines(text)
         text, lines, heads_table = text.filter(kept), lines[kept], heads_table[kept]
         if not len(text):
             return
-        parted = self._parted(text, block)
-        wordy = ~matching(parted, _HAS_VALUE)
-        cells = pc.split_pattern(parted, _UNIT)
+        delimited = self._with_unit_separators(text, block)
+        only_text = ~matching(delimited, _HAS_VALUE)
+        cells = pc.split_pattern(delimited, _UNIT)
         widths = pc.list_value_length(cells).to_numpy()
         placed = np.zeros(len(text), bool)
-        if self.has_totals and (totals := matching(parted, TOTAL) & ~wordy).any():
+        if self.has_totals and (totals := matching(delimited, TOTAL) & ~only_text).any():
             self._reject(text, lines, totals, "a row of totals", fault=False)
             placed |= totals
         is_quoted = b'"' in block or b"[" in block
-        whole = ~placed & ~wordy & ~heads_table
-        for header, under in self._sections(text, wordy, heads_table, widths, placed):
+        whole = ~placed & ~only_text & ~heads_table
+        for header, under in self._sections(text, only_text, heads_table, widths, placed):
             if header is None:
                 self._reject(text, lines, under, "a row of a table that is not a log", fault=False)
                 placed |= under
@@ -96,7 +96,7 @@ class Rows:
             unplaced = under.copy()
             if lines[-1] == cut and under[-1] and header.is_cut(cells[-1].as_py(), self.layout):
                 under[-1] = False
-            for keys, fitting in self._fitting(header, under, parted, widths):
+            for keys, fitting in self._matching_rows(header, under, delimited, widths):
                 self._add_rows(keys, cells, lines, np.flatnonzero(fitting), quoted=is_quoted)
                 placed |= fitting
             if header.short_keys == header.keys:
@@ -106,17 +106,17 @@ class Rows:
                     self._add_rows(header.keys[:width], cells, lines, np.flatnonzero(fitting), quoted=is_quoted)
                     placed |= fitting
             stray = under & ~placed & (lines != cut)
-            for keys, fitting in self._relaunched(header, stray, parted, widths, lines):
+            for keys, fitting in self._relaunched_rows(header, stray, delimited, widths, lines):
                 self._add_rows(keys, cells, lines, np.flatnonzero(fitting), quoted=False)
                 placed |= fitting
-        placed[-1] |= lines[-1] == cut and self._may_be_cut(wordy[-1], widths[-1])
+        placed[-1] |= lines[-1] == cut and self._may_be_cut(only_text[-1], widths[-1])
         if last:
             placed |= self._footer(widths, placed)
-        self._reject(text, lines, ~placed & wordy, "a line of text among the rows")
-        self._reject(text, lines, ~placed & ~wordy, "the row does not have as many cells as the header")
+        self._reject(text, lines, ~placed & only_text, "a line of text among the rows")
+        self._reject(text, lines, ~placed & ~only_text, "the row does not have as many cells as the header")
 
-    def _may_be_cut(self, wordy: bool, width: int) -> bool:
-        return wordy or self.header is None or width <= len(self.header.keys)
+    def _may_be_cut(self, only_text: bool, width: int) -> bool:
+        return only_text or self.header is None or width <= len(self.header.keys)
 
     def _join_quoted(self, text: pa.Array, lines: Ints) -> tuple[pa.Array, Ints]:
         """Join the lines of each quoted cell. A stray quote joins nothing, so that it cannot swallow rows."""
@@ -138,7 +138,7 @@ class Rows:
             return False
         return True
 
-    def _not_padding(self, text: pa.Array) -> tuple[Mask, Mask]:
+    def _content_lines(self, text: pa.Array) -> tuple[Mask, Mask]:
         """Return two masks: the lines that are not padding, comments or prose, and the headers of Markdown tables."""
         rule = matching(text, RULE)
         kept = ~rule & ~matching(text, f"{BLANK}|{COMMENT}")
@@ -149,7 +149,7 @@ class Rows:
             heads_table[1:-1] = rule[2:] & barred[2:] & ~barred[:-2] & ~rule[:-2]
         return kept, heads_table
 
-    def _parted(self, text: pa.Array, block: bytes) -> pa.Array:
+    def _with_unit_separators(self, text: pa.Array, block: bytes) -> pa.Array:
         """Return the lines with their separators replaced by `_UNIT`, a character that no cell contains."""
         separator = self.layout.separator
         if separator == MARKDOWN:
@@ -165,11 +165,11 @@ class Rows:
             return pc.replace_substring(text, separator, _UNIT)
         mark = rf"\x{{{ord(separator):x}}}"
         ended = pc.binary_join_element_wise(text, "", separator)
-        parted = pc.replace_substring_regex(ended, rf'( *"(?:[^"]|"")*" *|[^{mark}]*){mark}', rf"\1{_UNIT}")
-        return pc.utf8_slice_codeunits(parted, 0, -1)
+        delimited = pc.replace_substring_regex(ended, rf'( *"(?:[^"]|"")*" *|[^{mark}]*){mark}', rf"\1{_UNIT}")
+        return pc.utf8_slice_codeunits(delimited, 0, -1)
 
     def _sections(
-        self, text: pa.Array, wordy: Mask, heads_table: Mask, widths: Ints, placed: Mask
+        self, text: pa.Array, only_text: Mask, heads_table: Mask, widths: Ints, placed: Mask
     ) -> Iterator[tuple[Header | None, Mask]]:
         """Yield each header that applies within the block, with a mask of the lines under it.
 
@@ -177,7 +177,7 @@ class Rows:
         """
         headers: list[Header | None] = [self.header]
         begins = np.full(len(text), -1)
-        candidates = np.flatnonzero(wordy | heads_table)
+        candidates = np.flatnonzero(only_text | heads_table)
         distinct = text.take(candidates).dictionary_encode()
         codes = distinct.indices.to_numpy()
         for code, line in enumerate(distinct.dictionary[:_MAX_HEADERS_TRIED].to_pylist()):
@@ -202,7 +202,7 @@ class Rows:
         if tuple(names) in self._headers:
             return self._headers[tuple(names)]
         settings = self.file.settings
-        if not names or not known_names(names, settings) or not (widths_below >= len(names)).any():
+        if not names or not count_known_names(names, settings) or not (widths_below >= len(names)).any():
             return None
         # A document's later tables continue the log only if they have the same step column.
         axes = {name for name in self.layout.names if is_step(name, settings)}
@@ -216,20 +216,20 @@ class Rows:
             return None
         return self._headers.setdefault(tuple(names), self._first.followed_by(names))
 
-    def _fitting(
-        self, header: Header, under: Mask, parted: pa.Array, widths: Ints
+    def _matching_rows(
+        self, header: Header, under: Mask, delimited: pa.Array, widths: Ints
     ) -> Iterator[tuple[list[str | None], Mask]]:
         width = len(header.keys)
         fitting = under & (widths == width)
         if (longer := under & (widths > width)).any():
-            filled = pc.count_substring(pc.utf8_rtrim(parted, f'{_UNIT} \t"'), _UNIT).to_numpy() + 1
+            filled = pc.count_substring(pc.utf8_rtrim(delimited, f'{_UNIT} \t"'), _UNIT).to_numpy() + 1
             fitting |= longer & (filled <= width)
         yield header.keys, fitting
         if len(header.short_keys) < width:
             yield header.short_keys, under & (widths == len(header.short_keys))
 
-    def _relaunched(
-        self, header: Header, stray: Mask, parted: pa.Array, widths: Ints, lines: Ints
+    def _relaunched_rows(
+        self, header: Header, stray: Mask, delimited: pa.Array, widths: Ints, lines: Ints
     ) -> Iterator[tuple[list[str | None], Mask]]:
         """Yield the keys and row mask for rows that a later training appended with other columns and no header.
 
@@ -239,19 +239,19 @@ class Rows:
         counter = header.keys[0]
         if not (stray.any() and counter and is_step(counter, self.file.settings)):
             return
-        counted = matching(parted, _COUNTED_ROW)
+        counted = matching(delimited, _COUNTED_ROW)
         stray = stray & counted
-        opens = stray & matching(parted, f"^ *[01]{_UNIT}")
+        opens = stray & matching(delimited, f"^ *[01]{_UNIT}")
         for at in np.flatnonzero(opens[1:] & counted[:-1] & (np.diff(widths) != 0))[:_MAX_HEADERS_TRIED] + 1:
             first = slice(at, at + _LEAST_RELAUNCHED)
             if np.count_nonzero(stray[first] & (widths[first] == widths[at])) < _LEAST_RELAUNCHED:
                 continue
-            before, *counts = (int(row.partition(_UNIT)[0]) for row in parted[at - 1 : first.stop].to_pylist())
+            before, *counts = (int(row.partition(_UNIT)[0]) for row in delimited[at - 1 : first.stop].to_pylist())
             if counts[0] < before and counts == sorted(set(counts)):
                 self.relaunches.append(int(lines[at]))
-                self._unheaded.add(int(widths[at]))
+                self._relaunched_widths.add(int(widths[at]))
                 self.file.reject(_STALE_HEADER, line=int(lines[at]))
-        for width in sorted(self._unheaded):
+        for width in sorted(self._relaunched_widths):
             fitting = stray & (widths == width) & (lines >= self.relaunches[0])
             yield [counter, *(f"column {index}" for index in range(2, width + 1))], fitting
 

@@ -42,13 +42,15 @@ class ShortRows:
         for width in np.unique(widths[unplaced & (widths > 1) & (widths < len(keys))])[:_MAX_WIDTHS].tolist():
             rows = unplaced & (widths == width)
             leading = tuple(keys[:width])
-            if leading in self._accepted or self._is_habit(keys, cells, np.flatnonzero(rows), np.flatnonzero(full)):
+            if leading in self._accepted or self._omits_last_columns(
+                keys, cells, np.flatnonzero(rows), np.flatnonzero(full)
+            ):
                 self._accepted.add(leading)
                 self._file.repaired("rows without their last cells")
                 yield width, rows
 
-    def _is_habit(self, keys: list[str | None], cells: pa.Array, short: Ints, full: Ints) -> bool:
-        """Return whether the `short` rows deliberately omit the last columns, judging by the names and the `full` rows."""
+    def _omits_last_columns(self, keys: list[str | None], cells: pa.Array, short: Ints, full: Ints) -> bool:
+        """Return whether the `short` rows omit the last columns on purpose, by the names and the `full` rows."""
         width = len(cells[int(short[0])])
         evaluated = [split_in(key or "") in ("eval", "test") for key in keys]
         # By the names alone, the row lacks exactly the columns of an evaluation.
@@ -64,7 +66,7 @@ class ShortRows:
         return not _is_shifted(_magnitudes(cells, sample, width), _magnitudes(cells, nearest, len(keys)), evaluated)
 
     def _begins_another_training(self, keys: list[str | None], cells: pa.Array, first: int, full: Ints) -> bool:
-        """Tell whether the counter goes back at the first short row. A later training may have other columns."""
+        """Return whether the counter goes back at the first short row. A later training may have other columns."""
         if not (is_step(keys[0] or "", self._file.settings) and len(above := full[full < first])):
             return False
         before, after = (parse_number(cells[row][0].as_py(), ".") for row in (int(above[-1]), first))
@@ -93,9 +95,9 @@ def _is_shifted(short: Floats, full: Floats, evaluated: Sequence[bool]) -> bool:
 
 
 def _distance(ours: Floats, theirs: Floats) -> float:
-    """Return the median absolute difference.
+    """Return the median distance.
 
-    NaN stands for text, which is 0 from text and infinitely far from a number.
+    NaN stands for text, which equals text and is infinitely far from numbers.
     """
     distances = np.where(np.isnan(ours) == np.isnan(theirs), np.nan_to_num(np.abs(ours - theirs)), np.inf)
     return float(np.sort(distances)[len(distances) // 2])

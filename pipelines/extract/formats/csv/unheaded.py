@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from runlake.pipelines.extract.detection.detect import metric_named_by
 from runlake.pipelines.extract.detection.named_curves import has_trend, runs_of, swept_metric
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.csv.layout import SAMPLE_ROWS, Layout, find_unheaded, split
 from runlake.pipelines.extract.parsers.cells import parse_number
 from runlake.pipelines.model.vocabulary import LOG_FILE_NAME, is_axis, is_measurement, singular
@@ -43,7 +44,7 @@ def name_by_file(file: File, layout: Layout) -> Layout:
         return replace(layout, names=["step", singular(key)])
     is_curve = any(has_trend(column, _PLAIN_TREND) for column in columns)
     if "/labels/" in file.path or not (LOG_FILE_NAME.search(file.name) or is_curve):
-        raise NotALog("it holds numbers with no header, and neither its name nor its shape is a log's")
+        raise NotALog("it holds numbers with no header, and neither its name nor its values suggest a log")
     raise Unreadable(
         f"line {layout.start + 1} begins {width} column{'s' * (width > 1)} of numbers with no header. "
         "Add a header, or name them with `columns` in a [[files]] block of runlake.toml."

@@ -54,7 +54,7 @@ def short_row_names(names: Sequence[str]) -> list[str]:
     return [name for name in names if not (timm and name.startswith("eval_"))]
 
 
-def as_written_by(log: Log, names: Sequence[str], titles: Sequence[str]) -> list[Log]:
+def apply_writer_conventions(log: Log, names: Sequence[str], titles: Sequence[str]) -> list[Log]:
     """Apply the conventions of the program that wrote the table, recognised by its header and file name.
 
     Return several logs if the table has columns for several runs. `titles` are the lines above the header.
@@ -155,10 +155,10 @@ def _runs_of_chart(log: Log, axis: str) -> list[Log]:
             runs.setdefault(named["run"], []).append(dataclasses.replace(column, key=key))
     for key in log.texts.keys() - {axis}:
         log.file.reject("a column of text", key=key, fault=False)
-    return [_share_of(log, run, columns, axis) for run, columns in runs.items()]
+    return [_log_of_run(log, run, columns, axis) for run, columns in runs.items()]
 
 
-def _share_of(log: Log, run: str, columns: list[Series], axis: str) -> Log:
+def _log_of_run(log: Log, run: str, columns: list[Series], axis: str) -> Log:
     """Return a log of one run's `columns` and the `axis` column, with only the entries where that run has values."""
     used = np.zeros(log.entries, bool)
     for column in columns:

@@ -9,20 +9,21 @@ from typing import Any
 from runlake.pipelines.extract import text
 from runlake.pipelines.extract.detection import detect, named_curves
 from runlake.pipelines.extract.detection.json_shape import NUMBERED_KEY
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.jsonl import histories, sacred
-from runlake.pipelines.extract.formats.jsonl.writers import SAMPLES
+from runlake.pipelines.extract.formats.jsonl.writers import EPISODE_LISTS
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.records import Records
 from runlake.pipelines.model.vocabulary import is_axis, is_measurement, is_metric, singular, split_words
 
-_HOLDERS = frozenset(("history", "metrics", "logs", "log", "results", "data"))
+_WRAPPER_KEYS = frozenset(("history", "metrics", "logs", "log", "results", "data"))
 """Wrapper keys, which are left out of the names of the series inside them."""
 _SETTINGS = frozenset(("config", "cfg", "args", "params", "hparams", "hyperparameters", "settings"))
 """Keys whose lists are settings, not series."""
-_OWNER = re.compile(rf".*\.|{split_words()}[_/]", re.IGNORECASE)
+_PREFIX = re.compile(rf".*\.|{split_words()}[_/]", re.IGNORECASE)
 _LOSS_CURVE = re.compile(r'(?i:loss(es)?)":\s*\[[\s\[]*([-0-9.e]+,\s*){4}')
 _DEEPEST_SERIES = 4
 _BATCH_ENTRIES = 10_000
@@ -46,7 +47,7 @@ def read(file: File) -> Iterator[Log]:
 
 
 def read_named_curves(file: File) -> list[Log]:
-    """Return the logs in a JSON object of lists whose metric is given only by the file's name, such as `losses.json`."""
+    """Return the logs in a JSON object of lists whose metric is only in the file's name, such as `losses.json`."""
     document = _load(file)
     if not isinstance(document, dict) or not all(isinstance(items, list) for items in document.values()):
         return []
@@ -66,14 +67,14 @@ def _read_history(file: File, document: Any) -> Log:
     series: Lists = {}
     is_whole = not isinstance(document, dict) or _is_numbered(document)
     settings = _take_series({"": document} if is_whole else document, "", series)
-    records = Records(file, left_out=SAMPLES)
+    records = Records(file, left_out=EPISODE_LISTS)
     tables = {name: items for name, items in series.items() if isinstance(items[0], dict)}
     lists = {name: items for name, items in series.items() if name not in tables}
     for name, entries in tables.items():
         for first in range(0, len(entries), _BATCH_ENTRIES):
             batch = entries[first : first + _BATCH_ENTRIES]
-            records.add(batch if len(tables) == 1 else [_named(name, entry) for entry in batch])
-    for group in _side_by_side(lists, beside_tables=bool(tables)):
+            records.add(batch if len(tables) == 1 else [_with_list_name(name, entry) for entry in batch])
+    for group in _take_parallel_lists(lists, beside_tables=bool(tables)):
         records.add_lists(group)
     for name, items in lists.items():
         if is_measurement(name):
@@ -107,11 +108,13 @@ def _take_series(document: dict[str, Any], prefix: str, series: Lists, depth: in
     """Move the lists that may be series to `series`, and return the rest."""
     rest = {}
     for key, value in document.items():
-        items = _unnumbered(key, value) if _is_numbered(value) else _unpaired(key, value)
+        items = _numbered_as_records(key, value) if _is_numbered(value) else _pairs_as_records(key, value)
         if isinstance(items, list) and items and (_are_records(items) or not isinstance(items[0], dict)):
             series[prefix + key] = items
         elif isinstance(value, dict) and key.lower() not in _SETTINGS and depth < _DEEPEST_SERIES:
-            rest[key] = _take_series(value, prefix if key.lower() in _HOLDERS else f"{prefix}{key}.", series, depth + 1)
+            rest[key] = _take_series(
+                value, prefix if key.lower() in _WRAPPER_KEYS else f"{prefix}{key}.", series, depth + 1
+            )
         else:
             rest[key] = value
     return rest
@@ -121,10 +124,10 @@ def _is_numbered(value: Any) -> bool:
     return isinstance(value, dict) and bool(value) and all(map(NUMBERED_KEY.fullmatch, value))
 
 
-def _unnumbered(name: str, numbered: dict[str, Any]) -> list[Any]:
+def _numbered_as_records(name: str, numbered: dict[str, Any]) -> list[Any]:
     """Convert an object whose keys are steps to a list of records.
 
-    With the keys 0, 1, ... of pandas, return its values.
+    For pandas's keys 0, 1, ... return the values.
     """
     values = list(numbered.values())
     if not isinstance(values[0], dict) and list(numbered) == list(map(str, range(len(values)))):
@@ -137,7 +140,7 @@ def _unnumbered(name: str, numbered: dict[str, Any]) -> list[Any]:
     return records
 
 
-def _unpaired(name: str, value: Any) -> Any:
+def _pairs_as_records(name: str, value: Any) -> Any:
     """Convert a list of `[step, value]` or `[wall time, step, value]` to records. Return any other value unchanged."""
     if not isinstance(value, list) or not value or not isinstance(value[0], list) or not is_metric(name):
         return value
@@ -157,38 +160,38 @@ def _are_records(items: list[Any]) -> bool:
     return any(is_axis(key) or is_metric(key) for key in keys)
 
 
-def _named(name: str, entry: Any) -> Any:
+def _with_list_name(name: str, entry: Any) -> Any:
     """Prefix an entry's metric keys with the `name` of its list, such as `train` or `val`.
 
     Step keys stay as they are.
     """
-    if not isinstance(entry, dict) or name.lower() in _HOLDERS:
+    if not isinstance(entry, dict) or name.lower() in _WRAPPER_KEYS:
         return entry
     last = name.rpartition(".")[2]
     return {key if is_axis(key) else name if key == last else f"{name}.{key}": value for key, value in entry.items()}
 
 
-def _side_by_side(lists: Lists, *, beside_tables: bool) -> list[Lists]:
-    """Remove from `lists`, and return, the groups of parallel lists: each list of steps with the lists of its length."""
+def _take_parallel_lists(lists: Lists, *, beside_tables: bool) -> list[Lists]:
+    """Remove from `lists` and return the groups of parallel lists: each list of steps with the lists of its length."""
     groups: dict[tuple[str, int], Lists] = defaultdict(dict)
     for name in list(lists):
-        owner, key = _owner(name)
+        prefix, key = _split_prefix(name)
         if is_axis(key):
             steps = lists.pop(name)
-            groups[owner, len(steps)][key] = steps
+            groups[prefix, len(steps)][key] = steps
     if not groups and not beside_tables:
         # Without a list of steps, an item's position is its step.
         lengths = {len(items) for name, items in lists.items() if is_measurement(name)}
         together = {name: lists.pop(name) for name in list(lists) if len(lists[name]) in lengths}
         return [together] if together else []
     for name in list(lists):
-        fitting = {owner: group for (owner, length), group in groups.items() if length == len(lists[name])}
-        if group := (next(iter(fitting.values())) if len(fitting) == 1 else fitting.get(_owner(name)[0])):
+        fitting = {prefix: group for (prefix, length), group in groups.items() if length == len(lists[name])}
+        if group := (next(iter(fitting.values())) if len(fitting) == 1 else fitting.get(_split_prefix(name)[0])):
             group[name] = lists.pop(name)
     return list(groups.values())
 
 
-def _owner(name: str) -> tuple[str, str]:
+def _split_prefix(name: str) -> tuple[str, str]:
     """Split a name into its prefix and the rest, as `val_step` into `val_` and `step`. The prefix may be empty."""
-    owner = _OWNER.match(name)
-    return (owner[0], name[owner.end() :]) if owner else ("", name)
+    prefix = _PREFIX.match(name)
+    return (prefix[0], name[prefix.end() :]) if prefix else ("", name)

@@ -52,13 +52,13 @@ def _under_names(held: dict[str, Any]) -> dict[str, History]:
 
 
 def _are_alike(named: dict[str, History]) -> bool:
-    """Return whether all histories have the same metrics, including a loss and a score, and none is named like a split."""
-    measured = {frozenset(filter(is_measurement, map(singular, _curves(history)))) for history in named.values()}
+    """Return whether all histories have the same metrics, with a loss and a score, and none is named like a split."""
+    measured = {frozenset(filter(is_measurement, map(singular, _series_keys(history)))) for history in named.values()}
     is_named = not any(names_a_part(key) or is_metric(singular(key)) or role(key).kind for key in named)
     return is_named and len(measured) == 1 and {is_loss(key) for key in measured.pop()} == {True, False}
 
 
-def _curves(history: History) -> list[str]:
+def _series_keys(history: History) -> list[str]:
     """Return the keys of a history's lists. For a list of records, return the records' keys instead."""
     lists = {key: items for key, items in history.items() if isinstance(items, list) and items}
     return [name for key, items in lists.items() for name in (items[0] if isinstance(items[0], dict) else [key])]

@@ -8,8 +8,10 @@ import msgspec
 import numpy as np
 
 from runlake.pipelines.extract import text
+from runlake.pipelines.extract.content import HEAD_BYTES
 from runlake.pipelines.extract.detection import detect, json_shape
-from runlake.pipelines.extract.file import HEAD_BYTES, File, NotALog
+from runlake.pipelines.extract.errors import NotALog
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.jsonl import documents, histories, sacred, writers
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import envelope, flat_records, json_text, web_copy
@@ -70,7 +72,7 @@ def read(file: File) -> Iterator[Log]:
         if log.numbers:
             detect.check_log(log)
         detect.check_understood(log)
-        writers.mend(log)
+        writers.apply_writer_conventions(log)
         yield log
 
 
@@ -118,7 +120,7 @@ def _head(file: File) -> tuple[str, bool]:
 
 
 def _is_printed(head: str) -> bool:
-    """Return whether the text is a job's output, in which the text around some JSON could be mistaken for a web page's."""
+    """Return whether the text is a job's output, whose text around some JSON could be mistaken for a web page's."""
     return re.search(r"\d%\||\{'|\b(INFO|WARNING)\b|^Epoch \d", head, re.MULTILINE) is not None
 
 
@@ -144,7 +146,7 @@ def _is_first_line(file: File, head: str) -> bool:
 
 
 def _read_lines(file: File, blocks: Iterator[bytes]) -> Log:
-    records = Records(file, left_out=writers.SAMPLES)
+    records = Records(file, left_out=writers.EPISODE_LISTS)
     params: dict[str, Param] = {}
     line = 1
     for piece in _pieces(blocks):

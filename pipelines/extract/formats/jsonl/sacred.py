@@ -8,7 +8,8 @@ import re
 from typing import Any
 
 from runlake.pipelines.extract import text
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.parsers import json_text
 
 Record = dict[str, Any]

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from runlake.pipelines.extract.file import File, NotALog
+from runlake.pipelines.extract.errors import NotALog
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.jsonl import mmengine_run
 from runlake.pipelines.extract.log import Log, Series, share_rows
 from runlake.pipelines.model.arrays import Floats, Ints, Mask
 
-SAMPLES = ("hist_stats.", "sampler_results.hist_stats.", "evaluation.hist_stats.")
+EPISODE_LISTS = ("hist_stats.", "sampler_results.hist_stats.", "evaluation.hist_stats.")
 """The key prefixes of Ray's lists of recent episodes, in which positions have no meaning."""
 
 # LLaMA-Factory, known by its step column, shortens one key.
@@ -35,7 +36,7 @@ def repeats_history(entry: dict[str, Any]) -> bool:
     return "log_history" in entry and "last_model_checkpoint" in entry
 
 
-def mend(log: Log) -> None:
+def apply_writer_conventions(log: Log) -> None:
     """Correct the names, folder and validation steps of a log from LLaMA-Factory, MMEngine or MMCV."""
     columns = {column.key: column for column in log.numbers}
     for (marker, key), name in _RENAMED.items():

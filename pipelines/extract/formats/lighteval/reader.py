@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from runlake.pipelines.extract import text
-from runlake.pipelines.extract.file import File, NotALog
+from runlake.pipelines.extract.errors import NotALog
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.lm_eval.models import evaluated_model
 from runlake.pipelines.extract.formats.lm_eval.values import as_number, as_object
 from runlake.pipelines.extract.log import Log

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from runlake.pipelines.extract import text
-from runlake.pipelines.extract.file import File, NotALog
+from runlake.pipelines.extract.errors import NotALog
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.lm_eval.models import evaluated_model
 from runlake.pipelines.extract.formats.lm_eval.values import as_number, as_object
 from runlake.pipelines.extract.log import Log
@@ -62,7 +63,7 @@ def _scores(document: dict[str, Any], task: str) -> Iterator[Row]:
 
 
 def _is_partial(document: dict[str, Any], config: dict[str, Any]) -> bool:
-    """Tell whether `--limit` or `--samples` left examples out. A group's score is then partial too."""
+    """Return whether `--limit` or `--samples` left examples out. A group's score is then partial too."""
     counts = map(as_object, as_object(document.get("n-samples")).values())
     has_fewer = any((as_number(each.get("effective")) or 0) < (as_number(each.get("original")) or 0) for each in counts)
     return has_fewer or bool(config.get("limit"))

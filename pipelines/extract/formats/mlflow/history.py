@@ -11,27 +11,27 @@ from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.extract.parsers.gauges import Gauges
 from runlake.pipelines.extract.parsers.scalars import (
     Points,
-    as_log,
     by_key,
     check_key_count,
     entry_of_each,
+    log_of_points,
     number_stepless,
 )
 from runlake.pipelines.model.arrays import Ints, changes, rises
 from runlake.pipelines.model.vocabulary import split_in
 
 
-class End(NamedTuple):
+class RunEnd(NamedTuple):
     """The latest time and the highest step among a run's points that were logged with a step."""
 
     wall_time: float
     step: int
 
 
-def end_of(keys: list[str], points: Points) -> End | None:
+def end_of(keys: list[str], points: Points) -> RunEnd | None:
     trained = np.array([not is_system_metric(key) for key in keys], bool)
     stepped = points.select((points.step > 0) & trained[points.key])
-    return End(float(stepped.wall_time.max()), int(stepped.step.max())) if len(stepped.step) else None
+    return RunEnd(float(stepped.wall_time.max()), int(stepped.step.max())) if len(stepped.step) else None
 
 
 def by_dataset(keys: list[str], points: Points, datasets: dict[int, str]) -> tuple[list[str], Points]:
@@ -56,7 +56,7 @@ def by_dataset(keys: list[str], points: Points, datasets: dict[int, str]) -> tup
     return keys, points._replace(key=key)
 
 
-def read_history(file: File, keys: list[str], points: Points, run_end: Callable[[], End | None]) -> Log:
+def read_history(file: File, keys: list[str], points: Points, run_end: Callable[[], RunEnd | None]) -> Log:
     """Build a log from a run's points. Points logged without a step after the training are placed at its last step.
 
     `run_end` is called only if a key may be such a final result, because the file store must open other files for it.
@@ -77,7 +77,7 @@ def read_history(file: File, keys: list[str], points: Points, run_end: Callable[
             step[positions] = end.step
             results[keys[key]] = int(split_in(keys[key]) not in ("eval", "test"))
     points = points._replace(step=step)
-    log = as_log(file, keys, points, entry_of_each(points, changes(points.wall_time)))
+    log = log_of_points(file, keys, points, entry_of_each(points, changes(points.wall_time)))
     for column in list(log.numbers):
         if count := results.get(column.key):
             log.numbers.append(Series(column.key, column.rows[-count:], column.values[-count:], split="summary"))

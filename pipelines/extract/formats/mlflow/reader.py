@@ -14,12 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from runlake.pipelines.discover.sources import list_local
-from runlake.pipelines.extract.file import HEAD_BYTES, MAX_LINE_BYTES, File, NotALog, Unreadable
-from runlake.pipelines.extract.formats.mlflow.history import End, by_dataset, end_of, read_history
+from runlake.pipelines.extract.content import HEAD_BYTES
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
+from runlake.pipelines.extract.formats.mlflow.history import RunEnd, by_dataset, end_of, read_history
 from runlake.pipelines.extract.formats.mlflow.machine import is_system_metric
+from runlake.pipelines.extract.limits import MAX_LINE_BYTES
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import sqlite, trackers, yaml_text
-from runlake.pipelines.extract.parsers.checksums import Checksums, Summed, joined
+from runlake.pipelines.extract.parsers.checksums import ChecksumQuery, Checksums, joined
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.scalars import Points, check_key_count
 from runlake.pipelines.model.listing import Listed, is_postgres, is_url
@@ -79,7 +82,7 @@ def read(file: File) -> Iterator[Log]:
         log = read_history(file, keys, points, lambda: _run_end(file, f"{path['place']}/{path['run']}/metrics/"))
     elif path["kind"]:
         log = Log(file)
-        _describe(log, path["kind"], {path["key"]: file.head.decode(errors="backslashreplace")})
+        _add_params(log, path["kind"], {path["key"]: file.head.decode(errors="backslashreplace")})
     else:
         log = _meta(file)
     log.log_dir, log.part = path["place"], path["run"]
@@ -89,7 +92,7 @@ def read(file: File) -> Iterator[Log]:
 def _meta(file: File) -> Log:
     meta = yaml_text.parse(file.read_document())
     if not isinstance(meta, dict):
-        raise Unreadable("it is not a run's description. Copy it again from its source.")
+        raise Unreadable("it does not hold an MLflow run's metadata. Copy it again from its source.")
     return Log(
         file,
         metadata=_metadata(meta.get("status"), meta.get("start_time")),
@@ -123,7 +126,7 @@ def _metadata(status: Any, start_ms: Any) -> RunMetadata:
     return RunMetadata(status=_STATUSES.get(str(status)), started_at=start_ms / 1000 if known else None)
 
 
-def _describe(log: Log, kind: str, values: dict[str, Any]) -> None:
+def _add_params(log: Log, kind: str, values: dict[str, Any]) -> None:
     """Add a run's params or tags to the log. `kind` is "params" or "tags"."""
     if kind == "tags":
         log.label = log.label or str(values.get(_NAME_TAG) or "")
@@ -132,10 +135,10 @@ def _describe(log: Log, kind: str, values: dict[str, Any]) -> None:
         values = {f"tags.{key}": value for key, value in values.items() if key not in (_NAME_TAG, *_ARTIFACT_TAGS)}
     params = flat_params(values)
     log.params |= params
-    log.metadata = log.metadata.updated(trackers.planned(params))
+    log.metadata = log.metadata.updated(trackers.planned_metadata(params))
 
 
-def _run_end(file: File, metrics_folder: str) -> End | None:
+def _run_end(file: File, metrics_folder: str) -> RunEnd | None:
     """Return the time and step at which the run's curves end, from the last lines of its metric files."""
     files = [other for other in file.neighbours if other.path.startswith(metrics_folder)]
     if files and "end" not in files[0].cache:
@@ -163,12 +166,12 @@ def _metric_file(file: File) -> tuple[Points, dict[int, str]]:
     with file.open() as stream:
         while block := stream.read(_BLOCK_BYTES):
             if len(rest := stream.readline(MAX_LINE_BYTES)) == MAX_LINE_BYTES:
-                raise Unreadable("it is past the limit of 64 MiB for one line, and so is not a metric of MLflow's.")
+                raise Unreadable("it is past the limit of 64 MiB for one line, so it is damaged. Copy it again.")
             text = (block + rest).decode(errors="replace")
             lines = pc.split_pattern(pa.array([text]), "\n").flatten()
             parts.append(_metric_lines(file, lines[:-1], lines_before))
             lines_before += len(lines) - 1
-            if _is_whole(lines[-1].as_py(), Points.joined([points for points, _ in parts[-2:]])):
+            if _is_complete_line(lines[-1].as_py(), Points.joined([points for points, _ in parts[-2:]])):
                 parts.append(_metric_lines(file, lines[-1:], lines_before))
     named = pa.chunked_array([names for _, names in parts], pa.string())
     positions = np.flatnonzero(pc.not_equal(named, "").to_numpy())
@@ -176,7 +179,7 @@ def _metric_file(file: File) -> tuple[Points, dict[int, str]]:
     return Points.joined([points for points, _ in parts]), datasets
 
 
-def _is_whole(last_line: str, before: Points) -> bool:
+def _is_complete_line(last_line: str, before: Points) -> bool:
     """Return whether a last line without a line end is complete. A truncated step would look like a restart."""
     match = re.match(_LINE, last_line, re.ASCII)
     if not match or not match["step"]:
@@ -198,7 +201,7 @@ def _metric_lines(file: File, lines: pa.Array, lines_before: int) -> tuple[Point
 
 
 def _runs(file: File, connection: sqlite3.Connection, checksums: Checksums | None = None) -> Iterator[Log]:
-    from runlake.pipelines.extract.stores import changed_runs
+    from runlake.pipelines.extract.databases import changed_runs
 
     if "run_uuid" not in (columns := sqlite.columns(connection, "metrics")):
         raise NotALog("it is a database, but not one of MLflow's or Trackio's")
@@ -215,38 +218,40 @@ def _runs(file: File, connection: sqlite3.Connection, checksums: Checksums | Non
         """
     )
     described = {str(run[0]): run for run in runs.fetchall()}
-    checksums = checksums or Checksums(connection, described, *_summed(connection, step, value))
-    for part, share, rows in changed_runs(file, described, checksums):
+    checksums = checksums or Checksums(connection, described, *_checksum_queries(connection, step, value))
+    for part, run_file, rows in changed_runs(file, described, checksums):
         run, name, experiment, status, start_ms, deleted = described[part]
         query = f"{metrics} and {rows} order by rowid"
-        log = Log(share, deleted=True) if deleted else _stored_history(share, connection, query, run)
+        log = Log(run_file, deleted=True) if deleted else _stored_history(run_file, connection, query, run)
         log.part, log.label, log.metadata, log.declared = part, name or "", _metadata(status, start_ms), True
         for kind in ("params", "tags"):
-            _describe(log, kind, dict(connection.execute(f"select key, value from {kind} where run_uuid = ?", (run,))))
+            _add_params(
+                log, kind, dict(connection.execute(f"select key, value from {kind} where run_uuid = ?", (run,)))
+            )
         log.label = "/".join(str(each) for each in (experiment, log.label or run) if each)
         log.provenance = stated(project=experiment)
         yield log
 
 
-def _summed(connection: sqlite3.Connection, step: str, value: str) -> Iterator[Summed]:
+def _checksum_queries(connection: sqlite3.Connection, step: str, value: str) -> Iterator[ChecksumQuery]:
     """Yield the checksum SQL for each table that a run is read from, other than `runs`."""
     # Printing every number would cost as much as reading the rows. A sum of floats would lose a small change beside
     # a large value. So whole remainders are summed, weighted by position, and only values that do not fit are printed.
     remainders = (f"total({each} % 16777213 * (rowid % 251 + 1))" for each in (step, "timestamp", f"{value} * 9e15"))
     unusual = joined("case when abs(value) not between 1e-6 and 1e3 then value end")
-    yield Summed("metrics", "run_uuid", [*remainders, unusual, f"count({value})", joined("key")])
+    yield ChecksumQuery("metrics", "run_uuid", [*remainders, unusual, f"count({value})", joined("key")])
     for kind in ("params", "tags"):
-        yield Summed(kind, "run_uuid", [joined("key || quote(value)")])
+        yield ChecksumQuery(kind, "run_uuid", [joined("key || quote(value)")])
     if "dataset_name" in sqlite.columns(connection, "logged_model_metrics"):
         row = "metric_name || ' ' || metric_step || ' ' || metric_timestamp_ms || ' ' || quote(metric_value)"
-        yield Summed("logged_model_metrics", "run_id", [joined(f"{row} || dataset_name || dataset_digest")])
+        yield ChecksumQuery("logged_model_metrics", "run_id", [joined(f"{row} || dataset_name || dataset_digest")])
 
 
 def _stored_history(file: File, connection: sqlite3.Connection, query: str, run: str) -> Log:
-    from runlake.pipelines.extract.stores import hashes, note_rows
+    from runlake.pipelines.extract.databases import fingerprint_rows, hash_column
 
     keys, points = _metric_rows(connection.execute(query, (run,)))
-    note_rows(file, hashes(keys)[points.key], points.step, points.wall_time, points.value)
+    fingerprint_rows(file, hash_column(keys)[points.key], points.step, points.wall_time, points.value)
     points = points.select(np.argsort(points.wall_time, kind="stable"))
     keys, points = by_dataset(keys, points, _stored_datasets(connection, run, keys, points))
     end = end_of(keys, points)

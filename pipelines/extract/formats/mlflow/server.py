@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 import pyarrow as pa
 
 from runlake.pipelines.discover import mlflow_server
+from runlake.pipelines.extract.databases import DatabaseFile
 from runlake.pipelines.extract.file import File
-from runlake.pipelines.extract.parsers.checksums import Checksums, Summed
-from runlake.pipelines.extract.stores import Store
+from runlake.pipelines.extract.parsers.checksums import ChecksumQuery, Checksums
 
 _RUNS_AT_ONCE = 200
 _WHOLE = {
@@ -31,7 +31,7 @@ class _ServersChecksums(Checksums):
     """Checksums computed by the server. The copy's rowids differ between loads, so a changed run is read in full."""
 
     def __init__(self, copy: sqlite3.Connection, found: dict[str, int]) -> None:
-        super().__init__(copy, {}, Summed("metrics", "run_uuid", ()))
+        super().__init__(copy, {}, ChecksumQuery("metrics", "run_uuid", ()))
         self._found = found
 
     def of_runs(self) -> dict[str, int]:
@@ -52,7 +52,7 @@ def copied(file: File) -> Iterator[tuple[sqlite3.Connection, Checksums]]:
         with mlflow_server.reading(file.listed.location) as query:
             found = mlflow_server.contents(query)
             wanted = list(found.checksums)
-            if isinstance(file, Store):
+            if isinstance(file, DatabaseFile):
                 wanted = [run for run in wanted if file.must_read(run, found.checksums[run])]
             for table, columns in _WHOLE.items():
                 copy.execute(f"create table {table} ({columns})")

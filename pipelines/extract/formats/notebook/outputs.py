@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from runlake.pipelines.extract.file import MAX_DOCUMENT_BYTES, File, Unreadable
+from runlake.pipelines.extract.errors import Unreadable
+from runlake.pipelines.extract.file import File
+from runlake.pipelines.extract.limits import MAX_DOCUMENT_BYTES
 from runlake.pipelines.model.vocabulary import is_axis
 
 _CHUNK_BYTES = 1 << 20
@@ -30,12 +32,12 @@ class _Output(msgspec.Struct):
     data: _Data = msgspec.field(default_factory=_Data)
 
 
-class _Cell(msgspec.Struct):
+class _SavedCell(msgspec.Struct):
     outputs: list[_Output] = []
 
 
 class _Notebook(msgspec.Struct):
-    cells: list[_Cell] = []
+    cells: list[_SavedCell] = []
     worksheets: list["_Notebook"] = []
     """Where the cells were before version 4."""
 

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.console import trainings as console
 from runlake.pipelines.extract.formats.console.entries import Printed
 from runlake.pipelines.extract.formats.console.lists import read_lists
@@ -17,7 +18,7 @@ from runlake.pipelines.extract.log import Log
 _EVALUATION_EPISODE = re.compile(r"(?i)\W*(eval|evaluation|test|testing)\W+episode\W*\d")
 
 
-class Training(NamedTuple):
+class ParsedOutput(NamedTuple):
     """The output of one cell, or of several that continue one training, with the result of parsing it."""
 
     cell: int
@@ -55,10 +56,10 @@ def read(file: File) -> Iterator[Log]:
         yield printed.log
 
 
-def read_cells(file: File, cells: Iterable[Cell]) -> tuple[list[Training], list[Training]]:
+def read_cells(file: File, cells: Iterable[Cell]) -> tuple[list[ParsedOutput], list[ParsedOutput]]:
     """Return the trainings, and the other outputs that show signs of one."""
-    trainings: list[Training] = []
-    others: list[Training] = []
+    trainings: list[ParsedOutput] = []
+    others: list[ParsedOutput] = []
     follows_training = False
     for cell in cells:
         outputs = _outputs(file, cell)
@@ -73,7 +74,7 @@ def read_cells(file: File, cells: Iterable[Cell]) -> tuple[list[Training], list[
                 or (follows_training and not is_log and _is_test(output.printed))
             ):
                 text = trainings[-1].text + b"\n" + output.text
-                trainings[-1] = Training(trainings[-1].cell, text, _read(file, text))
+                trainings[-1] = ParsedOutput(trainings[-1].cell, text, _read(file, text))
             elif is_log:
                 trainings.append(output)
             else:
@@ -82,13 +83,13 @@ def read_cells(file: File, cells: Iterable[Cell]) -> tuple[list[Training], list[
     return trainings, others
 
 
-def _outputs(file: File, cell: Cell) -> list[Training]:
+def _outputs(file: File, cell: Cell) -> list[ParsedOutput]:
     """Parse a cell's tables of scores, or else its text. Text that is printed beside a training's table repeats it."""
-    tables = [Training(cell.number, table, _read(file, table)) for table in cell.tables]
+    tables = [ParsedOutput(cell.number, table, _read(file, table)) for table in cell.tables]
     if tables := [table for table in tables if any(group.meaning.scores for group in table.printed.groups)]:
         return tables
     if file.settings.patterns or shows_signs(cell.text):
-        return [Training(cell.number, cell.text, _read(file, cell.text))]
+        return [ParsedOutput(cell.number, cell.text, _read(file, cell.text))]
     return []
 
 
@@ -108,7 +109,7 @@ def _is_evaluation_episodes(printed: Printed) -> bool:
 
 
 def _continues(earlier: Log, later: Log) -> bool:
-    """Return whether `later` has only metrics of `earlier`, and its epoch or step continues from where `earlier` ended."""
+    """Return whether `later` has only metrics of `earlier`, and its epoch or step continues where `earlier` ended."""
     before, after = ({column.key: column.values for column in log.numbers} for log in (earlier, later))
     axis = next((axis for axis in ("epoch", "step") if axis in before and axis in after), None)
     if axis is None or not after.keys() <= before.keys():
@@ -123,5 +124,5 @@ def _is_test(printed: Printed) -> bool:
 
 
 def _is_evaluation(meaning: Meaning) -> bool:
-    """Return whether a line is an evaluation: it names a held-out split, or is the result line of Keras's `evaluate`."""
+    """Return whether a line is an evaluation: it names a held-out split, or is the result of Keras's `evaluate`."""
     return meaning.is_held_out or (meaning.form == "result" and "to_go" not in meaning.axes)

@@ -5,12 +5,13 @@ import math
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.common.times import iso_seconds
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.extract.parsers import sqlite
 from runlake.pipelines.extract.parsers.params import flat_params
@@ -21,7 +22,7 @@ _OBJECTIVE = "objective"
 _NOT_FINITE = {"INF_POS": math.inf, "INF_NEG": -math.inf}
 _STATUS: dict[str, Literal["finished", "failed"]] = {"COMPLETE": "finished", "FAIL": "failed"}
 
-Rows = list[tuple[Any, ...]]
+SqlRows = list[tuple[Any, ...]]
 
 
 class _Study(NamedTuple):
@@ -55,7 +56,8 @@ def read(file: File) -> Iterator[Log]:
     for trial, study_id, number, state, began, ended in trials:
         study = studies[study_id]
         log = _history(file, study, reports[trial], results[trial])
-        log.metadata = _metadata(study, state, _seconds(began), _seconds(ended))
+        # Times are read as UTC. Earlier versions wrote local time, and nothing says which it is.
+        log.metadata = _metadata(study, state, iso_seconds(began), iso_seconds(ended))
         about = {"study": study.name, "trial": number, "state": str(state).lower()}
         about["user_attrs"] = {key: _parsed(text) for key, text in attributes[trial]}
         log.params = flat_params({name: _param(file, *rest) for name, *rest in params[trial]} | {"optuna": about})
@@ -81,7 +83,7 @@ def _studies(connection: sqlite3.Connection) -> dict[int, _Study]:
     return studies
 
 
-def _grouped(connection: sqlite3.Connection, query: str) -> defaultdict[int, Rows]:
+def _grouped(connection: sqlite3.Connection, query: str) -> defaultdict[int, SqlRows]:
     """Return the rows of `query` by their first column."""
     found = defaultdict(list)
     for key, *rest in connection.execute(query):
@@ -89,7 +91,7 @@ def _grouped(connection: sqlite3.Connection, query: str) -> defaultdict[int, Row
     return found
 
 
-def _values(connection: sqlite3.Connection, table: str, position: str, value: str) -> defaultdict[int, Rows]:
+def _values(connection: sqlite3.Connection, table: str, position: str, value: str) -> defaultdict[int, SqlRows]:
     """Return each trial's positions and values. Since version 3.0 a column of types marks those that are not finite."""
     kind = f"{value}_type" if f"{value}_type" in sqlite.columns(connection, table) else "null"
     query = f"select trial_id, cast({position} as integer), cast({value} as real), {kind} from {table} order by 2"
@@ -99,7 +101,7 @@ def _values(connection: sqlite3.Connection, table: str, position: str, value: st
     return found
 
 
-def _history(file: File, study: _Study, reports: Rows, results: Rows) -> Log:
+def _history(file: File, study: _Study, reports: SqlRows, results: SqlRows) -> Log:
     """Build a trial's log, with an entry for each reported value and the final results in the last entry."""
     steps = [step for step, _ in reports] or [0] * bool(results)
     log = Log(file, len(steps), step=np.array(steps, np.int64))
@@ -143,11 +145,3 @@ def _parsed(text: Any) -> Any:
         return json.loads(text)
     except (ValueError, TypeError, RecursionError):
         return text
-
-
-def _seconds(written: Any) -> float | None:
-    """Read a time as UTC. Earlier versions wrote local time, and nothing says which it is."""
-    try:
-        return datetime.fromisoformat(written).replace(tzinfo=UTC).timestamp()
-    except (TypeError, ValueError):
-        return None

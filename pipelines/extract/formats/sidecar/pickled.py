@@ -6,7 +6,8 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from runlake.pipelines.extract.file import MAX_NESTING, Unreadable
+from runlake.pipelines.extract.errors import Unreadable
+from runlake.pipelines.extract.limits import MAX_NESTING
 
 MAX_BYTES = 1 << 20
 MAX_EXPANDED = 1 << 20
@@ -31,18 +32,18 @@ class _Object:
 
 def load(stream: io.BytesIO) -> Any:
     """Read the next pickle in the stream as dicts, lists, text, numbers and None."""
-    machine = _Machine()
+    interpreter = _Interpreter()
     try:
         # Text of protocol 0 with a wrong escape in it gives a warning.
         with warnings.catch_warnings(action="ignore"):
             for opcode, argument, _ in pickletools.genops(stream):
-                machine.step(opcode.name, argument)
-        return _Expansion().plain(machine.stack.pop(), depth=1)
+                interpreter.step(opcode.name, argument)
+        return _Expansion().plain(interpreter.stack.pop(), depth=1)
     except (ValueError, LookupError, TypeError, OverflowError):
         raise Unreadable(f"its pickle is damaged near byte {stream.tell():,}.") from None
 
 
-class _Machine:
+class _Interpreter:
     """Interprets the pickle opcodes that build data. Tuples and sets become lists, so that nothing is hashed."""
 
     def __init__(self) -> None:

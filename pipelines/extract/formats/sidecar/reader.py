@@ -6,7 +6,8 @@ from typing import Any
 
 from runlake.pipelines.extract import text
 from runlake.pipelines.extract.detection import json_shape
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.sidecar import LAUNCH_FILES, TEXT_SETTINGS
 from runlake.pipelines.extract.jobs import launch
 from runlake.pipelines.extract.log import Log

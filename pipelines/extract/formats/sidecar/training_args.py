@@ -6,7 +6,7 @@ import zlib
 from functools import lru_cache
 from typing import Any
 
-from runlake.pipelines.extract.file import Unreadable
+from runlake.pipelines.extract.errors import Unreadable
 from runlake.pipelines.extract.formats.sidecar import pickled
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.model.training import Param
@@ -36,11 +36,11 @@ def params(data: bytes) -> dict[str, Param]:
         # Older versions kept no process count. They set `local_rank` to -1 for a single process, but also on a TPU.
         arguments["world_size"] = 1
     arguments["n_gpu"] = fields.get("_n_gpu")
-    return flat_params({key: value for key, value in arguments.items() if not _is_settled_by_the_state(key, arguments)})
+    return flat_params({key: value for key, value in arguments.items() if not _is_superseded_by_state(key, arguments)})
 
 
-def _is_settled_by_the_state(key: str, arguments: dict[str, Any]) -> bool:
-    """Return whether an argument is unset, overridden or a ratio, so that only `trainer_state.json` has the value used."""
+def _is_superseded_by_state(key: str, arguments: dict[str, Any]) -> bool:
+    """Return whether an argument is unset, overridden or a ratio, so only `trainer_state.json` has the value used."""
     if key == "num_train_epochs":
         return isinstance(steps := arguments.get("max_steps"), int) and steps > 0
     return key in ("max_steps", *_INTERVALS) and isinstance(arguments[key], int | float) and arguments[key] < 1

@@ -12,7 +12,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from runlake.pipelines.extract.detection import detect
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.tables import NPY, cells
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.model import layout
@@ -78,7 +79,7 @@ def _check_header(file: File, shape: tuple[int, ...], dtype: np.dtype[Any]) -> N
         if math.prod(shape) < 2:
             raise NotALog("it holds one number" if math.prod(shape) else "it is empty.")
         if not _is_vector(shape) and shape[1] != 2:
-            raise NotALog(_unnamed(shape[1]))
+            raise NotALog(_unnamed_columns_reason(shape[1]))
     # A long text counts for several cells, so that this bounds the bytes too.
     cells.check_size(math.prod(shape) * max(len(dtype.names or "1"), dtype.itemsize // 8))
 
@@ -87,7 +88,7 @@ def _is_vector(shape: tuple[int, ...]) -> bool:
     return sum(length != 1 for length in shape) <= 1
 
 
-def _unnamed(columns: int) -> str:
+def _unnamed_columns_reason(columns: int) -> str:
     return f"it has {columns} columns with no names. If it is a log, name them with `columns` in runlake.toml."
 
 
@@ -106,13 +107,13 @@ def _check_is_curve(array: NDArray[Any]) -> None:
     if array.shape[1] == 2:
         steps = array[:, 0].astype(np.float64)
         if not (np.isfinite(steps).all() and (steps == np.round(steps)).all() and (np.diff(steps) > 0).all()):
-            raise NotALog(_unnamed(2))
+            raise NotALog(_unnamed_columns_reason(2))
     elif not _has_order(array[:, 0].astype(np.float64)):
-        raise NotALog("its values follow no trend, as those of single examples do. If it is a log, set `columns`.")
+        raise NotALog("its values follow no trend, so they may be one per example. If it is a log, set `columns`.")
 
 
 def _has_order(values: NDArray[np.float64]) -> bool:
-    """Tell whether values depend on their position, or on the value before, by more than chance would give."""
+    """Return whether values depend on their position, or on the previous value, more than by chance."""
     values = values[np.isfinite(values)]
     if len(values) < _LEAST_JUDGED or values.min() == values.max():
         return True

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from runlake.pipelines.extract.file import File, Unreadable
+from runlake.pipelines.extract.errors import Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.csv import reader as csv
 from runlake.pipelines.extract.log import Log
 

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from runlake.pipelines.extract.detection import detect
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.csv.layout import is_episodic
 from runlake.pipelines.extract.formats.tables import PARQUET, cells
 from runlake.pipelines.extract.log import Log

@@ -4,17 +4,18 @@ import csv
 import io
 from collections import Counter
 
-from runlake.pipelines.extract.file import File, NotALog
-from runlake.pipelines.extract.formats.csv.layout import SAMPLE_ROWS, is_step, known_names, trimmed
+from runlake.pipelines.extract.errors import NotALog
+from runlake.pipelines.extract.file import File
+from runlake.pipelines.extract.formats.csv.layout import SAMPLE_ROWS, count_known_names, is_step, trimmed
 from runlake.pipelines.extract.formats.tables import cells
 from runlake.pipelines.extract.log import Log
 
 MAX_CELLS = 10_000_000
 
-Rows = list[list[str]]
+Grid = list[list[str]]
 
 
-def read_sheet(file: File, rows: Rows) -> list[Log]:
+def read_sheet(file: File, rows: Grid) -> list[Log]:
     """Return the logs of all tables in a sheet.
 
     From the second table on, a log's `part` begins with the table's number.
@@ -41,7 +42,7 @@ def read_sheet(file: File, rows: Rows) -> list[Log]:
     return logs
 
 
-def _tables(file: File, rows: Rows) -> list[slice]:
+def _tables(file: File, rows: Grid) -> list[slice]:
     """Return the column range of each table.
 
     A new table begins after a blank column, if it has its own step or epoch.
@@ -57,13 +58,13 @@ def _tables(file: File, rows: Rows) -> list[slice]:
     return [slice(start, end) for start, end in zip(starts, [*starts[1:], None], strict=True)]
 
 
-def _take_notes(file: File, table: Rows) -> list[int]:
+def _take_notes(file: File, table: Grid) -> list[int]:
     """Remove the scattered cells to the right of the header, and return their row numbers.
 
     In a text file such a row has too many cells and is set aside. In a sheet each cell's column is certain.
     """
-    header = max(table[:SAMPLE_ROWS], key=lambda row: known_names(row, file.settings))
-    if not known_names(header, file.settings):
+    header = max(table[:SAMPLE_ROWS], key=lambda row: count_known_names(row, file.settings))
+    if not count_known_names(header, file.settings):
         return []
     # A later training may repeat the header with more columns.
     named = max(len(row) for row in table if row[:2] == header[:2])
@@ -75,7 +76,7 @@ def _take_notes(file: File, table: Rows) -> list[int]:
     return lines
 
 
-def _as_text(table: Rows) -> bytes:
+def _as_text(table: Grid) -> bytes:
     """Write a line for each row of the sheet, so that line numbers in `rejects` are row numbers."""
     width = max(map(len, table))
     cells.check_size(width * sum(map(any, table)), MAX_CELLS)

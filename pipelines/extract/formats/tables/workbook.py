@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 import openpyxl
 
 from runlake.errors import TransientError
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.csv.layout import trimmed
 from runlake.pipelines.extract.formats.tables import cells
 from runlake.pipelines.extract.formats.tables.sheet import MAX_CELLS, read_sheet
@@ -55,7 +56,7 @@ def _opened(file: File, stream: BinaryIO) -> Iterator[Any]:
         sizes = {member.filename: member.file_size for member in package.infolist()}
     texts = sum(size for name, size in sizes.items() if not re.search("/(worksheets|media|charts)/", name))
     if sum(sizes.values()) > MAX_UNPACKED_BYTES or texts > MAX_TEXT_BYTES:
-        raise _problem(file, "it is past the limit of 256 MiB unpacked, or 16 MiB of text. Save the sheet as CSV.")
+        raise _error_for(file, "it is past the limit of 256 MiB unpacked, or 16 MiB of text. Save the sheet as CSV.")
     with warnings.catch_warnings():
         # It warns of styles and extensions that it would lose when saving.
         warnings.filterwarnings("ignore", module="openpyxl")
@@ -67,7 +68,7 @@ def _opened(file: File, stream: BinaryIO) -> Iterator[Any]:
 
 @contextmanager
 def _reading(file: File) -> Iterator[None]:
-    """Report an error in the block as a damaged workbook. openpyxl lets zip, XML and lookup errors through as they are."""
+    """Report an error in the block as a damaged workbook. openpyxl passes on raw zip, XML and lookup errors."""
     try:
         yield
     except (MemoryError, TransientError):
@@ -75,10 +76,10 @@ def _reading(file: File) -> Iterator[None]:
     except Exception as error:
         if getattr(error, "errno", None):
             raise
-        raise _problem(file, f"its workbook is cut short or damaged ({str(error)[:100]}). Save it again.") from None
+        raise _error_for(file, f"its workbook is cut short or damaged ({str(error)[:100]}). Save it again.") from None
 
 
-def _problem(file: File, reason: str) -> Exception:
+def _error_for(file: File, reason: str) -> Exception:
     return Unreadable(reason) if LOG_FILE_NAME.search(file.name) or file.was_loaded else NotALog(reason)
 
 

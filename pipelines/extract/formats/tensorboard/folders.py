@@ -52,7 +52,7 @@ def _place_hparams(log: Log, event_folders: set[str]) -> str:
 
 
 def _is_results_beside_curves(log: Log) -> bool:
-    """Return whether `add_hparams` wrote this file into the run's own folder: it has one value for each tag, at step 0."""
+    """Return whether `add_hparams` wrote this file into the run's own folder: it has one value per tag, at step 0."""
     once = log.step is not None and not log.step.any() and all(len(column.rows) == 1 for column in log.numbers)
     others = (file for file in log.file.neighbours if file is not log.file and "tfevents" in file.name)
     return once and any(file.folder == log.file.folder for file in others)

@@ -113,11 +113,11 @@ class _Window:
 def _next_block(window: _Window, first_length: int, reach: int) -> Block | None:
     """Consume consecutive valid records, up to `reach` bytes beyond the first. Return None if the first is damaged."""
     if first_length > _BULK_BYTES:
-        return _slimmed(window, first_length)
+        return _read_large_record(window, first_length)
     first_size = len(window.peek(HEADER_BYTES + first_length + _FOOTER_BYTES))
     data, offset = window.data[window.position : window.position + first_size + reach], window.tell()
     starts, ends = _frames(data)
-    if not (count := _count_sound(data, starts, ends)):
+    if not (count := _count_valid(data, starts, ends)):
         return None
     window.position += int(ends[count - 1]) + _FOOTER_BYTES
     return Block(data, starts[:count], ends[:count], offset - HEADER_BYTES)
@@ -136,10 +136,10 @@ def _frames(data: bytes) -> tuple[Ints, Ints]:
     heads = np.flatnonzero(is_zero[3:-8] & two_zeros[4:-6] & two_zeros[6:-4])
     words = at_every_byte(data, f"V{HEADER_BYTES}")[heads].view("<u4")
     lengths = words[::3].astype(np.int64)
-    is_sound = (_header_checksums().take(lengths, mode="clip") == words[2::3]) & (lengths <= _BULK_BYTES)
-    sound = np.flatnonzero(is_sound)
-    starts = heads[sound] + HEADER_BYTES
-    ends = starts + lengths[sound]
+    is_valid = (_header_checksums().take(lengths, mode="clip") == words[2::3]) & (lengths <= _BULK_BYTES)
+    valid = np.flatnonzero(is_valid)
+    starts = heads[valid] + HEADER_BYTES
+    ends = starts + lengths[valid]
     follows = ends + _FOOTER_BYTES <= len(data)
     follows[1:] &= starts[1:] == ends[:-1] + _FOOTER_BYTES + HEADER_BYTES
     count = len(follows) if follows.all() else int(follows.argmin())
@@ -156,7 +156,7 @@ def _header_checksums() -> npt.NDArray[np.uint32]:
     return np.asarray(_masked((high[:, None, None] ^ middle[:, None] ^ low).ravel()))
 
 
-def _count_sound(data: bytes, starts: Ints, ends: Ints) -> int:
+def _count_valid(data: bytes, starts: Ints, ends: Ints) -> int:
     """Count the records before the first whose payload fails its checksum.
 
     A CRC is linear. With its header zeroed, its checksum unmasked, and both that and the payload's first four bytes
@@ -168,13 +168,13 @@ def _count_sound(data: bytes, starts: Ints, ends: Ints) -> int:
     words[starts - HEADER_BYTES] = words[starts - 4] = 0
     words[starts] ^= _ALL_ONES
 
-    def is_sound(start: int, end: int) -> bool:
+    def is_valid(start: int, end: int) -> bool:
         # `extend` inverts the register before and after.
         return bool(extend(_ALL_ONES, bytes(memoryview(changed)[start : end + _FOOTER_BYTES])) == _ALL_ONES)
 
-    if is_sound(0, ends[-1]):
+    if is_valid(0, ends[-1]):
         return len(ends)
-    return next(index for index, bounds in enumerate(zip(starts, ends, strict=True)) if not is_sound(*bounds))
+    return next(index for index, bounds in enumerate(zip(starts, ends, strict=True)) if not is_valid(*bounds))
 
 
 def _find_header(window: _Window) -> bool:
@@ -192,7 +192,7 @@ def _find_header(window: _Window) -> bool:
     return False
 
 
-def _slimmed(window: _Window, length: int) -> Block | None:
+def _read_large_record(window: _Window, length: int) -> Block | None:
     """Read a large record with its large fields emptied. TensorFlow 1 puts scalars and images in one record."""
     offset = window.tell()
     window.take(HEADER_BYTES)

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.tensorboard.events import Events
 from runlake.pipelines.extract.formats.tensorboard.folders import place_in_run
 from runlake.pipelines.extract.formats.tensorboard.frames import payload_length
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text, trackers
 from runlake.pipelines.extract.parsers.params import flat_params
-from runlake.pipelines.extract.parsers.scalars import Points, as_log, entry_of_each, number_stepless
+from runlake.pipelines.extract.parsers.scalars import Points, entry_of_each, log_of_points, number_stepless
 from runlake.pipelines.model.arrays import Mask, changes
 from runlake.pipelines.model.training import Param
 
@@ -32,9 +33,9 @@ def claims(file: File) -> bool:
 def read(file: File) -> Iterator[Log]:
     events = Events(file)
     if file.rejected and not events.records:
-        raise Unreadable("no record in it has a sound checksum. Copy it again from its source, as a binary file.")
+        raise Unreadable("no record in it has a valid checksum. Copy it again from its source, as a binary file.")
     params = events.hparams | _params_in_texts(events)
-    events.other.set_aside(file)
+    events.other.reject_all(file)
 
     # Lightning writes this placeholder so that TensorBoard shows the hparams.
     kept = ~(_tagged(events.tags, events.points, "hp_metric") & (events.points.value == -1))
@@ -49,9 +50,9 @@ def read(file: File) -> Iterator[Log]:
     points = points if by_trainer else number_stepless(points)
     opens = _after_epoch(events.tags, points) if by_trainer else _after_pause(points)
     entry = entry_of_each(points, opens | restarted)
-    log = as_log(file, events.tags, points, entry)
+    log = log_of_points(file, events.tags, points, entry)
     log.purges = [(int(entry[before]) if before < len(entry) else log.entries, step) for before, step in restarts]
-    log.params, log.metadata = params, trackers.planned(params)
+    log.params, log.metadata = params, trackers.planned_metadata(params)
     if by_trainer:
         trackers.restore_trainer_names(log)
     place_in_run(log, by_trainer, has_hparams=bool(events.hparams))

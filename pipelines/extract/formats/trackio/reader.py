@@ -5,23 +5,24 @@ On a network file system it writes the same calls to numbered fragments in `inbo
 
 import re
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
 from itertools import islice
 from posixpath import splitext
 from typing import Any
 
 import numpy as np
 
-from runlake.pipelines.extract.file import File, NotALog
+from runlake.common.times import iso_seconds
+from runlake.pipelines.extract.databases import DatabaseFile, changed_runs, fingerprint_rows, hash_column
+from runlake.pipelines.extract.errors import NotALog
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.trackio import trackio_dir
 from runlake.pipelines.extract.jobs.launch import REST_OF_LAUNCH
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text, sqlite, trackers
-from runlake.pipelines.extract.parsers.checksums import Checksums, Summed, joined
+from runlake.pipelines.extract.parsers.checksums import ChecksumQuery, Checksums, joined
 from runlake.pipelines.extract.parsers.gauges import Gauges, vocabulary
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.records import Records
-from runlake.pipelines.extract.stores import Store, changed_runs, hashes, note_rows
 from runlake.pipelines.model.provenance import stated
 from runlake.pipelines.model.system_metrics import SystemMetrics
 
@@ -69,7 +70,7 @@ def _read_fragment(file: File, folder: str) -> Iterator[Log]:
         rows = [(_step(each.get("step")), each.get("timestamp"), each.get("metrics")) for each in calls]
         samples = ((each.get("timestamp"), each.get("metrics")) for each in records if each["kind"] != "metric")
         config: Any = next((each["config"] for each in reversed(records) if each.get("config")), {})
-        log = _described(_history(file, iter(rows)), run, name, project, _object(file, config))
+        log = _with_run_details(_history(file, iter(rows)), run, name, project, _object(file, config))
         log.system_metrics = _system_metrics(file, samples)
         if config:
             file.reject(REST_OF_LAUNCH, fault=False)
@@ -99,26 +100,34 @@ def _read_database(file: File) -> Iterator[Log]:
             file.reject(REST_OF_LAUNCH, fault=False)
         runs = {str(run): run for run in names}
         described = {run: (name, configs.get(run)) for run, name in names.items()}
-        summed = Summed("metrics", identifier, [joined(column) for column in ("step", "timestamp", "metrics")])
+        checksum_query = ChecksumQuery(
+            "metrics", identifier, [joined(column) for column in ("step", "timestamp", "metrics")]
+        )
         metrics = f"select cast(step as integer), timestamp, metrics from metrics where {identifier} = ?"
-        checksums = Checksums(connection, described, summed)
+        checksums = Checksums(connection, described, checksum_query)
         if sqlite.columns(connection, "system_metrics") >= {"id", identifier, "timestamp", "metrics"}:
             counts = connection.execute(f"select {identifier}, count(*) from system_metrics group by {identifier}")
             checksums.samples.update({str(run): count for run, count in counts})
         sampled = f"select timestamp, metrics from system_metrics where {identifier} = ? order by id limit ?"
-        for part, share, rows in changed_runs(file, runs, checksums):
+        for part, run_file, rows in changed_runs(file, runs, checksums):
             run, query = runs[part], f"{metrics} and {rows} order by id"
-            log = _history(share, connection.execute(query, (run,)))
-            if count := share.samples if share is not file and isinstance(share, Store) else checksums.samples[part]:
-                log.system_metrics = _system_metrics(share, connection.execute(sampled, (run, count)).fetchall())
+            log = _history(run_file, connection.execute(query, (run,)))
+            if (
+                count := run_file.samples
+                if run_file is not file and isinstance(run_file, DatabaseFile)
+                else checksums.samples[part]
+            ):
+                log.system_metrics = _system_metrics(run_file, connection.execute(sampled, (run, count)).fetchall())
             log.log_dir = file.path if has_inbox else None
-            yield _described(log, part, str(names[run]), splitext(file.name)[0], _object(share, configs.get(run, "{}")))
+            yield _with_run_details(
+                log, part, str(names[run]), splitext(file.name)[0], _object(run_file, configs.get(run, "{}"))
+            )
 
 
-def _described(log: Log, run: str, name: str, project: str, config: dict[str, Any]) -> Log:
+def _with_run_details(log: Log, run: str, name: str, project: str, config: dict[str, Any]) -> Log:
     # Trackio adds the command line, the user and the environment under names like `_Command`.
-    log.params = flat_params({key: value for key, value in config.items() if not _is_trackios(key)})
-    log.metadata = trackers.planned(log.params)
+    log.params = flat_params({key: value for key, value in config.items() if not _is_internal_key(key)})
+    log.metadata = trackers.planned_metadata(log.params)
     code, job = (found if isinstance(found := config.get(key), dict) else {} for key in ("_Code", "_Job"))
     log.provenance = stated(
         username=config.get("_Username"),
@@ -131,7 +140,7 @@ def _described(log: Log, run: str, name: str, project: str, config: dict[str, An
     return log
 
 
-def _is_trackios(key: str) -> bool:
+def _is_internal_key(key: str) -> bool:
     return key[:1] == "_" and key[1:2].isupper() and key != "_Group"
 
 
@@ -140,12 +149,12 @@ def _history(file: File, rows: Iterator[tuple[Any, Any, Any]]) -> Log:
     while batch := list(islice(rows, _BATCH)):
         steps.append(np.array([step or 0 for step, _, _ in batch], np.int64))
         times.append(np.array([_seconds(timestamp) for _, timestamp, _ in batch]))
-        objects.append(hashes(written for _, _, written in batch if isinstance(file, Store)))
-        records.add([media.taken_from(_object(file, written)) for _, _, written in batch])
+        objects.append(hash_column(written for _, _, written in batch if isinstance(file, DatabaseFile)))
+        records.add([media.remove_from(_object(file, written)) for _, _, written in batch])
     log = records.log()
-    media.set_aside(file)
+    media.reject_all(file)
     log.step, log.wall_time = np.concatenate([np.empty(0, np.int64), *steps]), np.concatenate([np.empty(0), *times])
-    note_rows(file, log.step, log.wall_time, np.concatenate([hashes(()), *objects]))
+    fingerprint_rows(file, log.step, log.wall_time, np.concatenate([hash_column(()), *objects]))
     trackers.take_logged_step(log)
     return log
 
@@ -174,9 +183,5 @@ def _object(file: File, written: Any) -> dict[str, Any]:
 
 
 def _seconds(timestamp: Any) -> float:
-    try:
-        moment = datetime.fromisoformat(timestamp)
-    except (TypeError, ValueError):
-        return np.nan
-    # Early versions wrote the clock without its zone.
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    """Return a row's time in seconds, or NaN if it has none. Early versions wrote no zone, and are read as UTC."""
+    return np.nan if (seconds := iso_seconds(timestamp)) is None else seconds

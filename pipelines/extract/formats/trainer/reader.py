@@ -10,7 +10,8 @@ import msgspec
 
 from runlake.common.redaction import redact_model
 from runlake.pipelines.extract import text
-from runlake.pipelines.extract.file import File, Unreadable
+from runlake.pipelines.extract.errors import Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import cells, flat_records, json_text
 from runlake.pipelines.extract.parsers.params import flat_params

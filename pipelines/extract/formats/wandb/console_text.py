@@ -2,7 +2,8 @@
 
 from google.protobuf.message import DecodeError
 
-from runlake.pipelines.extract.file import File, Unreadable
+from runlake.pipelines.extract.errors import Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.console.reader import shows_signs
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers.protos import message_classes

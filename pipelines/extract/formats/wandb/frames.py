@@ -5,8 +5,10 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-from runlake.pipelines.extract.file import MAX_LINE_BYTES, File, Unreadable
+from runlake.pipelines.extract.errors import Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.wandb import BLOCK_BYTES
+from runlake.pipelines.extract.limits import MAX_LINE_BYTES
 
 MAGIC = b":W&B\xe1\xbe"
 _VERSION = b"\x00"

@@ -10,7 +10,8 @@ import msgspec
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from runlake.pipelines.extract.file import File, NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.wandb import frames
 from runlake.pipelines.extract.formats.wandb.console_text import read_console
 from runlake.pipelines.extract.formats.wandb.machine import Machine
@@ -57,22 +58,22 @@ def read(file: File) -> Iterator[Log]:
     log = attempt.log
     if not attempt.records:
         if file.rejected or not frames.MAGIC.startswith(file.head[: len(frames.MAGIC)]):
-            raise Unreadable("no record in it has a sound checksum. Copy it again from its source, as a binary file.")
+            raise Unreadable("no record in it has a valid checksum. Copy it again from its source, as a binary file.")
         raise NotALog("it holds no records yet")
     if not log.entries and (printed := read_console(file, attempt.console)):
         log = attempt.log = replace(
             printed, part=log.part, label=log.label, metadata=printed.metadata.updated(log.metadata)
         )
     logged = {column.key for column in log.numbers} | log.texts.keys()
-    if log.step is not None and not trackers.take_logged_step(log, attempt.axes) and attempt.counts_afresh:
+    if log.step is not None and not trackers.take_logged_step(log, attempt.axes) and attempt.counts_from_zero:
         log.step = log.step + _calls_before(file)
     if log.step is not None:
         if attempt.summary.has_trainer_ended or "train/train_runtime" in logged:
             trackers.number_calls_after_trainer(log)
         attempt.summary.add_to(log, logged)
     log.params |= flat_params(attempt.config)
-    log.metadata = log.metadata.updated(trackers.planned(log.params))
-    log.log_dir = dirname(file.folder) if _began(file) else file.folder
+    log.metadata = log.metadata.updated(trackers.planned_metadata(log.params))
+    log.log_dir = dirname(file.folder) if _attempt_start(file) else file.folder
     log.part = log.part or file.name.removeprefix("run-").removesuffix(".wandb")
     log.declared = True
     attempt.machine.describe(log, has_own_steps=attempt.is_on_own_steps(log))
@@ -110,12 +111,12 @@ class _Attempt:
         self.log = self._finish()
 
     @property
-    def counts_afresh(self) -> bool:
+    def counts_from_zero(self) -> bool:
         """Return whether the steps only count calls from 0. An offline attempt cannot resume the earlier count."""
         return not self._gave_steps and self._steps == list(range(len(self._steps)))
 
     def is_on_own_steps(self, log: Log) -> bool:
-        """Tell whether the log still counts in W&B's steps, and not in a key that the training logged."""
+        """Return whether the log still counts in W&B's steps, and not in a key that the training logged."""
         return log.step is not None and np.array_equal(log.step, self._steps)
 
     def _add(self, record: Any) -> None:
@@ -170,7 +171,7 @@ class _Attempt:
             step = history.step.number if history.HasField("step") else len(self._steps)
         self._steps.append(step)
         self._times.append(time if type(time) in (int, float) and 0 < time < 2**53 else np.nan)
-        self._batch.append(self._media.taken_from(entry))
+        self._batch.append(self._media.remove_from(entry))
         if len(self._batch) == _BATCH:
             self._history.add(self._batch)
             self._batch = []
@@ -197,7 +198,7 @@ class _Attempt:
         log.part, log.label = text(self._run.id), text(self._run.name)
         log.metadata.status, log.metadata.started_at = self._status, self._run.started.number or None
         self.config |= {f"wandb.{name}": text(value) for name in _AS_PARAMS if (value := getattr(self._run, name))}
-        self._media.set_aside(self._file)
+        self._media.reject_all(self._file)
         return log
 
 
@@ -205,7 +206,7 @@ def _key(item: Any) -> str:
     return text(item.key or b".".join(item.path[:]))
 
 
-def _began(file: File) -> str:
+def _attempt_start(file: File) -> str:
     match = _ATTEMPT_FOLDER.fullmatch(basename(file.folder))
     return match[1] if match else ""
 
@@ -216,12 +217,14 @@ def _calls_before(file: File) -> int:
         other for other in file.neighbours if other.name == file.name and dirname(other.folder) == dirname(file.folder)
     )
     calls = 0
-    for earlier in sorted((other for other in attempts if "" < _began(other) < _began(file)), key=_began):
+    for earlier in sorted(
+        (other for other in attempts if "" < _attempt_start(other) < _attempt_start(file)), key=_attempt_start
+    ):
         try:
             # Read through a new `File`, so that its rejects are not counted twice.
             attempt = _Attempt(File(earlier.listed))
         except Unreadable:
             continue
         if attempt.log.entries and attempt.log.step is not None:
-            calls = int(attempt.log.step[-1]) + 1 + (calls if attempt.counts_afresh else 0)
+            calls = int(attempt.log.step[-1]) + 1 + (calls if attempt.counts_from_zero else 0)
     return calls

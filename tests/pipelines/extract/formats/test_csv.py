@@ -7,7 +7,8 @@ import pytest
 from support import EXAMPLES, as_file, write
 
 from runlake.pipelines.extract import text
-from runlake.pipelines.extract.file import HEAD_BYTES, NotALog, Unreadable
+from runlake.pipelines.extract.content import HEAD_BYTES
+from runlake.pipelines.extract.errors import NotALog, Unreadable
 from runlake.pipelines.extract.formats.csv import reader as csv
 
 CLEAN = "step,loss,acc\n100,0.5,0.25\n200,1234.5,0.75\n300,-0.125,1\n"

@@ -7,7 +7,8 @@ import pytest
 from support import as_file, write
 from tracker_logs import LOGGERS, comparable, entries, logged, points, read_file
 
-from runlake.pipelines.extract.file import Busy, File, Unreadable
+from runlake.pipelines.extract.errors import Busy, Unreadable
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.formats.mlflow import reader as mlflow
 from runlake.pipelines.extract.formats.trackio import reader as trackio
 from runlake.pipelines.extract.parsers import sqlite

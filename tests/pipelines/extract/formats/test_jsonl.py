@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from reading import points, read_one, values
 from support import as_file, write
 
-from runlake.pipelines.extract.file import NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
 from runlake.pipelines.extract.formats.jsonl import reader as jsonl
 
 RECORDS = [{"step": 1, "loss": 2.5}, {"step": 2, "loss": 1.5}, {"step": 3, "loss": 0.5}]

@@ -5,7 +5,7 @@ import pytest
 from reading import read_one, values
 from support import as_file, write
 
-from runlake.pipelines.extract.file import NotALog
+from runlake.pipelines.extract.errors import NotALog
 from runlake.pipelines.extract.formats.sidecar import reader as sidecar
 
 

@@ -24,7 +24,7 @@ from tracker_logs import (
     tensor,
 )
 
-from runlake.pipelines.extract.file import NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
 from runlake.pipelines.extract.formats.tensorboard import frames
 from runlake.pipelines.extract.formats.tensorboard import reader as tensorboard
 

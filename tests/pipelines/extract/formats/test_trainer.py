@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from reading import points, read_one
 from support import EXAMPLES, as_file, state, write
 
-from runlake.pipelines.extract.file import Unreadable
+from runlake.pipelines.extract.errors import Unreadable
 from runlake.pipelines.extract.formats.trainer import reader as trainer
 from runlake.pipelines.extract.parsers import flat_records
 
@@ -39,7 +39,7 @@ def test_any_history_is_read_exactly_whether_or_not_its_keys_are_known(tmp_path_
         for key, value in entry.items():
             wanted.setdefault(key, {})[row] = repr(float(value))
     content = json.dumps({"log_history": history, "later": [{"a": [1]}] if indent == 0 else 1}, indent=indent)
-    flat_records._layouts.clear()
+    flat_records._decoders.clear()
     for _ in range(2):
         log = read_state(tmp_path_factory.getbasetemp(), content)
         assert {key: {row: repr(value) for row, value in cells.items()} for key, cells in points(log).items()} == wanted
@@ -59,7 +59,7 @@ def test_known_keys_take_the_quick_way_with_non_finite_values_too(tmp_path, monk
 @pytest.mark.parametrize("odd", [None, True, "oops", "0.5", "", [1.0], {"a": 1.0}])
 def test_earlier_files_do_not_change_how_an_odd_value_is_read(tmp_path, odd):
     content = state([HISTORY[0], HISTORY[1] | {"loss": odd}])
-    flat_records._layouts.clear()
+    flat_records._decoders.clear()
     fresh = read_state(tmp_path, content)
     read_state(tmp_path, state(HISTORY))
     again = read_state(tmp_path, content)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from reading import read_one
 from support import FIXTURES
 
-from runlake.pipelines.extract.file import NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
 from runlake.pipelines.extract.formats.sidecar import pickled, reader, training_args
 
 REAL = (FIXTURES / "team/logs/nlp/fast-1/checkpoint-10/training_args.bin").read_bytes()

@@ -15,7 +15,7 @@ from tracker_logs import (
     wandb_file,
 )
 
-from runlake.pipelines.extract.file import NotALog, Unreadable
+from runlake.pipelines.extract.errors import NotALog, Unreadable
 
 LOSSES = [{"loss": float(index)} for index in range(4)]
 

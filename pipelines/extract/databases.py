@@ -19,15 +19,17 @@ import numpy as np
 import xxhash
 
 from runlake.common.redaction import redact_raw
-from runlake.pipelines.extract.file import REJECT_SAMPLE, File, Reject, carry_rejects
+from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.parsers.checksums import Checksums
+from runlake.pipelines.extract.parsers.json_text import valid_unicode
+from runlake.pipelines.extract.rejects import REJECT_SAMPLE, Reject, carry_rejects
 
 EXCERPT_ROWS = 4096
 """How many metric rows of a long run are read on each side of its middle."""
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Rows(NamedTuple):
+class RowsFingerprint(NamedTuple):
     """A fingerprint of a run's metric rows, which shows whether a later reading begins with the same rows."""
 
     size: int
@@ -37,11 +39,11 @@ class Rows(NamedTuple):
     """The digest that the run's points are stored with, in place of the file's. Appending rows does not change it."""
 
 
-class Reading(msgspec.Struct, omit_defaults=True):
+class RunOutcome(msgspec.Struct, omit_defaults=True):
     """The outcome of reading one run. It is stored as JSON in the `checksums` column, so the field names are fixed."""
 
     checksum: int
-    rows: Rows | None
+    rows: RowsFingerprint | None
     last_row: int = 0
     """The rowid of the database's last metric row when the run was read."""
     is_loaded: bool = True
@@ -55,16 +57,16 @@ class Reading(msgspec.Struct, omit_defaults=True):
 
 
 @dataclass(eq=False)
-class Store(File):
+class DatabaseFile(File):
     """A file that may be a tracker's database, or a run file for one of its runs. Runs are keyed by `Log.part`."""
 
     may_skip: set[str] = field(default_factory=set)
     """The runs that need not be read if their checksums are unchanged."""
-    current: dict[str, int] = field(default_factory=dict)
+    current_checksums: dict[str, int] = field(default_factory=dict)
     """The checksum of each run that the database holds now, in the order of reading."""
-    shares: dict[str, Store] = field(default_factory=dict)
+    run_files: dict[str, DatabaseFile] = field(default_factory=dict)
     """For each run that was read in full, a copy of this file that collects the run's status and rejects."""
-    excerpts: dict[str, tuple[Store, Store]] | None = None
+    excerpts: dict[str, tuple[DatabaseFile, DatabaseFile]] | None = None
     """For each long run that has only gained rows: run files for its excerpt at the last load, and for its excerpt now.
 
     None if all runs must be read in full.
@@ -72,20 +74,20 @@ class Store(File):
     last_row: int = 0
     is_read: bool = False
     """Whether the reader has gone through all of the database's runs."""
-    rows: Rows | None = None
+    rows: RowsFingerprint | None = None
     """In a run file: the fingerprint of the run's rows. It is that of the last load until the rows have been read."""
     samples: int = 0
     """In a run file: how many of the run's rows of system metrics to read."""
 
     @cached_property
-    def earlier(self) -> dict[str, Reading]:
+    def earlier(self) -> dict[str, RunOutcome]:
         """Return the outcome of reading each run at an earlier load."""
         known = self.known
-        return msgspec.json.decode(known.checksums, type=dict[str, Reading]) if known and known.checksums else {}
+        return msgspec.json.decode(known.checksums, type=dict[str, RunOutcome]) if known and known.checksums else {}
 
     @property
     def skipped(self) -> set[str]:
-        return self.current.keys() - self.shares.keys() if self.is_read else set()
+        return self.current_checksums.keys() - self.run_files.keys() if self.is_read else set()
 
     def must_read(self, part: str, checksum: int) -> bool:
         earlier = self.earlier.get(part)
@@ -98,33 +100,31 @@ class Store(File):
         """
         if not self.is_read:
             return True
-        readings = {}
-        for part, checksum in self.current.items():
-            reading = self._reading(self.shares[part], checksum) if part in self.shares else self.earlier[part]
+        outcomes = {}
+        for part, checksum in self.current_checksums.items():
+            outcome = self._outcome_of(self.run_files[part], checksum) if part in self.run_files else self.earlier[part]
             is_full = len(self.rejects) >= REJECT_SAMPLE
-            if reading.is_counted and not is_full:
+            if outcome.is_counted and not is_full:
                 return False
-            for each in reading.rejects:
+            for each in outcome.rejects:
                 where = {"line": each.line, "byte_offset": each.byte_offset}
                 self.reject(each.reason, **where, key=each.key, raw=each.raw, count=each.times, fault=False)
-            self.rejected += reading.faulty
-            self.repairs += [name for name in reading.repairs if name not in self.repairs]
-            readings[part] = _counted(reading) if is_full and reading.rejects else reading
-        if any(reading.is_loaded for reading in readings.values()):
+            self.rejected += outcome.faulty
+            self.repairs += [name for name in outcome.repairs if name not in self.repairs]
+            outcomes[part] = _as_counts(outcome) if is_full and outcome.rejects else outcome
+        if any(outcome.is_loaded for outcome in outcomes.values()):
             self.mark_loaded()
-        self.checksums = msgspec.json.encode(readings).decode()
+        self.checksums = msgspec.json.encode(outcomes).decode()
         return self.status == "loaded" or not self.skipped
 
-    def _reading(self, share: Store, checksum: int) -> Reading:
+    def _outcome_of(self, run_file: DatabaseFile, checksum: int) -> RunOutcome:
         """Return the outcome of reading one run. If the run failed, copy its status to the database."""
-        if share.status != "loaded" and self.status != "quarantined":
-            self.status, self.reason, self.retry = share.status, share.reason, share.retry
-        rejects = [
-            each._replace(key=_valid(each.key), raw=_valid(redact_raw(each.key, each.raw))) for each in share.rejects
-        ]
-        is_loaded = share.status == "loaded"
-        outcome = is_loaded, rejects, False, share.rejected, share.repairs
-        return Reading(checksum, share.rows, self.last_row, *outcome, share.samples)
+        if run_file.status != "loaded" and self.status != "quarantined":
+            self.status, self.reason, self.retry = run_file.status, run_file.reason, run_file.retry
+        rejects = list(map(_storable, run_file.rejects))
+        is_loaded = run_file.status == "loaded"
+        fields = is_loaded, rejects, False, run_file.rejected, run_file.repairs
+        return RunOutcome(checksum, run_file.rows, self.last_row, *fields, run_file.samples)
 
     def read_on(self, part: str) -> bool:
         """Update a run's stored outcome with the rows and rejects that its two excerpts show to be new.
@@ -132,32 +132,32 @@ class Store(File):
         Return False if the new rows have rejects or repairs of a new kind, so that the run must be read in full.
         """
         assert self.excerpts is not None
-        reading, (before, now) = self.earlier[part], (self._reading(each, 0) for each in self.excerpts[part])
-        if reading.is_counted:
-            before, now = _counted(before), _counted(now)
-        rejects = carry_rejects(reading.rejects, before.rejects, now.rejects)
-        if rejects is None or not (reading.rows and before.rows and now.rows and {*now.repairs} <= {*reading.repairs}):
+        outcome, (before, now) = self.earlier[part], (self._outcome_of(each, 0) for each in self.excerpts[part])
+        if outcome.is_counted:
+            before, now = _as_counts(before), _as_counts(now)
+        rejects = carry_rejects(outcome.rejects, before.rejects, now.rejects)
+        if rejects is None or not (outcome.rows and before.rows and now.rows and {*now.repairs} <= {*outcome.repairs}):
             return False
-        size, digest = (reading.rows[at] + now.rows[at] - before.rows[at] for at in (0, 1))
+        size, digest = (outcome.rows[at] + now.rows[at] - before.rows[at] for at in (0, 1))
         self.earlier[part] = msgspec.structs.replace(
-            reading,
-            checksum=self.current[part],
-            rows=Rows(size, digest % 2**64, reading.rows.source),
+            outcome,
+            checksum=self.current_checksums[part],
+            rows=RowsFingerprint(size, digest % 2**64, outcome.rows.source),
             last_row=self.last_row,
             rejects=rejects,
             samples=now.samples,
-            faulty=reading.faulty + now.faulty - before.faulty,
+            faulty=outcome.faulty + now.faulty - before.faulty,
         )
         return True
 
-    def share(self, digest: int, rows: Rows | None = None, samples: int = 0) -> Store:
+    def run_file(self, digest: int, rows: RowsFingerprint | None = None, samples: int = 0) -> DatabaseFile:
         """Return a copy of this file, with no rejects or repairs, through which to read one run."""
-        share = copy(self)
-        share.samples = samples
-        share.cache, share.repairs, share.rows, share.digest = {}, [], rows, digest
-        share.set_rejects([], 0)
-        share.release()
-        return share
+        run_file = copy(self)
+        run_file.samples = samples
+        run_file.cache, run_file.repairs, run_file.rows, run_file.digest = {}, [], rows, digest
+        run_file.set_rejects([], 0)
+        run_file.release()
+        return run_file
 
 
 def changed_runs(file: File, parts: Iterable[str], checksums: Checksums) -> Iterator[tuple[str, File, str]]:
@@ -165,70 +165,71 @@ def changed_runs(file: File, parts: Iterable[str], checksums: Checksums) -> Iter
 
     A run that is read from excerpts is yielded twice: as it was at the last load, and as it is now.
     """
-    if not isinstance(file, Store) or (found := checksums.of_runs()) is None:
+    if not isinstance(file, DatabaseFile) or (found := checksums.of_runs()) is None:
         yield from ((part, file, "true") for part in parts)
         return
     _ = file.digest, file.has_only_grown, file.ends_lines  # Cached once, and not by each run file.
-    file.current, file.last_row = {part: found.get(part, 0) for part in parts}, checksums.last_row
-    for part, checksum in file.current.items():
+    file.current_checksums, file.last_row = {part: found.get(part, 0) for part in parts}, checksums.last_row
+    for part, checksum in file.current_checksums.items():
         if not file.must_read(part, checksum):
             continue
         earlier, samples = file.earlier.get(part), checksums.samples[part]
-        if earlier and earlier.rows and file.excerpts is not None and (middle := _middle(file, part, checksums)):
+        if earlier and earlier.rows and file.excerpts is not None and (middle := _unread_rowids(file, part, checksums)):
             file.excerpts[part] = (
-                file.share(earlier.rows.source, None, earlier.samples),
-                file.share(earlier.rows.source, None, samples),
+                file.run_file(earlier.rows.source, None, earlier.samples),
+                file.run_file(earlier.rows.source, None, samples),
             )
-            for share, last_row in zip(file.excerpts[part], (earlier.last_row, file.last_row), strict=True):
-                yield part, share, f"rowid <= {last_row} and rowid not between {middle[0]} and {middle[1]}"
+            for run_file, last_row in zip(file.excerpts[part], (earlier.last_row, file.last_row), strict=True):
+                yield part, run_file, f"rowid <= {last_row} and rowid not between {middle[0]} and {middle[1]}"
         else:
             digest = xxhash.xxh3_64_intdigest(ascii((file.digest, part)).encode()) >> 1
-            file.shares[part] = file.share(digest, earlier.rows if earlier else None, samples)
-            yield part, file.shares[part], f"rowid <= {file.last_row}"
+            file.run_files[part] = file.run_file(digest, earlier.rows if earlier else None, samples)
+            yield part, file.run_files[part], f"rowid <= {file.last_row}"
     file.is_read = True
 
 
-def _middle(store: Store, part: str, checksums: Checksums) -> tuple[int, int] | None:
-    """Return the first and last rowid of the rows that need not be read, if the run is long and has only gained rows."""
-    earlier = store.earlier[part]
-    if part not in store.may_skip or not earlier.rows or earlier.rows.size < 6 * EXCERPT_ROWS:
+def _unread_rowids(database: DatabaseFile, part: str, checksums: Checksums) -> tuple[int, int] | None:
+    """Return the range of rowids that need not be read, if the run is long and has only gained rows."""
+    earlier = database.earlier[part]
+    if part not in database.may_skip or not earlier.rows or earlier.rows.size < 6 * EXCERPT_ROWS:
         return None
     added = checksums.added_since(earlier.last_row, part) + checksums.samples[part] - earlier.samples
-    if (earlier.checksum + added) % 2**64 != store.current[part]:
+    if (earlier.checksum + added) % 2**64 != database.current_checksums[part]:
         return None
     return checksums.middle(earlier.last_row, part, EXCERPT_ROWS)
 
 
-def note_rows(file: File, *columns: np.ndarray) -> None:
+def fingerprint_rows(file: File, *columns: np.ndarray) -> None:
     """Fingerprint a run's metric rows, given as 64-bit columns in the order of writing, and store that in `file.rows`.
 
     If the rows begin with those of the last load, the run keeps its earlier digest.
     """
-    if isinstance(file, Store) and file.current:
+    if isinstance(file, DatabaseFile) and file.current_checksums:
         mixed = np.zeros(len(columns[0]), np.uint64)
         for column in columns:
             mixed = (mixed ^ column.view(np.uint64)) * _MIXER
             mixed ^= mixed >> np.uint64(32)
         if (earlier := file.rows) and int(mixed[: earlier.size].sum()) == earlier.digest:
             file.digest = earlier.source
-        file.rows = Rows(len(mixed), int(mixed.sum()), file.digest)
+        file.rows = RowsFingerprint(len(mixed), int(mixed.sum()), file.digest)
 
 
-def hashes(values: Iterable[object]) -> np.ndarray:
-    """Hash each text or bytes value to 64 bits, which makes a column for `note_rows`."""
+def hash_column(values: Iterable[object]) -> np.ndarray:
+    """Hash each text or bytes value to 64 bits, which makes a column for `fingerprint_rows`."""
     encoded = (value if isinstance(value, bytes) else str(value).encode() for value in values)
     return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64)
 
 
-def _counted(reading: Reading) -> Reading:
-    """Return `reading` with its rejects reduced to one count for each reason."""
+def _as_counts(outcome: RunOutcome) -> RunOutcome:
+    """Return the outcome with its rejects reduced to one count for each reason."""
     counts: Counter[str] = Counter()
-    for each in reading.rejects:
+    for each in outcome.rejects:
         counts[each.reason] += each.times
     rejects = [Reject(None, None, None, None, reason, count) for reason, count in counts.items()]
-    return msgspec.structs.replace(reading, rejects=rejects, is_counted=True)
+    return msgspec.structs.replace(outcome, rejects=rejects, is_counted=True)
 
 
-def _valid(text: str | None) -> str | None:
-    # JSON can spell half a surrogate pair, which UTF-8 cannot.
-    return text and text.encode(errors="backslashreplace").decode()
+def _storable(reject: Reject) -> Reject:
+    """Return the reject with its secrets redacted, and its text valid as UTF-8."""
+    key, raw = (text and valid_unicode(text) for text in (reject.key, redact_raw(reject.key, reject.raw)))
+    return reject._replace(key=key, raw=raw)
