@@ -13,62 +13,69 @@ _Array = TypeVar("_Array", bound=npt.NDArray[Any])
 
 
 def positions(labels: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each label that is not negative, with the places where it occurs."""
+    """Yield each non-negative label, in rising order, with the indices at which it occurs."""
     if not len(labels):
         return
     order = np.argsort(labels, kind="stable")
-    for which in np.split(order, stretch_starts(labels[order])[1:]):
-        if (label := int(labels[which[0]])) >= 0:
-            yield label, which
+    for indices in np.split(order, stretch_starts(labels[order])[1:]):
+        if (label := int(labels[indices[0]])) >= 0:
+            yield label, indices
 
 
 def stretch_starts(values: Ints | Floats) -> Ints:
-    """Where each stretch of equal values begins."""
+    """Return the first index of each stretch of equal values: `[5, 5, 7]` gives `[0, 2]`."""
     return np.concatenate(([0], np.flatnonzero(values[1:] != values[:-1]) + 1))
 
 
+def fall_indices(values: Ints | Floats) -> Ints:
+    """Return the indices of the values that are lower than the value before."""
+    return np.flatnonzero(values[1:] < values[:-1]) + 1
+
+
 def changes(column: Ints | Floats) -> Mask:
-    """Where a column differs from the row before. The first row does."""
+    """Mark the rows whose value differs from the previous row's. The first row is always marked."""
     changed = np.ones(len(column), dtype=bool)
     changed[1:] = column[1:] != column[:-1]
     return changed
 
 
 def rises(values: Ints | Floats) -> bool:
+    """Return whether the values are strictly increasing."""
     return bool((values[1:] > values[:-1]).all())
 
 
 def same(left: Floats, right: Floats) -> Mask:
-    """Equality in which NaN equals NaN."""
+    """Compare two arrays element by element, counting NaN as equal to NaN."""
     equal: Mask = (left == right) | (np.isnan(left) & np.isnan(right))
     return equal
 
 
 def at(array: _Array, rows: Ints) -> _Array:
-    """`array[rows]` for rising rows, without a copy when that is all of them."""
+    """Return `array[rows]`, without a copy if `rows` selects everything. `rows` must be strictly increasing."""
     return array if len(rows) == len(array) else array[rows]  # type: ignore[return-value]
 
 
 def spread(rows: Ints, values: Floats, entries: int) -> Floats:
-    """One value for each entry, NaN where there is none."""
+    """Return an array of length `entries` that has `values` at the indices `rows`, and NaN elsewhere."""
     if len(rows) == entries:
         return values
-    whole = np.full(entries, np.nan)
-    whole[rows] = values
-    return whole
+    dense = np.full(entries, np.nan)
+    dense[rows] = values
+    return dense
 
 
 def marked(rows: Ints, entries: int) -> Mask:
+    """Return a mask of length `entries` that is true at the indices `rows`."""
     mask = np.zeros(entries, np.bool_)
     mask[rows] = True
     return mask
 
 
 def latest(mask: Mask) -> Ints:
-    """For each place, the last place up to it where `mask` holds, or -1."""
+    """Return, for each index, the nearest index at or before it where `mask` is true, or -1 if there is none."""
     return np.maximum.accumulate(np.where(mask, np.arange(len(mask)), -1))
 
 
 def noise_about_trend(values: Floats) -> float:
-    """Return a robust standard deviation about the trend, which second differences leave out."""
+    """Estimate the standard deviation of the noise, from second differences so that the trend does not count."""
     return float(np.median(np.abs(np.diff(values, 2)))) / 1.65 if len(values) > 2 else 0.0

@@ -9,9 +9,9 @@ from runlake.pipelines.model.arrays import Floats
 Behaviour = Literal["constant", "counter", "restarting counter", "clock", "measurement"]
 
 _UNIX_SECONDS = (1e9, 1e10)
-_LEAST_NESTED = 4
-_LEAST_CLOCK_TICKS = 4
-_TURN_DISTANCE = 0.6
+_MIN_NESTED_ROWS = 4
+_MIN_CLOCK_TICKS = 4
+_MAX_INTERLEAVED_GAP_RATIO = 0.6
 
 
 def behaviour_of(values: Floats) -> Behaviour:
@@ -24,39 +24,48 @@ def behaviour_of(values: Floats) -> Behaviour:
             return "constant"
         falls, is_whole = moves < 0, bool((values == np.floor(values)).all()) and values.min() >= 0
         if falls.any():
-            return "restarting counter" if is_whole and _restarts(moves) else "measurement"
+            return "restarting counter" if is_whole and _is_restarting_counter(moves) else "measurement"
         if _UNIX_SECONDS[0] < values[0] and values[-1] < _UNIX_SECONDS[1]:
             return "clock"
         if is_whole:
             return "counter"
         # A score that only rises levels off, whereas elapsed time keeps its pace.
-        is_steady = len(moves) >= _LEAST_CLOCK_TICKS and moves.max() < 1.5 * moves.min()
+        is_steady = len(moves) >= _MIN_CLOCK_TICKS and moves.max() < 1.5 * moves.min()
         return "clock" if is_steady else "measurement"
 
 
 def counts(values: Floats) -> bool:
-    """Tell whether a column is a counter, with or without restarts."""
+    """Return whether a column is a counter, with or without restarts."""
     return behaviour_of(values) in ("counter", "restarting counter")
 
 
 def counts_within(values: Floats, outer: Floats) -> bool:
-    """Tell whether a column is an inner counter: `outer` stands still on most rows, and the column rises on those."""
-    within = np.diff(outer) == 0
-    is_nested = 2 * np.count_nonzero(within) >= max(len(within), _LEAST_NESTED)
-    return bool(is_nested and (np.diff(values)[within] > 0).all()) and counts(values)
+    """Return whether `values` is a counter nested in `outer`, as a batch number is nested in an epoch.
+
+    `outer` must stay the same on most rows, and `values` must rise on all of those rows.
+    """
+    outer_is_unchanged = np.diff(outer) == 0
+    is_nested = 2 * np.count_nonzero(outer_is_unchanged) >= max(len(outer_is_unchanged), _MIN_NESTED_ROWS)
+    return bool(is_nested and (np.diff(values)[outer_is_unchanged] > 0).all()) and counts(values)
 
 
 def takes_turns(values: Floats, series: int) -> bool:
-    """Tell whether a column interleaves this many series: values are far nearer to those of their own turn."""
+    """Return whether a column interleaves `series` curves, as the losses `2.0, 0.1, 1.9, 0.1` interleave two.
+
+    It does if values that are `series` rows apart are much closer to each other than adjacent values are.
+    """
     if len(values) < 2 * series:
         return False
     with np.errstate(over="ignore", invalid="ignore"):
-        own, next_to = np.abs(values[series:] - values[:-series]), np.abs(np.diff(values))
-        return bool(np.median(own) < _TURN_DISTANCE * np.median(next_to))
+        series_gaps, adjacent_gaps = np.abs(values[series:] - values[:-series]), np.abs(np.diff(values))
+        return bool(np.median(series_gaps) < _MAX_INTERLEAVED_GAP_RATIO * np.median(adjacent_gaps))
 
 
-def _restarts(moves: Floats) -> bool:
-    """Tell whether a column mostly rises by one stride, or rises far more often than it falls."""
+def _is_restarting_counter(moves: Floats) -> bool:
+    """Return whether the non-zero differences `moves` are those of a counter that restarts.
+
+    Such a counter mostly rises by one fixed stride, or rises far more often than it falls.
+    """
     rises = moves[moves > 0]
     if 2 * len(rises) < len(moves):
         return False

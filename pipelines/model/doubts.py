@@ -1,4 +1,4 @@
-"""A doubt: a reading of a file that may be wrong, with the settings that give the other reading."""
+"""A doubt: a note that a file may have been misread, with the settings that would give the alternative reading."""
 
 from collections.abc import Iterable, Mapping
 from typing import Literal
@@ -7,7 +7,12 @@ import msgspec
 
 Kind = Literal["unread", "same_run", "several_runs", "not_training", "guessed_step", "guessed_split"]
 Exemption = Literal["", "one run", "no other run", "runs nearby", "no training beside it"]
-"""What settles a doubt although one file cannot show it. It is looked for at the commit, among all runs."""
+"""A condition that dismisses a doubt. It depends on other runs, so `load/doubts.py` tests it at the commit.
+
+`one run`: the file gave at most one run. `no other run`: all runs in the warehouse come from this file. `runs nearby`:
+the file's folder or the folder above has runs. `no training beside it`: there is no training that this evaluation could
+belong to.
+"""
 Setting = str | int | bool | tuple[str, ...] | dict[str, str]
 Fix = Mapping[str, Setting]
 """The keys of a `[[files]]` block, without its `glob`."""
@@ -21,16 +26,16 @@ class Doubt(msgspec.Struct, frozen=True, omit_defaults=True):
     message: str
     """One or two whole sentences: what is uncertain, and why. They do not name the file."""
     fix: dict[str, Setting] = {}
-    """Empty if no setting gives another reading. The message then says what to do."""
+    """The settings that give the alternative reading. If there are none, the message says what to do."""
     lines: tuple[tuple[int | None, str], ...] = ()
-    """A few of the lines in question, each with its number."""
+    """A few of the affected lines, as (line number, text)."""
     count: int = 1
-    """How many lines or points are at stake."""
+    """How many lines or points are affected."""
     unless: Exemption = ""
 
 
 def encode_doubts(doubts: Iterable[Doubt]) -> str | None:
-    """Return the largest doubt of each kind as JSON, or None if there is none."""
+    """Encode the doubt with the highest `count` of each kind as JSON. Return None if there are no doubts."""
     largest = {doubt.kind: doubt for doubt in sorted(doubts, key=lambda doubt: doubt.count)}
     return msgspec.json.encode([largest[kind] for kind in sorted(largest)]).decode() if largest else None
 

@@ -1,4 +1,7 @@
-"""How a format declares itself. Stages ask these fields, and never test for a format by its name."""
+"""The declaration of a log format, and the registry of formats.
+
+Stages decide by a format's fields, and never by its name.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -25,9 +28,9 @@ class Format:
     reader: str
     """The module with `claims` and `read`. It is imported only when a file may be in this format."""
     paths: str
-    """A pattern for the paths that are worth opening. Content decides the rest."""
+    """A regular expression for the paths that are worth opening. The reader's `claims` then decides by the content."""
     priority: int
-    """When several loggers wrote one run, the lowest number gives the values and the steps."""
+    """When several loggers wrote one run, the format with the lowest number supplies the values and the steps."""
     is_store: bool = False
     """Whether one file can hold many runs, so that a changed file need not mean a changed run."""
     is_cumulative: bool = False
@@ -37,32 +40,35 @@ class Format:
     holds_trials: bool = False
     """Whether its runs are a tuner's trials, which may have logs of their own. A `part` then ends in `:NUMBER`."""
     is_appended_to: bool = False
-    """Whether a file can be read with a stretch of its records left out, so that a long one need not be read whole."""
+    """Whether a file can be read with its middle records skipped, so that a growing log need not be read in full."""
     block_bytes: int = 0
-    """In a binary format, that stretch is made of blocks of this size. In text it is made of lines."""
+    """For a binary format, the skipped range is aligned to blocks of this size. 0 means text, aligned to lines."""
     has_plain_lines: bool = False
-    """Whether only its line end shows that a record is whole."""
+    """Whether records have no closing syntax, so that only a line end shows that a record is complete."""
     gives_way_to_patterns: bool = False
     """Whether a file with a line that matches the `pattern` setting is read as printed text instead."""
     is_table: bool = False
     """Whether it is a table of cells, to which the settings `columns` and `decimal` apply."""
     journal: str = ""
-    """The suffix of a second file that is part of a file's content."""
+    """The suffix of a companion file that holds part of the content, such as SQLite's `-wal`."""
     counts_across_files: bool = False
     """Whether a file's steps depend on the files of earlier attempts."""
     run_marker: str = ""
-    """The start of a file name that proves its folder to be one run, whatever else lies there."""
+    """A file name prefix. A folder that holds such a file is one run, whatever other files it has."""
     is_second_logger: bool = False
     """Whether its files often lie in a folder below the run's main log."""
     run_folder: Callable[[str], str | None] | None = None
-    """For a folder that holds only a part of a run: a name that all its parts share."""
+    """Maps a folder that holds only part of a run to a name that all the run's folders share, and others to None."""
     parent_run: Callable[[str], str | None] | None = None
-    """For a second logger's folder: the run's folder, where the path alone tells."""
+    """Maps a second logger's folder to the run's folder, or to None if the path does not show it."""
     sidecar_for: Callable[[str], str | None] | None = None
-    """For files that describe a run and hold none. Of a path: the tag of the log that it describes, "" for any log
-    beside it, or None if it is not named like such a file."""
+    """Set for sidecars, which are files that describe a run and hold no training log.
+
+    It maps a path to the tag of the log that the file describes (see `layout.log_tags`), to "" for any log beside the
+    file, or to None if the path is not a sidecar's.
+    """
     magic: bytes = b""
-    """How its files begin. A file that is named directly and begins so is offered to it, whatever its name."""
+    """The first bytes of its files. A file that is given by name and starts with them is tried, whatever its name."""
     is_plugin: bool = False
 
     @property
@@ -70,6 +76,7 @@ class Format:
         return self.sidecar_for is not None
 
     def may_hold(self, path: str) -> bool:
+        """Return whether a file at `path` may be in this format, judging by the path alone."""
         return self._pattern.search(path) is not None
 
     @cached_property
@@ -78,14 +85,14 @@ class Format:
 
 
 def plugin_format(name: str, version: int = 0, globs: Sequence[str] = ()) -> Format:
-    """Its globs match the end of a path."""
+    """Build the `Format` of a plug-in's reader. Each of the `globs` is matched against the end of a path."""
     wildcards = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
     patterns = (re.sub(r"\*\*/|.", lambda part: wildcards.get(part[0], re.escape(part[0])), glob) for glob in globs)
     return Format(name, version, reader="", paths=f"/(?:{'|'.join(patterns)})$", priority=5, is_plugin=True)
 
 
 class Registry(dict[str, Format]):
-    """The formats by name, and what they say together of a path."""
+    """The formats by name, with the tests on a path that need all formats."""
 
     def __init__(self, *formats: Format, shared_version: int) -> None:
         super().__init__((format.name, format) for format in formats)
@@ -98,29 +105,36 @@ class Registry(dict[str, Format]):
         self.plugins = [format for format in formats if format.is_plugin]
 
     def __missing__(self, name: str) -> Format:
-        """Stored runs outlive the plug-in that read them."""
+        """Return a placeholder for an unknown format, since stored runs outlive the plug-in that read them."""
         return plugin_format(name)
 
     def is_candidate(self, path: str) -> bool:
+        """Return whether a file at `path` may be in any of the formats."""
         # The name decides for most logs, and is much quicker to search.
         return bool(self._candidate.search(path, path.rfind("/")) or self._candidate.search(path))
 
     def version_for(self, loaded_as: str | None, path: str) -> str:
-        """The versions that bear on a file. One that no reader loaded is offered again when any reader changes."""
+        """Return the reader versions that affect a file, as one string. The file is read again when that changes.
+
+        `loaded_as` is the format that loaded the file. If no format did, the versions of all formats count.
+        """
         formats = [self[loaded_as]] if loaded_as and loaded_as in self else self.values()
-        own = ".".join(map(str, [self._shared_version, *(each.version for each in formats if not each.is_plugin)]))
+        built_in = ".".join(map(str, [self._shared_version, *(each.version for each in formats if not each.is_plugin)]))
         # A plug-in is asked first, and so may take a file over from another format.
-        return " ".join([own, *(f"{each.name}/{each.version}" for each in self.plugins if each.may_hold(path))])
+        return " ".join([built_in, *(f"{each.name}/{each.version}" for each in self.plugins if each.may_hold(path))])
 
     def marks_run(self, path: str) -> bool:
+        """Return whether the file's name starts with a format's `run_marker`."""
         return path.rpartition("/")[2].lower().startswith(self._run_markers)
 
     def run_folder(self, folder: str) -> str | None:
+        """Return the name that `folder` shares with the other folders of its run, if any format knows one."""
         for run_folder in self._run_folders:
             if found := run_folder(folder):
                 return found
         return None
 
     def sidecar_for(self, path: str) -> str | None:
+        """Return the tag of the log that a sidecar describes, "" for any log, or None if `path` is no sidecar."""
         tags = (format.sidecar_for(path) for format in self.values() if format.sidecar_for)
         return next((tag for tag in tags if tag is not None), None)

@@ -1,4 +1,4 @@
-"""Whether a training has only gained points since an earlier record of it, and which."""
+"""Detect that a training has only gained points since an earlier version, and find the added points."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,15 +10,17 @@ from runlake.pipelines.model.training import Curve, Curves, Origin, Training, is
 
 
 class Growth(NamedTuple):
+    """The points that a training has gained. Each is at a later step than the earlier points of its curve."""
+
     curves: Curves
     replaced: Curves
-    """The points that were added, all at later steps than the others of their curve."""
+    """The points that were added to `Training.replaced`."""
     sources: dict[int, int]
-    """For each source of the earlier points, the one that they have now."""
+    """Maps the file digest that earlier points were stored with to that file's current digest."""
 
 
 def growth_of(earlier: Training, later: Training) -> Growth | None:
-    """None if any earlier point has changed or gone."""
+    """Return the points that `later` adds to `earlier`, or None if any earlier point has changed or is gone."""
     growth = Growth({}, {}, {})
     for before, now, added in (
         (earlier.curves, later.curves, growth.curves),
@@ -27,9 +29,9 @@ def growth_of(earlier: Training, later: Training) -> Growth | None:
         for name, old in before.items():
             if name not in now or not _begins_with(now[name], old):
                 return None
-            for was, origin in _origins(old, now[name][: len(old)]):
-                source = growth.sources.setdefault(was.source, origin.source)
-                if was._replace(source=source) != origin:
+            for old_origin, new_origin in _origin_pairs(old, now[name][: len(old)]):
+                source = growth.sources.setdefault(old_origin.source, new_origin.source)
+                if old_origin._replace(source=source) != new_origin:
                     return None
         rest = {name: curve[len(before.get(name, ())) :] for name, curve in now.items()}
         added.update({name: curve for name, curve in rest.items() if len(curve)})
@@ -37,7 +39,7 @@ def growth_of(earlier: Training, later: Training) -> Growth | None:
 
 
 def same_points(first: Curve, second: Curve) -> bool:
-    """Whether they would be stored alike, but for their origins."""
+    """Return whether two curves would be stored as the same rows, ignoring their origins."""
     return (
         np.array_equal(first.step, second.step)
         and np.array_equal(first.value.view(np.int64), second.value.view(np.int64))
@@ -47,11 +49,13 @@ def same_points(first: Curve, second: Curve) -> bool:
 
 
 def _begins_with(curve: Curve, start: Curve) -> bool:
+    """Return whether `start` is a prefix of `curve`, and any further points are at later steps."""
     count = len(start)
     return same_points(curve[:count], start) and (len(curve) == count or curve.step[count] > start.step[-1])
 
 
 def _same_axis(first: Floats, second: Floats, per_unit: float | None = None) -> bool:
+    """Return whether two epoch or time axes are equal, after rounding to `1 / per_unit` if that is given."""
     if not is_known(first) and not is_known(second):
         return True
     if per_unit:
@@ -59,8 +63,8 @@ def _same_axis(first: Floats, second: Floats, per_unit: float | None = None) -> 
     return bool(same(first, second).all())
 
 
-def _origins(old: Curve, new: Curve) -> Iterator[tuple[Origin, Origin]]:
-    """Each distinct pair of a point's earlier and later origin."""
+def _origin_pairs(old: Curve, new: Curve) -> Iterator[tuple[Origin, Origin]]:
+    """Yield each distinct pair of a point's origin in `old` and the same point's origin in `new`."""
     count = len(new.origins)
     pairs = [0] if len(old.origins) == count == 1 else np.flatnonzero(np.bincount(old.origin * count + new.origin))
     return ((old.origins[pair // count], new.origins[pair % count]) for pair in pairs)

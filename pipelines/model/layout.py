@@ -6,7 +6,7 @@ from functools import lru_cache
 HYDRA = ".hydra"
 """The folder in which Hydra keeps the settings of the job that wrote to the folder above."""
 WANDB_METADATA = "wandb-metadata.json"
-"""It lies in `files/`, below the `.wandb` file that it describes."""
+"""W&B's description of a launch. It lies in the folder `files/` beside the run's `.wandb` file."""
 
 WEIGHTS = (
     ".safetensors",
@@ -25,7 +25,7 @@ WEIGHTS = (
 ARCHIVES = (".zip", ".tar.gz", ".tgz", ".tar")
 
 SHARDS_INDEX = ".metadata"
-"""What torch.distributed.checkpoint writes last into a folder of shards."""
+"""The file that torch.distributed.checkpoint writes last into a folder of shards."""
 ORBAX_MARK, ORBAX_COMMIT, ORBAX_UNFINISHED = "_CHECKPOINT_METADATA", "commit_success.txt", ".orbax-checkpoint-tmp"
 """The file in each of Orbax's checkpoints, the file that can end its save, and the suffix of a save in progress."""
 
@@ -34,12 +34,12 @@ _IN_CHECKPOINT = re.compile(
     r"/(?:(?:tmp-)?checkpoint[-_]\d{1,18}|last-checkpoint|(?:global_step_?|(?:step|iter|epoch|ckpt)[-_])\d{1,18}"
     r"|(?:epoch=|last)[^/]*\.ckpt)(?=(?:/[^/]*){0,2}$)"
 )
-_CONVENTIONAL = re.compile(
+_DEFAULT_NAME = re.compile(
     r"(trainer_state|trainer_log|logging|metrics|results?|progress|monitor|summary|history|scalars|log)\.\w+|output\.log",
     re.IGNORECASE,
 )
 # What compression and log rotation add to a name. Paddle's `workerlog.1` is a rank's.
-_ARCHIVED = re.compile(r"(?<=[a-z])((?<!workerlog)\.\d{1,3})?(\.gz)?$", re.IGNORECASE)
+_ROTATION_SUFFIX = re.compile(r"(?<=[a-z])((?<!workerlog)\.\d{1,3})?(\.gz)?$", re.IGNORECASE)
 _WITHOUT_EXTENSION = re.compile(r"[^.]*log[^.]*\.(\d[^.]*|train|valid|val|eval|test|rank[-_]?\d+)", re.IGNORECASE)
 _LAUNCH = re.compile(r"(.*/(?:version_|slurm-))(\d+(?:_\d+)?)(?:[./].*)?")
 _WANDB_ATTEMPT = re.compile(r"/(?:offline-)?run-\d{8}_\d{6}-([^/]+)/")
@@ -63,45 +63,50 @@ def is_archive(path: str) -> bool:
 
 
 def is_checkpoint(folder_name: str) -> bool:
+    """Return whether a folder is named like a checkpoint of the Hugging Face Trainer."""
     return _CHECKPOINT.fullmatch(folder_name) is not None
 
 
 def checkpoint_step(folder: str) -> int | None:
-    """`folder` may be a path that a trainer recorded, also on Windows."""
+    """Return the N of a folder named `checkpoint-N`, or None. `folder` may be a Windows path from a log."""
     match = _CHECKPOINT.fullmatch(last(folder.replace("\\", "/").rstrip("/")))
     return int(match[1]) if match and match[1] else None
 
 
 @lru_cache(maxsize=256)
 def checkpoint_folder(folder: str) -> str | None:
-    """The checkpoint of any trainer that `folder` is, or lies a level or two within."""
+    """Return the checkpoint folder of any trainer that is `folder` or at most two levels above it, or None."""
     return folder[: match.end()] if (match := _IN_CHECKPOINT.search(folder)) else None
 
 
 def output_folder(folder: str) -> str:
-    """The folder itself, or for a checkpoint or Hydra's settings the one that they were saved in."""
+    """Return the parent of `folder` if that is a Trainer checkpoint or `.hydra`, and otherwise `folder` itself."""
     return parent(folder) if is_checkpoint(name := last(folder)) or name == HYDRA else folder
 
 
 @lru_cache(maxsize=256)
 def unarchived(path: str) -> str:
-    """The path that a rotated or compressed log had while it was written."""
-    return _ARCHIVED.sub("", path, count=1)
+    """Strip the suffixes of log rotation and compression: `train.log.2.gz` gives `train.log`."""
+    return _ROTATION_SUFFIX.sub("", path, count=1)
 
 
 @lru_cache(maxsize=256)
 def stem(path: str) -> str:
+    """Return a log's file name without its extension, and without the suffixes of rotation and compression."""
     name = last(unarchived(path))
     return name if _WITHOUT_EXTENSION.fullmatch(name) else name.rpartition(".")[0] or name
 
 
 def is_conventional(path: str) -> bool:
-    """Whether the file's name is a logger's default, which says nothing about the run."""
-    return _CONVENTIONAL.fullmatch(last(unarchived(path))) is not None
+    """Return whether the file has a logger's default name, such as `metrics.csv`, which does not identify the run."""
+    return _DEFAULT_NAME.fullmatch(last(unarchived(path))) is not None
 
 
 def are_separate_launches(first: str, second: str) -> bool:
-    """Whether the paths differ in the number that Lightning or Slurm gives each launch in one place."""
+    """Return whether two paths belong to different launches in one folder, as `version_0` and `version_1` do.
+
+    The launch numbers of Lightning and the job numbers of Slurm are recognized.
+    """
     a, b = _LAUNCH.fullmatch(first), _LAUNCH.fullmatch(second)
     return bool(a and b and a[1] == b[1] and a[2] != b[2])
 
@@ -117,10 +122,10 @@ def wandb_id(path: str) -> str | None:
 
 
 def is_captured_output(path: str) -> bool:
-    """Whether this is where Sacred or W&B keeps what one of its runs printed."""
+    """Return whether `path` is the file in which Sacred or W&B saves a run's console output."""
     return path.endswith(("/cout.txt", "/files/output.log"))
 
 
 def log_tags(path: str) -> set[str]:
-    """The tags by which a sidecar can name this log: `summary_X.csv` has `summary_X` and `X`."""
+    """Return the tags by which a sidecar's name can refer to this log: `summary_X.csv` has `summary_X` and `X`."""
     return {stem(path), re.split(r"[_-]", stem(path), maxsplit=1)[-1]}

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 LinkKind = Literal["same", "copy", "part", "resume", "fork", "no_effect", "maybe", "cut_short"]
-"""`same`, `part` and `resume` make one run of two. The others relate runs that stay apart."""
+"""`same`, `part` and `resume` join two segments into one run. The other kinds relate runs that stay separate."""
 
 JOINING: tuple[LinkKind, ...] = ("same", "part", "resume")
 NAMED_IN_FINDINGS: tuple[LinkKind, ...] = ("fork", "no_effect")
@@ -19,11 +19,12 @@ class Link(msgspec.Struct, frozen=True, omit_defaults=True):
     """The ids of the two segments. For `cut_short`, which notes an incomplete search, they are equal."""
     run: str
     other: str
-    """What the two were called when the link was made."""
+    """The names that the two segments had when the link was made."""
     reason: str
     step: int | None = None
-    """Where a resume or a fork begins."""
+    """The step at which a resume or a fork begins."""
     is_same_log: bool = False
+    """Whether both segments come from one log."""
     doubt: str | None = None
     """Why a joining link may be wrong although a rule made it."""
 

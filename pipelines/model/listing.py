@@ -8,7 +8,7 @@ from typing import NamedTuple
 from runlake.pipelines.model.layout import is_within, last
 
 LINE_WAITS_S = 24 * 3600
-"""After this long without a write, a file's last line will get no line end any more."""
+"""After this many seconds without a write, a file's unterminated last line is taken to be final."""
 
 
 class Member(NamedTuple):
@@ -22,10 +22,12 @@ class Member(NamedTuple):
 
 
 class Listed(NamedTuple):
+    """A file as a listing shows it, before it is opened."""
+
     path: str
-    """Absolute, with `/`, and valid Unicode: bytes that are not UTF-8 are written as escapes. Secrets are aliases."""
+    """The path as stored: absolute, with `/`, with escapes for bytes that are not UTF-8, and aliases for secrets."""
     location: str
-    """What to open."""
+    """The real path or URL, by which the file is opened."""
     size: int
     modified: float
     """Seconds since 1970."""
@@ -34,15 +36,15 @@ class Listed(NamedTuple):
     journal: str = ""
     """The signature of a database's write-ahead log, which is part of its content."""
     checkpoints: str = ""
-    """A hash of the checkpoints beside it. When they change, its run folder is read again."""
+    """A hash of the checkpoints beside the file. When they change, its run folder is read again."""
     owner: int | None = None
     """The user id of a local file's owner."""
     member: Member | None = None
-    """Set if it lies in an archive. Its location is then the archive's, followed by its name there."""
+    """Set for a file in an archive. `location` is then the archive's location, followed by the member's name."""
 
     @property
     def container(self) -> "Listed":
-        """The archive that holds it, or else the file itself."""
+        """Return the archive that holds this file, or the file itself if it is in no archive."""
         return self.member.archive if self.member else self
 
     @property
@@ -51,9 +53,11 @@ class Listed(NamedTuple):
 
     @property
     def is_abandoned(self) -> bool:
+        """Return whether no more writes are expected: the file is in an archive, or has long been unchanged."""
         return self.member is not None or time.time() - self.modified > LINE_WAITS_S
 
     def with_journal(self, journal: "Listed") -> "Listed":
+        """Return this database's listing with its write-ahead log `journal` counted as part of the content."""
         if not journal.size:
             return self
         signature, modified = f"{self.signature}+{journal.signature}", max(self.modified, journal.modified)
@@ -70,7 +74,10 @@ def is_postgres(path: str) -> bool:
 
 
 def is_on_hub(path: str) -> bool:
-    """Whether it names an owner or a repository on the Hugging Face Hub. The Hub's buckets are stores like others."""
+    """Return whether `path` names an owner or a repository on the Hugging Face Hub.
+
+    The Hub's buckets do not count, since they are read like any other object store.
+    """
     return path.startswith("hf://") and not path.startswith("hf://buckets/")
 
 
@@ -79,14 +86,14 @@ class Scope:
     """A folder that was listed to its full depth, or the folder of a file that was named directly."""
 
     folder: str
-    """Its real path, by which files are known however they were reached."""
+    """The folder's real path. Files are identified by their real paths, whichever symbolic link led to them."""
     root: str
-    """The ingested folder that it was reached from."""
+    """The ingested folder from which `folder` was reached."""
     reached_as: str
-    """Its path through `root`. It differs from `folder` behind a link."""
+    """The folder's path through `root`. It differs from `folder` if a symbolic link was followed."""
 
     def below_root(self, path: str) -> str:
-        """`path` as a run's name: relative to the root, or its last part if it is not below it."""
+        """Return `path` as a run's name: relative to the root, or only its last component if it is not below that."""
         if is_on_hub(path):
             return path.partition("://")[2]  # Many owners have a model of the same name.
         reached = self.reached_as + path[len(self.folder) :] if is_within(path, self.folder) else path

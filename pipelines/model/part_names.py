@@ -27,19 +27,21 @@ _NUMBERED = re.compile(r"^\d{1,4}\.(?=[^\W\d])|(?<=[^\W\d])\.\d{1,3}(?=\.[^\W\d]
 
 
 class PartName(NamedTuple):
+    """What a file's path says about the part of a run that the file holds."""
+
     whole: str
-    """The path without the words that name a part. All parts of one run share it."""
+    """The path without the words that name a part: `exp/train_loss.csv` gives `exp`. A run's parts all share it."""
     split: str | None
     metric: str | None
     rank: int | None
     is_part: bool
-    """Whether any word names a part."""
+    """Whether any word of the path names a part."""
     is_stream: bool
-    """Whether it is named as one of the two output streams of a job."""
+    """Whether the file is named as a job's stdout or stderr."""
 
 
 def read_part_name(path: str, key: str = "") -> PartName:
-    """`key` is the file's only metric, which its name may repeat."""
+    """Parse the words of `path` that name a part. If the file has only one metric, pass its logged name as `key`."""
     stem, folder = layout.stem(path), layout.parent(path)
     above = above_part_folders(folder)
     words = [match for name in folder[len(above) :].split("/") if (match := _PART_FOLDER.fullmatch(name))]
@@ -63,25 +65,27 @@ def _without_key(stem: str, key: str) -> str:
 
 
 def is_chart(path: str) -> bool:
-    """Whether the file is named as TensorBoard and W&B name an exported chart."""
+    """Return whether the file is named like a chart that was exported from TensorBoard or W&B."""
     return _EXPORTED.match(layout.last(path)) is not None
 
 
 def is_part_folder(name: str) -> bool:
+    """Return whether a folder is named after a split, a metric or a rank, as `val` and `rank0` are."""
     return _PART_FOLDER.fullmatch(name) is not None
 
 
 def above_part_folders(folder: str) -> str:
+    """Strip the trailing folders that name a part: `exp/val/rank0` gives `exp`."""
     while is_part_folder(layout.last(folder)):
         folder = layout.parent(folder)
     return folder
 
 
 def unnumbered(path: str) -> str:
-    """The path without the number of a rotation or an environment: `train.log.1`, `train.1.log`, `0.monitor.csv`."""
+    """Strip the number of a rotation or an environment, as in `train.log.1`, `train.1.log` or `0.monitor.csv`."""
     return f"{layout.parent(path)}/{_NUMBERED.sub('', layout.last(layout.unarchived(path)))}"
 
 
 def shared_stem(path: str) -> str:
-    """What is equal in the names of files that may be parts of one run."""
+    """Return the file's stem without the words and numbers that name a part. The parts of one run share it."""
     return _WORD.sub("", layout.stem(unnumbered(path))).strip(_SEPARATORS)

@@ -18,37 +18,41 @@ class Plugin:
     type: str
     """`reader` or `check`."""
     name: str
-    """The format, or the kind of finding."""
+    """The name of the reader's format, or the kind of the check's findings."""
     package: str
     version: int = 0
     target: Any = None
+    """The loaded reader or check."""
     problem: str | None = None
-    """Why it cannot be used."""
+    """Why the plug-in cannot be used, if it cannot."""
 
     def __str__(self) -> str:
         return f"the {self.type} {self.name} of {self.package}"
 
 
 class PluginError(Exception):
-    """Another package's code failed. The message names it."""
+    """A plug-in's code failed. The message names the plug-in."""
 
 
 @contextmanager
 def blaming(plugin: Plugin, *expected: type[Exception]) -> Iterator[None]:
-    """Run another package's code. What it prints must not end up in `--json`."""
+    """Run a block of a plug-in's code, and turn any exception but the `expected` ones into a `PluginError`.
+
+    What the block prints goes to stderr, so that it cannot corrupt the output of `--json`.
+    """
     try:
         with redirect_stdout(sys.stderr):
             yield
     except expected:
         raise
     except (Exception, SystemExit) as error:
-        said = " ".join(str(error).split())[:_ERROR_CHARACTERS]
-        raise PluginError(f"{plugin} failed ({type(error).__name__}: {said})") from error
+        message = " ".join(str(error).split())[:_ERROR_CHARACTERS]
+        raise PluginError(f"{plugin} failed ({type(error).__name__}: {message})") from error
 
 
 @cache
 def installed(type: str, taken: tuple[str, ...]) -> list[Plugin]:
-    """The plug-ins of one type, broken ones too. `taken` are the names of the built-in ones."""
+    """Load the plug-ins of one type, broken ones included. `taken` are the built-in names, which none may use."""
     if not _any_declared():
         return []
     from importlib.metadata import entry_points
@@ -66,6 +70,7 @@ def installed(type: str, taken: tuple[str, ...]) -> list[Plugin]:
 
 
 def _load(plugin: Plugin, target: Any, taken: tuple[str, ...]) -> None:
+    """Validate the object that an entry point gave, and copy its name and version to `plugin`."""
     target = target() if isinstance(target, type) else target
     if plugin.type == "reader":
         name, version, globs, methods = target.name, target.version, target.globs, (target.claims, target.read)
@@ -86,7 +91,10 @@ def _load(plugin: Plugin, target: Any, taken: tuple[str, ...]) -> None:
 
 @cache
 def _any_declared() -> bool:
-    """Asking `importlib.metadata` takes 40 ms, which every load would pay. This takes 3."""
+    """Return whether any installed package declares a runlake entry point.
+
+    This takes 3 ms, whereas asking `importlib.metadata` would add 40 ms to every load.
+    """
     for folder in filter(os.path.isdir, sys.path):
         with suppress(OSError):
             for name in (name for name in os.listdir(folder) if name.endswith("-info")):

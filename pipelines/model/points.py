@@ -16,7 +16,7 @@ _PRECISION_SAMPLE = 256
 
 
 def roughly(first: Floats, second: Floats) -> Mask:
-    """Equality at the coarser of two loggers' precisions."""
+    """Mark the values that are equal at the precision of the coarser series, as 0.123 and 0.12345 are."""
     with np.errstate(all="ignore"):
         gap = np.abs(first - second)
         # Counting digits is slow, and most logs of one training agree as closely as float32 allows.
@@ -26,7 +26,7 @@ def roughly(first: Floats, second: Floats) -> Mask:
 
 
 def resolution(values: Floats) -> Floats:
-    """How far each value may lie from the number that was logged, judging by the digits that the series shows."""
+    """Return each value's largest possible rounding error, judging by the digits that the whole series shows."""
     sample = values[np.isfinite(values) & (values != 0)][:_PRECISION_SAMPLE].tolist()
     decimals = next((count for count in _DIGITS if all(round(value, count) == value for value in sample)), None)
     digits = next((count for count in _DIGITS if all(float(f"{value:.{count}g}") == value for value in sample)), None)
@@ -39,20 +39,20 @@ def resolution(values: Floats) -> Floats:
 
 
 def shared_steps(first: Curve, second: Curve) -> tuple[Ints, Ints]:
-    """The positions in each of two curves of the steps that both have."""
+    """Return the indices, in `first` and in `second`, of the steps that both curves have."""
     at = np.minimum(np.searchsorted(second.step, first.step), len(second) - 1)
     found = np.flatnonzero(second.step[at] == first.step)
     return found, at[found]
 
 
 def holds(curve: Curve, points: Curve, equal: Equality) -> Mask:
-    """Which of `points` are in `curve`, by step and value. Either may have a step several times."""
+    """Mark the `points` that `curve` also has, by step and value. A step may occur several times in either."""
     low = np.searchsorted(curve.step, points.step, "left")
     counts = np.searchsorted(curve.step, points.step, "right") - low
-    asked = np.repeat(np.arange(len(points)), counts)
-    offered = np.repeat(low - np.cumsum(counts) + counts, counts) + np.arange(len(asked))
+    point_indices = np.repeat(np.arange(len(points)), counts)
+    curve_indices = np.repeat(low - np.cumsum(counts) + counts, counts) + np.arange(len(point_indices))
     found = np.zeros(len(points), bool)
-    found[asked[equal(curve.value[offered], points.value[asked])]] = True
+    found[point_indices[equal(curve.value[curve_indices], points.value[point_indices])]] = True
     return found
 
 
@@ -61,16 +61,18 @@ def count(curves: Curves) -> int:
 
 
 def select(curves: Curves, keep: Callable[[Curve], Mask]) -> Curves:
+    """Return the points that the mask `keep(curve)` selects from each curve, leaving out curves that become empty."""
     chosen = {name: _where(curve, keep(curve)) for name, curve in curves.items()}
     return {name: curve for name, curve in chosen.items() if len(curve)}
 
 
 def from_origins(curves: Curves, keep: Callable[[Origin], bool]) -> Curves:
+    """Return the points whose origin `keep` accepts."""
     return select(curves, lambda curve: np.array([keep(origin) for origin in curve.origins])[curve.origin])
 
 
 def without(curves: Curves, others: Curves, equal: Equality = same) -> Curves:
-    """The points of `curves` that `others` lacks."""
+    """Return the points of `curves` that are not in `others`, by name, step and value."""
     left = {
         name: _where(curve, ~holds(others[name], curve, equal)) if name in others else curve
         for name, curve in curves.items()
@@ -79,45 +81,47 @@ def without(curves: Curves, others: Curves, equal: Equality = same) -> Curves:
 
 
 def union(first: Curves, second: Curves) -> Curves:
+    """Return all points of both arguments. A step that both have then occurs twice."""
     return first | second | {name: Curve.union([first[name], second[name]]) for name in first.keys() & second.keys()}
 
 
 def fill(curves: Curves, others: Curves) -> tuple[Curves, Curves]:
-    """`curves` with the points that `others` has at further steps, and the rest of `others`."""
+    """Add to `curves` the points of `others` at steps that `curves` lacks. Return that, and the rest of `others`."""
     added: Curves = {}
-    rest: Curves = {}
+    unused: Curves = {}
     for name, other in others.items():
-        taken = np.zeros(len(other), bool)
+        is_occupied = np.zeros(len(other), bool)
         if name in curves:
-            taken[shared_steps(other, curves[name])[0]] = True
-        for target, mask in ((added, ~taken), (rest, taken)):
+            is_occupied[shared_steps(other, curves[name])[0]] = True
+        for target, mask in ((added, ~is_occupied), (unused, is_occupied)):
             if mask.any():
                 target[name] = _where(other, mask)
-    return union(curves, added), rest
+    return union(curves, added), unused
 
 
 def with_axes_from(curves: Curves, others: Curves, equal: Equality) -> Curves:
-    """`curves`, taking the wall times and epochs that they lack from the same points in `others`."""
+    """Return `curves` with their missing wall times and epochs copied from the equal points of `others`."""
     result = dict(curves)
     for name in curves.keys() & others.keys():
         curve, other = curves[name], others[name]
-        here, there = shared_steps(curve, other)
-        agree = equal(curve.value[here], other.value[there])
-        here, there = here[agree], there[agree]
+        indices, other_indices = shared_steps(curve, other)
+        agree = equal(curve.value[indices], other.value[other_indices])
+        indices, other_indices = indices[agree], other_indices[agree]
         result[name] = replace(
             curve,
-            epoch=_completed(curve.epoch, here, other.epoch[there]),
-            wall_time=_completed(curve.wall_time, here, other.wall_time[there]),
+            epoch=_fill_nans(curve.epoch, indices, other.epoch[other_indices]),
+            wall_time=_fill_nans(curve.wall_time, indices, other.wall_time[other_indices]),
         )
     return result
 
 
-def _completed(known: Floats, at: Ints, offered: Floats) -> Floats:
-    gaps = np.isnan(known[at]) & ~np.isnan(offered)
+def _fill_nans(axis: Floats, indices: Ints, fallback: Floats) -> Floats:
+    """Return `axis` with its NaNs at `indices` replaced by the corresponding `fallback` values."""
+    gaps = np.isnan(axis[indices]) & ~np.isnan(fallback)
     if not gaps.any():
-        return known
-    completed = known.copy()
-    completed[at[gaps]] = offered[gaps]
+        return axis
+    completed = axis.copy()
+    completed[indices[gaps]] = fallback[gaps]
     return completed
 
 

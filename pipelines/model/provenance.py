@@ -14,7 +14,7 @@ NOTE = "note"
 
 
 class Provenance(msgspec.Struct, frozen=True, omit_defaults=True):
-    """None is unknown. Make one with `stated`, which redacts it."""
+    """The facts about a launch. None means unknown. Build one with `stated`, which redacts secrets."""
 
     username: str | None = None
     file_owner: str | None = None
@@ -29,20 +29,20 @@ class Provenance(msgspec.Struct, frozen=True, omit_defaults=True):
     """The tracker's tags, each as `KEY` or `KEY=VALUE`."""
     processes: int | None = None
     nodes: int | None = None
-    """How many of each the launcher started."""
+    """How many processes and nodes the launcher started."""
     forked_from: str | None = None
     fork_step: int | None = None
     """The tracker's id of the run that this one was forked from, and the step."""
 
 
 def stated(**facts: object) -> Provenance:
-    """Return the facts that are text, redacted. A log may hold anything else in their place, which is ignored."""
+    """Build a `Provenance` from the `facts` that are non-blank text, with secrets redacted. Ignore other values."""
     texts = {name: _cleaned(name, value) for name, value in facts.items() if isinstance(value, str) and value.strip()}
     return msgspec.structs.replace(Provenance(), **texts)
 
 
 def tracker_tags(tags: Iterable[str]) -> tuple[str, ...]:
-    """Return tags that are given as `KEY` or `KEY=VALUE`, redacted and once each."""
+    """Redact, deduplicate and sort a tracker's tags, each of which is `KEY` or `KEY=VALUE`."""
     split = (tag.partition("=") for tag in tags)
     cleaned = (
         _cleaned("tag", key) + (f"={_cleaned(key, value)}" if value.strip() else "")
@@ -53,7 +53,7 @@ def tracker_tags(tags: Iterable[str]) -> tuple[str, ...]:
 
 
 def merged(*sources: Provenance | None) -> Provenance | None:
-    """Return all that the sources know. Where they disagree, the last one wins."""
+    """Merge the known fields of all `sources`. Where they disagree, the last one wins."""
     known = [each for each in sources if each is not None]
     if len(known) < 2:
         return next(iter(known), None)
@@ -62,6 +62,7 @@ def merged(*sources: Provenance | None) -> Provenance | None:
 
 
 def _cleaned(name: str, text: str) -> str:
+    """Make a text safe to store: valid UTF-8, without NUL, shortened and redacted."""
     # JSON can spell half a surrogate pair, which UTF-8 cannot, and PostgreSQL stores no NUL.
     text = text.strip().encode(errors="backslashreplace").decode().replace("\0", "")
     return redact_tag(name, text if len(text) <= MAX_CHARACTERS else text[: MAX_CHARACTERS - 1] + "…")

@@ -51,14 +51,14 @@ class Report:
     runs_added: int = 0
     runs_updated: int = 0
     runs_removed: int = 0
-    """Those that joined another run, or whose logs no longer count as trainings."""
+    """The runs that were merged into another run, or whose logs no longer count as trainings."""
     points_added: int = 0
     files_loaded: int = 0
     files_skipped: int = 0
     files_quarantined: int = 0
     files_missing: int = 0
     rejected: int = 0
-    """Faulty rows and cells. This and the counts above are of new and changed files."""
+    """The number of faulty rows and cells. Like the counts above, it covers only new and changed files."""
     total_runs: int = 0
     total_points: int = 0
     seconds: float = 0.0
@@ -67,13 +67,13 @@ class Report:
     """Every file now under the paths that is quarantined or has rejected rows, changed or not."""
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
-    """What was asked for and not done. All else was loaded."""
+    """The requested work that failed. Everything else was loaded."""
     empty_paths: list[str] = field(default_factory=list)
     """The folders that held logs and now hold none, as when a mount is gone."""
     findings: list[NewFinding] = field(default_factory=list)
-    """Those that this load was the first to see."""
+    """The findings that first appeared in this load."""
     doubts: list[NewDoubt] = field(default_factory=list)
-    """The readings that may be wrong and that this load was the first to see, the gravest first."""
+    """The doubts that first appeared in this load, most serious first."""
 
     @property
     def changed(self) -> bool:
@@ -86,4 +86,5 @@ class Report:
 
 
 def now_empty(path: str) -> str:
+    """Return the warning for a folder in `Report.empty_paths`."""
     return f"{path} held logs and is now empty. Is its storage mounted? Its runs are kept."

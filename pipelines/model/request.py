@@ -9,7 +9,7 @@ AnyPath = str | os.PathLike[str]
 
 @dataclass(frozen=True, repr=False)
 class Request:
-    """The fields are the parameters of `runlake.ingest`. It has no `repr`, since its URLs can hold secrets."""
+    """The parameters of `runlake.ingest`. The class has no `repr`, since its URLs can hold secrets."""
 
     paths: Sequence[str]
     warehouse: AnyPath | None = None
@@ -23,4 +23,5 @@ class Request:
 
 
 def as_list(given: AnyPath | Iterable[AnyPath] | None) -> list[str]:
+    """Return one path, several paths or None as a list of strings."""
     return [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(each) for each in given or ()]

@@ -16,16 +16,16 @@ from runlake.schemas.arrow import arrow_schema
 from runlake.schemas.table import Table
 
 Row = dict[str, Any]
-"""A row of a table that is built in one place and never changed."""
+"""A row as a dictionary, for the tables whose rows are built in one place and never changed."""
 
 UNCHECKED = "unchecked "
-"""What `checked_by` begins with for a segment of a composed run. Only the run has findings and `run_metrics`."""
+"""The prefix of `checked_by` for a segment of a composed run. Only the run itself has findings and `run_metrics`."""
 
 _FIRST_TIME, _LAST_TIME = -62135596800, 253402300799
 
 
 class SourceKey(NamedTuple):
-    """Where one logger writes one training after another. A later training with the same key supersedes the last."""
+    """Identifies the place that a logger writes to. A later training with the same key supersedes the earlier one."""
 
     format: str
     log_dir: str
@@ -33,7 +33,10 @@ class SourceKey(NamedTuple):
 
 
 class RunRow(msgspec.Struct, gc=False):
-    """A segment or a run. Normalizing fills in where it lies, the checks its summary, and the committer its name."""
+    """A row of `runs` or `run_parts`, which describes a run or a segment.
+
+    `normalize` fills in the location, `checks` the summary, and the committer the name.
+    """
 
     run_id: str = ""
     run: str = ""
@@ -125,12 +128,12 @@ class RunRow(msgspec.Struct, gc=False):
         return SourceKey(self.format, self.log_dir, self.part)
 
     def is_current(self, checks: str) -> bool:
-        """Return whether it was stored whole under these checks and settings."""
+        """Return whether the row was stored in full, and checked with the versions and settings hashed in `checks`."""
         return bool(self.content) and (self.checked_by or "").removeprefix(UNCHECKED) == checks
 
     @property
     def shares_points(self) -> bool:
-        """Whether it is a composed run whose points are those of one of its segments, and are stored only there."""
+        """Return whether this is a composed run that stores no points, because one segment has exactly the same."""
         return self.points_revision is not None and self.appended is None
 
     @property
@@ -139,7 +142,7 @@ class RunRow(msgspec.Struct, gc=False):
 
     @property
     def current_sources(self) -> dict[int, int]:
-        """A file's digest changes as it grows. This gives today's for the one that points were stored with."""
+        """Map the file digests that points were stored with to the current ones, which change as a file grows."""
         return dict(zip(self.sources[::2], self.sources[1::2], strict=True)) if self.sources else {}
 
 
@@ -163,6 +166,7 @@ class FileRow(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def has_waiting_line(self) -> bool:
+        """Return whether the end of the file was left unread, because its last line seemed to be incomplete."""
         return self.status == "loaded" and (self.digest_size or 0) < self.size
 
     @property
@@ -174,32 +178,35 @@ _Typed = TypeVar("_Typed", RunRow, FileRow)
 
 
 def unused_id(row: RunRow, taken: Container[str]) -> str:
-    """Make up an id for a new segment. The same log gets the same id in any warehouse where that is free."""
+    """Derive an id for a new segment that is not in `taken`. A log gets the same id in every warehouse, if free."""
     seeds = (repr((tuple(row.source_key), row.first_entry_hash, ordinal)).encode() for ordinal in count())
     return next(found for seed in seeds if (found := xxhash.xxh3_64_hexdigest(seed)) not in taken)
 
 
 def microseconds(seconds: float | None) -> int | None:
+    """Convert seconds since 1970 to microseconds. Return None for None, NaN or a time outside the years 1 to 9999."""
     return round(seconds * 1e6) if seconds is not None and _FIRST_TIME < seconds < _LAST_TIME else None
 
 
 def to_rows(data: pa.Table) -> list[Row]:
     names = data.column_names
-    return [dict(zip(names, values, strict=True)) for values in zip(*_lists(data), strict=True)]
+    return [dict(zip(names, values, strict=True)) for values in zip(*_column_lists(data), strict=True)]
 
 
 def to_typed_rows(data: pa.Table, row_type: type[_Typed]) -> list[_Typed]:
-    return list(starmap(row_type, zip(*_lists(data.select(row_type.__struct_fields__)), strict=True)))
+    return list(starmap(row_type, zip(*_column_lists(data.select(row_type.__struct_fields__)), strict=True)))
 
 
 def from_rows(table: Table, rows: Sequence[Row] | Sequence[RunRow] | Sequence[FileRow]) -> pa.Table:
+    """Build an Arrow table with the schema and the sort order of `table`."""
     schema = arrow_schema(table)
     getter = itemgetter if rows and isinstance(rows[0], Mapping) else attrgetter
     ordered: Sequence[Any] = sorted(rows, key=getter(*table.order)) if table.order else rows
     return pa.table([_array(list(map(getter(field.name), ordered)), field.type) for field in schema], schema=schema)
 
 
-def _lists(data: pa.Table) -> list[list[Any]]:
+def _column_lists(data: pa.Table) -> list[list[Any]]:
+    """Return each column as a Python list, with times as microseconds."""
     return [(each.cast(pa.int64()) if pa.types.is_timestamp(each.type) else each).to_pylist() for each in data.columns]
 
 

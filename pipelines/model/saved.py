@@ -1,4 +1,4 @@
-"""What paths say about checkpoints: which files form one, and what its name tells. Their content is never read."""
+"""Interpret the paths of checkpoints: which files form one, and what its name says. No file is opened."""
 
 import posixpath
 import re
@@ -11,7 +11,9 @@ from runlake.pipelines.model import layout
 from runlake.pipelines.model.layout import last, parent
 from runlake.pipelines.model.listing import Listed
 
-_STORES = re.compile(r"(?:.*[_-])?(?:checkpoints?|ckpts?|weights|models?|snapshots?|saves?|saved)", re.IGNORECASE)
+_CHECKPOINTS_FOLDER = re.compile(
+    r"(?:.*[_-])?(?:checkpoints?|ckpts?|weights|models?|snapshots?|saves?|saved)", re.IGNORECASE
+)
 _LOG_FOLDERS = ("log", "logs", "logging", "tb", "tb_logs", "tensorboard", "train", "validation")
 _NO_WEIGHTS = re.compile(
     r"(?<![a-z])(?:optim|sched|rng|random_state|scaler|training_args|replay|pred(?:s|ictions?)?(?![a-z])|logits"
@@ -28,12 +30,12 @@ _NUMBER = re.compile(
 _ROLE = re.compile(r"(?<![a-z])(best|last|latest|final)(?![a-z])", re.IGNORECASE)
 # Lightning adds this to a name that is taken.
 _VERSION = re.compile(r"-v\d+(?=\.ckpt$)")
-_FIGURE = re.compile(r"(?:(?<==)-)?\d+(?:\.\d+)?|(?<=[-_=])(?:nan|inf)(?![a-z])")
+_ANY_NUMBER = re.compile(r"(?:(?<==)-)?\d+(?:\.\d+)?|(?<=[-_=])(?:nan|inf)(?![a-z])")
 _FINAL = re.compile(r"(?:final|merged|hf)(?:[_-](?:model|checkpoint))?")
 
 
 class Label(NamedTuple):
-    """What a checkpoint's name says of when it was saved."""
+    """What a checkpoint's name says about when it was saved."""
 
     step: int | None
     epoch: int | None
@@ -44,7 +46,7 @@ class Label(NamedTuple):
 
     @property
     def ordinal(self) -> int | None:
-        """The number by which the checkpoints of one series are ordered."""
+        """Return the number by which the checkpoints of one series are ordered."""
         return next((each for each in (self.step, self.epoch, self.number) if each is not None), None)
 
 
@@ -58,26 +60,27 @@ def label_of(checkpoint: str) -> Label:
 
 
 def series_of(checkpoint: str) -> str:
-    """Return the name without its numbers, which the checkpoints share that one piece of code saved in turn.
+    """Return a checkpoint's name with `#` for its numbers. Successive saves of one model share it, and form a series.
 
-    `generator_step_100.pt` and `critic_step_100.pt` are of two series, so neither can stand in for the other.
+    `generator_step_100.pt` and `critic_step_100.pt` belong to two series, so neither can stand in for the other.
     """
     name = _VERSION.sub("", last(checkpoint)).removeprefix("tmp-").partition(layout.ORBAX_UNFINISHED)[0]
     # Numbers that tell apart the files of one save, such as a rank or a fold, stay in the name.
-    return _FIGURE.sub(lambda match: match[0] if _names_a_part(name[: match.start()]) else "#", name)
+    return _ANY_NUMBER.sub(lambda match: match[0] if _names_a_part(name[: match.start()]) else "#", name)
 
 
 def _names_a_part(before: str) -> bool:
+    """Return whether the text `before` a number makes it the number of a rank, fold or similar part of one save."""
     return before.lower().rstrip("-_=").endswith(("rank", "fold", "seed", "shard", "part", "agent"))
 
 
 def is_repeated_name(checkpoint: str) -> bool:
-    """Tell whether Lightning found the checkpoint's name taken by another, and added a version to it."""
+    """Return whether the name ends in a version, as in `last-v1.ckpt`, which Lightning adds if a name is taken."""
     return _VERSION.search(checkpoint) is not None
 
 
 def checkpoint_of(path: str) -> str | None:
-    """Return the checkpoint that a file is, or is part of, as far as its path alone tells."""
+    """Return the path of the checkpoint that a file is or belongs to, or None if its path shows none."""
     if folder := layout.checkpoint_folder(parent(path)):
         return folder
     is_labelled = is_weights(last(path)) and any(each is not None for each in label_of(path))
@@ -85,47 +88,58 @@ def checkpoint_of(path: str) -> str | None:
 
 
 def files_by_checkpoint(files: Collection[Listed]) -> dict[str, list[Listed]]:
-    """Group files by their checkpoint. Orbax's folders are known by a file in them, since a number is any name."""
-    marked = {parent(file.path) for file in files if last(file.path) == layout.ORBAX_MARK}
-    parts: defaultdict[str, list[Listed]] = defaultdict(list)
+    """Group files by the path of their checkpoint, and leave out the files that belong to none.
+
+    Orbax names a folder by a bare number, so its checkpoints are recognized by the marker file in them.
+    """
+    orbax_folders = {parent(file.path) for file in files if last(file.path) == layout.ORBAX_MARK}
+    grouped: defaultdict[str, list[Listed]] = defaultdict(list)
     for file in files:
-        folder = parent(file.path) if marked else ""
-        while folder and folder not in marked:
+        folder = parent(file.path) if orbax_folders else ""
+        while folder and folder not in orbax_folders:
             folder = parent(folder)
         if checkpoint := (layout.checkpoint_folder(folder) or folder) if folder else checkpoint_of(file.path):
-            parts[checkpoint].append(file)
-    return dict(parts)
+            grouped[checkpoint].append(file)
+    return dict(grouped)
 
 
 @lru_cache(maxsize=256)
 def saved_in(checkpoint: str) -> str:
-    """The output folder of the run that saved it."""
+    """Return the output folder of the run that saved a checkpoint: `exp/checkpoints/last.ckpt` gives `exp`."""
     folder = parent(checkpoint)
-    return parent(folder) if _STORES.fullmatch(last(folder)) else folder
+    return parent(folder) if _CHECKPOINTS_FOLDER.fullmatch(last(folder)) else folder
 
 
 def output_folders(folder: str) -> set[str]:
-    """Where a run whose log lies in `folder` saves its checkpoints: there, or beside a folder that is for logs."""
+    """Return the possible output folders of a run whose log lies in `folder`.
+
+    One is `folder` itself. If that is named like `logs` or `checkpoints`, its parent is another.
+    """
     folder = layout.output_folder(folder)
     if last(parent(folder)) == "runs" and re.match(r"[A-Z][a-z]{2}\d\d_\d\d-", last(folder)):
         return {folder, parent(parent(folder))}  # The Trainer's TensorBoard folder for one attempt.
-    above = last(folder) in _LOG_FOLDERS or _STORES.fullmatch(last(folder))
-    return {folder, parent(folder)} if above else {folder}
+    is_subfolder = last(folder) in _LOG_FOLDERS or _CHECKPOINTS_FOLDER.fullmatch(last(folder))
+    return {folder, parent(folder)} if is_subfolder else {folder}
 
 
 def lies_beside(checkpoint: str, log: str) -> bool:
-    """Tell whether a checkpoint lies where the run of this log saves its own.
+    """Return whether a checkpoint lies where the run that wrote `log` saves its checkpoints.
 
-    `vit_model/` and `resnet_model/` are named like folders of checkpoints, but a log in one is no claim to the other.
+    The siblings `vit_model/` and `resnet_model/` are both named like folders of checkpoints, but a log in one does not
+    own the checkpoints in the other.
     """
-    home, folder = parent(checkpoint), layout.output_folder(parent(log))
-    are_neighbours = home != folder and parent(home) == parent(folder) and _STORES.fullmatch(last(folder))
-    return not are_neighbours and saved_in(checkpoint) in output_folders(folder)
+    checkpoint_parent, folder = parent(checkpoint), layout.output_folder(parent(log))
+    are_siblings = (
+        checkpoint_parent != folder
+        and parent(checkpoint_parent) == parent(folder)
+        and _CHECKPOINTS_FOLDER.fullmatch(last(folder))
+    )
+    return not are_siblings and saved_in(checkpoint) in output_folders(folder)
 
 
 @lru_cache(maxsize=1024)
 def is_weights(name: str) -> bool:
-    """Tell whether a file holds a model's weights, by its name or by its path within a checkpoint's folder."""
+    """Return whether a file holds a model's weights. `name` is its name, or its path within a checkpoint's folder."""
     if last(name) == "model_optim_rng.pt":
         return True  # Megatron saves the model, the optimizer and the random state in one file.
     # Megatron's `common.pt` holds what is not sharded, such as the arguments.
@@ -133,7 +147,10 @@ def is_weights(name: str) -> bool:
 
 
 def locate(model: str) -> tuple[str, str | None]:
-    """Return the output folder that a model's path lies in, and the name of the checkpoint that the path is within."""
+    """Split a model's path into the run's output folder and the checkpoint's name, which is None if it names none.
+
+    For example, `exp/checkpoint-500` gives `("exp", "checkpoint-500")`, and `exp/final` gives `("exp", None)`.
+    """
     path = model if "://" in model else posixpath.normpath(model.replace("\\", "/"))
     path = re.sub(r"^(?:\.\./|~/)+", "", path).rstrip("/")
     if checkpoint := layout.checkpoint_folder(f"/{path}") or checkpoint_of(f"/{path}"):
@@ -142,7 +159,10 @@ def locate(model: str) -> tuple[str, str | None]:
 
 
 def step_named(name: str | None) -> int | None:
-    """Return the step that a name states. A bare number may count saves, except in the Trainer's `checkpoint-N`."""
+    """Return the step in a checkpoint's name, or None.
+
+    A bare number may count saves, so it is taken as a step only in the Trainer's `checkpoint-N`.
+    """
     if name is None:
         return None
     step = label_of(name).step

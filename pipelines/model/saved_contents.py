@@ -1,4 +1,4 @@
-"""Whether a checkpoint has weights and was saved to its end, judged by the names and sizes of its files."""
+"""Judge whether a checkpoint has weights and was saved completely, by the names and sizes of its files."""
 
 import re
 from collections import Counter, defaultdict
@@ -17,12 +17,12 @@ _ZERO_3 = re.compile(r"(zero_pp_rank_\d+_mp_rank_\d+)_(model|optim)_states\.pt$"
 _DEEPSPEED_TAG = re.compile(r"global_step\d+")
 _TRAINER_STATE = "trainer_state.json"
 _TRAINER_UNFINISHED = "checkpoint-is-incomplete.txt"
-_PARTS = (*layout.WEIGHTS, ".distcp", ".pkl", _TRAINER_STATE, layout.ORBAX_COMMIT)
+_ESSENTIAL_SUFFIXES = (*layout.WEIGHTS, ".distcp", ".pkl", _TRAINER_STATE, layout.ORBAX_COMMIT)
 """The files that every save of a series writes. Others, such as samples or scores, are often added to only some."""
-_COMPARED = 8
-"""How many saves before and after a checkpoint it is compared with."""
+_NEIGHBOURS_COMPARED = 8
+"""With how many earlier saves, and how many later ones, a checkpoint is compared."""
 _SIZE_NOISE = 0.01, 4096
-"""The smaller of this share and these bytes is how much a file may shrink by its counters and padding."""
+"""A fraction and a number of bytes. A file may shrink by the smaller of them, since counters and padding vary."""
 
 Sizes = Mapping[str, int]
 """The sizes of a checkpoint's files, by their paths within it. A checkpoint that is one file has the path ``""``."""
@@ -36,28 +36,29 @@ class Saved(NamedTuple):
     has_weights: bool
     complete: bool
     has_state: bool
-    """Whether it holds the Trainer's state, which gives its step."""
+    """Whether it holds the Trainer's `trainer_state.json`, which gives its step."""
     modified: float
     """When its first weights were written. Files that are added later, such as converted weights, do not count."""
 
 
 def find_saved(files: Collection[Listed]) -> dict[str, Saved]:
     """Describe the checkpoints that `files` form, by path."""
-    parts = files_by_checkpoint(files)
-    sizes = {path: {_within(path, file): file.size for file in own} for path, own in parts.items()}
-    cut_short = set(_short_of_their_series(sizes))
+    grouped = files_by_checkpoint(files)
+    sizes = {path: {_relative_path(path, file): file.size for file in own} for path, own in grouped.items()}
+    cut_short = set(_truncated_checkpoints(sizes))
     found = {}
-    for path, own in parts.items():
+    for path, own in grouped.items():
         has_weights = _has_weights(sizes[path])
         complete = has_weights and path not in cut_short and not _is_marked_unfinished(path, sizes[path])
-        weights = [file for file in own if is_weights(_within(path, file))]
+        weights = [file for file in own if is_weights(_relative_path(path, file))]
         modified = min(file.modified for file in weights) if weights else max(file.modified for file in own)
         size = sum(file.size for file in own)
         found[path] = Saved(path, size, has_weights, complete, _TRAINER_STATE in sizes[path], modified)
     return found
 
 
-def _within(checkpoint: str, file: Listed) -> str:
+def _relative_path(checkpoint: str, file: Listed) -> str:
+    """Return a file's path within its checkpoint, without the step in the name of DeepSpeed's subfolder."""
     return _DEEPSPEED_TAG.sub("global_step", file.path[len(checkpoint) + 1 :])
 
 
@@ -80,7 +81,7 @@ def _has_weights(sizes: Sizes) -> bool:
 
 
 def _is_marked_unfinished(path: str, sizes: Sizes) -> bool:
-    """Tell whether a writer's own sign of a save in progress is there, or its sign of a finished one is missing."""
+    """Return whether the writer's marker of a save in progress is present, or its marker of completion is missing."""
     if last(path).startswith("tmp-") or _TRAINER_UNFINISHED in sizes:
         return True
     if any(layout.ORBAX_UNFINISHED in name for name in (last(path), *sizes)):
@@ -93,41 +94,48 @@ def _is_marked_unfinished(path: str, sizes: Sizes) -> bool:
     return any(name.endswith(".distcp") and parent(name) not in finished for name in sizes)
 
 
-def _short_of_their_series(sizes: Mapping[str, Sizes]) -> Iterator[str]:
-    """Yield the checkpoints that lack a file which the saves around them have, or in which it is smaller."""
+def _truncated_checkpoints(sizes: Mapping[str, Sizes]) -> Iterator[str]:
+    """Yield the checkpoints that seem cut short: a file is missing or too small, compared with neighbouring saves."""
 
     def series(path: str) -> tuple[str, str]:
         return parent(path), series_of(path)
 
     for _, group in groupby(sorted(sizes, key=lambda path: (series(path), label_of(path).ordinal or 0, path)), series):
         paths = list(group)
-        parts = [{name: size for name, size in sizes[path].items() if _is_part(name)} for path in paths]
-        for at, path in enumerate(paths):
-            earlier, later = parts[max(at - _COMPARED, 0) : at], parts[at + 1 : at + 1 + _COMPARED]
-            if _lacks_a_part(parts[at], earlier, later) or _has_a_short_part(parts[at], earlier, later):
+        essential = [{name: size for name, size in sizes[path].items() if _is_essential(name)} for path in paths]
+        for index, path in enumerate(paths):
+            earlier, later = (
+                essential[max(index - _NEIGHBOURS_COMPARED, 0) : index],
+                essential[index + 1 : index + 1 + _NEIGHBOURS_COMPARED],
+            )
+            if _lacks_a_file(essential[index], earlier, later) or _has_a_short_file(essential[index], earlier, later):
                 yield path
 
 
-def _is_part(name: str) -> bool:
-    return not name or name.endswith(_PARTS)
+def _is_essential(name: str) -> bool:
+    return not name or name.endswith(_ESSENTIAL_SUFFIXES)
 
 
-def _lacks_a_part(own: Sizes, earlier: Sequence[Sizes], later: Sequence[Sizes]) -> bool:
-    """Look for a file that most other saves have, an earlier one among them: people strip old saves on purpose."""
+def _lacks_a_file(own: Sizes, earlier: Sequence[Sizes], later: Sequence[Sizes]) -> bool:
+    """Return whether the save `own` lacks a file that it should have.
+
+    That is a file which most neighbouring saves have, including an earlier one: people strip old saves on purpose. The
+    newest save must also have every file of the save before it.
+    """
     counts = Counter(name for other in (*earlier, *later) for name in other.keys() - own.keys())
     usual = (name for name, count in counts.items() if 2 * count > len(earlier) + len(later))
     before = {name for other in earlier for name in other}
     return any(name in before for name in usual) or bool(earlier and not later and earlier[-1].keys() - own.keys())
 
 
-def _has_a_short_part(own: Sizes, earlier: Sequence[Sizes], later: Sequence[Sizes]) -> bool:
-    """Look for a file that has shrunk since earlier saves, or is under half of its size in later ones."""
-    share, most = _SIZE_NOISE
+def _has_a_short_file(own: Sizes, earlier: Sequence[Sizes], later: Sequence[Sizes]) -> bool:
+    """Return whether a file of `own` has shrunk since earlier saves, or is under half of its size in later ones."""
+    fraction, max_bytes = _SIZE_NOISE
     for name, size in own.items():
         before, after = ([other[name] for other in others if name in other] for others in (earlier, later))
         if name.endswith((_TRAINER_STATE, layout.ORBAX_COMMIT)):
             continue  # These are text of any length.
-        if before and size < (usual := median_low(before)) - min(share * usual, most):
+        if before and size < (usual := median_low(before)) - min(fraction * usual, max_bytes):
             return True
         if after and 2 * size < median_low(after):
             return True

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from runlake.pipelines.model.training import Training
 
 SAME_MOMENT_S = 2.0
-"""Files written this close together, as by a clone, say nothing about which training came first."""
+"""Modification times this close together, as after a `git clone`, do not show which training came first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +24,14 @@ class Segment:
     """
 
     row: RunRow
-    """Where its log lies. `run_id` is the segment's own id, which a run of only this segment shares."""
+    """The segment's row. `run_id` is the segment's own id, which is also the id of a run with no other segment."""
     training: Training
     label: str = ""
     """What follows the log's path in a run's name: the tracker's name for the run, or the value of a group column."""
     stored: Segment | None = None
-    """The same segment as the warehouse has it."""
+    """The version of this segment that is in the warehouse, if any."""
     growth: Growth | None = None
-    """The points that it has gained, where that is known without comparing it with `stored`."""
+    """The points gained since `stored`, if they are known without comparing the two."""
 
     @property
     def id(self) -> str:
@@ -47,10 +47,10 @@ class Segment:
 
     @property
     def written(self) -> float:
-        """When its log was last written, in seconds since 1970."""
+        """Return when the segment's log was last written, in seconds since 1970."""
         return (self.row.modified_at or 0) / 1e6
 
     @property
     def digests(self) -> dict[str, int]:
-        """The content hash that each of its files had when it was read."""
+        """Map each of the segment's files to the content hash that it had when it was read."""
         return dict(zip(self.row.files, self.row.digests, strict=True))

@@ -1,4 +1,4 @@
-"""What a tracker measured of the machine while a training ran. These samples have a time, and no step."""
+"""The machine statistics that a tracker sampled during a training, such as GPU use. They have times but no steps."""
 
 from __future__ import annotations
 
@@ -42,11 +42,11 @@ class Samples(NamedTuple):
 
 
 SystemMetrics = dict[Gauge, Samples]
-"""No gauge in it is empty."""
+"""The samples by gauge. Every gauge has at least one sample."""
 
 
 def union(parts: Iterable[SystemMetrics]) -> SystemMetrics:
-    """Return the samples of all parts. Where two have a gauge's value at one time, the first part's stays."""
+    """Merge the samples of all `parts`. Where several have a value for one gauge and time, the first is kept."""
     pieces: dict[Gauge, list[Samples]] = {}
     for part in parts:
         for gauge, samples in part.items():
@@ -64,13 +64,13 @@ def between(metrics: SystemMetrics, start: float, end: float) -> SystemMetrics:
 
 
 def with_later(metrics: SystemMetrics, other: SystemMetrics) -> SystemMetrics:
-    """Add the samples of `other` that were not taken before the first of `metrics`."""
+    """Return `metrics` plus the samples of `other`, except those taken before the first sample of `metrics`."""
     start = min((int(samples.time[0]) for samples in metrics.values()), default=0)
     return union([metrics, between(other, start, np.inf)])
 
 
 def to_table(runs: Mapping[int, SystemMetrics]) -> pa.Table:
-    """Lay out the samples of each revision in stored order."""
+    """Build the `system_metrics` table from each revision's samples, in stored order."""
     pieces = [
         (revision, *gauge, runs[revision][gauge]) for revision in sorted(runs) for gauge in sorted(runs[revision])
     ]
@@ -82,7 +82,7 @@ def to_table(runs: Mapping[int, SystemMetrics]) -> pa.Table:
 
 
 def from_table(data: pa.Table) -> dict[int, SystemMetrics]:
-    """Return the samples of each revision in rows that are in stored order."""
+    """Rebuild each revision's samples from rows of `system_metrics`, which must be in stored order."""
     runs: dict[int, SystemMetrics] = {}
     if not len(data):
         return runs

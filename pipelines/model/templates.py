@@ -1,4 +1,7 @@
-"""What the reader of printed logs made of each template of line. It is plain data, for `explain` and for doubts."""
+"""How the console reader interpreted each template, which is a set of lines that differ only in their numbers.
+
+These reports are plain data, from which `runlake explain` and the doubts are written.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -6,7 +9,7 @@ from runlake.pipelines.model.behaviour import Behaviour
 
 
 class ColumnReport(NamedTuple):
-    """One number of a template."""
+    """How one numeric position in a template was interpreted."""
 
     key: str
     """The logged key of a metric, the counter of an axis, or else the word before the number."""
@@ -15,11 +18,12 @@ class ColumnReport(NamedTuple):
 
 
 class TemplateReport(NamedTuple):
-    """The lines that differ only in their numbers."""
+    """How the lines of one template were interpreted."""
 
     line: int
     """The number of the first line, from 1. In a notebook it counts within the output."""
     lines: int
+    """How many lines have this template."""
     examples: tuple[str, ...]
     """The first few lines, as printed. Redact them before storing them."""
     pattern: str
@@ -28,7 +32,7 @@ class TemplateReport(NamedTuple):
     read: int
     """How many lines gave points."""
     step_from: Literal["own counter", "unnamed counter", "nearest counter", "line order", ""]
-    """Empty if no line gave points."""
+    """Where the lines' steps came from. Empty if no line gave points."""
     guessed_split: tuple[str, ...]
     """The keys of the scores for which the line itself names no split. A plain loss is not a guess."""
     left_out: tuple[tuple[str, int], ...]
@@ -42,5 +46,5 @@ class TemplateReport(NamedTuple):
 
     @property
     def is_unread(self) -> bool:
-        """Whether a number moves like a measurement, and no line gave points."""
+        """Return whether no line gave points, although one of the numbers behaves like a measurement."""
         return not self.read and any(each.behaviour == "measurement" and each.use == "unused" for each in self.columns)

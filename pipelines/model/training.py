@@ -19,11 +19,13 @@ Param = str | int | float | bool
 StepUnit = Literal["step", "epoch", "row"]
 Beginning = Literal["log", "step back", "new training"]
 
-_UNKNOWN = np.broadcast_to(np.float64("nan"), 1 << 40)
-_FIRST = np.broadcast_to(np.int64(0), 1 << 40)
+_NANS = np.broadcast_to(np.float64("nan"), 1 << 40)
+_ZEROS = np.broadcast_to(np.int64(0), 1 << 40)
 
 
 class Name(NamedTuple):
+    """A curve's normalized name, such as `train/loss`."""
+
     split: str
     metric: str
 
@@ -36,6 +38,7 @@ class Origin(NamedTuple):
     """Where a point came from."""
 
     key: str
+    """The metric's name as logged."""
     source: int
     """The digest of the file."""
     reader: str
@@ -64,14 +67,14 @@ class Curve:
     def of(
         step: Ints, value: Floats, origin: Origin, epoch: Floats | None = None, wall_time: Floats | None = None
     ) -> Curve:
-        """A curve from one key of one file. What is unknown or the same throughout takes no memory."""
-        unknown = _UNKNOWN[: len(step)]
+        """Build a curve from one key of one file. Unknown axes and the constant origin take no memory."""
+        unknown = _NANS[: len(step)]
         epoch, wall_time = unknown if epoch is None else epoch, unknown if wall_time is None else wall_time
-        return Curve(step, value, epoch, wall_time, _FIRST[: len(step)], (origin,))
+        return Curve(step, value, epoch, wall_time, _ZEROS[: len(step)], (origin,))
 
     @staticmethod
     def union(curves: Sequence[Curve]) -> Curve:
-        """All points of `curves`, sorted by step. Points that share a step keep their order."""
+        """Merge the points of `curves`, sorted by step. Points that share a step keep their order."""
         joined = Curve.concatenate(curves)
         if any(joined is curve for curve in curves) or not (joined.step[1:] < joined.step[:-1]).any():
             return joined
@@ -79,14 +82,14 @@ class Curve:
 
     @staticmethod
     def concatenate(curves: Sequence[Curve]) -> Curve:
-        """All points of `curves` in the order given, which need not be that of their steps."""
+        """Join the points of `curves` in the order given, without sorting them by step."""
         curves = [curve for curve in curves if len(curve)] or curves[:1]
         if len(curves) == 1:
             return curves[0]
         origins = {origin: None for curve in curves for origin in curve.origins}
         index = {origin: number for number, origin in enumerate(origins)}
         step = np.concatenate([curve.step for curve in curves])
-        origin = _FIRST[: len(step)]
+        origin = _ZEROS[: len(step)]
         if len(origins) > 1:
             origin = np.concatenate(
                 [np.array([index[each] for each in curve.origins])[curve.origin] for curve in curves]
@@ -101,6 +104,7 @@ class Curve:
         )
 
     def with_sources(self, renewed: Mapping[int, int]) -> Curve:
+        """Return the curve with the file digests in its origins replaced according to `renewed`."""
         origins = (each._replace(source=renewed.get(each.source, each.source)) for each in self.origins)
         return replace(self, origins=tuple(origins))
 
@@ -113,16 +117,16 @@ class Curve:
 
 
 def is_known(axis: Floats) -> bool:
-    """Whether any point has a value on this axis."""
+    """Return whether a non-empty epoch or time axis has any value other than NaN."""
     return bool(axis[0] == axis[0] or (axis.strides[0] and not np.isnan(axis).all()))
 
 
 def _joined_axes(axes: Sequence[Floats]) -> Floats:
-    return np.concatenate(axes) if any(map(is_known, axes)) else _UNKNOWN[: sum(map(len, axes))]
+    return np.concatenate(axes) if any(map(is_known, axes)) else _NANS[: sum(map(len, axes))]
 
 
 Curves = dict[Name, Curve]
-"""No curve in it is empty."""
+"""Curves by name. Every curve has at least one point."""
 
 
 class RunMetadata(msgspec.Struct, omit_defaults=True):
@@ -145,31 +149,34 @@ class RunMetadata(msgspec.Struct, omit_defaults=True):
     objectives: dict[str, Literal["min", "max"]] | None = None
     """For a tuner's trial: the goal of each `split/metric` that its study optimizes, the main one first."""
     is_pruned: bool | None = None
-    """Whether a tuner stopped it on purpose."""
+    """Whether a tuner stopped the trial early on purpose."""
     earlier_params: dict[str, Param] | None = None
-    """The run's params before a sidecar was rewritten, for as long as no log has been written since."""
+    """The run's params from before a sidecar was rewritten. They are kept until a log is written again."""
 
     unaliased: dict[str, str] | None = None
     """For each curve that an alias renamed, the `split/metric` that it has without aliases."""
     replaced_params: list[tuple[str, str]] | None = None
     """The keys and values of the params that a rewritten sidecar changed while the log went on."""
     provenance: Provenance | None = None
-    """What its files state of its launch. `checks/provenance.py` adds what its params say."""
+    """What the run's files say about its launch. `checks/provenance.py` adds what its params say."""
 
     def changed(self, **fields: object) -> RunMetadata:
+        """Return a copy with these fields replaced."""
         return msgspec.structs.replace(self, **fields)
 
     def without_steps(self) -> RunMetadata:
-        """Drop what counts in the log's own steps, for points that were moved to another axis."""
+        """Return a copy without the fields that count in the log's steps, for points that moved to another axis."""
         return self.changed(last_step=None, max_steps=None, save_steps=None, best_step=None)
 
     def updated(self, later: RunMetadata) -> RunMetadata:
-        """These metadata, overridden by all that `later` knows."""
+        """Return a copy that is overridden by every field of `later` that is not None."""
         known = {name: value for name, value in msgspec.structs.asdict(later).items() if value is not None}
         return msgspec.structs.replace(self, **known)
 
 
 class Checkpoint(NamedTuple):
+    """A checkpoint of a training. The stored table `checkpoints` describes the fields."""
+
     step: int
     path: str
     on_disk: bool = True
@@ -179,17 +186,22 @@ class Checkpoint(NamedTuple):
     """None until its folder has been listed."""
     logged_step: int | None = None
     complete: bool | None = None
-    """None until it has been judged on disk."""
+    """None until its files have been checked."""
     doubt: str | None = None
 
     @property
     def step_in_log(self) -> int | None:
-        """One that was never listed is known from the Trainer's state, which counts as its log does."""
+        """Return the step at which the log's points measure this checkpoint, or None if that is uncertain.
+
+        A checkpoint that was never listed is known from the Trainer's state, whose steps are those of the log.
+        """
         return self.step if self.has_weights is None else self.logged_step
 
 
 @dataclass(eq=False)
 class Training:
+    """The curves, params and metadata of a segment, or of a run that is composed of segments."""
+
     format: str
     step_unit: StepUnit = "step"
     curves: Curves = field(default_factory=dict)
@@ -202,25 +214,25 @@ class Training:
     group: str = ""
     """The value of the group column, where one log holds several runs side by side."""
     begins: Beginning = "log"
-    """Whether it opens its log, follows a step that went back, or follows the writer's sign that a training is over."""
+    """What precedes it: the start of the log, a step that went back, or the writer's sign that a training has ended."""
     links: Sequence[Link] = ()
-    """How its parts relate to each other and to other runs."""
+    """How its segments relate to each other and to other runs."""
     system_metrics: SystemMetrics = field(default_factory=dict)
     """The linker ignores these. A composed run gets those of all its segments when it is stored."""
 
 
 def first_step(curves: Curves) -> int:
-    """-1 if there are no points."""
+    """Return the lowest step of any curve, or -1 if there are no points."""
     return min((int(curve.step[0]) for curve in curves.values()), default=-1)
 
 
 def last_step(curves: Curves) -> int:
-    """-1 if there are no points."""
+    """Return the highest step of any curve, or -1 if there are no points."""
     return max((int(curve.step[-1]) for curve in curves.values()), default=-1)
 
 
 def sources_of(training: Training) -> set[int]:
-    """Return the digests of the files that its points came from."""
+    """Return the digests of the files that a training's points came from, replaced points included."""
     curves = *training.curves.values(), *training.replaced.values()
     used = (
         each.origins if len(each.origins) == 1 else [each.origins[at] for at in np.unique(each.origin)]
@@ -230,6 +242,7 @@ def sources_of(training: Training) -> set[int]:
 
 
 def fingerprint(curves: Curves) -> int:
+    """Hash the curves' names, steps and values into a non-negative 64-bit integer."""
     digest = xxhash.xxh3_64()
     for name, curve in sorted(curves.items(), key=lambda item: item[0]):
         digest.update(repr(tuple(name)).encode())
