@@ -1,4 +1,4 @@
-"""Sorts a log's columns into axes, metrics, configuration and text."""
+"""Classify a log's columns as axes, metrics, configuration or text."""
 
 from dataclasses import dataclass, field
 
@@ -11,24 +11,24 @@ from runlake.pipelines.model.arrays import Floats, at, positions, spread, stretc
 from runlake.pipelines.model.behaviour import counts
 from runlake.pipelines.model.vocabulary import NAME_KEYS, PROCESS_KEYS, VALUE_KEYS, is_metric, role, snake
 from runlake.pipelines.normalize.axes import clock
-from runlake.pipelines.normalize.axes.counters import Counting, counts_up, take_counters
+from runlake.pipelines.normalize.axes.counters import Counting, is_running_total, take_counters
 from runlake.pipelines.normalize.axes.durations import read_durations
 from runlake.pipelines.normalize.log_table import LogTable
-from runlake.pipelines.normalize.texts import first_text, plain, read_counter, to_labels
+from runlake.pipelines.normalize.texts import as_strings, first_text, read_counter, to_labels
 
 
 @dataclass
 class ClassifiedColumns:
     table: LogTable
     counting: Counting
-    """What the table's counter is."""
+    """Where the table's steps come from."""
     config: list[Series] = field(default_factory=list)
     texts: dict[str, pa.Array] = field(default_factory=dict)
 
 
 def classify_columns(log: Log) -> ClassifiedColumns:
     numbers = [column for column in log.numbers if len(column.rows)]
-    texts = {key: plain(cells) for key, cells in log.texts.items() if cells.null_count < len(cells)}
+    texts = {key: as_strings(cells) for key, cells in log.texts.items() if cells.null_count < len(cells)}
     _widen_long_table(log, numbers, texts)
     table = LogTable(np.arange(log.entries), [])
     table.wall_time = log.wall_time if log.wall_time is not None else _take_clock(log, numbers, texts)
@@ -36,7 +36,7 @@ def classify_columns(log: Log) -> ClassifiedColumns:
     counting = take_counters(log, numbers, table)
     columns = ClassifiedColumns(table, counting, texts=texts)
     for column in numbers:
-        planned = role(column.key).kind in ("planned_steps", "planned_epochs") and not counts_up(column)
+        planned = role(column.key).kind in ("planned_steps", "planned_epochs") and not is_running_total(column)
         planned |= snake(column.key) == "epochs" and len(stretch_starts(column.values)) == 1
         configured = role(column.key).kind == "config"
         if planned or configured or column.key in PROCESS_KEYS:
@@ -49,7 +49,7 @@ def classify_columns(log: Log) -> ClassifiedColumns:
 
 
 def _changes_within_runs(column: Series, table: LogTable) -> bool:
-    """Tell whether a column changes anywhere but where the counter goes back, as it does between two runs."""
+    """Return whether a column changes within a run. Where the counter goes back, another run is taken to begin."""
     changed = stretch_starts(column.values)[1:]
     counter = table.epoch if table.counter is None else table.counter
     if counter is None:
@@ -58,7 +58,7 @@ def _changes_within_runs(column: Series, table: LogTable) -> bool:
 
 
 def _widen_long_table(log: Log, numbers: list[Series], texts: dict[str, pa.Array]) -> None:
-    """Replaces a column of names and a column of values by one column for each name."""
+    """Pivot a long table in place: replace its name and value columns with one series for each name."""
     keys = [key for key in texts if snake(key).rpartition("_")[2] in NAME_KEYS and key != log.file.settings.group]
     value = next((column for column in numbers if keys and snake(column.key) in VALUE_KEYS), None)
     if value is None:
@@ -77,12 +77,12 @@ def _widen_long_table(log: Log, numbers: list[Series], texts: dict[str, pa.Array
 
 
 def _is_row_index(column: Series) -> bool:
-    """Tell whether a column of a long table only numbers the points of each metric."""
+    """Return whether a column of a long table only numbers the points of each metric."""
     return snake(column.key) in ("idx", "index") and counts(column.values)
 
 
 def _numbers_in_texts(log: Log, texts: dict[str, pa.Array]) -> list[Series]:
-    """Takes counters such as `5/100`, and durations, out of `texts`."""
+    """Remove counters such as `5/100`, and durations, from `texts`, and return them as numeric series."""
     columns = []
     for key, cells in list(texts.items()):
         named = log.file.settings.step
@@ -90,30 +90,35 @@ def _numbers_in_texts(log: Log, texts: dict[str, pa.Array]) -> list[Series]:
         if kind in ("step", "epoch", "batch"):
             values, totals = read_counter(cells)
             if kind != "batch":
-                columns.append(_column("max_epochs" if kind == "epoch" else "max_steps", totals))
+                columns.append(_sparse_series("max_epochs" if kind == "epoch" else "max_steps", totals))
         elif (seconds := read_durations(key, cells)) is not None:
             values = seconds
         else:
             continue
         if not np.isnan(values).all():
-            columns.append(_column(key, values))
+            columns.append(_sparse_series(key, values))
             del texts[key]
             if kind != "step":
                 _reject_unread(log, key, cells, values, "text among numbers")
     return [column for column in columns if len(column.rows)]
 
 
-def _column(key: str, values: Floats) -> Series:
+def _sparse_series(key: str, values: Floats) -> Series:
+    """Build a series from one value for each entry, leaving out the NaNs."""
     rows = np.flatnonzero(~np.isnan(values))
     return Series(key, rows, at(values, rows))
 
 
 def _reject_unread(log: Log, key: str, cells: pa.Array, values: Floats, reason: str) -> None:
+    """Reject the cells that hold text but were parsed to NaN."""
     log.reject(np.flatnonzero(np.isnan(values) & cells.is_valid().to_numpy(zero_copy_only=False)), reason, key=key)
 
 
 def _take_clock(log: Log, numbers: list[Series], texts: dict[str, pa.Array]) -> Floats | None:
-    """Takes the clock columns out of `numbers` and `texts`. Numbers are preferred, because they need no zone."""
+    """Remove the date columns from `numbers` and `texts`, and return each entry's time, or None if there is none.
+
+    A numeric column is preferred, because it does not depend on a time zone.
+    """
     dated = [key for key, cells in texts.items() if role(key).kind == "clock" and clock.is_date(first_text(cells))]
     dated.sort(key=lambda key: role(key).rank)
     clocks = [item for item in numbers if role(item.key).kind == "clock" and item.key != log.file.settings.step]
@@ -134,6 +139,7 @@ def _is_unnamed_clock(key: str, cells: pa.Array) -> bool:
 
 
 def _read_dates(log: Log, key: str, texts: dict[str, pa.Array]) -> Floats | None:
+    """Remove the date column `key` from `texts` and parse it, together with a separate time-of-day column if any."""
     cells = texts.pop(key)
     for other in texts:
         if role(other).kind == "clock" and clock.is_time_of_day(first_text(texts[other])):

@@ -1,4 +1,4 @@
-"""Keep the points of a log whose role is `evaluation` as scores, which count for no run."""
+"""Store the points of a log with the setting `role = "evaluation"` as benchmark scores instead of as a run."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from runlake.schemas.stored import BENCHMARKS
 
 
 def keep_as_scores(segments: Sequence[Segment], file: File) -> None:
-    """Add a row of `benchmarks` to the file for each point. The file's name is the task, and the key the metric."""
+    """Add a `benchmarks` row to `file.scores` for each point, with the file's name as task and the key as metric."""
     shared = dict.fromkeys(BENCHMARKS.names) | {"filter": "none", "evaluated_at": microseconds(file.listed.modified)}
     scores = list(file.scores)
     for segment in segments:

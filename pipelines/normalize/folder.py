@@ -1,4 +1,4 @@
-"""From the logs of one run folder to its segments and sidecars."""
+"""Turn the logs of one run folder into segments and sidecars."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,7 +25,7 @@ from runlake.pipelines.settings import Settings
 
 
 class Sidecar(NamedTuple):
-    """A file that describes a run beside it."""
+    """A file, such as a config or final results, that describes a run whose log lies beside it."""
 
     file: File
     params: dict[str, Param]
@@ -36,30 +36,30 @@ class Sidecar(NamedTuple):
 def normalize_logs(
     logs: Sequence[Log], settings: Settings, had_logs: bool = False
 ) -> tuple[list[Segment], list[Sidecar]]:
-    """Return the segments, those of one source key oldest first, and the sidecars.
+    """Normalize a run folder's logs, and return the segments, oldest first within a source key, and the sidecars.
 
-    `had_logs` says that the folder has runs whose logs are gone, to which its results then belong.
-    It also marks the files that gave a segment as loaded, and those that failed with the reason.
+    Files that gave a segment are marked as loaded, and files that failed get the reason. `had_logs` says that the
+    warehouse has runs from this folder. A results file then belongs to those, even if their logs are gone.
     """
     groups: dict[object, list[Log]] = {}
     sidecars = []
-    lone = None if had_logs else _results_without_a_log(logs)
+    lone_results = None if had_logs else _results_without_a_log(logs)
     for log in logs:
-        if log is lone:
+        if log is lone_results:
             log.log_dir = log.file.folder
-        if log.format.is_sidecar and log is not lone:
+        if log.format.is_sidecar and log is not lone_results:
             with recording_failure([log.file]):
                 results = normalize(log, log.format.name, settings) if log.numbers else None
                 sidecars.append(Sidecar(log.file, log.params, results))
         else:
-            groups.setdefault(_joined_with(log), []).append(log)
-    alone = [group[0] for group in groups.values() if len(group) == 1 and _may_be_a_part(group[0])]
-    pieces = find_pieces(alone)
-    taken = {log for each in pieces for log in each.logs}
+            groups.setdefault(_grouping_key(log), []).append(log)
+    possible_parts = [group[0] for group in groups.values() if len(group) == 1 and _may_be_a_part(group[0])]
+    pieces = find_pieces(possible_parts)
+    concatenated = {log for each in pieces for log in each.logs}
     configured = {sidecar.file.folder for sidecar in sidecars if sidecar.params}
-    families = find_families([log for log in alone if log not in taken], configured)
+    families = find_families([log for log in possible_parts if log not in concatenated], configured)
     by_log = []
-    for each in [*pieces, *(Pieces(group) for group in groups.values() if group[0] not in taken)]:
+    for each in [*pieces, *(Pieces(group) for group in groups.values() if group[0] not in concatenated)]:
         with recording_failure([log.file for log in each.logs]):
             if found := _segments(each, families.get(each.logs[0]), settings):
                 if each.logs[0].file.settings.role == "evaluation":
@@ -76,7 +76,7 @@ def normalize_logs(
 
 
 def _results_without_a_log(logs: Sequence[Log]) -> Log | None:
-    """Find the file that stands for a job of the Trainer which left only results. Those have the job's runtime."""
+    """Return the results file to load as a run, if a Trainer job left nothing else. It must state a runtime."""
     if not all(log.format.is_sidecar for log in logs):
         return None
     timed = (log for log in logs if any(series.key.endswith("_runtime") for series in log.numbers))
@@ -84,11 +84,11 @@ def _results_without_a_log(logs: Sequence[Log]) -> Log | None:
 
 
 def _may_be_a_part(log: Log) -> bool:
-    """Return False where the format itself says what the run is."""
+    """Return whether a log may be only a part of a run. It cannot if its format or a setting defines the run."""
     return log.log_dir is None and not (log.cumulative or log.declared or log.file.settings.role == "evaluation")
 
 
-def _joined_with(log: Log) -> object:
+def _grouping_key(log: Log) -> object:
     """Return a key that is equal for the logs that are normalized together."""
     while log.repeats is not None:
         log = log.repeats
@@ -96,6 +96,7 @@ def _joined_with(log: Log) -> object:
 
 
 def _segments(pieces: Pieces, family: str | None, settings: Settings) -> list[Segment]:
+    """Concatenate and normalize the logs of `pieces`, and return a segment for each training in them."""
     logs = pieces.logs
     if any(log.deleted for log in logs):
         raise NotALog("its run was deleted in the tracker.")
@@ -164,6 +165,7 @@ def _own_logs(trainings: list[Training], logs: list[Log]) -> list[list[Log]]:
 
 
 def _path_and_log_dir(log: Log, file_path: str) -> tuple[str, str]:
+    """Return the `path` and `log_dir` of a log's run. A file with a logger's default name has its folder as `path`."""
     if log.log_dir is not None:
         return log.log_dir, log.log_dir
     own = layout.unarchived(file_path)
@@ -173,22 +175,30 @@ def _path_and_log_dir(log: Log, file_path: str) -> tuple[str, str]:
 
 
 def _oldest_first(by_log: list[list[Segment]]) -> list[Segment]:
-    """Order the logs of each source key by when they were written. Of one moment, the longest counts as the last."""
+    """Flatten the logs' segments, ordering the logs of each source key by modification time.
+
+    Among logs that were written at about the same time, the one that reaches the highest step comes last.
+    """
     if len(by_log) == 1:
         return by_log[0]
     by_source: dict[SourceKey, dict[int, list[Segment]]] = {}
     for index, segments in enumerate(sorted(by_log, key=lambda segments: segments[0].written)):
         for segment in segments:
             by_source.setdefault(segment.source_key, {}).setdefault(index, []).append(segment)
-    moments: list[list[list[Segment]]] = []
+    simultaneous_groups: list[list[list[Segment]]] = []
     for _, logs in sorted(by_source.items()):
-        moments.append([])
+        simultaneous_groups.append([])
         for segments in logs.values():
-            if moments[-1] and segments[0].written - moments[-1][-1][0].written > SAME_MOMENT_S:
-                moments.append([])
-            moments[-1].append(segments)
-    return [segment for moment in moments for segments in sorted(moment, key=_length) for segment in segments]
+            if simultaneous_groups[-1] and segments[0].written - simultaneous_groups[-1][-1][0].written > SAME_MOMENT_S:
+                simultaneous_groups.append([])
+            simultaneous_groups[-1].append(segments)
+    return [
+        segment
+        for simultaneous in simultaneous_groups
+        for segments in sorted(simultaneous, key=_final_step)
+        for segment in segments
+    ]
 
 
-def _length(segments: list[Segment]) -> int:
+def _final_step(segments: list[Segment]) -> int:
     return max(segments[-1].training.metadata.last_step or 0, last_step(segments[-1].training.curves))

@@ -1,4 +1,4 @@
-"""Gives each training of a log the provenance and the machine's statistics that were recorded with it."""
+"""Give each training of a log the provenance and the system metrics that were recorded with it."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from runlake.pipelines.model.training import Training
 
 
 def provenance_of(own: Sequence[Log], logs: Sequence[Log]) -> Provenance | None:
-    """Merge what a training's `own` logs say with what those without points say, the latest attempt last."""
+    """Merge the provenance of a training's `own` logs and of the `logs` without entries. The latest launch wins."""
     chosen = own if own is logs else [*(log for log in logs if not log.entries), *own]
     ordered = sorted(chosen, key=lambda log: (log.metadata.started_at or 0, log.file.path))
     facts = (each for log in ordered for each in (log.file.provenance, log.provenance) if each)
@@ -20,7 +20,7 @@ def provenance_of(own: Sequence[Log], logs: Sequence[Log]) -> Provenance | None:
 
 
 def add_system_metrics(trainings: Sequence[Training], logs: Sequence[Log]) -> None:
-    """Give each sample to the last training that had begun when it was taken, or else to the first."""
+    """Give each system sample to the last training that had started by its time, or else to the first training."""
     if not trainings or not (samples := system_metrics.union(log.system_metrics for log in logs)):
         return
     ordered = sorted(trainings, key=lambda training: training.metadata.started_at or 0)

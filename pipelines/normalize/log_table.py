@@ -9,59 +9,64 @@ from typing import Any
 import numpy as np
 
 from runlake.pipelines.extract.log import Series
-from runlake.pipelines.model.arrays import Floats, Ints, Mask, positions
+from runlake.pipelines.model.arrays import Floats, Ints, Mask, marked, positions
 
 
 @dataclass(eq=False)
 class LogTable:
-    """Some entries of a log. Every array has one item for each, and the series' rows count within the table."""
+    """All or some entries of a log. Each array has one item for each entry, and a series' `rows` index these arrays."""
 
     entry: Ints
-    """Where each is in the whole log."""
+    """Each entry's index in the whole log."""
     series: list[Series]
     counter: Floats | None = None
     """The logged step or batch, NaN where it is missing."""
     epoch: Floats | None = None
     cycle: Floats | None = None
-    """An episode or round, with each of which the steps or epochs may start over."""
+    """The episode or round. Steps or epochs may start over with each."""
     wall_time: Floats | None = None
     step: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     """Empty until the steps are counted."""
     attempt: Ints | None = None
-    """Rises at each resume."""
+    """The number of each entry's attempt, which rises at each resume."""
     abandoned: Mask | None = None
-    """Whether a resume went back past the entry."""
+    """Whether a later resume went back to the entry's step or before it."""
 
     def __len__(self) -> int:
         return len(self.entry)
 
     def row_sets(self) -> list[Ints]:
+        """Return the distinct `rows` arrays of the series. Series that were logged together share one."""
         return list({id(series.rows): series.rows for series in self.series}.values())
 
     def position(self) -> Floats:
-        """How far training had got at each entry, by the best axis that the table has so far."""
+        """Return how far training had got at each entry: the step if counted, else the counter, the epoch or 0."""
         if len(self.step):
             return self.step.astype(np.float64)
         return next((axis for axis in (self.counter, self.epoch) if axis is not None), np.zeros(len(self)))
 
     def main_series(self) -> Series:
-        """The training key that is logged most often."""
+        """Return the training series with the most values, or the longest of all if there is no training series."""
         return max(self.series, key=lambda series: (series.split == "train", len(series.rows)))
 
     def parts(self, labels: Ints) -> dict[int, LogTable]:
-        """A table for each label that some series has numbers under. Entries with a negative label are left out."""
-        tables, place = {}, np.empty(len(self), np.int64)
+        """Split the table by each entry's label. Leave out negative labels, and labels that have no numbers."""
+        tables, new_index = {}, np.empty(len(self), np.int64)
         for label, rows in positions(labels):
-            place[rows] = np.arange(len(rows))
+            new_index[rows] = np.arange(len(rows))
             tables[label] = self._entries(rows)
-        shares = {
-            id(rows): [(label, which, place[rows[which]]) for label, which in positions(labels[rows])]
+        rows_by_label = {
+            id(rows): [(label, which, new_index[rows[which]]) for label, which in positions(labels[rows])]
             for rows in self.row_sets()
         }
         for series in self.series:
-            for label, which, rows in shares[id(series.rows)]:
+            for label, which, rows in rows_by_label[id(series.rows)]:
                 tables[label].series.append(replace(series, rows=rows, values=series.values[which]))
         return {label: table for label, table in tables.items() if table.series}
+
+    def cut_before(self, starts: Ints) -> list[LogTable]:
+        """Cut the table before each of the entries `starts`, and return the pieces that have numbers."""
+        return list(self.parts(np.cumsum(marked(starts, len(self)))).values()) if len(starts) else [self]
 
     def _entries(self, rows: Ints) -> LogTable:
         arrays: dict[str, Any] = {
@@ -70,8 +75,8 @@ class LogTable:
         return LogTable(series=[], **arrays)
 
 
-def divide(series: list[Series], labels: Ints, relabel: Callable[[Series, int], Series]) -> Iterator[Series]:
-    """Each series in one piece for each label that its entries have."""
+def divide_series(series: list[Series], labels: Ints, relabel: Callable[[Series, int], Series]) -> Iterator[Series]:
+    """Split each series by the `labels` of its entries, and yield `relabel(piece, label)` for each piece."""
     pieces: dict[int, list[tuple[int, Ints, Ints]]] = {}
     for item in series:
         if id(item.rows) not in pieces:

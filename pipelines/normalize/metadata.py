@@ -1,4 +1,4 @@
-"""What a training's columns say of it as a whole: its params, its plan and how far it got."""
+"""Derive from a training's columns what holds for all of it: its params, its planned steps and how far it got."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,8 @@ from runlake.pipelines.normalize.summary import summary_metadata
 from runlake.pipelines.normalize.texts import Labels
 
 
-def describe(training: Training, table: LogTable, log: Log) -> RunMetadata:
+def infer_metadata(training: Training, table: LogTable, log: Log) -> RunMetadata:
+    """Derive a training's last step and epoch, start time, runtime, planned steps and status from its entries."""
     metadata = RunMetadata(runtime_s=runtime(training.curves))
     curves = [curve for curve in training.curves.values() if not has_own_counter(curve.origins[0].key, log)]
     steps = [int(curve.step[-1]) for curve in curves or training.curves.values()]
@@ -31,21 +32,27 @@ def describe(training: Training, table: LogTable, log: Log) -> RunMetadata:
         metadata.started_at = float(earliest)
     if training.step_unit == "step":
         metadata.max_steps = _logged_plan(training.params, metadata.last_step or 0)
-    for flag, beside in STOP_FLAGS.items():
+    for flag, companion_key in STOP_FLAGS.items():
         stop = training.curves.get(Name("train", flag))
-        if stop is not None and stop.value[-1] == 1 and any(column.key == beside for column in log.numbers):
+        if stop is not None and stop.value[-1] == 1 and any(column.key == companion_key for column in log.numbers):
             metadata.status = "finished"
     return metadata.updated(summary_metadata(training.curves))
 
 
 def _logged_plan(params: Mapping[str, Param], last_step: int) -> int | None:
-    """The plan in a column beside the steps. One that they run far past is an epoch's, as `5/100` can be."""
+    """Return the planned number of steps that a column states, or None.
+
+    A total that `last_step` exceeds by more than one is ignored: the 100 of `5/100` can be the length of an epoch.
+    """
     plans = (value for key, value in params.items() if role(key).kind == "planned_steps")
     return next((value for value in plans if isinstance(value, int) and value >= max(1, last_step - 1)), None)
 
 
 def config_params(config: Sequence[Series], entries: int, parts: Sequence[Ints]) -> list[dict[str, Param]]:
-    """For the entries of each training, the last value of each column of configuration."""
+    """Return each training's params from the `config` columns, taking the last value among its entries.
+
+    `parts` has the entry indices of each training, and `entries` is the length of the log.
+    """
     params: list[dict[str, Param]] = [{} for _ in parts]
     for column in config:
         key = CONFIG_PREFIX.sub("", column.key)
@@ -58,7 +65,10 @@ def config_params(config: Sequence[Series], entries: int, parts: Sequence[Ints])
 
 
 def text_params(texts: Mapping[str, Labels], parts: Sequence[Ints]) -> tuple[list[dict[str, Param]], set[str]]:
-    """For the entries of each training, the text that is constant in it; and the keys that are so in all."""
+    """Return each training's params from the text columns that are constant in it, and the keys that vary in none.
+
+    `parts` has the entry indices of each training.
+    """
     params: list[dict[str, Param]] = [{} for _ in parts]
     constant = set(texts)
     for key, (codes, values) in texts.items():

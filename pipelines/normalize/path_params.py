@@ -1,4 +1,4 @@
-"""The params that a run's path spells out."""
+"""Read params from a run's path, as in `lr=0.1,seed=2/metrics.csv`."""
 
 import re
 from functools import lru_cache
@@ -23,7 +23,10 @@ _VALUE_THEN_KEY = (
 
 
 def params_of_path(run: RunRow, settings: Settings) -> dict[str, Param]:
-    """A run's name is relative to the folder that it was first seen from, and the pattern to the outermost one."""
+    """Return the params in a run's path: its `key=value` pairs, and the fields of the `path_pattern` setting.
+
+    The pattern is matched from the outermost ingested folder, even if the run's name is relative to an inner one.
+    """
     # A run that is the ingested folder itself is named after it.
     base = parent(run.path) if is_within(run.root, run.path) else run.root
     outer = next((root for root in outer_roots(settings) if is_within(base, root)), base)
@@ -31,7 +34,10 @@ def params_of_path(run: RunRow, settings: Settings) -> dict[str, Param]:
 
 
 def path_params(path_below_root: str, pattern: str | None, above_root: str = "") -> dict[str, Param]:
-    """The `key=value` pairs in a path's names, and the parts that `pattern` names. A deeper name wins."""
+    """Return the `key=value` pairs in a path, of which the deepest wins, and the fields that `pattern` matches.
+
+    `above_root` is put before the path for matching the pattern only.
+    """
     params: dict[str, Param] = {}
     if "=" in path_below_root:
         for name in _EXTENSIONS.sub("", path_below_root, count=1).split("/"):
@@ -42,6 +48,7 @@ def path_params(path_below_root: str, pattern: str | None, above_root: str = "")
 
 
 def _pairs(name: str) -> dict[str, str]:
+    """Parse the `key=value` pairs of one file or folder name, such as `lr=0.1,seed=2`."""
     if _RAY_END.search(name):
         name = _RAY_START.sub("", _RAY_END.sub("", name))
     first, *rest = name.split("=")
@@ -59,7 +66,10 @@ def _pairs(name: str) -> dict[str, str]:
 
 @lru_cache
 def _compile_pattern(pattern: str) -> tuple[re.Pattern[str], list[str]]:
-    """`{name}` and `*` match within one folder name, `**/` any number of folders. Deeper folders may follow."""
+    """Compile a `path_pattern`, and return the regular expression and the names of its fields.
+
+    `{name}` and `*` match within one folder name, and `**/` matches any number of folders. Deeper folders may follow.
+    """
     parts, names = [], []
     for piece in re.split(r"(\{[^{}/]+\}|\*\*/|\*+)", re.sub(r"(/\*+)+$", "", pattern.strip("/"))):
         if re.fullmatch(r"\{[^{}/]+\}", piece):

@@ -1,4 +1,4 @@
-"""The entry that the Hugging Face Trainer logs when training ends, in whichever format it arrives."""
+"""Recognize the entry that the Hugging Face Trainer logs when training ends, in whichever format it arrives."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _END_KEYS = ("train_loss", "total_flos", "train_runtime", "train_samples_per_sec
 
 
 def summary_entries(table: LogTable, cumulative: bool) -> Mask | None:
-    """The end-of-training entries, and the evaluations logged after one at its step."""
+    """Mark the end-of-training entries and the evaluations that follow one at its step, or return None if none."""
     keys = {summary_name(series.label): series for series in table.series}
     if "total_flos" not in keys and "train_runtime" not in keys and not (cumulative and "train_loss" in keys):
         return None
@@ -35,6 +35,7 @@ def _entries_with(series: Series | None, entries: int) -> Mask:
 
 
 def _ends(has: dict[str, Mask], position: Floats, cumulative: bool) -> Mask:
+    """Mark the entries whose keys show that training ended. `has` marks, for each key, the entries that hold it."""
     # Early versions put `total_flos` in every training entry, and recent ones do so with `train_runtime`.
     ends = has["total_flos"] & ~has["loss"]
     if not ends.any():
@@ -51,7 +52,7 @@ def _ends(has: dict[str, Mask], position: Floats, cumulative: bool) -> Mask:
 
 
 def summary_metadata(curves: Curves) -> RunMetadata:
-    """What the end-of-training entry says, unless training went on after it."""
+    """Return the status, runtime and FLOs of the end-of-training entry, unless training went on after it."""
     ends = {key: curve for key in _END_KEYS if (curve := curves.get(Name("summary", key))) is not None}
     if not ends or (LOSS in curves and curves[LOSS].step[-1] > max(curve.step[-1] for curve in ends.values())):
         return RunMetadata()

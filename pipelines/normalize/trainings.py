@@ -1,4 +1,4 @@
-"""From one log, in any format, to the points of each of its segments."""
+"""Turn one log, in any format, into a `Training` for each of its segments."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,20 +18,23 @@ from runlake.pipelines.normalize.columns import ClassifiedColumns, classify_colu
 from runlake.pipelines.normalize.cutting.endings import split_at_endings
 from runlake.pipelines.normalize.cutting.groups import take_group, take_named_group
 from runlake.pipelines.normalize.cutting.open_entry import without_open_entry
-from runlake.pipelines.normalize.cutting.restarts import settle
-from runlake.pipelines.normalize.cutting.resume_setting import cut_as_set
+from runlake.pipelines.normalize.cutting.restarts import final_and_replaced
+from runlake.pipelines.normalize.cutting.resume_setting import cut_into_segments
 from runlake.pipelines.normalize.log_table import LogTable
-from runlake.pipelines.normalize.metadata import config_params, describe, text_params
+from runlake.pipelines.normalize.metadata import config_params, infer_metadata, text_params
 from runlake.pipelines.normalize.naming.aliases import with_aliases
 from runlake.pipelines.normalize.naming.names import name_series
-from runlake.pipelines.normalize.naming.splits import assign_splits, is_phase
+from runlake.pipelines.normalize.naming.splits import assign_splits, is_phase_column
 from runlake.pipelines.normalize.summary import summary_entries
 from runlake.pipelines.normalize.texts import Labels, first_text, to_labels
 from runlake.pipelines.settings import Settings
 
 
 def normalize(log: Log, format: str, settings: Settings) -> list[Training]:
-    """Return a log's segments, oldest first within each group. What cannot be placed is rejected in its file."""
+    """Return a training for each segment of a log, oldest first within each group.
+
+    Entries and cells that cannot be used are recorded as rejects of the log's file.
+    """
     # Any column may hold NaN or infinities.
     with np.errstate(invalid="ignore", over="ignore"):
         trainings = _read_trainings(log, format, settings) if log.entries else []
@@ -55,28 +58,28 @@ def _read_trainings(log: Log, format: str, settings: Settings) -> list[Training]
     named_group = log.file.settings.group if log.has_free_columns else None
     groups = None if named_group is None else take_named_group(columns, named_group)
     labels = {key: found for key, cells in columns.texts.items() if (found := to_labels(cells)) is not None}
-    phase = next((key for key, found in labels.items() if is_phase(key, found)), None)
+    phase = next((key for key, found in labels.items() if is_phase_column(key, found)), None)
     table = columns.table
     summary = summary_entries(table, log.cumulative)
     table.series = assign_splits(table, None if phase is None else labels.pop(phase), summary, log)
     if groups is None and not log.cumulative:
         groups = take_group(table, labels)
 
-    separated = list(_separate(columns, groups, None if log.cumulative else summary, log))
+    separated = list(_segment_tables(columns, groups, None if log.cumulative else summary, log))
     parts = [part.entry for *_, part in separated]
-    configured = config_params(columns.config, log.entries, parts)
-    written, constant = text_params(labels, parts)
+    numeric_params = config_params(columns.config, log.entries, parts)
+    textual_params, constant = text_params(labels, parts)
     for key, cells in columns.texts.items():
         if separated and key != phase and key not in constant:
             count = len(cells) - cells.null_count
             log.file.reject("a column of text", key=key, raw=first_text(cells), count=count, fault=False)
 
     trainings = []
-    for (group, unit, begins, part), numbers, texts in zip(separated, configured, written, strict=True):
+    for (group, unit, begins, part), numbers, texts in zip(separated, numeric_params, textual_params, strict=True):
         training = Training(format, unit, params=numbers | texts, group=group, begins=begins)
         _add_curves(training, part, log)
         training = with_aliases(training, settings.aliases)
-        training.metadata = training.metadata.updated(describe(training, part, log))
+        training.metadata = training.metadata.updated(infer_metadata(training, part, log))
         training.params |= log.params_at(int(part.entry[0]))
         trainings.append(training)
     return trainings
@@ -90,7 +93,7 @@ def _check_metric_count(table: LogTable) -> None:
         )
 
 
-def _separate(
+def _segment_tables(
     columns: ClassifiedColumns, groups: Labels | None, summary: Mask | None, log: Log
 ) -> Iterator[tuple[str, StepUnit, Beginning, LogTable]]:
     """Yield the group, the step unit, the kind of beginning and the entries of each segment."""
@@ -100,10 +103,10 @@ def _separate(
     for code, table in tables.items():
         ended = [table] if log.file.settings.resume else split_at_endings(table, summary)
         for until_end, following in zip_longest(ended, ended[1:]):
-            # A training that has ended loses nothing to the purge with which the next one begins.
-            own = log if following is None else _until(log, until_end)
+            # The purge with which the next training begins must not withdraw the points of one that has ended.
+            own = log if following is None else _without_later_purges(log, until_end)
             counted, unit = count_steps(until_end, columns.counting, own)
-            for begins, part in () if counted is None else cut_as_set(without_open_entry(counted, own), own):
+            for begins, part in () if counted is None else cut_into_segments(without_open_entry(counted, own), own):
                 follows_ending = begins == "log" and until_end is not ended[0]
                 yield (
                     "" if groups is None else groups.values[code],
@@ -113,11 +116,13 @@ def _separate(
                 )
 
 
-def _until(log: Log, table: LogTable) -> Log:
+def _without_later_purges(log: Log, table: LogTable) -> Log:
+    """Return `log` without the purges that come after the last entry of `table`."""
     return replace(log, purges=[(entry, step) for entry, step in log.purges if entry <= table.entry[-1]])
 
 
 def _add_curves(training: Training, table: LogTable, log: Log) -> None:
+    """Name the table's series, and add their points to `training.curves` and `training.replaced`."""
     reader = f"{training.format}/{FORMATS[training.format].version}"
     axes = {id(rows): _Axes(table, rows, log) for rows in table.row_sets()}
     for name, series in zip(name_series(table.series), table.series, strict=True):
@@ -127,8 +132,8 @@ def _add_curves(training: Training, table: LogTable, log: Log) -> None:
         curve = Curve.of(shared.step, series.values, origins[0], epoch, shared.wall_time)
         if shared.origin is not None:
             curve = Curve(curve.step, curve.value, curve.epoch, curve.wall_time, shared.origin, origins)
-        if not shared.settled:
-            curve, replaced = settle(curve, shared.attempt, shared.abandoned)
+        if not shared.is_final:
+            curve, replaced = final_and_replaced(curve, shared.attempt, shared.abandoned)
             if len(replaced):
                 training.replaced[name] = replaced
         if len(curve):
@@ -144,7 +149,7 @@ class _Axes:
         self.wall_time: Floats | None = None if table.wall_time is None else at(table.wall_time, rows)
         self.attempt = None if table.attempt is None else at(table.attempt, rows)
         self.abandoned = None if table.abandoned is None else at(table.abandoned, rows)
-        self.settled = rises(self.step) and (self.abandoned is None or not self.abandoned.any())
+        self.is_final = rises(self.step) and (self.abandoned is None or not self.abandoned.any())
         self.origin: Ints | None = None
         if log.shares is None:
             self.digests = [log.file.digest]

@@ -9,7 +9,7 @@ from runlake.pipelines.link.compare.attempts import overlap, renamed_like
 from runlake.pipelines.model import points
 from runlake.pipelines.model.training import Curve, Curves, Name, RunMetadata, Training, last_step
 from runlake.pipelines.normalize.axes.durations import runtime
-from runlake.pipelines.normalize.cutting.restarts import settle
+from runlake.pipelines.normalize.cutting.restarts import final_and_replaced
 
 _NEVER = np.iinfo(np.int64).max
 
@@ -80,7 +80,7 @@ def _settled(pieces: Sequence[tuple[Curve, int, int]], withdrawn: Sequence[Curve
     every = [*((curve, -1, 0) for curve in withdrawn), *pieces]
     curve = Curve.concatenate([piece[0] for piece in every])
     end, attempt = (np.repeat([piece[at] for piece in every], [len(piece[0]) for piece in every]) for at in (1, 2))
-    return settle(curve, attempt, curve.step >= end)
+    return final_and_replaced(curve, attempt, curve.step >= end)
 
 
 def _metadata(attempts: Sequence[Training], cuts: Sequence[int | None], curves: Curves) -> RunMetadata:

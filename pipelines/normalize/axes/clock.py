@@ -1,4 +1,4 @@
-"""Clock columns as seconds since 1970. A time that names no zone is taken as UTC."""
+"""Parse date and time columns into seconds since 1970. A time that names no zone is taken as UTC."""
 
 import re
 import warnings
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.vocabulary import snake
-from runlake.pipelines.normalize.texts import extract, first_text, to_numbers
+from runlake.pipelines.normalize.texts import extract_groups, first_text, to_numbers
 
 _TIME = (
     r"(?:[T_ ,-]+(?P<hour>\d{1,2})[:.h_-]?(?P<minute>\d\d)(?:[:.m_-]?(?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?)?"
@@ -31,7 +31,10 @@ class AmbiguousDates(Exception):
 
 
 def clock_from_numbers(key: str, values: Floats) -> Floats | None:
-    """None if the numbers are no dates, as in a `time` column of durations."""
+    """Convert Unix times in any unit, or a spreadsheet's day numbers, to seconds since 1970.
+
+    Return None if the numbers are not dates, as in a `time` column of durations.
+    """
     known = values[np.isfinite(values) & (values != 0)]
     if not len(known):
         return None
@@ -55,14 +58,14 @@ def is_time_of_day(text: str) -> bool:
 
 
 def clock_from_texts(texts: pa.Array) -> Floats:
-    """NaN where a cell is no date."""
+    """Parse dates into seconds since 1970, with NaN for a cell that is not a date. May raise `AmbiguousDates`."""
     first = first_text(texts)
     if re.match(_YEAR_FIRST, first):
-        return _year_first(texts)
-    return _year_last(texts) if re.match(_YEAR_LAST, first) else _with_month_names(texts)
+        return _parse_year_first(texts)
+    return _parse_year_last(texts) if re.match(_YEAR_LAST, first) else _parse_month_names(texts)
 
 
-def _year_first(texts: pa.Array) -> Floats:
+def _parse_year_first(texts: pa.Array) -> Floats:
     for zone in (None, "UTC"):
         try:
             texts[:1].cast(pa.timestamp("us", zone))
@@ -70,31 +73,37 @@ def _year_first(texts: pa.Array) -> Floats:
         except pa.ArrowInvalid:
             continue
         return micros / 1e6
-    parts = extract(texts, _YEAR_FIRST)
+    parts = extract_groups(texts, _YEAR_FIRST)
     return _midnight(*(to_numbers(parts[name]) for name in ("year", "month", "day"))) + _time_of_day(parts)
 
 
-def _year_last(texts: pa.Array) -> Floats:
-    parts = extract(texts, _YEAR_LAST)
+def _parse_year_last(texts: pa.Array) -> Floats:
+    parts = extract_groups(texts, _YEAR_LAST)
     year, first, other = (to_numbers(parts[name]) for name in ("year", "first", "other"))
     year = np.where(year < 100, year + 2000, year)
     day_first, month_first = _midnight(year, other, first), _midnight(year, first, other)
     # Nobody writes the month first with dots.
     dotted = first_text(parts["mark"]) == "."
-    return (day_first if dotted else _likelier(day_first, month_first)) + _time_of_day(parts)
+    return (day_first if dotted else _likelier_reading(day_first, month_first)) + _time_of_day(parts)
 
 
-def _likelier(one: Floats, other: Floats) -> Floats:
-    """The reading in which more dates exist, or else the one in which midnight does not skip a month."""
-    if np.array_equal(one, other, equal_nan=True):
-        return one
-    costs = [(np.isnan(days).sum(), np.nansum(np.abs(np.diff(days[~np.isnan(days)])))) for days in (one, other)]
+def _likelier_reading(day_first: Floats, month_first: Floats) -> Floats:
+    """Choose between the day-first and the month-first reading of dates, or raise `AmbiguousDates` on a tie.
+
+    The reading with more valid dates wins, or else the one with smaller gaps between consecutive dates.
+    """
+    if np.array_equal(day_first, month_first, equal_nan=True):
+        return day_first
+    costs = [
+        (np.isnan(days).sum(), np.nansum(np.abs(np.diff(days[~np.isnan(days)])))) for days in (day_first, month_first)
+    ]
     if costs[0] == costs[1]:
         raise AmbiguousDates
-    return one if costs[0] < costs[1] else other
+    return day_first if costs[0] < costs[1] else month_first
 
 
 def _midnight(year: Floats, month: Floats, day: Floats) -> Floats:
+    """Return the start of each date in seconds since 1970, or NaN for a date that does not exist."""
     months = np.nan_to_num((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
     start, end = (edge.astype("datetime64[D]").astype(np.int64) for edge in (months, months + np.timedelta64(1, "M")))
     exists = (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
@@ -102,6 +111,7 @@ def _midnight(year: Floats, month: Floats, day: Floats) -> Floats:
 
 
 def _time_of_day(parts: dict[str, pa.Array]) -> Floats:
+    """Return the seconds from the date's midnight in UTC, given the groups that `_TIME` matched."""
     hour, minute, second, zone, zone_minute, fraction = (
         to_numbers(parts[name], "0") for name in ("hour", "minute", "second", "zone", "zone_minute", "fraction")
     )
@@ -117,7 +127,7 @@ def _time_of_day(parts: dict[str, pa.Array]) -> Floats:
     return np.where((hour <= 24) & (minute < 60) & (second <= 60), seconds, np.nan)
 
 
-def _with_month_names(texts: pa.Array) -> Floats:
+def _parse_month_names(texts: pa.Array) -> Floats:
     from dateutil import parser
 
     def seconds(text: str) -> float:

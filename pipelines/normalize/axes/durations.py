@@ -1,4 +1,4 @@
-"""Durations written as text, and a training's runtime from its time column."""
+"""Parse durations that are written as text, and derive a training's runtime from its time column."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.training import Curve, Curves, Name
 from runlake.pipelines.model.vocabulary import ELAPSED_TIMES, ROW_TIMES, TIME_WORDS, TIMES, snake
 from runlake.pipelines.normalize.naming.names import read_key
-from runlake.pipelines.normalize.texts import extract, first_text, to_numbers
+from runlake.pipelines.normalize.texts import extract_groups, first_text, to_numbers
 
 _NUMBER = r"\d+(?:\.\d+)?"
 _DURATION = (
@@ -31,11 +31,11 @@ _BESIDE_ITERATION_TIME = Name("train", "data_time")
 
 
 def read_durations(key: str, texts: pa.Array) -> Floats | None:
-    """Seconds from cells such as `9 days, 20:43:40` or `1h 2m 3s`. None if the column holds something else."""
+    """Parse cells such as `9 days, 20:43:40` or `1h 2m 3s` into seconds. Return None if they are not durations."""
     first = first_text(texts)
     if TIME_WORDS.isdisjoint(snake(key).split("_")) or not first or not re.match(_DURATION, first):
         return None
-    parts = extract(texts, _DURATION)
+    parts = extract_groups(texts, _DURATION)
     seconds: Floats = np.sum([to_numbers(parts[name], "0") * scale for name, scale in _SECONDS.items()], axis=0)
     known = seconds[~np.isnan(seconds)]
     # A bare `time` that starts hours in and then creeps up is the time of day.
@@ -44,7 +44,7 @@ def read_durations(key: str, texts: pa.Array) -> Floats | None:
 
 
 def runtime(curves: Curves) -> float | None:
-    """Seconds of training, by the best time column."""
+    """Return the training time in seconds according to the best time curve, or None if there is none."""
     timers = [name for name in curves if name.metric in _RANKS and _times_training(name, curves[name])]
     if not timers:
         return None
@@ -53,16 +53,17 @@ def runtime(curves: Curves) -> float | None:
     if metric == "time" and _BESIDE_ITERATION_TIME in curves:
         total = float(np.nansum(parts[0].value * np.diff(parts[0].step, prepend=0)))
     else:
-        total = _total(_TIMERS[metric], _in_order(parts))
+        total = _total_seconds(_TIMERS[metric], _values_by_step(parts))
     return total if 0 < total < np.inf else None
 
 
 def _times_training(name: Name, curve: Curve) -> bool:
-    """False for `eval_runtime` and its like, which time one evaluation."""
+    """Return whether a time curve measures training. `eval_runtime`, for example, measures one evaluation."""
     return name.split != "summary" and read_key(curve.origins[0].key).split is None
 
 
-def _in_order(curves: Sequence[Curve]) -> Floats:
+def _values_by_step(curves: Sequence[Curve]) -> Floats:
+    """Return the finite values of all `curves`, ordered by step."""
     seconds = curves[0].value
     if len(curves) > 1:
         joined = Curve.union(curves)
@@ -70,7 +71,8 @@ def _in_order(curves: Sequence[Curve]) -> Floats:
     return seconds[np.isfinite(seconds)]
 
 
-def _total(metric: str, seconds: Floats) -> float:
+def _total_seconds(metric: str, seconds: Floats) -> float:
+    """Return the runtime in a time column: the sum of per-row times, or of each attempt's last elapsed time."""
     if not len(seconds):
         return 0
     falls = np.flatnonzero(seconds[1:] < seconds[:-1])
@@ -89,7 +91,7 @@ def _mostly_rises(seconds: Floats) -> bool:
 
 
 def _is_elapsed(seconds: Floats) -> bool:
-    """Whether the times only rise, apart from starting again at a resume."""
+    """Return whether the values behave like elapsed time: they only rise, apart from restarting at a resume."""
     moves = np.diff(seconds)
     if not _mostly_rises(seconds):
         return False

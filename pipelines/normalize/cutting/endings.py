@@ -1,13 +1,16 @@
-"""Cuts a log where a training follows another's end-of-training entry."""
+"""Cut a log where a new training follows an end-of-training entry."""
 
 import numpy as np
 
-from runlake.pipelines.model.arrays import Mask, marked
+from runlake.pipelines.model.arrays import Mask, fall_indices, marked
 from runlake.pipelines.normalize.log_table import LogTable
 
 
 def split_at_endings(table: LogTable, summary: Mask | None) -> list[LogTable]:
-    """`summary` marks the end-of-training entries of the whole log. Training that counts on from one is not cut off."""
+    """Split a table into the trainings that its end-of-training entries separate.
+
+    `summary` marks those entries in the whole log. There is no cut where the steps continue after such an entry.
+    """
     if summary is None:
         return [table]
     return [
@@ -18,6 +21,7 @@ def split_at_endings(table: LogTable, summary: Mask | None) -> list[LogTable]:
 
 
 def _split_after_endings(table: LogTable, ended: Mask) -> list[LogTable]:
+    """Cut after each stretch of `ended` entries that is followed by training at an earlier step or epoch."""
     starts = np.flatnonzero(ended[:-1] & ~ended[1:]) + 1
     if not len(starts):
         return [table]
@@ -35,16 +39,19 @@ def _split_after_endings(table: LogTable, ended: Mask) -> list[LogTable]:
         reached = np.fmax.reduceat(table.epoch, np.append(0, starts))[:-1]
         goes_back |= np.fmin.reduceat(table.epoch, starts) <= reached - 1
     starts = starts[goes_back & np.logical_or.reduceat(trains, starts) & np.logical_or.reduceat(repeats, starts)]
-    return list(table.parts(np.cumsum(marked(starts, len(table)))).values()) if len(starts) else [table]
+    return table.cut_before(starts)
 
 
 def _split_off_aborted(table: LogTable, ended: Mask) -> list[LogTable]:
-    """Cut off an attempt that got further than the next one ended. With no key in common, no step of a key falls."""
+    """Cut off an aborted attempt that got past the step at which the following, finished attempt ended.
+
+    This is for attempts with no key in common. No single key's step falls then, so `restarts.py` finds no cut.
+    """
     position = table.position()
-    falls = np.flatnonzero(position[1:] < position[:-1]) + 1
+    falls = fall_indices(position)
     if not ended[-1] or not len(falls) or position[falls[-1] - 1] <= position[-1]:
         return [table]
     start = falls[-1]
     if ended[: start + 1].any() or any(rows[0] < start <= rows[-1] for rows in table.row_sets()):
         return [table]
-    return list(table.parts((np.arange(len(table)) >= start).astype(np.int64)).values())
+    return table.cut_before(falls[-1:])

@@ -1,4 +1,4 @@
-"""A last line without a line end may be cut short, so it must not decide that training went back."""
+"""Keep an unterminated last line from being taken for a restart, since its step may be cut short."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _REASON = "the last line has no line end, and its step goes back. It is loaded o
 
 
 def without_open_entry(table: LogTable, log: Log) -> LogTable:
-    """The table, less a last entry that would begin a resume or a training. `20` may be the start of `200`."""
+    """Reject and drop the last entry if its line is unterminated and its step goes back: `20` may be part of `200`."""
     file = log.shares[0][log.shares[1][-1]] if log.shares else log.file
     if file.ends_lines is not False or table.entry[-1] != log.entries - 1:
         return table

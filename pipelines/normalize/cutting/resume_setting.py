@@ -1,30 +1,34 @@
-"""Cut a log into segments as the `resume` setting says, in place of what its steps and values suggest."""
+"""Apply the `resume` setting, which overrides how a log is cut into segments."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from runlake.pipelines.extract.log import Log
-from runlake.pipelines.model.arrays import at, marked, same
+from runlake.pipelines.model.arrays import at, same
 from runlake.pipelines.model.training import Beginning
 from runlake.pipelines.normalize.cutting.restarts import cut_at_restarts
 from runlake.pipelines.normalize.log_table import LogTable
 
 
-def cut_as_set(table: LogTable, log: Log) -> list[tuple[Beginning, LogTable]]:
+def cut_into_segments(table: LogTable, log: Log) -> list[tuple[Beginning, LogTable]]:
+    """Cut a table into segments as `cut_at_restarts` does, unless the file has a `resume` setting.
+
+    With `resume = true`, steps that start over continue the count. With `false`, each restart begins a new training.
+    """
     resume = log.file.settings.resume if log.has_free_columns else None
     if resume is None:
         return cut_at_restarts(table, log)
     parts = [part for _, part in cut_at_restarts(table, log if resume else replace(log, purges=[]))]
     if resume:
-        _count_on(table, parts)
+        _shift_restarted_parts(table, parts)
         return cut_at_restarts(table, replace(log, purges=[]))
     pieces = [piece for part in parts for piece in _cut_at_repeats(part)]
     return [("new training" if number else "log", piece) for number, piece in enumerate(pieces)]
 
 
-def _count_on(table: LogTable, parts: list[LogTable]) -> None:
-    """Move each part that starts from the beginning again behind the one before it, so that no point is replaced."""
+def _shift_restarted_parts(table: LogTable, parts: list[LogTable]) -> None:
+    """Shift the steps and epochs of each part that starts over, in `table`, so that it follows the part before it."""
     table.step, table.attempt, table.abandoned = table.step.copy(), None, None
     table.epoch = None if table.epoch is None else table.epoch.copy()
     first, offset, reached, epochs = parts[0].step[parts[0].main_series().rows[0]], 0, -1, 0.0
@@ -41,9 +45,9 @@ def _count_on(table: LogTable, parts: list[LogTable]) -> None:
 
 
 def _cut_at_repeats(table: LogTable) -> list[LogTable]:
-    """Begin a training wherever the leading key has another value at a step that is not past its last."""
+    """Cut wherever the main series goes back in step, or has a new value at the same step."""
     main = table.main_series()
     moves = np.diff(at(table.step, main.rows))
     starts = main.rows[1:][(moves < 0) | ((moves == 0) & ~same(main.values[1:], main.values[:-1]))]
     table.attempt = table.abandoned = None
-    return list(table.parts(np.cumsum(marked(starts, len(table)))).values()) if len(starts) else [table]
+    return table.cut_before(starts)

@@ -1,4 +1,4 @@
-"""The user's aliases for metrics. They apply to new and to stored points alike, and can be taken back."""
+"""Apply the user's aliases for metrics. They apply to new and stored points alike, and can be undone."""
 
 import itertools
 from collections.abc import Mapping
@@ -15,12 +15,12 @@ def with_aliases(training: Training, aliases: Mapping[str, str]) -> Training:
     if not aliases and not earlier:
         return training
     keys = {name: curve.origins[0].key for name, curve in (training.replaced | training.curves).items()}
-    plain = {name: _parsed(earlier.get(_label(name), _label(name))) for name in keys}
-    aliased = {name: alias for name in keys if (alias := _alias(keys[name], plain[name], aliases))}
+    original = {name: _parse_name(earlier.get(_format_name(name), _format_name(name))) for name in keys}
+    aliased = {name: alias for name in keys if (alias := _alias(keys[name], original[name], aliases))}
     renamed: dict[Name, Name] = {}
     taken: set[Name] = set()
     # Where two curves want one name, an alias wins, and the other curve is named after its key.
-    wanted = plain | aliased
+    wanted = original | aliased
     order = sorted(keys, key=lambda name: (name not in aliased, keys[name].count("_"), keys[name]))
     winners = {wanted[name]: name for name in reversed(order)}
     for name in order:
@@ -32,7 +32,11 @@ def with_aliases(training: Training, aliases: Mapping[str, str]) -> Training:
             target = next(each for each in names if each not in winners and each not in taken)
         renamed[name] = target
         taken.add(target)
-    unaliased = {_label(renamed[name]): _label(plain[name]) for name in sorted(keys) if renamed[name] != plain[name]}
+    unaliased = {
+        _format_name(renamed[name]): _format_name(original[name])
+        for name in sorted(keys)
+        if renamed[name] != original[name]
+    }
     if unaliased == earlier and all(name == target for name, target in renamed.items()):
         return training
     return replace(
@@ -44,10 +48,11 @@ def with_aliases(training: Training, aliases: Mapping[str, str]) -> Training:
 
 
 def _alias(key: str, name: Name, aliases: Mapping[str, str]) -> Name | None:
+    """Return the name that `aliases` gives a curve, looked up by its logged `key` or its `name`, or None."""
     if name.split == "summary":
         return None
     folded = read_key(key).metric
-    for spelling in (key, f"{name.split}/{folded}", _label(name), snake(key), folded, name.metric):
+    for spelling in (key, f"{name.split}/{folded}", _format_name(name), snake(key), folded, name.metric):
         if (alias := aliases.get(spelling)) is not None:
             split, _, metric = alias.partition("/")
             if metric and split in SPLITS:
@@ -56,9 +61,9 @@ def _alias(key: str, name: Name, aliases: Mapping[str, str]) -> Name | None:
     return None
 
 
-def _label(name: Name) -> str:
+def _format_name(name: Name) -> str:
     return "/".join(name)
 
 
-def _parsed(label: str) -> Name:
+def _parse_name(label: str) -> Name:
     return Name(*label.split("/", 1))

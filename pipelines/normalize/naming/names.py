@@ -1,4 +1,4 @@
-"""From keys as logged to the splits and metrics that make runs comparable."""
+"""Turn keys as logged into the split and metric names that make runs comparable."""
 
 import itertools
 import re
@@ -27,7 +27,7 @@ _SCORE_FOLDER = re.compile(r"^metrics/", re.IGNORECASE)
 _EVALUATION_ONLY = re.compile(
     r"(bbox|segm|keypoints)_a[pr]|coco_|(wer|cer|meteor|chrf|gen_len)$|(sacre_?)?bleu(_?\d)?$|rouge"
 )
-# Too common to make a table a log, but in a log they are measured on a split.
+# Names that are too common to be evidence that a table is a log. Within a log, they are measured on a split.
 _MEASURES = re.compile(rf"error_rate|cost|precision|recall|map|accur\w+|({'|'.join(sorted(PRINTED_SCORES))})(_\d+)?")
 _QUALIFIER = re.compile(r"^((avg|average|averaged|mean|std|best|final|global|total|overall|current|epoch)_)+")
 # A ranking is cut off at `@10` only in an evaluation. `Acc@1` and `Prec@1` are tracked in training too.
@@ -53,10 +53,10 @@ _OTHER_STAND_INS = {
 
 
 class ParsedKey(NamedTuple):
-    """What a key says by itself."""
+    """What a key says without the context of its log."""
 
     split: str | None
-    """The split that it spells out."""
+    """The split that the key states, if any."""
     metric: str
     usual_split: str | None
     """The split that such a metric is in when nothing says otherwise."""
@@ -64,6 +64,7 @@ class ParsedKey(NamedTuple):
 
 @lru_cache(maxsize=1 << 16)
 def read_key(key: str) -> ParsedKey:
+    """Parse a key into a split and a normalized metric name: `val_acc` gives `eval` and `accuracy`."""
     key = _WRAPPER.sub("", key.strip())
     key, scored = _SCORE_FOLDER.subn("", key)
     split, words = _take_split(key)
@@ -76,6 +77,7 @@ def read_key(key: str) -> ParsedKey:
 
 
 def _take_split(key: str) -> tuple[str | None, list[str]]:
+    """Return the split that a key states, or None, and the key's remaining words."""
     words = snake_with_split(key).split("_")
     if key.startswith("train/") and len(words) > 2 and words[1] in SPLITS:
         # A logger that files everything under `train/` does so with `val_loss` too.
@@ -93,22 +95,24 @@ def _take_split(key: str) -> tuple[str | None, list[str]]:
 
 
 def _is_measured(words: list[str]) -> bool:
+    """Return whether the words form the name of a metric that is measured on a split."""
     name = "_".join(words)
     return is_metric(name) or _MEASURES.fullmatch(_QUALIFIER.sub("", name)) is not None
 
 
 def summary_name(key: str) -> str:
-    """The Trainer's own name for a key that a logger may have filed under `train/`."""
+    """Return the Trainer's own name for a key, without the `train/` that a logger may have put before it."""
     return key.removeprefix("train/")
 
 
 def name_series(series: Sequence[Series]) -> tuple[Name, ...]:
-    """A different name for each series of one training."""
+    """Return a unique name for each series of one training, in the same order."""
     return _name_keys(tuple((item.key, item.label, item.split or "train") for item in series))
 
 
 @lru_cache(maxsize=64)
 def _name_keys(keys: tuple[tuple[str, str, str], ...]) -> tuple[Name, ...]:
+    """Return a unique name for each (key, label, split)."""
     folded = [
         Name(split, snake(summary_name(name)) or "unnamed" if split == "summary" else read_key(name).metric)
         for _, name, split in keys
@@ -142,7 +146,7 @@ def _name_keys(keys: tuple[tuple[str, str, str], ...]) -> tuple[Name, ...]:
 
 
 def _stand_ins(names: Sequence[Name]) -> dict[Name, int]:
-    """For each common metric that is missing, which of `names` takes its place."""
+    """Map each common metric that `names` lacks to the index of its best substitute, as `total_loss` is for `loss`."""
     present, choices = set(names), _stand_in_choices()
     found: dict[Name, tuple[int, int]] = {}
     for index, (split, metric) in enumerate(names):
@@ -157,6 +161,7 @@ def _stand_ins(names: Sequence[Name]) -> dict[Name, int]:
 
 @lru_cache(maxsize=1)
 def _stand_in_choices() -> dict[str, tuple[str, int]]:
+    """Map each possible substitute to the metric that it can stand in for, and to its rank, of which 0 is best."""
     choices: dict[str, tuple[str, int]] = {}
     for metric in (*SCORES, "loss", "lr", "learning_rate"):
         forms = [*(form.format(metric) for form in _STAND_INS), *_OTHER_STAND_INS.get(metric, ())]

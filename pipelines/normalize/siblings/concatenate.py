@@ -1,4 +1,4 @@
-"""Join the logs that several files hold of one run, such as a folder's event files, end to end."""
+"""Join the logs of one run that lie in several files, such as a folder's event files, into one log."""
 
 from dataclasses import replace
 
@@ -13,10 +13,10 @@ from runlake.pipelines.normalize.siblings.ranks import name_ranks_apart
 
 
 def concatenate(logs: list[Log], in_order: bool = False) -> Log:
-    """The logs are sorted by when they began, unless they are `in_order` already."""
+    """Join the entries, params and metadata of `logs`, sorting the logs by start time unless they are `in_order`."""
     if len(logs) == 1:
         return logs[0]
-    logs = logs if in_order else sorted(logs, key=lambda log: (_began(log), log.file.path))
+    logs = logs if in_order else sorted(logs, key=lambda log: (_start_time(log), log.file.path))
     filled = name_ranks_apart([log for log in logs if log.entries])
     joined = replace(filled[0]) if len(filled) == 1 else _merge_entries(filled) if filled else replace(logs[0])
     joined.params, joined.metadata = {}, RunMetadata()
@@ -32,7 +32,7 @@ def concatenate(logs: list[Log], in_order: bool = False) -> Log:
     return joined
 
 
-def _began(log: Log) -> float:
+def _start_time(log: Log) -> float:
     if log.wall_time is not None and log.entries and np.isfinite(log.wall_time[0]):
         return float(log.wall_time[0])
     return log.metadata.started_at or log.file.listed.modified
@@ -57,7 +57,7 @@ def _merge_entries(logs: list[Log]) -> Log:
     if any(log.step_unit == "epoch" for log in logs):
         joined.step_unit = "epoch"
     if any(log.wall_time is not None for log in logs):
-        joined.wall_time = np.concatenate([_clock(log) for log in logs])[order]
+        joined.wall_time = np.concatenate([_wall_times(log) for log in logs])[order]
     joined.shares = [log.file for log in logs], np.repeat(np.arange(len(logs)), sizes)[order]
     joined.purges = sorted(
         (int(position[start + entry]) if entry < log.entries else int(position[start + log.entries - 1]) + 1, step)
@@ -79,17 +79,18 @@ def _merge_entries(logs: list[Log]) -> Log:
     return joined
 
 
-def _clock(log: Log) -> Floats:
+def _wall_times(log: Log) -> Floats:
     return np.full(log.entries, np.nan) if log.wall_time is None else log.wall_time
 
 
 def _order_written(logs: list[Log]) -> Ints:
-    """Files with other keys, such as training's and validation's, interleave by their clocks.
+    """Return the permutation that puts the concatenated entries of `logs` in the order in which they were written.
 
-    A file with the same keys as an earlier one follows it whole: if they overlap in time, they are two trainings.
-    Within a file the order stands, even if its clock was set back.
+    Files with different keys, such as training's and validation's, interleave by their clocks. A file with the same
+    keys as an earlier one follows all of it: if they overlap in time, they are two trainings. The order within a file
+    is kept, even if its clock was set back.
     """
-    clocks = [np.fmax.accumulate(_clock(log)) for log in logs]
+    clocks = [np.fmax.accumulate(_wall_times(log)) for log in logs]
     if not any(log.shares_steps for log in logs):
         ends: dict[tuple[str, str | None], float] = {}
         for index, log in enumerate(logs):

@@ -1,4 +1,4 @@
-"""Finds sibling files that may each hold a part of one run: a split, a metric, a rank or an output stream.
+"""Find sibling files that may each hold a part of one run: a split, a metric, a rank or an output stream.
 
 Their names must differ only in the words for that part. The linker then decides by their curves.
 """
@@ -13,16 +13,18 @@ from runlake.pipelines.normalize.naming.names import read_key
 
 
 def find_families(logs: list[Log], configured: Collection[str] = ()) -> dict[Log, str]:
-    """Return the path that each log shares with its siblings, and name its columns by what only its path says.
+    """Map each log that may be a part of a run to the path that it shares with the other parts, its family.
 
-    `configured` are the folders with a file of params. Such a folder is one run's own if a log in it has a logger's
-    default name, so its other logs need no special names.
+    The logs' columns also get the split or the metric name that only their path states.
+
+    `configured` are the folders with a file of params. If a log in such a folder has a logger's default name, the
+    folder holds one run, and all its logs are a family whatever their names.
     """
     if len(logs) < 2:
         return {}
     families: dict[tuple[str, str, str], dict[Log, PartName]] = {}
     for log in sorted(logs, key=lambda log: log.file.path):
-        columns = _measured(log)
+        columns = _metric_columns(log)
         name = read_part_name(log.file.path, columns[0].key if len(columns) == 1 else "")
         families.setdefault((name.whole, log.format.name, log.part), {})[log] = name
     found: dict[Log, str] = {}
@@ -32,19 +34,22 @@ def find_families(logs: list[Log], configured: Collection[str] = ()) -> dict[Log
         if len(family) > 1:
             _name_by_paths(family)
             found |= dict.fromkeys(family, whole)
-    own = {log.file.folder for log in logs if log.file.folder in configured and layout.is_conventional(log.file.path)}
-    return {log: log.file.folder for log in logs if log.file.folder in own} | found
+    single_run_folders = {
+        log.file.folder for log in logs if log.file.folder in configured and layout.is_conventional(log.file.path)
+    }
+    return {log: log.file.folder for log in logs if log.file.folder in single_run_folders} | found
 
 
-def _measured(log: Log) -> list[Series]:
+def _metric_columns(log: Log) -> list[Series]:
     return [column for column in log.numbers if not is_progress(column.key)]
 
 
 def _name_by_paths(family: dict[Log, PartName]) -> None:
-    # People also call a trial of their training `test`, so that is a split only beside a `train`.
+    """Give the logs' columns the metric or the split that only their path states, as in `val/loss.csv`."""
+    # People also name a trial run `test`, so that is a split only beside a `train`.
     has_training = any(name.split == "train" for name in family.values())
     for log, name in family.items():
-        columns = _measured(log)
+        columns = _metric_columns(log)
         if name.metric and len(columns) == 1 and snake(columns[0].label) in VALUE_KEYS:
             columns[0].name = name.metric
         is_bare = not any(column.split or read_key(column.label).split for column in columns)

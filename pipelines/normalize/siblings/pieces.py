@@ -1,4 +1,4 @@
-"""Finds the numbered files that are one log: its rotations, or the episodes of its parallel environments."""
+"""Find the numbered files that are one log: its rotations, or the episodes of its parallel environments."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,12 +17,16 @@ class Pieces(NamedTuple):
 
     logs: list[Log]
     why: str = "one logger wrote them for one run"
+    """Why they are one log, as shown to users."""
     path: str | None = None
-    """The path that the files share but for their numbers. The logs are then in order."""
+    """For numbered files, their common path without the numbers. `logs` is then already in order."""
 
 
 def find_pieces(logs: list[Log]) -> list[Pieces]:
-    """Numbered files that show neither sign are runs of a sweep."""
+    """Group the numbered files that are rotations of one log, or parallel environments of one launch.
+
+    Other numbered files are separate runs, as in a sweep, and are left out.
+    """
     if len(logs) < 2:
         return []
     siblings: dict[tuple[str, str, str], list[Log]] = {}
@@ -33,15 +37,18 @@ def find_pieces(logs: list[Log]) -> list[Pieces]:
     for (path, _, _), numbered in siblings.items():
         if len(numbered) < 2:
             continue
-        if environments := _side_by_side([log for log in numbered if log.file.path != path]):
+        if environments := _parallel_environments([log for log in numbered if log.file.path != path]):
             found.append(Pieces(environments, "they are parallel environments that were started together", path))
-        elif rotations := _in_succession(numbered):
+        elif rotations := _ordered_rotations(numbered):
             found.append(Pieces(rotations, "they are rotations of one log: each counts on from the one before", path))
     return found
 
 
-def _side_by_side(logs: list[Log]) -> list[Log]:
-    """The environments of the latest launch. A launch with fewer of them leaves the other files as they were."""
+def _parallel_environments(logs: list[Log]) -> list[Log]:
+    """Return the logs of the parallel environments of the latest launch, or [] if there are fewer than two.
+
+    A launch with fewer environments leaves the extra files of an earlier launch in place.
+    """
     started = {log: log.metadata.started_at for log in logs if log.shares_steps and log.metadata.started_at}
     latest = max(started, key=started.__getitem__, default=None)
     together = [
@@ -53,8 +60,11 @@ def _side_by_side(logs: list[Log]) -> list[Log]:
     return together if len(together) > 1 else []
 
 
-def _in_succession(logs: list[Log]) -> list[Log]:
-    """The logs oldest first, if each begins where another stops. Loggers number their rotations in either direction."""
+def _ordered_rotations(logs: list[Log]) -> list[Log]:
+    """Return the logs oldest first if each continues the counters of the one before, and otherwise [].
+
+    The numbers in the names are not used, since loggers number their rotations in either direction.
+    """
     spans = {log: (_counters(log, 0), _counters(log, -1)) for log in logs}
     logs = sorted(logs, key=spans.__getitem__)
     for (first, last), (following, _) in pairwise(map(spans.__getitem__, logs)):
@@ -64,7 +74,7 @@ def _in_succession(logs: list[Log]) -> list[Log]:
 
 
 def _counters(log: Log, index: int) -> list[float]:
-    """The log's counters at its first or last entry, the slowest first."""
+    """Return the log's epoch, step and batch, as far as it has them, at its first (0) or last (-1) entry."""
     columns = [column for column in log.numbers if len(column.rows)]
     counters = [
         float(column.values[index])

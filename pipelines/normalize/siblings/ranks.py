@@ -1,4 +1,7 @@
-"""The processes of one distributed training. The first gives the metrics, and another's own values get its number."""
+"""Keep apart the processes, or ranks, of one distributed training.
+
+The first rank supplies the metrics. A series of another rank is kept only if it differs, with the rank in its name.
+"""
 
 from dataclasses import replace
 
@@ -15,13 +18,16 @@ _LOCKSTEP_DURATION_S = 30
 
 
 def name_ranks_apart(logs: list[Log]) -> list[Log]:
-    """For files whose names give no rank, in the order in which they began: those in lockstep are ranks."""
+    """Find the logs that ran in lockstep with an earlier log, and rename their series as those of further ranks.
+
+    This is for files whose names state no rank. `logs` must be in order of start time.
+    """
     named, first, rank = logs[:1], 0, 0
     for index, log in enumerate(logs[1:], start=1):
         if _in_lockstep(logs[first], log):
             rank += 1
             values = {column.key: column.values for column in logs[first].numbers}
-            own = [column for column in log.numbers if not _repeats(column.values, values.get(column.key))]
+            own = [column for column in log.numbers if not _is_prefix(column.values, values.get(column.key))]
             named.append(replace(log, numbers=[_of_rank(column, rank) for column in own], purges=[]))
         else:
             first, rank = index, 0
@@ -30,6 +36,7 @@ def name_ranks_apart(logs: list[Log]) -> list[Log]:
 
 
 def _in_lockstep(first: Log, other: Log) -> bool:
+    """Return whether two logs recorded the same steps at the same moments, for long enough to rule out chance."""
     if first.step is None or other.step is None or first.wall_time is None or other.wall_time is None:
         return False
     if not first.numbers or not other.numbers or abs(first.wall_time[0] - other.wall_time[0]) > _LOCKSTEP_S:
@@ -46,8 +53,10 @@ def _in_lockstep(first: Log, other: Log) -> bool:
     )
 
 
-def _repeats(values: Floats, model: Floats | None) -> bool:
-    return model is not None and len(values) <= len(model) and bool(same(values, model[: len(values)]).all())
+def _is_prefix(values: Floats, reference: Floats | None) -> bool:
+    return (
+        reference is not None and len(values) <= len(reference) and bool(same(values, reference[: len(values)]).all())
+    )
 
 
 def _of_rank(column: Series, rank: int) -> Series:
@@ -55,22 +64,22 @@ def _of_rank(column: Series, rank: int) -> Series:
 
 
 def as_rank(training: Training, rank: int, first: Training) -> Training:
-    """`training` without the curves that repeat those of `first`, and with the others named by the rank."""
+    """Return `training` with `rank` added to its curves' names, and without the curves that repeat those of `first`."""
 
-    def own(curves: Curves, model: Curves) -> Curves:
+    def own(curves: Curves, reference: Curves) -> Curves:
         return {
-            Name(name.split, f"{name.metric}_rank{rank}"): _keyed(curve, rank)
+            Name(name.split, f"{name.metric}_rank{rank}"): _with_rank_in_keys(curve, rank)
             for name, curve in curves.items()
-            if name not in model or not repeats(curve, model[name])
+            if name not in reference or not repeats(curve, reference[name])
         }
 
     return replace(training, curves=own(training.curves, first.curves), replaced=own(training.replaced, first.replaced))
 
 
-def repeats(curve: Curve, model: Curve) -> bool:
-    """Whether `model` begins with all the points of `curve`."""
-    return np.array_equal(curve.step, model.step[: len(curve)]) and _repeats(curve.value, model.value)
+def repeats(curve: Curve, reference: Curve) -> bool:
+    """Return whether the steps and values of `curve` are a prefix of those of `reference`."""
+    return np.array_equal(curve.step, reference.step[: len(curve)]) and _is_prefix(curve.value, reference.value)
 
 
-def _keyed(curve: Curve, rank: int) -> Curve:
+def _with_rank_in_keys(curve: Curve, rank: int) -> Curve:
     return replace(curve, origins=tuple(origin._replace(key=f"{origin.key}/rank{rank}") for origin in curve.origins))
