@@ -44,7 +44,9 @@ from runlake.warehouse.export import Exported
 from runlake.warehouse.writer import Writer
 
 STAGED_BATCHES = 8
-"""Later batches are one task each. Recording six tasks costs Prefect about as much time as a batch's own work."""
+"""How many batches get a task for each stage. Later batches are one task each, since recording six tasks costs Prefect
+about as much time as a batch's own work.
+"""
 
 
 @stage(labels.of_paths, retried=True)
@@ -127,13 +129,14 @@ def extract_to_load(batch: Batch) -> Outcome:
 
 
 def process_batch(batch: Batch) -> Outcome:
+    """Take a batch through the stages, as one task for each stage or, after `STAGED_BATCHES` batches, as one task."""
     if batch.number >= STAGED_BATCHES:
         return extract_to_load(batch)
     return load(check(link(validate(normalize(extract(batch))))))
 
 
 class IncompleteLoadError(RunlakeError):
-    """The load was committed, and its report has errors."""
+    """The load was committed, but its report has errors."""
 
     def __init__(self, report: Report) -> None:
         super().__init__(" ".join(report.errors))
@@ -170,7 +173,7 @@ def ingest_flow(
         export: Where to export to after the load.
         dask: The address of a Dask scheduler, whose workers then read and write.
         notify: apprise URLs for alerts. In a deployment, write `${VARIABLE}` in place of a secret.
-        fail_on: `error` or `warning`: fail if a run under the paths has a finding that grave.
+        fail_on: `error` or `warning`: fail if a run under the paths has a finding at least that severe.
         heartbeat: A URL to call after a successful load. In a deployment, write `${VARIABLE}` in its place.
     """
     logger = get_run_logger()
@@ -203,7 +206,8 @@ TASKS = Pipeline(discover=discover, plan=plan, commit=commit, sql_checks=sql_che
 
 @contextmanager
 def _workers(dask: str | None) -> Iterator[tuple[Runner, int]]:
-    # Workers inherit these settings. Not told of a temporary server's address, each would start one of its own.
+    """Yield a runner for the batches, on the Dask cluster at `dask` or else locally, and its number of workers."""
+    # Workers inherit these settings. Without a temporary server's address, each would start its own server.
     with (
         temporary_settings({PREFECT_API_URL: str(get_client(sync_client=True).api_url).rstrip("/")}),
         dask_cluster(dask, process_batch) if dask else local_workers(process_batch) as workers,
@@ -212,7 +216,10 @@ def _workers(dask: str | None) -> Iterator[tuple[Runner, int]]:
 
 
 def ingest_once(request: Request, dask: str | None, notice: Callable[[str], None]) -> Report:
-    """Run `ingest_flow` on the configured Prefect API, or else on a temporary one. It ends as `ingest` does."""
+    """Run `ingest_flow` on the configured Prefect API, or else on a temporary one, and return the report.
+
+    As with a plain `ingest`, a report that has errors is returned and not raised.
+    """
     with ExitStack() as stack:
         # The flow reports its own failures, but not that it could not start.
         with LoadReporter(request, prefect_api_is_set()).failures(notice):

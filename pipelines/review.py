@@ -48,7 +48,7 @@ class DoubtGroup:
     paths: list[str]
     runs: list[str]
     fix: str
-    """A `[[files]]` block, or a command for each member."""
+    """A `[[files]]` block for the whole group, or one command a line for each doubt."""
     can_apply: bool
     accepted: bool
     doubt_ids: list[str]
@@ -73,6 +73,7 @@ def doubt_groups(warehouse: Warehouse = None, globs: Sequence[str] = (), accepte
 
 
 def find_groups(groups: Sequence[DoubtGroup], ids: Sequence[str]) -> list[DoubtGroup]:
+    """Return the groups with these ids. Raise `UsageError` if an id is unknown."""
     by_id = {group.id: group for group in groups}
     if unknown := [each for each in ids if each not in by_id]:
         raise UsageError(
@@ -83,6 +84,7 @@ def find_groups(groups: Sequence[DoubtGroup], ids: Sequence[str]) -> list[DoubtG
 
 
 def set_accepted(groups: Sequence[DoubtGroup], warehouse: Warehouse, accepted: bool, notice: Notice) -> None:
+    """Mark the groups' doubts as accepted, or as open again, and commit that."""
     ids, root = {each for group in groups for each in group.doubt_ids}, resolve(warehouse)
 
     def change(writer: Writer) -> None:
@@ -94,9 +96,15 @@ def set_accepted(groups: Sequence[DoubtGroup], warehouse: Warehouse, accepted: b
 
 
 def apply_fixes(groups: Sequence[DoubtGroup], warehouse: Warehouse, notice: Notice) -> Report | None:
-    """Run the groups' commands, add their blocks to `runlake.toml`, and read the files that those concern again."""
+    """Apply the groups' fixes: run their `merge` and `split` commands, and add their blocks to `runlake.toml`.
+
+    The files that the blocks affect are loaded again. Return the report of that load, or None if there was no load.
+    """
     if manual := [group for group in groups if not group.can_apply]:
-        raise UsageError(f"No setting fixes {manual[0].id}, so nothing was changed. Mend the file, or accept it.")
+        raise UsageError(
+            f"No setting fixes the group {manual[0].id}, so nothing was changed. "
+            f"Correct its files, or accept the present reading with `--accept {manual[0].id}`."
+        )
     location = str(root := resolve(warehouse))
     for line in (line for group in groups if group.fix.startswith(_CORRECTIONS) for line in group.fix.splitlines()):
         _, command, *names = shlex.split(line)
@@ -121,6 +129,7 @@ def _cause(row: Row) -> str:
 
 
 def _group(rows: list[Row], names: dict[str, str], known: Collection[str]) -> DoubtGroup:
+    """Build the group of these similar doubts. `names` maps ids to run names, and `known` has all files' paths."""
     first, paths = rows[0], list(dict.fromkeys(row["path"] for row in rows))
     if first["settings"]:
         fix = files_block(_globs(paths, known), msgspec.json.decode(first["settings"], type=dict[str, Setting]))
@@ -142,12 +151,12 @@ def _group(rows: list[Row], names: dict[str, str], known: Collection[str]) -> Do
 
 
 def _globs(paths: list[str], known: Collection[str]) -> list[str]:
-    """Return one glob that matches these files and no other known one, or else a glob for each."""
+    """Return one glob that matches `paths` and no other `known` path, or else an exact glob for each path."""
     if len(paths) > 1:
-        folder = _common_start([layout.parent(path) + "/" for path in paths]).rpartition("/")[0]
+        folder = _common_prefix([layout.parent(path) + "/" for path in paths]).rpartition("/")[0]
         names = {layout.last(path) for path in paths}
-        start = _common_start(list(names))
-        end = _common_start([name[len(start) :][::-1] for name in names])[::-1]
+        start = _common_prefix(list(names))
+        end = _common_prefix([name[len(start) :][::-1] for name in names])[::-1]
         name = exact_glob(start) + ("" if len(names) == 1 else f"*{exact_glob(end)}")
         glob = f"{exact_glob(folder)}/{'' if all(layout.parent(path) == folder for path in paths) else '**/'}{name}"
         matches = glob_matcher((glob,))
@@ -156,12 +165,12 @@ def _globs(paths: list[str], known: Collection[str]) -> list[str]:
     return sorted(map(exact_glob, paths))
 
 
-def _common_start(texts: list[str]) -> str:
+def _common_prefix(texts: list[str]) -> str:
     return os.path.commonprefix(texts)  # noqa: RUF071
 
 
 def _add_blocks(writer: Writer, groups: Sequence[DoubtGroup]) -> None:
-    """Append to `runlake.toml`, which keeps its comments and lets the new blocks win over earlier ones."""
+    """Append the groups' blocks to `runlake.toml`. Appending keeps its comments, and lets the new blocks win."""
     try:
         text = writer.root.read(SETTINGS).decode()
     except FileNotFoundError:
@@ -178,7 +187,7 @@ def _add_blocks(writer: Writer, groups: Sequence[DoubtGroup]) -> None:
 
 
 def _loaded_from(snapshot: Snapshot, paths: Sequence[str]) -> list[str]:
-    """Return the paths that were given to the latest loads of these files, where those still exist or are URLs."""
+    """Return the arguments of the latest loads that covered `paths`, among those that still exist or are URLs."""
     loads = sorted(to_rows(parquet.read(snapshot, INGESTS)), key=lambda row: -row["ingest_id"])
     given = [each for row in loads for each in sorted(row["paths"].split("\n"), key=len, reverse=True)]
     given = [each for each in dict.fromkeys(given) if "://" in each or os.path.exists(each)]

@@ -34,17 +34,20 @@ def table(
     user: str | None = None,
     where: str | None = None,
 ) -> pa.Table:
-    """Return one row for each run whose name holds `matching`, in order of name. Copies are left out.
+    """Return one row for each run whose name contains `matching`, in order of name. Copies are left out.
 
     `metrics` are metrics or benchmarks, each of which may end in `:best` or `:last`. The default is the runs' main
-    metrics and losses. `params` are hyperparameters or keys of params. The default is those that vary.
-    The other arguments filter as the options of `runlake runs` do.
+    metrics and losses. `params` are hyperparameters or keys of params. The default is those that vary. The other
+    arguments filter as the options of `runlake runs` do.
     """
     with connect_to(read_snapshot(warehouse), script=where or "") as connection:
         Filters(since, user, where).apply(connection)
-        runs = overview.selected_runs(matching, tags=_listed(tags))
+        runs = overview.selected_runs(matching, tags=_unique_names(tags))
         return table_of(
-            connection, runs, None if metrics is None else _listed(metrics), None if params is None else _listed(params)
+            connection,
+            runs,
+            None if metrics is None else _unique_names(metrics),
+            None if params is None else _unique_names(params),
         )
 
 
@@ -77,17 +80,18 @@ def table_of(
         if key in varying.HYPERPARAMETER_NAMES:
             columns[name] = pa.array([row[key] for row in rows], fields[key].type)
         else:
-            columns[name] = _typed([logged[key].get(run_id, (None, None)) for run_id in run_ids])
+            columns[name] = _typed_column([logged[key].get(run_id, (None, None)) for run_id in run_ids])
     return pa.table(columns | scores)
 
 
-def _listed(names: str | Iterable[str]) -> list[str]:
+def _unique_names(names: str | Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
 def _metric_columns(
     connection: DuckDBPyConnection, runs: str, run_ids: Sequence[str], metrics: Sequence[str] | None
 ) -> dict[str, pa.Array]:
+    """Return a column for each of `metrics`, in the order of `run_ids`. The default is the main metrics and losses."""
     wanted = []
     if metrics is None:
         main = measures.names_by_use(connection, measures.main_measure().values, runs)[:_MAX_MAIN_METRICS]
@@ -96,12 +100,12 @@ def _metric_columns(
         name = re.sub(":(best|last)$", "", given)
         wanted.append((measures.find_measure(connection, name, runs), given[len(name) :]))
     columns = {}
-    for measure, ending in wanted:
-        column = f"{ending[1:]}_value" if ending else "value"
+    for measure, suffix in wanted:
+        column = f"{suffix[1:]}_value" if suffix else "value"
         found = dict(connection.execute(f"select run_id, {column} from ({measure.values})").fetchall())
         values = pa.array([found.get(run_id) for run_id in run_ids], pa.float64())
         if metrics or values.null_count < len(values):
-            columns[measure.name + ending] = values
+            columns[measure.name + suffix] = values
     return columns
 
 
@@ -116,7 +120,7 @@ def _params_by_key(connection: DuckDBPyConnection, runs: str, keys: Sequence[str
     return found
 
 
-def _typed(values: Sequence[tuple[str | None, float | None]]) -> pa.Array:
+def _typed_column(values: Sequence[tuple[str | None, float | None]]) -> pa.Array:
     """Build a param's column from (text, number) pairs, as booleans, integers, floats or else text.
 
     In a numeric or boolean column, the texts "", "none" and "null" become null.

@@ -27,7 +27,7 @@ def discover(paths: Sequence[str], exclude: Sequence[str]) -> Listing:
 
 
 def plan(listing: Listing, state: LoadState) -> list[RunFolder]:
-    """Find the run folders that have changed, each with what the warehouse knows of it."""
+    """Find the run folders that have changed, each with its stored files and runs."""
     folders = changed_folders(listing, state.settings, state.files, lambda: state.rows.before.values())
     for folder in folders:
         folder.composed = state.rows.composed_before(folder.segments)

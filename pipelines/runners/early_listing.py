@@ -15,7 +15,7 @@ from runlake.pipelines.model.listing import Listed, is_url
 
 
 class EarlyListing:
-    """It forks, so start it before the writer's lock is taken."""
+    """A listing that runs in a forked process. Start it before taking the writer's lock, which a fork would inherit."""
 
     def __init__(self, paths: Sequence[str], excludes: Sequence[str]) -> None:
         self._started = time.time()
@@ -28,14 +28,18 @@ class EarlyListing:
 
     @staticmethod
     def start(paths: Sequence[str], excludes: Sequence[str]) -> "EarlyListing | None":
-        """None where this process cannot fork safely, or at all."""
+        """Start listing `paths` in the background. Return None for URLs, or if this process cannot fork safely."""
         if sys.platform == "linux" and threading.active_count() == 1 and not any(map(is_url, paths)):
             with suppress(OSError):
                 return EarlyListing(paths, excludes)
         return None
 
     def result(self, last_commit: float, meanwhile: Iterable[Callable[[], object]]) -> Listing | None:
-        """None if it failed, or if another load has committed since it began and may have seen newer files."""
+        """Wait for the listing and return it, calling the functions in `meanwhile` for as long as it is not ready.
+
+        Return None if the listing failed, or if it began before the time `last_commit`: the load that committed then
+        may have seen newer files.
+        """
         try:
             if last_commit > self._started:
                 return None
@@ -56,7 +60,7 @@ class EarlyListing:
     def _list(self, paths: Sequence[str], excludes: Sequence[str]) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         self._reader.close()
-        # The load then lists for itself, and reports the cause.
+        # After an error here, the load repeats the listing itself and reports the cause.
         with suppress(Exception):
             listing = discover(paths, FORMATS, excludes)
             # Plain tuples are pickled several times faster.

@@ -1,4 +1,4 @@
-"""The time between scheduled loads, as people write it."""
+"""Parse the time between scheduled loads."""
 
 import re
 from datetime import timedelta
@@ -16,6 +16,7 @@ _LONGEST_S = 366 * 86400
 
 
 def read_interval(every: str, option: str = "--every") -> timedelta:
+    """Parse a time such as `30s` or `1h30m`. If it is invalid, raise a `UsageError` that names `option`."""
     text = every.strip().lower()
     seconds = sum(float(amount) * _UNITS[unit] for amount, unit in _AMOUNT.findall(text))
     if _AMOUNT.sub("", text) or not 1 <= seconds <= _LONGEST_S:

@@ -16,23 +16,26 @@ from runlake.pipelines.model.layout import is_within, unarchived
 from runlake.pipelines.model.listing import Listed
 
 MAX_CULPRITS = 50
-"""With this many the fault is not in single files, so the search stops and a failed batch is quarantined whole."""
+"""After this many failing files the fault is taken to be general, and a failed batch is quarantined whole."""
 
 Result = Outcome | BaseException
 Runner = Callable[[Sequence[Batch], int], Iterable[tuple[Batch, Result]]]
-"""Runs each batch once, on a number of workers. A worker that died is a `BrokenExecutor`."""
+"""Runs each batch once, on the given number of workers. A batch whose worker died has a `BrokenExecutor` as result."""
 
 
 @dataclass
 class Retries:
     runner: Runner
     new_batch: Callable[[list[RunFolder]], Batch]
-    """Each attempt needs revisions of its own."""
+    """Builds a new batch for each attempt, since each needs its own revision numbers."""
     _culprits: int = 0
     _has_killed_a_worker: bool = False
 
     def process(self, folders: list[RunFolder], workers: int) -> Iterator[Outcome]:
-        """The outcomes as they are ready. An error that runlake raised on purpose ends the load, if it persists."""
+        """Load the folders in batches, and yield each outcome when it is ready. Failed batches are retried at the end.
+
+        A `RunlakeError` is raised and ends the load: at once, or for a `TransientError` if the retry fails too.
+        """
         failed = []
         for batch, result in self.runner([self.new_batch(each) for each in into_batches(folders, workers)], workers):
             if isinstance(result, Outcome):
@@ -46,11 +49,12 @@ class Retries:
             yield from self._retry(each)
 
     def _retry(self, folders: list[RunFolder]) -> Iterator[Outcome]:
+        """Run a failed batch's folders again, and bisect them if they still fail."""
         result = self._attempt(folders)
         if isinstance(result, Outcome):
             yield result
         elif self._culprits >= MAX_CULPRITS:
-            yield from (self._quarantined(folder, _changed(folder), result) for folder in folders)
+            yield from (self._quarantined(folder, _changed_files(folder), result) for folder in folders)
         elif len(folders) > 1:
             for half in folders[: len(folders) // 2], folders[len(folders) // 2 :]:
                 yield from self._retry(half)
@@ -58,23 +62,23 @@ class Retries:
             yield from self._without_culprits(folders[0], result)
 
     def _without_culprits(self, folder: RunFolder, error: BaseException) -> Iterator[Outcome]:
-        """Load the folder less the files that fail by themselves. Failing that, quarantine all that changed in it."""
+        """Load the folder without the files that fail on their own. If that fails, quarantine all its changed files."""
         culprits: dict[Listed, BaseException] = {}
         if len(folder.listed) > 1:
             # Files that each load alone may not fit in memory together.
             largest = max(folder.listed, key=lambda each: each.size)
             culprits = dict(self._failing_files(folder, folder.listed)) or {largest: error}
-        rest = _without(folder, {listed.path for listed in culprits})
+        rest = _without_files(folder, {listed.path for listed in culprits})
         result = self._attempt([rest]) if culprits and rest.listed else Outcome(folders=1)
         if culprits and isinstance(result, Outcome):
             yield result
             yield from (replace(self._quarantined(folder, [each], why), folders=0) for each, why in culprits.items())
         else:
             self._culprits += 1
-            yield self._quarantined(folder, _changed(folder), error)
+            yield self._quarantined(folder, _changed_files(folder), error)
 
     def _failing_files(self, folder: RunFolder, files: list[Listed]) -> Iterator[tuple[Listed, BaseException]]:
-        """Each half of `files` is loaded on trial, with its runs' history. What it writes is never committed."""
+        """Bisect `files` with trial loads, and yield each failing file with its error. No trial is committed."""
         for half in files[: len(files) // 2], files[len(files) // 2 :]:
             paths = {each.path for each in half}
             runs = [run for run in folder.segments if run.files[0] in paths]
@@ -94,6 +98,7 @@ class Retries:
         return result
 
     def _quarantined(self, folder: RunFolder, listed: list[Listed], error: BaseException) -> Outcome:
+        """Return an outcome that quarantines the `listed` files. With no files, it warns about the folder's runs."""
         from runlake.pipelines.extract.file import File
         from runlake.pipelines.extract.read import quarantine, reason_for
         from runlake.pipelines.load.tables import Tables
@@ -104,18 +109,22 @@ class Retries:
         tables.add_files(replace(folder, gone=[]), files)
         if not files:
             tables.outcome.warnings = [
-                f"The run {run.run} is as it was, because {reason_for(error)}" for run in folder.segments
+                f"The run {run.run} was not updated, because {reason_for(error)}" for run in folder.segments
             ]
         return tables.outcome
 
 
-def _changed(folder: RunFolder) -> list[Listed]:
+def _changed_files(folder: RunFolder) -> list[Listed]:
+    """Return the folder's new and changed files, or all its files if none has changed."""
     known = {path: row.signature for path, row in folder.known.items()}
     return [each for each in folder.listed if known.get(each.path) != each.signature] or folder.listed
 
 
-def _without(folder: RunFolder, culprits: set[str]) -> RunFolder:
-    """The culprits' stored runs stay as they are. Their other logs, and any new ones, wait for the next load."""
+def _without_files(folder: RunFolder, culprits: set[str]) -> RunFolder:
+    """Return the folder without the files `culprits` and the stored runs that they belong to.
+
+    Those runs stay unchanged. Their other logs, including new ones, are also left out until the next load.
+    """
     affected = [run for run in folder.segments if not culprits.isdisjoint(run.files)]
     waiting = culprits | {path for run in affected for path in run.files if FORMATS.sidecar_for(path) is None}
     log_dirs = {run.log_dir for run in affected}

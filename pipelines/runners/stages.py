@@ -50,9 +50,9 @@ class FolderLogs:
     files: list[File]
     logs: list[Log]
     grown: list[Segment] | None = None
-    """All its segments, if its long logs were read on from where they were left. It then has no logs."""
+    """All the folder's segments, if only the new ends of its long logs were read. `logs` is then empty."""
     database: UnchangedRuns | None = None
-    """Set if it may hold a tracker's database."""
+    """Set if the folder may hold a tracker's database, whose unchanged runs need not be read."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class FolderSegments:
     folder: RunFolder
     files: list[File]
     segments: list[Segment]
-    """As its files hold them now."""
+    """The segments that the folder's files hold now, before they are reconciled with the stored ones."""
     sidecars: list[Sidecar]
     grown: list[Segment] | None = None
     database: UnchangedRuns | None = None
@@ -84,11 +84,12 @@ class Staged(Generic[T]):
     batch: Batch
     folders: list[T]
     touched: Sequence[FileRow] = ()
-    """The files of the folders in which only times have changed."""
+    """The updated rows of the files in folders where only timestamps have changed, and no content."""
     valid: ValidPoints = ValidPoints()  # noqa: RUF009
 
 
 def extract(batch: Batch) -> Staged[FolderLogs]:
+    """Read the batch's logs. Skip folders whose content is unchanged, and if possible read only a log's new end."""
     folders, touched, growing = [], [], []
     with prefetching(listed for folder in batch.folders for listed in folder.listed):
         for folder in batch.folders:
@@ -111,7 +112,7 @@ def extract(batch: Batch) -> Staged[FolderLogs]:
 
 
 def normalize(extracted: Staged[FolderLogs]) -> Staged[FolderSegments]:
-    """It empties each folder's list of logs, so that a batch is not in memory twice."""
+    """Turn each folder's logs into segments, and raise doubts. The lists of logs are emptied, to free their memory."""
     batch, folders = extracted.batch, []
     for each in extracted.folders:
         had_logs = any(not FORMATS[row.format].is_sidecar for row in each.folder.segments)
@@ -119,7 +120,7 @@ def normalize(extracted: Staged[FolderLogs]) -> Staged[FolderSegments]:
         each.logs.clear()
         # Runs of a database that were skipped can turn out to be needed.
         if each.database and not each.database.gather(segments, sidecars):
-            each = _with_databases(each.folder, batch, "all runs")
+            each = _read_with_databases(each.folder, batch, "all runs")
             segments, sidecars = normalize_logs(each.logs, batch.settings)
             assert each.database is not None
             each.database.gather(segments, sidecars)
@@ -141,20 +142,20 @@ def validate(normalized: Staged[FolderSegments]) -> Staged[FolderSegments]:
 
 
 def link(validated: Staged[FolderSegments]) -> Staged[FolderRuns]:
-    """Bring each folder's stored segments up to date, and find the runs that they make."""
+    """Reconcile each folder's new segments with its stored ones, and link them into runs."""
     batch, settings, folders = validated.batch, validated.batch.settings, []
-    elsewhere = MovedSegments(batch.snapshot, batch.detached, settings)
-    rests = [each.database.rest() if each.database else (each.folder, []) for each in validated.folders]
-    unread = (folder for each, (folder, _) in zip(validated.folders, rests, strict=True) if each.grown is None)
+    moved = MovedSegments(batch.snapshot, batch.detached, settings)
+    remainders = [each.database.rest() if each.database else (each.folder, []) for each in validated.folders]
+    unread = (folder for each, (folder, _) in zip(validated.folders, remainders, strict=True) if each.grown is None)
     history = iter(read_segments(batch.snapshot, [row for folder in unread for row in folder.segments], settings))
-    composed = read_composed(batch.snapshot, [row for folder, _ in rests for row in folder.composed], settings)
-    for each, (folder, untouched) in zip(validated.folders, rests, strict=True):
+    composed = read_composed(batch.snapshot, [row for folder, _ in remainders for row in folder.composed], settings)
+    for each, (folder, untouched) in zip(validated.folders, remainders, strict=True):
         stored = list(itertools.islice(history, len(folder.segments))) if each.grown is None else each.grown
         if each.grown is not None or folder.is_only_checked:
             folders.append(FolderRuns(folder, each.files, link_folder(stored, settings, composed.read), composed))
             continue
         stored = each.database.as_covered(stored) if each.database else stored
-        segments, dropped = renew(folder, each.files, each.segments, each.sidecars, stored, elsewhere)
+        segments, dropped = renew(folder, each.files, each.segments, each.sidecars, stored, moved)
         runs = attach(link_folder(segments, settings, composed.read), folder, each.files, each.sidecars)
         runs += link_folder(each.database.grown, settings, composed.read) if each.database else []
         folders.append(FolderRuns(folder, each.files, runs, composed, dropped, untouched))
@@ -162,7 +163,7 @@ def link(validated: Staged[FolderSegments]) -> Staged[FolderRuns]:
 
 
 def check(linked: Staged[FolderRuns]) -> Tables:
-    """Summarise each run and look for findings. All the rows that this gives are validated too."""
+    """Summarise each run, look for findings, and validate the resulting rows."""
     tables = Tables(linked.batch, linked.valid)
     tables.outcome.files += linked.touched
     tables.outcome.errors = [file.outage for each in linked.folders for file in each.files if file.outage][:1]
@@ -178,7 +179,7 @@ def check(linked: Staged[FolderRuns]) -> Tables:
 
 
 def load(tables: Tables) -> Outcome:
-    """Write the batch's Parquet. It has no part in the warehouse until the committer names it in a manifest."""
+    """Write the batch's Parquet files. They join the warehouse when the committer lists them in a manifest."""
     return tables.write()
 
 
@@ -187,6 +188,7 @@ def process_batch(batch: Batch) -> Outcome:
 
 
 def _add_runs(linked: FolderRuns, tables: Tables) -> FolderRows:
+    """Give a folder's runs their ids, add them and their segments to `tables`, and return the added rows."""
     found = list(identify(linked.runs))
     segments = [segment for each in found for segment in each.run.segments]
     new = frozenset(segment.id for segment in segments if segment.stored is None)
@@ -227,14 +229,15 @@ def _files(folder: RunFolder, settings: Settings) -> list[File]:
 
 def _read_whole(folder: RunFolder, files: list[File], batch: Batch) -> FolderLogs:
     if any(re.search(DATABASES, file.path) for file in files):
-        return _with_databases(folder, batch, "new rows")
+        return _read_with_databases(folder, batch, "new rows")
     return FolderLogs(folder, files, read_files(files))
 
 
-def _with_databases(folder: RunFolder, batch: Batch, extent: Extent) -> FolderLogs:
+def _read_with_databases(folder: RunFolder, batch: Batch, extent: Extent) -> FolderLogs:
+    """Read a folder that may hold databases. If the new rows cannot be read alone, read the changed runs in full."""
     from runlake.pipelines.history.unchanged_runs import UnchangedRuns
 
     database = UnchangedRuns(folder, batch, extent)
     if (logs := database.read_on(read_files(database.files))) is None:
-        return _with_databases(folder, batch, "changed runs")
+        return _read_with_databases(folder, batch, "changed runs")
     return FolderLogs(folder, database.files, logs, database=database)

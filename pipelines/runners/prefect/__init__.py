@@ -1,4 +1,9 @@
-"""Loads on Prefect. Only this package and `flows.py` import it, and always after the defaults below are set."""
+"""Run a load on Prefect. Plain stage functions go in, and recorded task runs, events and artifacts come out.
+
+Read `tasks.py` first, which turns a stage into a task. `api.py` finds or starts a server, `schedule.py` repeats the
+flow, and `dask.py` sends batches to a cluster. Only this package and `flows.py` import Prefect, and always after the
+defaults below are set.
+"""
 
 import os
 from urllib.request import getproxies_environment

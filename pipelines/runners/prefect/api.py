@@ -1,4 +1,4 @@
-"""The Prefect API that a command talks to: the configured one, or else a server of its own on loopback."""
+"""The Prefect API that a command talks to: the configured one, or else a server that runlake starts on loopback."""
 
 import os
 import socket
@@ -41,7 +41,7 @@ class Server:
         self._deaths: list[float] = []
 
     def start(self) -> None:
-        """Return once the server answers."""
+        """Start the server's process, and wait until it answers."""
         home = get_current_settings().home
         home.mkdir(parents=True, exist_ok=True)
         # Two servers that build a new database at once both fail.
@@ -53,12 +53,13 @@ class Server:
             self._wait_until_healthy()
 
     def ending(self) -> str | None:
-        """Say how the server's process ended, if it has."""
+        """Describe how the server's process ended, as in "exited with code 1". Return None if it has not ended."""
         if (code := self._process.poll() if self._process else None) is None:
             return None
         return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
 
     def restart(self) -> None:
+        """Start the server again after it died. Raise `RunlakeError` if it keeps dying or does not start."""
         now = time.monotonic()
         self._deaths = [*(each for each in self._deaths if now - each < _DEATHS_WITHIN_S), now]
         try:
@@ -127,7 +128,7 @@ class Server:
 
 @contextmanager
 def prefect_api(temporary: bool) -> Iterator[Server | None]:
-    """Use the configured API, or else start a server and give it."""
+    """Make a Prefect API available within the block. Yield None for the configured API, or else a new `Server`."""
     if url := get_current_settings().api.url:
         _require_healthy(url)
         yield None

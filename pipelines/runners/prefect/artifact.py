@@ -57,6 +57,7 @@ def _section(title: str, lines: Sequence[str], count: int) -> str:
 
 
 def _cell(value: object) -> str:
+    """Format a value for a table cell or a list item, with text shortened and escaped."""
     if isinstance(value, str):
         # Names come from logs. Escaped, no punctuation can start a link, an image, a tag or a new cell.
         shown = one_line(value[:_CELL_CHARACTERS]) + "…" * (len(value) > _CELL_CHARACTERS)

@@ -39,7 +39,10 @@ def require_dask() -> None:
 
 @contextmanager
 def dask_cluster(address: str, as_tasks: Process) -> Iterator[tuple[Runner, int]]:
-    """A way to process batches on the cluster, and how many it runs at once."""
+    """Connect to the Dask scheduler at `address`, and yield a runner for batches and the number of worker threads.
+
+    `as_tasks` processes a batch as Prefect tasks. It is not used if the workers cannot reach Prefect's API.
+    """
     require_dask()
     from prefect_dask.task_runners import DaskTaskRunner
 
@@ -48,7 +51,7 @@ def dask_cluster(address: str, as_tasks: Process) -> Iterator[tuple[Runner, int]
         try:
             client = runner.client
         except (ValueError, TypeError) as error:
-            raise UsageError(f"{address} is no Dask address ({error}). Give one such as tcp://host:8786.") from None
+            raise UsageError(f"{address} is not a Dask address ({error}). Give one such as tcp://host:8786.") from None
         except OSError:
             raise RunlakeError(
                 f"The Dask scheduler at {address} did not answer within {CONNECT_S} s. "
@@ -70,13 +73,17 @@ def dask_cluster(address: str, as_tasks: Process) -> Iterator[tuple[Runner, int]
             def submit(batch: Batch, process: Process) -> Any:
                 return client.submit(_run_unobserved, Opaque(batch), pure=False)
 
-        yield fan_out(as_tasks, partial(_process, client, submit)), threads
+        yield fan_out(as_tasks, partial(_run_on_cluster, client, submit)), threads
 
 
-def _process(
+def _run_on_cluster(
     client: Any, submit: Callable[[Batch, Process], Any], batches: Sequence[Batch], workers: int, process: Process
 ) -> Iterator[tuple[Batch, Result]]:
-    """Dask hands a dead worker's batch to another, whose files have new names, and gives up after several."""
+    """Submit the batches to the cluster, two for each worker at a time, and yield each with its result when done.
+
+    Dask gives a dead worker's batch to another worker, and gives up after several deaths. That is safe, because each
+    attempt writes files with new names.
+    """
     from distributed import wait
     from distributed.client import ClosedClientError
 
@@ -99,6 +106,7 @@ def _process(
 
 
 def _result(future: Any) -> Result:
+    """Return a finished batch's outcome or exception. A killed worker gives a `BrokenExecutor`."""
     from distributed import KilledWorker
 
     if error := future.exception():
@@ -110,6 +118,7 @@ def _result(future: Any) -> Result:
 
 
 def _wait_for_workers(client: Any) -> int:
+    """Wait until the cluster has workers, and return their total number of threads."""
     deadline = time.monotonic() + NO_WORKERS_S
     while not (threads := sum(client.nthreads().values())):
         if time.monotonic() > deadline:
@@ -122,7 +131,7 @@ def _wait_for_workers(client: Any) -> int:
 
 
 def _require_runlake(client: Any) -> set[str]:
-    """The names of the workers' hosts."""
+    """Check that all workers have the same versions of runlake, Prefect and the plug-ins, and return their hosts."""
 
     def describe() -> tuple[str, str]:
         # A nested function travels as code, so this runs where runlake is missing too.
@@ -151,12 +160,13 @@ def _batch_task(batch: Opaque[Batch], process: Opaque[Process]) -> Opaque[Outcom
 
 
 def _run_unobserved(batch: Opaque[Batch]) -> Opaque[Outcome]:
+    """Process a batch without Prefect tasks, on a worker that cannot reach Prefect's API."""
     _require_shared_storage(batch.content)
     return Opaque(process_batch(batch.content))
 
 
 def _require_shared_storage(batch: Batch) -> None:
-    """To a worker that lacks a mount, every log would seem to have been deleted."""
+    """Raise if this worker cannot see the warehouse or the logs. Without their mount, all logs would seem deleted."""
     unseen = [] if manifest_numbers(batch.snapshot.root) else [str(batch.snapshot.root)]
     for root in {folder.scope.root for folder in batch.folders if not is_url(folder.scope.root)}:
         listed = (each for folder in batch.folders if folder.scope.root == root for each in folder.listed)

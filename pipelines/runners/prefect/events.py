@@ -1,4 +1,4 @@
-"""Alerts as Prefect events, for its automations."""
+"""Send alerts as Prefect events, which can trigger Prefect's automations."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,19 +10,22 @@ from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from runlake.common import remote
 
-_AT_ONCE = 500
+_EVENTS_PER_REQUEST = 500
 
 
 def emit(payloads: Sequence[dict[str, Any]]) -> str | None:
-    """None if Prefect's API took them, or else why not. `emit_event` would drop them silently."""
+    """Post alerts to Prefect's API as events. Return None on success, and otherwise the reason for the failure.
+
+    Prefect's own `emit_event` is not used, because it drops events silently.
+    """
     events = [_event(payload).model_dump(mode="json") for payload in payloads]
     try:
         with (
             temporary_settings({PREFECT_CLIENT_MAX_RETRIES: remote.SILENT_ATTEMPTS - 1}),
             get_client({"timeout": remote.TIMEOUT_S}, sync_client=True) as client,
         ):
-            for start in range(0, len(events), _AT_ONCE):
-                client.request("POST", "/events", json=events[start : start + _AT_ONCE]).raise_for_status()
+            for start in range(0, len(events), _EVENTS_PER_REQUEST):
+                client.request("POST", "/events", json=events[start : start + _EVENTS_PER_REQUEST]).raise_for_status()
     except (httpx.HTTPError, RuntimeError) as error:
         return f"its API failed ({type(error).__name__})"
     return None

@@ -1,6 +1,6 @@
-"""What Prefect's UI shows of a task's subject: the rest of its name, and the asset that it writes.
+"""The labels of a task run in Prefect's UI: the subject that follows the stage's name, and the asset that it writes.
 
-Each function takes the arguments of a stage.
+Each public function takes the arguments of a stage.
 """
 
 import os
@@ -20,13 +20,13 @@ from runlake.pipelines.load.state import LoadState
 from runlake.pipelines.model.layout import last
 from runlake.pipelines.model.report import Report
 
-_NAMED = 2
+_NAMES_SHOWN = 2
 _NAME_CHARACTERS = 60
 _KEY_CHARACTERS = 500
 
 
 def of_paths(paths: Iterable[str], *_: object) -> str:
-    return _few(last(stored_path(path)) for path in paths)
+    return _summarise_names(last(stored_path(path)) for path in paths)
 
 
 def of_listing(listing: Listing, *_: object) -> str:
@@ -35,19 +35,19 @@ def of_listing(listing: Listing, *_: object) -> str:
 
 def of_batch(data: Any) -> str:
     """Name the run folders of a batch, or of what a stage has made of one."""
-    return _few(map(_folder_name, (data if isinstance(data, Batch) else data.batch).folders))
+    return _summarise_names(map(_folder_name, (data if isinstance(data, Batch) else data.batch).folders))
 
 
 def of_warehouse(state: LoadState) -> str:
-    return _few([last(str(state.snapshot.root))])
+    return _summarise_names([last(str(state.snapshot.root))])
 
 
 def of_destination(_report: Report, destination: str, *_: object) -> str:
-    return _few([last(_address(destination))])
+    return _summarise_names([last(_address(destination))])
 
 
 def warehouse_asset(state: LoadState) -> tuple[Asset, list[Asset]]:
-    """Return the warehouse's asset, and those that it is made from."""
+    """Return the asset that a commit writes, which is the warehouse, and the assets of the loaded paths."""
     return _asset(str(state.snapshot.root)), [_asset(path) for path in state.paths]
 
 
@@ -61,10 +61,11 @@ def _folder_name(folder: RunFolder) -> str:
     return folder.scope.below_root(folder.path or folder.scope.root)
 
 
-def _few(names: Iterable[str]) -> str:
+def _summarise_names(names: Iterable[str]) -> str:
+    """Join the first few distinct names, and count the rest: `a, b and 3 more`."""
     distinct = list(dict.fromkeys(names))
-    more = f" and {len(distinct) - _NAMED:,} more" if distinct[_NAMED:] else ""
-    return ", ".join(map(_shortened, distinct[:_NAMED])) + more
+    more = f" and {len(distinct) - _NAMES_SHOWN:,} more" if distinct[_NAMES_SHOWN:] else ""
+    return ", ".join(map(_shortened, distinct[:_NAMES_SHOWN])) + more
 
 
 def _shortened(name: str) -> str:
@@ -86,4 +87,4 @@ def _asset(given: str) -> Asset:
     address = _address(given)
     # Prefect refuses most punctuation in a key, and also the `%` of the usual escapes.
     key = re.sub(r"[^A-Za-z0-9_./:+@=,-]", lambda match: f"~{ord(match[0]):x}", address)
-    return Asset(key=key[:_KEY_CHARACTERS], properties=AssetProperties(name=_few([last(address)])))
+    return Asset(key=key[:_KEY_CHARACTERS], properties=AssetProperties(name=_summarise_names([last(address)])))

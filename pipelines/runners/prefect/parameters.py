@@ -1,4 +1,4 @@
-"""Keeps the passwords in a flow's URLs out of the parameters that Prefect stores and shows."""
+"""Keep the secrets in a flow's URLs out of the parameters that Prefect stores and shows."""
 
 import json
 import os
@@ -43,7 +43,10 @@ def pass_to_subprocesses(parameters: dict[str, Any]) -> None:
 
 
 def restored(name: str, urls: R) -> R:
-    """`urls` with their secrets put back. If they were edited in Prefect they get none, as the host may differ."""
+    """Return the value `urls` of the flow parameter `name`, with the secrets that `pass_to_subprocesses` saved.
+
+    URLs that were edited in Prefect are returned unchanged, since they may now point to another host.
+    """
     originals: R = json.loads(os.environ.get(_URLS_VARIABLE, "{}")).get(name, urls)
     return originals if _without_secrets(name, originals) == urls else urls
 

@@ -50,7 +50,10 @@ def schedule(
     notice: Callable[[str], None],
     alert: Callable[[str, str], None],
 ) -> None:
-    """Load until SIGTERM or Ctrl-C. `alert` is given a headline and a message about the schedule itself."""
+    """Load now and then on a schedule, until SIGTERM or Ctrl-C.
+
+    `alert` is called with a headline and a message if the schedule stops or its server is restarted.
+    """
     timing = _timing(every, cron)
     require_paths(request.paths)
     root = resolve(request.warehouse)
@@ -76,6 +79,7 @@ def schedule(
 
 
 def _timing(every: str | None, cron: str | None) -> dict[str, Any]:
+    """Validate `--every` and `--cron`, and return the one that was given as keyword arguments for Prefect."""
     if (every is None) == (cron is None):
         raise UsageError("Give either --every, such as `--every 10m`, or --cron, such as `--cron '0 * * * *'`.")
     if every is not None:
@@ -111,13 +115,13 @@ async def _serve(
         if ui := get_current_settings().ui_url:
             notice(f"Prefect UI: {ui}/deployments/deployment/{deployment}")
         signal.signal(signal.SIGINT, runner.handle_sigterm)
-        helpers = [asyncio.create_task(_terminate_leftover_loads(runner))]
+        watchers = [asyncio.create_task(_terminate_leftover_loads(runner))]
         if server:
-            helpers.append(asyncio.create_task(_keep_alive(server, deployment, runner, notice, alert)))
+            watchers.append(asyncio.create_task(_keep_alive(server, deployment, runner, notice, alert)))
         await runner.start()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for watcher in watchers:
+            if not watcher.cancel():
+                watcher.result()
     except* (httpx.HTTPError, RuntimeError) as errors:
         raise RunlakeError(f"Prefect's API failed ({errors.exceptions[0]}). Check it, then start again.") from None
 
@@ -144,7 +148,10 @@ async def _keep_alive(
 
 
 async def _terminate_leftover_loads(runner: Runner) -> None:
-    """A stopping runner cancels its loads, but would wait for one that was still starting to run to its end."""
+    """Once the runner is stopping, terminate the loads that outlive a grace period.
+
+    The runner cancels its running loads itself, but would wait for a load that was still starting to run to its end.
+    """
     while not runner.stopping:
         await asyncio.sleep(1)
     while True:
@@ -154,7 +161,7 @@ async def _terminate_leftover_loads(runner: Runner) -> None:
 
 
 def _deployment_name(parameters: dict[str, Any]) -> str:
-    """Stable for a machine, warehouse and paths, so that a restarted schedule keeps its run history."""
+    """Derive a name from the machine, the warehouse and the paths, so that a restarted schedule keeps its history."""
     job = repr((platform.node(), parameters["warehouse"], parameters["paths"]))
     label = re.sub(r"[^\w-]+", "-", os.path.basename(parameters["warehouse"]), flags=re.ASCII)
     return f"{label}-{xxhash.xxh32_hexdigest(job.encode())}"

@@ -21,7 +21,7 @@ def serve(listener: socket.socket, temporary: bool) -> None:
 
 
 def _receive_listener() -> socket.socket:
-    """Read which socket the parent has opened for this server."""
+    """Return the listening socket that the parent opened, whose handle it sends on stdin."""
     handle = sys.stdin.readline().strip()
     if sys.platform == "win32":
         return socket.fromshare(bytes.fromhex(handle))

@@ -35,7 +35,7 @@ _upstream: ContextVar[tuple[UUID, ...]] = ContextVar("upstream", default=())
 
 
 class Opaque(Generic[T]):
-    """Prefect and Dask search every argument for futures, row by row. They do not look inside this."""
+    """A wrapper that hides a value from Prefect and Dask, which search every argument for futures, row by row."""
 
     def __init__(self, content: T) -> None:
         self.content = content
@@ -57,10 +57,11 @@ def stage(
     materializes: Callable[..., tuple[Asset, list[Asset]]] | None = None,
     is_leaf: bool = False,
 ) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """Make a function a task that follows the stage before it in the graph.
+    """Return a decorator that runs a function as a Prefect task, which follows the previous stage in the graph.
 
-    `subject` and `materializes` are called with the function's arguments. The first completes the task run's name, and
-    the second gives the asset that it writes and those that it reads. No task follows one that `is_leaf`.
+    `subject` and `materializes` are called with the function's arguments. `subject` returns the end of the task run's
+    name, and `materializes` the asset that the task writes and the assets that it reads. A `retried` task runs again
+    after a `TransientError`. No task follows one that `is_leaf`.
     """
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
@@ -103,7 +104,7 @@ def record_rows(**counts: int) -> None:
 
 @contextmanager
 def new_graph(after: tuple[UUID, ...] = ()) -> Iterator[None]:
-    """Let the first stage within the block follow only these task runs."""
+    """Start a new chain of tasks: the first stage within the block follows only the task runs in `after`."""
     token = _upstream.set(after)
     try:
         yield
@@ -112,7 +113,10 @@ def new_graph(after: tuple[UUID, ...] = ()) -> Iterator[None]:
 
 
 def fan_out(process: Process, run: Callable[[Sequence[Batch], int, Process], Iterable[tuple[Batch, Result]]]) -> Runner:
-    """Make a runner whose batches each follow the plan in the graph, and are all followed by the next commit."""
+    """Return a runner that calls `run` with `process`, and adds the batches' edges to Prefect's graph.
+
+    Each batch follows the `plan` task, and the next `commit` task follows all batches.
+    """
     planned: tuple[UUID, ...] = ()
     loads: set[UUID] = set()
 
@@ -130,9 +134,10 @@ def fan_out(process: Process, run: Callable[[Sequence[Batch], int, Process], Ite
 
 @contextmanager
 def local_workers(process: Process) -> Iterator[tuple[Runner, int]]:
-    """Give a way to process batches on this machine's cores, and their number.
+    """Yield a runner that processes batches on this machine, and the number of cores.
 
-    Prefect's own process runner imports the user's script again in each worker, and its workers outlive a killed flow.
+    Prefect's own process runner is not used: it imports the user's script again in each worker, and its workers outlive
+    a killed flow.
     """
 
     def run(batches: Sequence[Batch], workers: int, process: Process) -> Iterator[tuple[Batch, Result]]:
@@ -146,6 +151,7 @@ def _upstream_states() -> list[State[Any]]:
 
 
 def _process_after(upstream: tuple[UUID, ...], process: Process, batch: Batch) -> Outcome:
+    """Process a batch as tasks that follow `upstream`, and record the last task run's id in the outcome."""
     with new_graph(upstream):
         outcome = process(batch)
         (outcome.task_run,) = _upstream.get()
@@ -153,11 +159,13 @@ def _process_after(upstream: tuple[UUID, ...], process: Process, batch: Batch) -
 
 
 def _in_flow_run(context: bytes, process: Process, batch: Batch) -> Outcome:
+    """Process a batch within the flow run, whose pickled `context` is restored if this is a worker process."""
     with nullcontext() if FlowRunContext.get() else hydrated_context(cloudpickle.loads(context)):
         return process(batch)
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:
+    """Remove the traceback from the log record of a `RunlakeError`, whose message is enough."""
     if record.exc_info and isinstance(record.exc_info[1], RunlakeError):
         record.exc_info = None
     return True
