@@ -3,7 +3,7 @@
 The schemas take Arrow tables, and pandas and Polars frames.
 
 The submodules are internal. They declare each table once, and derive its Arrow types, validation and documentation.
-Read `table.py` first, then `stored.py` for the Parquet tables and `published.py` for the tables that users query.
+Read `table.py` first, then `stored/` for the Parquet tables and `published.py` for the tables that users query.
 """
 
 from typing import TYPE_CHECKING

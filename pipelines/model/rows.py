@@ -1,4 +1,4 @@
-"""Rows of the small stored tables. `schemas/stored.py` says what each column means.
+"""Rows of the small stored tables. `schemas/stored/` says what each column means.
 
 Times are whole microseconds, which convert quickly and exactly.
 """
