@@ -19,7 +19,7 @@ from runlake.pipelines.load.forget import Selection, forget_runs, select_runs
 from runlake.pipelines.load.purged_files import leave_out_purged
 from runlake.pipelines.load.state import LoadState
 from runlake.pipelines.model.layout import is_within
-from runlake.pipelines.model.report import FileProblem, Report, now_empty
+from runlake.pipelines.model.report import FileProblem, Report, empty_path_warning
 from runlake.pipelines.model.request import AnyPath, Request, as_list
 from runlake.pipelines.model.rows import FileRow
 from runlake.pipelines.runners import committer
@@ -278,7 +278,7 @@ def _add_problems(report: Report, listing: Listing, files: dict[str, FileRow], s
         known_logs = (path for path, file in files.items() if file.status in ("loaded", "missing"))
         if not has_logs and any(is_within(path, root) for path in known_logs):
             report.empty_paths.append(root)
-            (report.errors if strict else report.warnings).append(now_empty(root))
+            (report.errors if strict else report.warnings).append(empty_path_warning(root))
 
 
 def _root_of(path: str, listing: Listing) -> str | None:

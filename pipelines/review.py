@@ -154,7 +154,7 @@ def _globs(paths: list[str], known: Collection[str]) -> list[str]:
     """Return one glob that matches `paths` and no other `known` path, or else an exact glob for each path."""
     if len(paths) > 1:
         folder = _common_prefix([layout.parent(path) + "/" for path in paths]).rpartition("/")[0]
-        names = {layout.last(path) for path in paths}
+        names = {layout.basename(path) for path in paths}
         start = _common_prefix(list(names))
         end = _common_prefix([name[len(start) :][::-1] for name in names])[::-1]
         name = exact_glob(start) + ("" if len(names) == 1 else f"*{exact_glob(end)}")

@@ -14,7 +14,7 @@ from runlake.pipelines.alerts import heartbeat
 from runlake.pipelines.alerts.receivers import Receiver, receivers_of, service_at
 from runlake.pipelines.discover.walk import stored_path
 from runlake.pipelines.model.listing import is_url
-from runlake.pipelines.model.report import Report, now_empty
+from runlake.pipelines.model.report import Report, empty_path_warning
 from runlake.pipelines.model.request import Request
 from runlake.pipelines.settings import Settings, read_settings
 from runlake.warehouse.storage.last_loads import record_load
@@ -80,7 +80,7 @@ class LoadReporter:
 
         Problems are added to the report's warnings, and findings that trip `fail_on` to its errors.
         """
-        emptied = [now_empty(path) for path in report.empty_paths]
+        emptied = [empty_path_warning(path) for path in report.empty_paths]
         errors = [error for error in report.errors if error not in emptied]
 
         def note(outbox: "Outbox") -> None:
@@ -88,7 +88,7 @@ class LoadReporter:
 
             self._note_load(outbox, errors)
             for root in self._roots:
-                said = [now_empty(root)] if root in report.empty_paths else []
+                said = [empty_path_warning(root)] if root in report.empty_paths else []
                 outbox.note_failure(id_of("empty", root), "A folder of logs is empty", said, [root])
             outbox.note_events(self._roots, self._started)
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from runlake.pipelines.model.arrays import Floats, Ints
-from runlake.pipelines.model.layout import last
+from runlake.pipelines.model.layout import basename
 from runlake.pipelines.model.segment import SAME_MOMENT_S
-from runlake.pipelines.model.training import Curve, Training, first_step, is_known, last_step
+from runlake.pipelines.model.training import Curve, Training, first_step, has_known_values, last_step
 
 _DECIMAL = re.compile(r"(?<![\d.])\d{1,18}\.(\d{1,18})(?![\d]|e-?\d)")
 
@@ -92,11 +92,11 @@ class Timeline:
 
         The `3.1` of `llama-3.1-step_100.pt` is not one.
         """
-        name, scores = last(path), []
+        name, scores = basename(path), []
         for match in _DECIMAL.finditer(name):
             before = name[: match.start()]
             named = self._curves_named(before)
-            if named or re.search(r"\d[-_]+$", before) or any(match[0] not in last(other) for other in series):
+            if named or re.search(r"\d[-_]+$", before) or any(match[0] not in basename(other) for other in series):
                 tolerance = 0.5 * 10.0 ** -len(match[1]) + 1e-6 * float(match[0])
                 scores.append(Score(float(match[0]), tolerance, named or self._evaluations or self._curves))
         return scores
@@ -125,7 +125,7 @@ class Timeline:
 def _by_step(axes: list[tuple[Ints, Floats]]) -> tuple[Ints, Floats]:
     """Merge the `(steps, values)` of several curves, such as their epochs, into one known value for each step."""
     # The curves of one table share their arrays.
-    known = list({(id(step), id(axis)): (step, axis) for step, axis in axes if is_known(axis)}.values())
+    known = list({(id(step), id(axis)): (step, axis) for step, axis in axes if has_known_values(axis)}.values())
     if not known:
         return np.empty(0, np.int64), np.empty(0)
     steps, values = np.concatenate([step for step, _ in known]), np.concatenate([axis for _, axis in known])

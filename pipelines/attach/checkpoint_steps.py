@@ -17,8 +17,8 @@ from runlake.pipelines.attach.checkpoint_clues import Timeline
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.listing import is_url
-from runlake.pipelines.model.saved import Label, is_repeated_name, label_of, series_of
-from runlake.pipelines.model.saved_contents import Saved
+from runlake.pipelines.model.saved import CheckpointLabel, is_repeated_name, label_of, series_of
+from runlake.pipelines.model.saved_contents import SavedCheckpoint
 from runlake.pipelines.model.segment import SAME_MOMENT_S
 from runlake.pipelines.model.training import Checkpoint, Curve, Training
 
@@ -46,11 +46,11 @@ class _Place(NamedTuple):
     doubt: str | None = None
 
 
-_Reading = Callable[[Label], list[_Place]]
+_Reading = Callable[[CheckpointLabel], list[_Place]]
 """One interpretation of checkpoint names. It returns the steps that a name could mean under it."""
 
 
-def judge_checkpoints(run: Training, found: Mapping[str, Saved], written: float) -> list[Checkpoint]:
+def judge_checkpoints(run: Training, found: Mapping[str, SavedCheckpoint], written: float) -> list[Checkpoint]:
     """Return the run's checkpoints, with the step, doubt and contents filled in for those `found` on disk.
 
     `written` is when the run's log was last written. Steps from earlier loads are ignored, except those that a
@@ -58,7 +58,7 @@ def judge_checkpoints(run: Training, found: Mapping[str, Saved], written: float)
     """
     listed = {each.path: each for each in run.checkpoints if each.on_disk and each.path in found}
     log = Timeline(run, written)
-    series: defaultdict[tuple[str, str, bool], list[Saved]] = defaultdict(list)
+    series: defaultdict[tuple[str, str, bool], list[SavedCheckpoint]] = defaultdict(list)
     for path, checkpoint in listed.items():
         series[layout.parent(path), series_of(path), checkpoint.abandoned].append(found[path])
     for members in series.values():
@@ -85,7 +85,7 @@ def is_ahead(path: str, log: Timeline) -> bool:
     return count is not None and count > log.end + 1
 
 
-def _place_series(members: Sequence[Saved], stated: Mapping[str, int], log: Timeline) -> dict[str, _Place]:
+def _place_series(members: Sequence[SavedCheckpoint], stated: Mapping[str, int], log: Timeline) -> dict[str, _Place]:
     paths = [each.path for each in members]
     if stated:
         return {path: _by_state(path, stated.get(path), log) for path in paths}
@@ -129,7 +129,7 @@ def _by_number(paths: Sequence[str], log: Timeline) -> dict[str, _Place]:
 def _readings(path: str, log: Timeline) -> list[_Reading]:
     """Return the ways to read the names of this path's series, the likeliest first."""
     label, by_epoch = label_of(path), log.run.step_unit == "epoch"
-    is_lightning = path.endswith(".ckpt") and ("=" in layout.last(path) or None not in (label.step, label.epoch))
+    is_lightning = path.endswith(".ckpt") and ("=" in layout.basename(path) or None not in (label.step, label.epoch))
     if not by_epoch and label.step is not None and is_lightning:
         return [partial(_lightning_step, log, optimizers) for optimizers in range(1, _MOST_OPTIMIZERS + 1)]
     if not by_epoch and (label.step is not None or label.epoch is None):
@@ -148,7 +148,7 @@ def _readings(path: str, log: Timeline) -> list[_Reading]:
     return [partial(_epoch, log, shift) for shift in shifts]
 
 
-def _lightning_step(log: Timeline, optimizers: int, label: Label) -> list[_Place]:
+def _lightning_step(log: Timeline, optimizers: int, label: CheckpointLabel) -> list[_Place]:
     """Interpret Lightning's `step=`, which sums the updates of all `optimizers`, as a batch counted from 0."""
     step, rest = divmod(label.step or 0, optimizers)
     logged = max(step - 1, 0)
@@ -159,14 +159,14 @@ def _lightning_step(log: Timeline, optimizers: int, label: Label) -> list[_Place
     return [_Place(step, logged)] if label.epoch is None or log.may_be_in(logged, label.epoch, 0) else []
 
 
-def _plain_step(log: Timeline, label: Label) -> list[_Place]:
+def _plain_step(log: Timeline, label: CheckpointLabel) -> list[_Place]:
     step = label.ordinal or 0
     logged = step - (not log.is_evaluated(step) and log.is_evaluated(step - 1))
     is_in_epoch = label.epoch is None or log.may_be_in(logged, label.epoch, 1)
     return [_Place(step, logged)] if is_in_epoch and not _is_beyond(logged, log) else []
 
 
-def _epoch(log: Timeline, shift: int, label: Label) -> list[_Place]:
+def _epoch(log: Timeline, shift: int, label: CheckpointLabel) -> list[_Place]:
     named = label.number if label.epoch is None else label.epoch
     return [_Place(step, step) for step in log.steps_in((named or 0) + shift)]
 
@@ -175,7 +175,7 @@ def _is_beyond(step: int, log: Timeline) -> bool:
     return step > log.end + 1
 
 
-def _may_be_unflushed(label: Label, log: Timeline) -> bool:
+def _may_be_unflushed(label: CheckpointLabel, log: Timeline) -> bool:
     """Return whether the name's step is only a little past the log's end, so the log may not be flushed yet."""
     step = label.step if label.epoch is not None else label.ordinal
     return log.run.step_unit == "step" and step is not None and log.end + 1 < step <= _MOST_LAG * (log.end + 1)
@@ -206,7 +206,7 @@ def _estimate(path: str, readings: list[dict[str, list[_Place]]], log: Timeline)
     return next((reading[path][-1].step for reading in readings if reading[path]), log.end if named is None else named)
 
 
-def _by_role(saved: Saved, namesakes: int, log: Timeline) -> _Place:
+def _by_role(saved: SavedCheckpoint, namesakes: int, log: Timeline) -> _Place:
     """Place a checkpoint that is overwritten as the training goes on, such as `best.pt` or `last.pt`."""
     role = label_of(saved.path).role
     if role == "best":
@@ -242,7 +242,9 @@ def _step_of_highest(curve: Curve, values: Floats) -> int:
     return int(curve.step[np.where(np.isfinite(values), values, -np.inf).argmax()])
 
 
-def _doubts_by_time(members: Sequence[Saved], places: Mapping[str, _Place], log: Timeline) -> dict[str, _Place]:
+def _doubts_by_time(
+    members: Sequence[SavedCheckpoint], places: Mapping[str, _Place], log: Timeline
+) -> dict[str, _Place]:
     """Return doubted places for the checkpoints whose file times contradict the log's clock or their order of steps.
 
     A higher step in an older file is what a second training in the same folder leaves behind.

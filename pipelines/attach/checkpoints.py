@@ -9,7 +9,7 @@ from runlake.pipelines.attach.on_disk import RunOnDisk
 from runlake.pipelines.discover.batches import RunFolder
 from runlake.pipelines.model import layout
 from runlake.pipelines.model.saved import label_of, lies_beside
-from runlake.pipelines.model.saved_contents import Saved, find_saved
+from runlake.pipelines.model.saved_contents import SavedCheckpoint, find_saved
 from runlake.pipelines.model.segment import SAME_MOMENT_S
 from runlake.pipelines.model.training import Checkpoint
 
@@ -38,7 +38,7 @@ def checkpoints_of_runs(runs: Sequence[RunOnDisk], folder: RunFolder) -> dict[Ru
     def updated(checkpoint: Checkpoint, run: RunOnDisk) -> Checkpoint:
         path = checkpoint.path
         is_own = stated.get(path, run if checkpoint.on_disk else None) is run
-        if not is_listed(path) and (path in found or path in unseen or not layout.is_checkpoint(layout.last(path))):
+        if not is_listed(path) and (path in found or path in unseen or not layout.is_checkpoint(layout.basename(path))):
             return checkpoint._replace(on_disk=is_own)
         if is_own and path in found:
             return checkpoint._replace(on_disk=True)
@@ -63,13 +63,13 @@ def checkpoints_of_runs(runs: Sequence[RunOnDisk], folder: RunFolder) -> dict[Ru
 
 
 def _claim(
-    saved: Saved,
-    found: Mapping[str, Saved],
+    saved: SavedCheckpoint,
+    found: Mapping[str, SavedCheckpoint],
     logs: Mapping[RunOnDisk, Timeline],
     known: Mapping[RunOnDisk, Mapping[str, Checkpoint]],
 ) -> tuple[RunOnDisk, Checkpoint] | None:
     """Assign a checkpoint without a state file to a run. Return None if the owner is unclear or need not change."""
-    is_trainers = layout.is_checkpoint(layout.last(saved.path))
+    is_trainers = layout.is_checkpoint(layout.basename(saved.path))
     if is_trainers and any(saved.path in each for each in known.values()):
         return None
     owner = _owner(saved.path, [each for each in logs if not each.superseded])
@@ -89,12 +89,12 @@ def _owner(path: str, current: list[RunOnDisk]) -> RunOnDisk | None:
     """Return the only run whose logs lie beside the checkpoint, or the one that it is named after, or else None."""
     logs = {each: each.log_paths for each in current}
     near = [each for each in current if any(lies_beside(path, log) for log in logs[each])]
-    name = layout.last(path)
+    name = layout.basename(path)
     named = [each for each in near if any(name.startswith(layout.stem(logs[each][0]) + mark) for mark in "_-.")]
     return named[0] if len(named) == 1 else near[0] if len(near) == 1 else None
 
 
-def _is_left_over(saved: Saved, found: Mapping[str, Saved]) -> bool:
+def _is_left_over(saved: SavedCheckpoint, found: Mapping[str, SavedCheckpoint]) -> bool:
     """Return whether a checkpoint with a lower step or epoch was written later than `saved`."""
     later = (label_of(path).ordinal for path, each in found.items() if each.modified > saved.modified + SAME_MOMENT_S)
     return any(each is not None and each < (label_of(saved.path).ordinal or 0) for each in later)

@@ -63,10 +63,10 @@ def with_results(training: Training, sidecars: Sequence[Sidecar], step: int) -> 
         new = {
             name: replace(curve, step=np.full(len(curve), step))
             for name, curve in results.curves.items()
-            if name not in known or not points.roughly(known[name].value, curve.value[:1]).any()
+            if name not in known or not points.equal_at_precision(known[name].value, curve.value[:1]).any()
         }
         if new:
-            curves, rest = points.fill(known, new)
+            curves, rest = points.fill_missing_steps(known, new)
             training = replace(
                 training,
                 curves=curves,
@@ -94,7 +94,9 @@ def _described(sidecar: Sidecar, rows: Sequence[RunRow]) -> list[int]:
     ):
         return savers
     if file.name == layout.WANDB_METADATA:
-        attempt = {file.folder, layout.parent(file.folder)} if layout.last(file.folder) == "files" else {file.folder}
+        attempt = (
+            {file.folder, layout.parent(file.folder)} if layout.basename(file.folder) == "files" else {file.folder}
+        )
         return [at for at, row in enumerate(rows) if not attempt.isdisjoint(map(layout.parent, row.files))]
     current = {at: row for at, row in enumerate(rows) if not row.superseded}
     near = [
@@ -102,7 +104,7 @@ def _described(sidecar: Sidecar, rows: Sequence[RunRow]) -> list[int]:
         for at, row in current.items()
         if row.log_dir == folder or any(layout.output_folder(layout.parent(path)) == folder for path in row.files)
     ]
-    if not near and layout.last(file.folder) == layout.HYDRA:
+    if not near and layout.basename(file.folder) == layout.HYDRA:
         # Its loggers wrote further down. Several logs of one format are several jobs, and it describes only the last.
         below = [at for at, row in current.items() if layout.is_within(row.log_dir, folder)]
         return (

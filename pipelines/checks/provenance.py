@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from runlake.common.redaction import REDACTED, redact
 from runlake.pipelines.link.run import tracker_id
 from runlake.pipelines.model import layout
-from runlake.pipelines.model.provenance import NOTE, Provenance, merged, stated, tracker_tags
+from runlake.pipelines.model.provenance import NOTE, Provenance, merged, redacted_provenance, tracker_tags
 from runlake.pipelines.model.rows import Row, RunRow
 from runlake.pipelines.model.segment import Segment
 from runlake.pipelines.model.training import Param
@@ -83,7 +83,7 @@ def columns_of(provenance: Provenance, params: Mapping[str, Param]) -> Row:
 def _from_file_names(paths: Sequence[str]) -> Provenance | None:
     hosts = [match.groups() for path in paths if "tfevents" in path and (match := _EVENT_FILE.search(path))]
     job_id = next(filter(None, map(layout.job_id, paths[:1])), None)
-    return stated(host=max(hosts)[1] if hosts else None, job_id=job_id) if hosts or job_id else None
+    return redacted_provenance(host=max(hosts)[1] if hosts else None, job_id=job_id) if hosts or job_id else None
 
 
 def _from_params(params: Mapping[str, Param], format: str) -> Provenance | None:
@@ -94,7 +94,7 @@ def _from_params(params: Mapping[str, Param], format: str) -> Provenance | None:
     if " " not in facts.get("command", " ") and format != "mlflow":
         del facts["command"]  # A single word is the name of a subcommand, such as `train`.
     nodes = facts.pop("nodes", "")
-    found = stated(**facts) if facts else None
+    found = redacted_provenance(**facts) if facts else None
     if re.fullmatch(r"[1-9][0-9]{0,5}", nodes):
         found = replace(found or Provenance(), nodes=int(nodes))
     return replace(found or Provenance(), tags=tracker_tags(_mlflow_tags(params))) if format == "mlflow" else found

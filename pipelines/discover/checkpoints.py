@@ -20,7 +20,7 @@ def note_checkpoints(listing: Listing, unopened: Collection[Listed]) -> None:
     """
     parts = saved.files_by_checkpoint(unopened)
     # A sweep's folder `epoch_10` is a run. Only the Trainer puts a log into a checkpoint.
-    others = {path for path in parts if not layout.is_checkpoint(layout.last(path))}
+    others = {path for path in parts if not layout.is_checkpoint(layout.basename(path))}
     runs = {layout.parent(path) for path in listing.files if layout.parent(path) in others and _is_other_log(path)}
     by_folder: defaultdict[str, list[Listed]] = defaultdict(list)
     for checkpoint, files in parts.items():
@@ -43,7 +43,7 @@ def _traits(file: Listed) -> tuple[str, int, float]:
 
 
 def _is_other_log(path: str) -> bool:
-    return layout.is_conventional(path) and not path.endswith("/trainer_state.json")
+    return layout.has_default_name(path) and not path.endswith("/trainer_state.json")
 
 
 def saved_beside(listing: Listing, paths: Iterable[str]) -> list[Listed]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from runlake.pipelines.model.layout import last, parent
+from runlake.pipelines.model.layout import basename, parent
 
 
 class VirtualEntry(NamedTuple):
@@ -25,6 +25,6 @@ class VirtualEntry(NamedTuple):
 
 def add_entry(by_folder: defaultdict[str, set[VirtualEntry]], top: str, path: str, kind: str) -> None:
     """Add `path` to its folder's entries in `by_folder`, and likewise each folder between it and `top`."""
-    while path != top and (entry := VirtualEntry(last(path), path, kind)) not in by_folder[parent(path)]:
+    while path != top and (entry := VirtualEntry(basename(path), path, kind)) not in by_folder[parent(path)]:
         by_folder[parent(path)].add(entry)
         path, kind = parent(path), "directory"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from runlake.pipelines.discover.sources import exists
 from runlake.pipelines.model.formats import Registry
-from runlake.pipelines.model.layout import HYDRA, is_archive, is_within, last, parent
+from runlake.pipelines.model.layout import HYDRA, basename, is_archive, is_within, parent
 from runlake.pipelines.model.listing import Listed, Scope
 from runlake.pipelines.settings import glob_matcher
 
@@ -59,7 +59,7 @@ class Listing:
         # Folders above the root take no part, unless the glob is absolute.
         relative = glob_matcher(tuple(glob for glob in self.excludes if not glob.startswith("/")))
         absolute = glob_matcher(tuple(glob for glob in self.excludes if glob.startswith("/")))
-        return relative(f"{last(scope.root)}/{scope.below_root(path)}") or absolute(path)
+        return relative(f"{basename(scope.root)}/{scope.below_root(path)}") or absolute(path)
 
 
 def is_skipped_name(name: str) -> bool:

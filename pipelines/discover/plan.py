@@ -82,7 +82,7 @@ def _changed_files(listing: Listing, known: Mapping[str, FileRow], settings: Set
         if (
             not row
             or row.signature != listed.signature
-            or (row.has_waiting_line and listed.is_abandoned)
+            or (row.has_waiting_line and listed.expects_no_writes)
             or row.read_by != current(settings.for_file(path), row.loaded_as, asked) + listed.checkpoints
         ):
             changed.add(path)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from runlake.pipelines.model import layout, part_names
 from runlake.pipelines.model.formats import Registry
-from runlake.pipelines.model.layout import last, parent
+from runlake.pipelines.model.layout import basename, parent
 
 MAX_LOOSE_FILES = 32
 """A folder with more logs than this is a collection of runs, and each file is read alone."""
@@ -79,7 +79,7 @@ def _merged(folders: Groups, formats: Registry) -> Groups:
 
 def _merge_part_folders(groups: Groups) -> None:
     """Merge sibling groups that may hold parts of one run, such as `train/` and `val/`, into their parent's group."""
-    for folder in [key for key in groups if part_names.is_part_folder(last(key))]:
+    for folder in [key for key in groups if part_names.is_part_folder(basename(key))]:
         if len(groups[folder]) <= MAX_LOOSE_FILES:
             above = part_names.above_part_folders(folder)
             groups[above] = [*groups.get(above, ()), *groups.pop(folder)]
@@ -108,7 +108,7 @@ def _merge_jobs(groups: Groups, jobs: set[str]) -> None:
 def _merge_side_folders(groups: Groups, formats: Registry) -> None:
     """Add each folder of a second logger to the run folder above it."""
     with_main_log = {folder for folder, files in groups.items() if any(map(_is_main_log, files))}
-    owners = {folder: _nearest(folder, with_main_log) for folder in groups if last(folder) in _LOG_FOLDERS}
+    owners = {folder: _nearest(folder, with_main_log) for folder in groups if basename(folder) in _LOG_FOLDERS}
     for format in formats.second_loggers:
         with_format = {folder for folder, files in groups.items() if any(map(format.may_hold, files))}
         for folder in with_format - with_main_log:
@@ -132,7 +132,7 @@ def _nearest(folder: str, among: set[str]) -> str | None:
 
 def _is_main_log(path: str) -> bool:
     # `output.log` is a capture of the console, which lies beside another logger's files.
-    return layout.is_conventional(path) and last(path) != "output.log" and not layout.is_archive(path)
+    return layout.has_default_name(path) and basename(path) != "output.log" and not layout.is_archive(path)
 
 
 def _split_collection(folder: str, files: list[str], formats: Registry) -> Groups:

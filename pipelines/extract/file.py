@@ -15,7 +15,7 @@ import msgspec
 from runlake.common.redaction import redact_key, redact_text
 from runlake.pipelines.extract.content import FileContent
 from runlake.pipelines.extract.rejects import RAW_CHARACTERS, REJECT_SAMPLE, Reject
-from runlake.pipelines.model.doubts import LONGEST_LINE, SAMPLE_LINES, Doubt, Exemption, Fix, Kind
+from runlake.pipelines.model.doubts import LONGEST_LINE, SAMPLE_LINES, Doubt, DoubtKind, Exemption, Fix
 from runlake.pipelines.model.formats import Format
 from runlake.pipelines.model.provenance import Provenance
 from runlake.pipelines.model.rows import Row
@@ -115,7 +115,7 @@ class File(FileContent):
 
     def doubt(
         self,
-        kind: Kind,
+        kind: DoubtKind,
         message: str,
         fix: Fix,
         *,

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from runlake.common.redaction import redact_key
 from runlake.pipelines.extract.file import File
-from runlake.pipelines.model.arrays import Floats, Ints, positions
+from runlake.pipelines.model.arrays import Floats, Ints, indices_by_label
 from runlake.pipelines.model.formats import Format
 from runlake.pipelines.model.provenance import Provenance
 from runlake.pipelines.model.system_metrics import SystemMetrics
@@ -129,7 +129,7 @@ class Log:
         `raw` has the rejected value for each of `rows`.
         """
         files, shares = self.shares or ([self.file], None)
-        for share, which in positions(np.zeros(len(rows), np.int64) if shares is None else shares[rows]):
+        for share, which in indices_by_label(np.zeros(len(rows), np.int64) if shares is None else shares[rows]):
 
             def line_and_raw(index: int, which: Ints = which) -> tuple[int | None, str | None]:
                 line = None if self.lines is None else int(self.lines[rows[which[index]]])

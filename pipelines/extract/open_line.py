@@ -25,6 +25,6 @@ def hold_back_open_line(file: File) -> None:
 def _is_being_written(file: File) -> bool:
     known = file.known
     if known and known.ends_lines:
-        return known.signature != file.listed.signature or not file.listed.is_abandoned
+        return known.signature != file.listed.signature or not file.listed.expects_no_writes
     # Buffered writers and network file systems hand over whole pages.
-    return file.listed.size % _PAGE_BYTES == 0 and not file.listed.is_abandoned
+    return file.listed.size % _PAGE_BYTES == 0 and not file.listed.expects_no_writes

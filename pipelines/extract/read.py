@@ -111,7 +111,7 @@ def _read(file: File) -> list[Log]:
 
 def _is_named_like_a_log(file: File) -> bool:
     name = file.name.lower()
-    by_logger = layout.is_conventional(name) or any(format.may_hold(name) for format in FORMATS.second_loggers)
+    by_logger = layout.has_default_name(name) or any(format.may_hold(name) for format in FORMATS.second_loggers)
     return by_logger or any(word in name for word in ("log", "loss", "state"))
 
 

@@ -23,7 +23,7 @@ def is_unchanged(file: File) -> bool:
     if known is None or not is_read_alike(file):
         return False
     if known.signature == file.listed.signature:
-        return not (known.has_waiting_line and file.listed.is_abandoned)
+        return not (known.has_waiting_line and file.listed.expects_no_writes)
     with suppress(OSError):
         return known.status == "loaded" and known.size == file.listed.size and known.digest == file.digest
     return False

@@ -51,8 +51,8 @@ class Coverage:
         }
         if len(stored.row.files) > 1 and any(each.source_key != stored.source_key for each in read):
             # The segment's other files have moved with it, and may now be segments of their own.
-            moved = {(layout.last(path), digest) for path, found in self.covered.items() for digest in found}
-            digests |= {digest for path, digest in stored.digests.items() if (layout.last(path), digest) in moved}
+            moved = {(layout.basename(path), digest) for path, found in self.covered.items() for digest in found}
+            digests |= {digest for path, digest in stored.digests.items() if (layout.basename(path), digest) in moved}
         return _from_origins(stored.training, lambda origin: origin.source not in digests)
 
 

@@ -55,8 +55,8 @@ def wider_folder(stored: str | None, found: str) -> str:
 def _relative(segment: Segment, scope: Scope) -> str:
     path = segment.row.path
     name = scope.below_root(path)
-    if path == layout.unarchived(segment.row.files[0]) or re.search(DATABASES, path):
-        name = name.removesuffix(layout.last(path)) + layout.stem(path)
+    if path == layout.without_rotation(segment.row.files[0]) or re.search(DATABASES, path):
+        name = name.removesuffix(layout.basename(path)) + layout.stem(path)
     return "/".join(filter(None, (name, segment.label)))
 
 
@@ -65,8 +65,8 @@ def family_name(row: RunRow) -> str:
     family = row.family or row.path
     folder = family if layout.is_within(row.path, family) else layout.parent(family)
     names = row.relative.removesuffix(f"/{row.part}").split("/")[: -row.path[len(folder) :].count("/") or None]
-    names += [] if folder == family else [layout.last(family)]
-    return "/".join([*(names or [layout.last(family)]), *filter(None, [row.part])])
+    names += [] if folder == family else [layout.basename(family)]
+    return "/".join([*(names or [layout.basename(family)]), *filter(None, [row.part])])
 
 
 def moved_checkpoints(old: Segment, new: Segment) -> list[Checkpoint]:
@@ -75,7 +75,7 @@ def moved_checkpoints(old: Segment, new: Segment) -> list[Checkpoint]:
     if before == now or old.row.files[0] in new.row.files:
         return checkpoints
     # Strip the common suffix of the two paths, to find the folder that was moved or renamed.
-    while before and layout.last(before) == layout.last(now):
+    while before and layout.basename(before) == layout.basename(now):
         before, now = layout.parent(before), layout.parent(now)
     return [
         each._replace(path=now + each.path[len(before) :]) if layout.is_within(each.path, before) else each

@@ -48,7 +48,7 @@ def has_moved(old: Segment, new: Segment) -> bool:
     # Another run of a sweep may begin alike, so a log that has grown needs the same name or several points.
     if last_step(now.curves) < last_step(before.curves) or are_numbered_alike(old.row.path, new.row.path):
         return False
-    has_same_name = (layout.last(old.row.path), old.row.part) == (layout.last(new.row.path), new.row.part)
+    has_same_name = (layout.basename(old.row.path), old.row.part) == (layout.basename(new.row.path), new.row.part)
     return has_same_name or max(map(len, before.curves.values())) >= thresholds.MIN_SHIFTED_MATCH
 
 

@@ -117,7 +117,7 @@ def _with_history(now: Training, before: Training, unread: Training) -> Training
     if logged(unread).curves or curves or replaced:
         metadata = before.metadata if logged(unread).curves else RunMetadata()
         now = join_attempts([replace(before, curves=curves, replaced=replaced, metadata=metadata), now], [None])
-        now = replace(now, curves=points.with_axes_from(now.curves, before.curves, points.roughly))
+        now = replace(now, curves=points.with_axes_from(now.curves, before.curves, points.equal_at_precision))
     started_at = min(filter(None, (before.metadata.started_at, now.metadata.started_at)), default=None)
     metadata = now.metadata.changed(
         provenance=provenance,

@@ -276,8 +276,10 @@ def _earlier_launches(rows: Sequence[RunRow], late: Sequence[RunRow]) -> Iterato
 
 def _named_checkpoints(rows: Sequence[RunRow], late: Sequence[RunRow]) -> Iterator[IdPair]:
     naming = [row for row in late if row.resumes_from]
-    by_name = _grouped(rows, lambda row: layout.last(folder_of(row))) if naming else {}
+    by_name = _grouped(rows, lambda row: layout.basename(folder_of(row))) if naming else {}
     for row in naming:
         named = str(row.resumes_from)
-        found = (each for each in by_name.get(layout.last(named), ()) if f"/{folder_of(each)}".endswith(f"/{named}"))
+        found = (
+            each for each in by_name.get(layout.basename(named), ()) if f"/{folder_of(each)}".endswith(f"/{named}")
+        )
         yield from ((each.run_id, row.run_id) for each in islice(found, MAX_NEIGHBOURS) if each is not row)

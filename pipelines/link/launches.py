@@ -33,7 +33,7 @@ def launch_of(path: str) -> Launch:
     order = [number for found in _NUMBERED.findall(path) for number in _numbers(found)]
     series = _NUMBERED.sub("#", path)
     # NeMo moves each finished job's logs down into `run_N`, so the folder itself holds the latest.
-    if layout.last(series) == _ARCHIVED[1:]:
+    if layout.basename(series) == _ARCHIVED[1:]:
         series = series.removesuffix(_ARCHIVED)
     else:
         order.append(float("inf"))

@@ -314,7 +314,7 @@ class Pair:
         """Whether `second` is in the same folder as `first`, and is named as a resume but not of some other run."""
         ours, theirs = self.first.row.path, self.second.row.path
         is_beside = layout.parent(ours) == layout.parent(theirs)
-        return is_beside and "resum" in layout.last(theirs).lower() and not resumes_another(ours, theirs)
+        return is_beside and "resum" in layout.basename(theirs).lower() and not resumes_another(ours, theirs)
 
     @property
     def goes_back_on_finished(self) -> bool:
@@ -355,7 +355,7 @@ class Pair:
 
 def folder_of(row: RunRow) -> str:
     """Return the run's own folder, or the folder of its file if it has none."""
-    is_file = not row.files[0].startswith("/", len(row.path)) and row.path == layout.unarchived(row.files[0])
+    is_file = not row.files[0].startswith("/", len(row.path)) and row.path == layout.without_rotation(row.files[0])
     return layout.parent(row.path) if is_file else row.path
 
 

@@ -69,7 +69,7 @@ def explain_links(name: str, warehouse: str | None) -> LinkExplanation:
 def _labels(segments: list[RunRow]) -> list[str]:
     """Return a distinct label for each segment: its name if unique, or else its file's name, numbered if repeated."""
     names = Counter(row.relative for row in segments)
-    labels = [row.relative if names[row.relative] == 1 else layout.last(row.files[0]) for row in segments]
+    labels = [row.relative if names[row.relative] == 1 else layout.basename(row.files[0]) for row in segments]
     counts, seen = Counter(labels), Counter[str]()
     return [label if counts[label] == 1 else f"{label} ({seen.update([label]) or seen[label]})" for label in labels]
 

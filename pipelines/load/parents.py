@@ -46,7 +46,7 @@ class _ParentSearch:
         read_checkpoints: Callable[[], pa.Table],
     ) -> None:
         self._rows, self._runs, self._read_checkpoints = rows, runs, read_checkpoints
-        self._named = {path: saved.locate(path) for path in set(paths)}
+        self._named = {path: saved.locate_model(path) for path in set(paths)}
 
     def parents_of(self, child: RunRow) -> Iterator[Parent]:
         """Yield the runs that `child` may have started from, with the step, strongest evidence first."""
@@ -64,12 +64,12 @@ class _ParentSearch:
         folder, checkpoint = self._named[path]
         fits = [
             (fit, run)
-            for place, run in self._places.get(layout.last(folder), ())
+            for place, run in self._places.get(layout.basename(folder), ())
             if (fit := _fit(folder, checkpoint is not None, place, run, child))
         ]
         if "/" not in path and checkpoint is None:
             # `gpt2` is the model on the Hub, unless a run says that it saved to a folder of that name.
-            fits = [(fit, run) for fit, run in fits if layout.last(run.output_dir or "") == path]
+            fits = [(fit, run) for fit, run in fits if layout.basename(run.output_dir or "") == path]
         best = max((fit for fit, _ in fits), default=0)
         runs = {run.run_id: run for fit, run in fits if fit == best}
         # A path that names the child itself is a resume. A run that also loads this path did not produce it.
@@ -83,9 +83,11 @@ class _ParentSearch:
         if checkpoint is None:
             ends_with_last_step = run.status == "finished" and run.reported_best_checkpoint is None
             return run.last_step if ends_with_last_step else None
-        known = [each for each in self._checkpoints.get(run.revision, ()) if layout.last(each["path"]) == checkpoint]
+        known = [
+            each for each in self._checkpoints.get(run.revision, ()) if layout.basename(each["path"]) == checkpoint
+        ]
         steps = {None if each["doubt"] else each["step"] for each in known}
-        return saved.step_named(checkpoint) if not steps else steps.pop() if len(steps) == 1 else None
+        return saved.step_in_name(checkpoint) if not steps else steps.pop() if len(steps) == 1 else None
 
     @cached_property
     def _by_tracker_id(self) -> dict[str, RunRow]:
@@ -108,14 +110,14 @@ class _ParentSearch:
     @cached_property
     def _places(self) -> dict[str, list[tuple[str, RunRow]]]:
         """The folders by which runs are known, here or on their training hosts, as (folder, run) by base name."""
-        wanted = {layout.last(folder) for folder, _ in self._named.values()} - {""}
+        wanted = {layout.basename(folder) for folder, _ in self._named.values()} - {""}
         places = defaultdict(list)
         for run in self._runs.values():
             saved_in = (saved.saved_in(each["path"]) for each in self._checkpoints.get(run.revision, ()))
             # The folder of a tracker's runs is not where any one of them saves.
             own = () if run.part else (run.path, *(run.former_paths or ()))
             for place in dict.fromkeys((*own, run.output_dir or "", *saved_in)):
-                if (name := layout.last(place)) in wanted:
+                if (name := layout.basename(place)) in wanted:
                     places[name].append((place, run))
         return places
 

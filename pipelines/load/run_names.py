@@ -81,7 +81,7 @@ def _name(runs: Collection[RunRow], overwritten: Collection[str]) -> None:
 
 
 def _is_file(run: RunRow) -> bool:
-    return run.path == layout.unarchived(run.files[0])
+    return run.path == layout.without_rotation(run.files[0])
 
 
 def _names(run: RunRow, namesake: RunRow | None) -> Iterator[str]:
@@ -89,13 +89,13 @@ def _names(run: RunRow, namesake: RunRow | None) -> Iterator[str]:
     relative, main = run.relative, run.files[0]
     yield relative
     if namesake and namesake.path == run.path and not _is_file(run):
-        by_file = run.log_dir == layout.unarchived(main)
+        by_file = run.log_dir == layout.without_rotation(main)
         own = layout.stem(main) if by_file else run.part[:8] if namesake.format == run.format else run.format
         yield f"{relative}/{own}"
-        yield f"{relative}/{layout.last(main)}"
+        yield f"{relative}/{layout.basename(main)}"
     elif namesake and namesake.root == run.root and _is_file(run):
         head, stem, tail = relative.rpartition(layout.stem(main))
-        yield f"{head}{layout.last(run.path)}{tail}" if stem else relative
+        yield f"{head}{layout.basename(run.path)}{tail}" if stem else relative
     above = [part for part in run.root.split("/") if part]
     if not layout.is_within(layout.parent(run.path), run.root):
         above = [part for part in layout.parent(run.path).split("/") if part]

@@ -29,7 +29,7 @@ from runlake.pipelines.model import point_table, system_metrics
 from runlake.pipelines.model.doubts import encode_doubts
 from runlake.pipelines.model.rows import UNCHECKED, FileRow, Row, RunRow, from_rows, microseconds, to_rows
 from runlake.pipelines.model.segment import Segment
-from runlake.pipelines.model.training import Curves, Training, fingerprint, is_known
+from runlake.pipelines.model.training import Curves, Training, fingerprint, has_known_values
 from runlake.pipelines.normalize.path_params import params_of_path
 from runlake.schemas.stored import (
     BENCHMARKS,
@@ -248,9 +248,9 @@ def _content(run: Training, of_points: int, rows: list[list[Row]]) -> int:
     digest = xxhash.xxh3_64(repr((of_points, fingerprint(run.replaced), rows)).encode())
     for curves in (run.curves, run.replaced):
         for _, curve in sorted(curves.items(), key=lambda item: item[0]):
-            if is_known(curve.epoch):
+            if has_known_values(curve.epoch):
                 digest.update(np.ascontiguousarray(curve.epoch).data)
-            if is_known(curve.wall_time):
+            if has_known_values(curve.wall_time):
                 digest.update(np.rint(curve.wall_time * 1e6).data)
             used = curve.origins if len(curve.origins) == 1 else [curve.origins[at] for at in np.unique(curve.origin)]
             # A tracker's database changes whenever any of its runs does, which is no change to the others.

@@ -12,7 +12,7 @@ Mask = npt.NDArray[np.bool_]
 _Array = TypeVar("_Array", bound=npt.NDArray[Any])
 
 
-def positions(labels: Ints) -> Iterator[tuple[int, Ints]]:
+def indices_by_label(labels: Ints) -> Iterator[tuple[int, Ints]]:
     """Yield each non-negative label, in rising order, with the indices at which it occurs."""
     if not len(labels):
         return
@@ -32,7 +32,7 @@ def fall_indices(values: Ints | Floats) -> Ints:
     return np.flatnonzero(values[1:] < values[:-1]) + 1
 
 
-def changes(column: Ints | Floats) -> Mask:
+def change_mask(column: Ints | Floats) -> Mask:
     """Mark the rows whose value differs from the previous row's. The first row is always marked."""
     changed = np.ones(len(column), dtype=bool)
     changed[1:] = column[1:] != column[:-1]
@@ -50,12 +50,12 @@ def same(left: Floats, right: Floats) -> Mask:
     return equal
 
 
-def at(array: _Array, rows: Ints) -> _Array:
+def take_rows(array: _Array, rows: Ints) -> _Array:
     """Return `array[rows]`, without a copy if `rows` selects everything. `rows` must be strictly increasing."""
     return array if len(rows) == len(array) else array[rows]  # type: ignore[return-value]
 
 
-def spread(rows: Ints, values: Floats, entries: int) -> Floats:
+def to_dense(rows: Ints, values: Floats, entries: int) -> Floats:
     """Return an array of length `entries` that has `values` at the indices `rows`, and NaN elsewhere."""
     if len(rows) == entries:
         return values
@@ -64,14 +64,14 @@ def spread(rows: Ints, values: Floats, entries: int) -> Floats:
     return dense
 
 
-def marked(rows: Ints, entries: int) -> Mask:
+def mask_of(rows: Ints, entries: int) -> Mask:
     """Return a mask of length `entries` that is true at the indices `rows`."""
     mask = np.zeros(entries, np.bool_)
     mask[rows] = True
     return mask
 
 
-def latest(mask: Mask) -> Ints:
+def last_true_index(mask: Mask) -> Ints:
     """Return, for each index, the nearest index at or before it where `mask` is true, or -1 if there is none."""
     return np.maximum.accumulate(np.where(mask, np.arange(len(mask)), -1))
 

@@ -34,22 +34,22 @@ def behaviour_of(values: Floats) -> Behaviour:
         return "clock" if is_steady else "measurement"
 
 
-def counts(values: Floats) -> bool:
+def is_counter(values: Floats) -> bool:
     """Return whether a column is a counter, with or without restarts."""
     return behaviour_of(values) in ("counter", "restarting counter")
 
 
-def counts_within(values: Floats, outer: Floats) -> bool:
+def is_nested_counter(values: Floats, outer: Floats) -> bool:
     """Return whether `values` is a counter nested in `outer`, as a batch number is nested in an epoch.
 
     `outer` must stay the same on most rows, and `values` must rise on all of those rows.
     """
     outer_is_unchanged = np.diff(outer) == 0
     is_nested = 2 * np.count_nonzero(outer_is_unchanged) >= max(len(outer_is_unchanged), _MIN_NESTED_ROWS)
-    return bool(is_nested and (np.diff(values)[outer_is_unchanged] > 0).all()) and counts(values)
+    return bool(is_nested and (np.diff(values)[outer_is_unchanged] > 0).all()) and is_counter(values)
 
 
-def takes_turns(values: Floats, series: int) -> bool:
+def is_interleaved(values: Floats, series: int) -> bool:
     """Return whether a column interleaves `series` curves, as the losses `2.0, 0.1, 1.9, 0.1` interleave two.
 
     It does if values that are `series` rows apart are much closer to each other than adjacent values are.

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-Kind = Literal["unread", "same_run", "several_runs", "not_training", "guessed_step", "guessed_split"]
+DoubtKind = Literal["unread", "same_run", "several_runs", "not_training", "guessed_step", "guessed_split"]
 Exemption = Literal["", "one run", "no other run", "runs nearby", "no training beside it"]
 """A condition that dismisses a doubt. It depends on other runs, so `load/doubts.py` tests it at the commit.
 
@@ -22,7 +22,7 @@ LONGEST_LINE = 200
 
 
 class Doubt(msgspec.Struct, frozen=True, omit_defaults=True):
-    kind: Kind
+    kind: DoubtKind
     message: str
     """One or two whole sentences: what is uncertain, and why. They do not name the file."""
     fix: dict[str, Setting] = {}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runlake.pipelines.model.arrays import Floats, same
-from runlake.pipelines.model.training import Curve, Curves, Origin, Training, is_known
+from runlake.pipelines.model.training import Curve, Curves, Origin, Training, has_known_values
 
 
 class Growth(NamedTuple):
@@ -56,7 +56,7 @@ def _begins_with(curve: Curve, start: Curve) -> bool:
 
 def _same_axis(first: Floats, second: Floats, per_unit: float | None = None) -> bool:
     """Return whether two epoch or time axes are equal, after rounding to `1 / per_unit` if that is given."""
-    if not is_known(first) and not is_known(second):
+    if not has_known_values(first) and not has_known_values(second):
         return True
     if per_unit:
         first, second = np.rint(first * per_unit), np.rint(second * per_unit)

@@ -50,7 +50,7 @@ def parent(path: str) -> str:
     return path.rpartition("/")[0]
 
 
-def last(path: str) -> str:
+def basename(path: str) -> str:
     return path.rpartition("/")[2]
 
 
@@ -69,7 +69,7 @@ def is_checkpoint(folder_name: str) -> bool:
 
 def checkpoint_step(folder: str) -> int | None:
     """Return the N of a folder named `checkpoint-N`, or None. `folder` may be a Windows path from a log."""
-    match = _CHECKPOINT.fullmatch(last(folder.replace("\\", "/").rstrip("/")))
+    match = _CHECKPOINT.fullmatch(basename(folder.replace("\\", "/").rstrip("/")))
     return int(match[1]) if match and match[1] else None
 
 
@@ -81,11 +81,11 @@ def checkpoint_folder(folder: str) -> str | None:
 
 def output_folder(folder: str) -> str:
     """Return the parent of `folder` if that is a Trainer checkpoint or `.hydra`, and otherwise `folder` itself."""
-    return parent(folder) if is_checkpoint(name := last(folder)) or name == HYDRA else folder
+    return parent(folder) if is_checkpoint(name := basename(folder)) or name == HYDRA else folder
 
 
 @lru_cache(maxsize=256)
-def unarchived(path: str) -> str:
+def without_rotation(path: str) -> str:
     """Strip the suffixes of log rotation and compression: `train.log.2.gz` gives `train.log`."""
     return _ROTATION_SUFFIX.sub("", path, count=1)
 
@@ -93,13 +93,13 @@ def unarchived(path: str) -> str:
 @lru_cache(maxsize=256)
 def stem(path: str) -> str:
     """Return a log's file name without its extension, and without the suffixes of rotation and compression."""
-    name = last(unarchived(path))
+    name = basename(without_rotation(path))
     return name if _WITHOUT_EXTENSION.fullmatch(name) else name.rpartition(".")[0] or name
 
 
-def is_conventional(path: str) -> bool:
+def has_default_name(path: str) -> bool:
     """Return whether the file has a logger's default name, such as `metrics.csv`, which does not identify the run."""
-    return _DEFAULT_NAME.fullmatch(last(unarchived(path))) is not None
+    return _DEFAULT_NAME.fullmatch(basename(without_rotation(path))) is not None
 
 
 def are_separate_launches(first: str, second: str) -> bool:
@@ -113,7 +113,7 @@ def are_separate_launches(first: str, second: str) -> bool:
 
 def job_id(path: str) -> str | None:
     """Return the number in the name that Slurm, PBS or Grid Engine gives a job's output."""
-    return match[1] or match[2] if (match := _JOB_OUTPUT.search(unarchived(path))) else None
+    return match[1] or match[2] if (match := _JOB_OUTPUT.search(without_rotation(path))) else None
 
 
 def wandb_id(path: str) -> str | None:

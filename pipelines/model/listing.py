@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from runlake.pipelines.model.layout import is_within, last
+from runlake.pipelines.model.layout import basename, is_within
 
 LINE_WAITS_S = 24 * 3600
 """After this many seconds without a write, a file's unterminated last line is taken to be final."""
@@ -52,7 +52,7 @@ class Listed(NamedTuple):
         return not (self.member or is_url(self.location))
 
     @property
-    def is_abandoned(self) -> bool:
+    def expects_no_writes(self) -> bool:
         """Return whether no more writes are expected: the file is in an archive, or has long been unchanged."""
         return self.member is not None or time.time() - self.modified > LINE_WAITS_S
 
@@ -97,7 +97,7 @@ class Scope:
         if is_on_hub(path):
             return path.partition("://")[2]  # Many owners have a model of the same name.
         reached = self.reached_as + path[len(self.folder) :] if is_within(path, self.folder) else path
-        return (is_within(reached, self.root) and reached[len(self.root) :].lstrip("/")) or last(reached)
+        return (is_within(reached, self.root) and reached[len(self.root) :].lstrip("/")) or basename(reached)
 
     @staticmethod
     def of_root(root: str) -> "Scope":

@@ -48,7 +48,7 @@ def read_part_name(path: str, key: str = "") -> PartName:
     words += _WORD.finditer(stem)
     rest = _without_key(_WORD.sub(lambda word: "" if word["chart"] else word[0], stem), key)
     found = {kind: text for word in words for kind, text in word.groupdict().items() if text}
-    is_stream = "stream" in found or layout.unarchived(path).endswith((".err", ".stderr"))
+    is_stream = "stream" in found or layout.without_rotation(path).endswith((".err", ".stderr"))
     return PartName(
         f"{above}/{_WORD.sub('', rest).strip(_SEPARATORS)}".removesuffix("/"),
         SPLITS.get(found.get("split", "").lower()),
@@ -66,7 +66,7 @@ def _without_key(stem: str, key: str) -> str:
 
 def is_chart(path: str) -> bool:
     """Return whether the file is named like a chart that was exported from TensorBoard or W&B."""
-    return _EXPORTED.match(layout.last(path)) is not None
+    return _EXPORTED.match(layout.basename(path)) is not None
 
 
 def is_part_folder(name: str) -> bool:
@@ -76,14 +76,14 @@ def is_part_folder(name: str) -> bool:
 
 def above_part_folders(folder: str) -> str:
     """Strip the trailing folders that name a part: `exp/val/rank0` gives `exp`."""
-    while is_part_folder(layout.last(folder)):
+    while is_part_folder(layout.basename(folder)):
         folder = layout.parent(folder)
     return folder
 
 
 def unnumbered(path: str) -> str:
     """Strip the number of a rotation or an environment, as in `train.log.1`, `train.1.log` or `0.monitor.csv`."""
-    return f"{layout.parent(path)}/{_NUMBERED.sub('', layout.last(layout.unarchived(path)))}"
+    return f"{layout.parent(path)}/{_NUMBERED.sub('', layout.basename(layout.without_rotation(path)))}"
 
 
 def shared_stem(path: str) -> str:

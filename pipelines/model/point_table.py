@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from runlake.pipelines.model.arrays import Floats, Ints
-from runlake.pipelines.model.training import Curve, Curves, Name, Origin, is_known
+from runlake.pipelines.model.training import Curve, Curves, Name, Origin, has_known_values
 from runlake.schemas.arrow import arrow_schema
 from runlake.schemas.stored import METRICS
 
@@ -104,9 +104,9 @@ def _measured_columns(curves: Sequence[Curve], nulls: pa.Array | None = None) ->
         "epoch": nulls.view(pa.float64()),
         "wall_time": nulls.view(schema.field("wall_time").type),
     }
-    if any(is_known(curve.epoch) for curve in curves):
+    if any(has_known_values(curve.epoch) for curve in curves):
         columns["epoch"] = pa.array(_concatenate([curve.epoch for curve in curves]), from_pandas=True)
-    if any(is_known(curve.wall_time) for curve in curves):
+    if any(has_known_values(curve.wall_time) for curve in curves):
         seconds = _concatenate([curve.wall_time for curve in curves])
         known = np.abs(seconds) < _TIME_RANGE_S
         micros = np.rint(np.where(known, seconds, 0) * 1e6).astype(np.int64)

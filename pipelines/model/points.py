@@ -15,7 +15,7 @@ _DIGITS = range(3, 9)
 _PRECISION_SAMPLE = 256
 
 
-def roughly(first: Floats, second: Floats) -> Mask:
+def equal_at_precision(first: Floats, second: Floats) -> Mask:
     """Mark the values that are equal at the precision of the coarser series, as 0.123 and 0.12345 are."""
     with np.errstate(all="ignore"):
         gap = np.abs(first - second)
@@ -45,7 +45,7 @@ def shared_steps(first: Curve, second: Curve) -> tuple[Ints, Ints]:
     return found, at[found]
 
 
-def holds(curve: Curve, points: Curve, equal: Equality) -> Mask:
+def contains(curve: Curve, points: Curve, equal: Equality) -> Mask:
     """Mark the `points` that `curve` also has, by step and value. A step may occur several times in either."""
     low = np.searchsorted(curve.step, points.step, "left")
     counts = np.searchsorted(curve.step, points.step, "right") - low
@@ -74,7 +74,7 @@ def from_origins(curves: Curves, keep: Callable[[Origin], bool]) -> Curves:
 def without(curves: Curves, others: Curves, equal: Equality = same) -> Curves:
     """Return the points of `curves` that are not in `others`, by name, step and value."""
     left = {
-        name: _where(curve, ~holds(others[name], curve, equal)) if name in others else curve
+        name: _where(curve, ~contains(others[name], curve, equal)) if name in others else curve
         for name, curve in curves.items()
     }
     return {name: curve for name, curve in left.items() if len(curve)}
@@ -85,7 +85,7 @@ def union(first: Curves, second: Curves) -> Curves:
     return first | second | {name: Curve.union([first[name], second[name]]) for name in first.keys() & second.keys()}
 
 
-def fill(curves: Curves, others: Curves) -> tuple[Curves, Curves]:
+def fill_missing_steps(curves: Curves, others: Curves) -> tuple[Curves, Curves]:
     """Add to `curves` the points of `others` at steps that `curves` lacks. Return that, and the rest of `others`."""
     added: Curves = {}
     unused: Curves = {}

@@ -14,7 +14,7 @@ NOTE = "note"
 
 
 class Provenance(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The facts about a launch. None means unknown. Build one with `stated`, which redacts secrets."""
+    """The facts about a launch. None means unknown. Build one with `redacted_provenance`, which redacts secrets."""
 
     username: str | None = None
     file_owner: str | None = None
@@ -35,7 +35,7 @@ class Provenance(msgspec.Struct, frozen=True, omit_defaults=True):
     """The tracker's id of the run that this one was forked from, and the step."""
 
 
-def stated(**facts: object) -> Provenance:
+def redacted_provenance(**facts: object) -> Provenance:
     """Build a `Provenance` from the `facts` that are non-blank text, with secrets redacted. Ignore other values."""
     texts = {name: _cleaned(name, value) for name, value in facts.items() if isinstance(value, str) and value.strip()}
     return msgspec.structs.replace(Provenance(), **texts)

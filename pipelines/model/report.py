@@ -85,6 +85,6 @@ class Report:
         return not self.errors
 
 
-def now_empty(path: str) -> str:
+def empty_path_warning(path: str) -> str:
     """Return the warning for a folder in `Report.empty_paths`."""
     return f"{path} held logs and is now empty. Is its storage mounted? Its runs are kept."

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from runlake.pipelines.model import layout
-from runlake.pipelines.model.layout import last, parent
+from runlake.pipelines.model.layout import basename, parent
 from runlake.pipelines.model.listing import Listed
 
 _CHECKPOINTS_FOLDER = re.compile(
@@ -34,7 +34,7 @@ _ANY_NUMBER = re.compile(r"(?:(?<==)-)?\d+(?:\.\d+)?|(?<=[-_=])(?:nan|inf)(?![a-
 _FINAL = re.compile(r"(?:final|merged|hf)(?:[_-](?:model|checkpoint))?")
 
 
-class Label(NamedTuple):
+class CheckpointLabel(NamedTuple):
     """What a checkpoint's name says about when it was saved."""
 
     step: int | None
@@ -51,12 +51,12 @@ class Label(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def label_of(checkpoint: str) -> Label:
-    name = last(checkpoint)
+def label_of(checkpoint: str) -> CheckpointLabel:
+    name = basename(checkpoint)
     matches = _STEP.search(name), _EPOCH.search(name), _NUMBER.fullmatch(name)
     step, epoch, number = (int(match[match.lastindex or 0]) if match else None for match in matches)
     role = _ROLE.search(name)
-    return Label(step, epoch, number, role[1].lower() if role else None)
+    return CheckpointLabel(step, epoch, number, role[1].lower() if role else None)
 
 
 def series_of(checkpoint: str) -> str:
@@ -64,7 +64,7 @@ def series_of(checkpoint: str) -> str:
 
     `generator_step_100.pt` and `critic_step_100.pt` belong to two series, so neither can stand in for the other.
     """
-    name = _VERSION.sub("", last(checkpoint)).removeprefix("tmp-").partition(layout.ORBAX_UNFINISHED)[0]
+    name = _VERSION.sub("", basename(checkpoint)).removeprefix("tmp-").partition(layout.ORBAX_UNFINISHED)[0]
     # Numbers that tell apart the files of one save, such as a rank or a fold, stay in the name.
     return _ANY_NUMBER.sub(lambda match: match[0] if _names_a_part(name[: match.start()]) else "#", name)
 
@@ -83,7 +83,7 @@ def checkpoint_of(path: str) -> str | None:
     """Return the path of the checkpoint that a file is or belongs to, or None if its path shows none."""
     if folder := layout.checkpoint_folder(parent(path)):
         return folder
-    is_labelled = is_weights(last(path)) and any(each is not None for each in label_of(path))
+    is_labelled = is_weights(basename(path)) and any(each is not None for each in label_of(path))
     return path if is_labelled else None
 
 
@@ -92,7 +92,7 @@ def files_by_checkpoint(files: Collection[Listed]) -> dict[str, list[Listed]]:
 
     Orbax names a folder by a bare number, so its checkpoints are recognized by the marker file in them.
     """
-    orbax_folders = {parent(file.path) for file in files if last(file.path) == layout.ORBAX_MARK}
+    orbax_folders = {parent(file.path) for file in files if basename(file.path) == layout.ORBAX_MARK}
     grouped: defaultdict[str, list[Listed]] = defaultdict(list)
     for file in files:
         folder = parent(file.path) if orbax_folders else ""
@@ -107,7 +107,7 @@ def files_by_checkpoint(files: Collection[Listed]) -> dict[str, list[Listed]]:
 def saved_in(checkpoint: str) -> str:
     """Return the output folder of the run that saved a checkpoint: `exp/checkpoints/last.ckpt` gives `exp`."""
     folder = parent(checkpoint)
-    return parent(folder) if _CHECKPOINTS_FOLDER.fullmatch(last(folder)) else folder
+    return parent(folder) if _CHECKPOINTS_FOLDER.fullmatch(basename(folder)) else folder
 
 
 def output_folders(folder: str) -> set[str]:
@@ -116,9 +116,9 @@ def output_folders(folder: str) -> set[str]:
     One is `folder` itself. If that is named like `logs` or `checkpoints`, its parent is another.
     """
     folder = layout.output_folder(folder)
-    if last(parent(folder)) == "runs" and re.match(r"[A-Z][a-z]{2}\d\d_\d\d-", last(folder)):
+    if basename(parent(folder)) == "runs" and re.match(r"[A-Z][a-z]{2}\d\d_\d\d-", basename(folder)):
         return {folder, parent(parent(folder))}  # The Trainer's TensorBoard folder for one attempt.
-    is_subfolder = last(folder) in _LOG_FOLDERS or _CHECKPOINTS_FOLDER.fullmatch(last(folder))
+    is_subfolder = basename(folder) in _LOG_FOLDERS or _CHECKPOINTS_FOLDER.fullmatch(basename(folder))
     return {folder, parent(folder)} if is_subfolder else {folder}
 
 
@@ -132,7 +132,7 @@ def lies_beside(checkpoint: str, log: str) -> bool:
     are_siblings = (
         checkpoint_parent != folder
         and parent(checkpoint_parent) == parent(folder)
-        and _CHECKPOINTS_FOLDER.fullmatch(last(folder))
+        and _CHECKPOINTS_FOLDER.fullmatch(basename(folder))
     )
     return not are_siblings and saved_in(checkpoint) in output_folders(folder)
 
@@ -140,13 +140,13 @@ def lies_beside(checkpoint: str, log: str) -> bool:
 @lru_cache(maxsize=1024)
 def is_weights(name: str) -> bool:
     """Return whether a file holds a model's weights. `name` is its name, or its path within a checkpoint's folder."""
-    if last(name) == "model_optim_rng.pt":
+    if basename(name) == "model_optim_rng.pt":
         return True  # Megatron saves the model, the optimizer and the random state in one file.
     # Megatron's `common.pt` holds what is not sharded, such as the arguments.
     return name.endswith((*layout.WEIGHTS, ".distcp")) and name != "common.pt" and not _NO_WEIGHTS.search(name)
 
 
-def locate(model: str) -> tuple[str, str | None]:
+def locate_model(model: str) -> tuple[str, str | None]:
     """Split a model's path into the run's output folder and the checkpoint's name, which is None if it names none.
 
     For example, `exp/checkpoint-500` gives `("exp", "checkpoint-500")`, and `exp/final` gives `("exp", None)`.
@@ -154,11 +154,11 @@ def locate(model: str) -> tuple[str, str | None]:
     path = model if "://" in model else posixpath.normpath(model.replace("\\", "/"))
     path = re.sub(r"^(?:\.\./|~/)+", "", path).rstrip("/")
     if checkpoint := layout.checkpoint_folder(f"/{path}") or checkpoint_of(f"/{path}"):
-        return saved_in(checkpoint)[1:], last(checkpoint)
-    return parent(path) if "/" in path and _FINAL.fullmatch(last(path)) else path, None
+        return saved_in(checkpoint)[1:], basename(checkpoint)
+    return parent(path) if "/" in path and _FINAL.fullmatch(basename(path)) else path, None
 
 
-def step_named(name: str | None) -> int | None:
+def step_in_name(name: str | None) -> int | None:
     """Return the step in a checkpoint's name, or None.
 
     A bare number may count saves, so it is taken as a step only in the Trainer's `checkpoint-N`.

@@ -8,7 +8,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from runlake.pipelines.model import layout
-from runlake.pipelines.model.layout import last, parent
+from runlake.pipelines.model.layout import basename, parent
 from runlake.pipelines.model.listing import Listed
 from runlake.pipelines.model.saved import files_by_checkpoint, is_weights, label_of, series_of
 
@@ -28,7 +28,7 @@ Sizes = Mapping[str, int]
 """The sizes of a checkpoint's files, by their paths within it. A checkpoint that is one file has the path ``""``."""
 
 
-class Saved(NamedTuple):
+class SavedCheckpoint(NamedTuple):
     """A checkpoint as a listing shows it: a file, or a folder with all that it holds."""
 
     path: str
@@ -41,7 +41,7 @@ class Saved(NamedTuple):
     """When its first weights were written. Files that are added later, such as converted weights, do not count."""
 
 
-def find_saved(files: Collection[Listed]) -> dict[str, Saved]:
+def find_saved(files: Collection[Listed]) -> dict[str, SavedCheckpoint]:
     """Describe the checkpoints that `files` form, by path."""
     grouped = files_by_checkpoint(files)
     sizes = {path: {_relative_path(path, file): file.size for file in own} for path, own in grouped.items()}
@@ -53,7 +53,7 @@ def find_saved(files: Collection[Listed]) -> dict[str, Saved]:
         weights = [file for file in own if is_weights(_relative_path(path, file))]
         modified = min(file.modified for file in weights) if weights else max(file.modified for file in own)
         size = sum(file.size for file in own)
-        found[path] = Saved(path, size, has_weights, complete, _TRAINER_STATE in sizes[path], modified)
+        found[path] = SavedCheckpoint(path, size, has_weights, complete, _TRAINER_STATE in sizes[path], modified)
     return found
 
 
@@ -66,7 +66,7 @@ def _has_weights(sizes: Sizes) -> bool:
     names = [name for name, size in sizes.items() if size]
     if names == [""]:
         return True
-    if any(last(name) == layout.ORBAX_MARK for name in sizes):
+    if any(basename(name) == layout.ORBAX_MARK for name in sizes):
         # Orbax keeps arrays in `d/` under OCDBT, and otherwise in a Zarr folder each.
         return any(re.search(r"(?:^|/)(?:d/[^/]+|c/[\d/]+|\d[\d.]*)$", name) for name in names)
     # Under ZeRO-3 each rank's `model_states` holds only shapes, and its `optim_states` its share of the weights.
@@ -82,9 +82,9 @@ def _has_weights(sizes: Sizes) -> bool:
 
 def _is_marked_unfinished(path: str, sizes: Sizes) -> bool:
     """Return whether the writer's marker of a save in progress is present, or its marker of completion is missing."""
-    if last(path).startswith("tmp-") or _TRAINER_UNFINISHED in sizes:
+    if basename(path).startswith("tmp-") or _TRAINER_UNFINISHED in sizes:
         return True
-    if any(layout.ORBAX_UNFINISHED in name for name in (last(path), *sizes)):
+    if any(layout.ORBAX_UNFINISHED in name for name in (basename(path), *sizes)):
         return True
     # Orbax cannot rename a folder in Google's buckets, so it marks the end with a file.
     if path.startswith(("gs://", "gcs://")) and layout.ORBAX_MARK in sizes and layout.ORBAX_COMMIT not in sizes:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from runlake.pipelines.model.arrays import Floats, Ints, Mask, changes
+from runlake.pipelines.model.arrays import Floats, Ints, Mask, change_mask
 from runlake.schemas.arrow import arrow_schema, ranks
 from runlake.schemas.stored import SYSTEM_METRICS
 
@@ -87,7 +87,9 @@ def from_table(data: pa.Table) -> dict[int, SystemMetrics]:
     if not len(data):
         return runs
     identities = data.select(["revision", *Gauge._fields]).unify_dictionaries()
-    starts = np.flatnonzero(np.any([changes(ranks(column).astype(np.int64)) for column in identities.columns], axis=0))
+    starts = np.flatnonzero(
+        np.any([change_mask(ranks(column).astype(np.int64)) for column in identities.columns], axis=0)
+    )
     samples = Samples(np.asarray(data["wall_time"].cast(pa.int64())), np.asarray(data["value"]))
     for row, bounds in zip(identities.take(starts).to_pylist(), pairwise([*starts, len(data)]), strict=True):
         gauges = runs.setdefault(row.pop("revision"), {})

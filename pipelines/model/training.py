@@ -116,13 +116,13 @@ class Curve:
         return Curve(*columns, self.origins)
 
 
-def is_known(axis: Floats) -> bool:
+def has_known_values(axis: Floats) -> bool:
     """Return whether a non-empty epoch or time axis has any value other than NaN."""
     return bool(axis[0] == axis[0] or (axis.strides[0] and not np.isnan(axis).all()))
 
 
 def _joined_axes(axes: Sequence[Floats]) -> Floats:
-    return np.concatenate(axes) if any(map(is_known, axes)) else _NANS[: sum(map(len, axes))]
+    return np.concatenate(axes) if any(map(has_known_values, axes)) else _NANS[: sum(map(len, axes))]
 
 
 Curves = dict[Name, Curve]

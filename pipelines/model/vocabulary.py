@@ -5,7 +5,9 @@ import unicodedata
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-Kind = Literal["step", "epoch", "batch", "cycle", "clock", "planned_steps", "planned_epochs", "config", "group", ""]
+ColumnKind = Literal[
+    "step", "epoch", "batch", "cycle", "clock", "planned_steps", "planned_epochs", "config", "group", ""
+]
 
 SPLITS = {
     **dict.fromkeys(("train", "training", "trn", "learn", "训练", "训练集"), "train"),
@@ -32,7 +34,7 @@ _GLUED_SPLIT = re.compile(
 )
 
 # Spelled without separators, and best first: of several columns of one kind, the earliest listed is used.
-_SPELLINGS: dict[Kind, str] = {
+_SPELLINGS: dict[ColumnKind, str] = {
     "step": """globalstep globalsteps globalstepmaxsteps currentsteps currentstep step steps
         optimizerstep optimstep optstep stepnum stepnumber stepno stepid stepidx stepcount
         trainingiteration totaltimesteps timestepstotal globaliter globaliteration iteration iter iterations iters itr
@@ -172,7 +174,7 @@ LOG_FILE_NAME = re.compile(
 class Role(NamedTuple):
     """What a column is used for, judging by its name."""
 
-    kind: Kind
+    kind: ColumnKind
     rank: int = 0
     """The preference among columns of one kind. The lowest is used."""
 

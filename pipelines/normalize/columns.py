@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from runlake.pipelines.extract.log import Log, Series
-from runlake.pipelines.model.arrays import Floats, at, positions, spread, stretch_starts
-from runlake.pipelines.model.behaviour import counts
+from runlake.pipelines.model.arrays import Floats, indices_by_label, stretch_starts, take_rows, to_dense
+from runlake.pipelines.model.behaviour import is_counter
 from runlake.pipelines.model.vocabulary import NAME_KEYS, PROCESS_KEYS, VALUE_KEYS, is_metric, role, snake
 from runlake.pipelines.normalize.axes import clock
 from runlake.pipelines.normalize.axes.counters import Counting, is_running_total, take_counters
@@ -70,7 +70,7 @@ def _widen_long_table(log: Log, numbers: list[Series], texts: dict[str, pa.Array
         numbers[:] = [column for column in numbers if column is not value and not _is_row_index(column)]
         numbers += [
             Series(names.values[code - 1] if code else value.key, value.rows[which], value.values[which], value.split)
-            for code, which in positions(names.codes[value.rows] + 1)
+            for code, which in indices_by_label(names.codes[value.rows] + 1)
         ]
         del texts[key]
         return
@@ -78,7 +78,7 @@ def _widen_long_table(log: Log, numbers: list[Series], texts: dict[str, pa.Array
 
 def _is_row_index(column: Series) -> bool:
     """Return whether a column of a long table only numbers the points of each metric."""
-    return snake(column.key) in ("idx", "index") and counts(column.values)
+    return snake(column.key) in ("idx", "index") and is_counter(column.values)
 
 
 def _numbers_in_texts(log: Log, texts: dict[str, pa.Array]) -> list[Series]:
@@ -106,7 +106,7 @@ def _numbers_in_texts(log: Log, texts: dict[str, pa.Array]) -> list[Series]:
 def _sparse_series(key: str, values: Floats) -> Series:
     """Build a series from one value for each entry, leaving out the NaNs."""
     rows = np.flatnonzero(~np.isnan(values))
-    return Series(key, rows, at(values, rows))
+    return Series(key, rows, take_rows(values, rows))
 
 
 def _reject_unread(log: Log, key: str, cells: pa.Array, values: Floats, reason: str) -> None:
@@ -127,7 +127,7 @@ def _take_clock(log: Log, numbers: list[Series], texts: dict[str, pa.Array]) -> 
             numbers[:] = [other for other in numbers if other is not column]
             for key in dated:
                 del texts[key]
-            return spread(column.rows, seconds, log.entries)
+            return to_dense(column.rows, seconds, log.entries)
     # Under any other name, a date must have its time of day to be taken for the clock.
     dated += [key for key, cells in texts.items() if _is_unnamed_clock(key, cells)]
     return _read_dates(log, dated[0], texts) if dated else None

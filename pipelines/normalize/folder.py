@@ -107,7 +107,7 @@ def _segments(pieces: Pieces, family: str | None, settings: Settings) -> list[Se
     path, log_dir = _path_and_log_dir(log, pieces.path or log.file.path)
     if pieces.path and path != log.file.folder:
         # The run is named without the extension, also when no file has exactly this name.
-        path = path if path == layout.unarchived(log.file.path) else f"{layout.parent(path)}/{layout.stem(path)}"
+        path = path if path == layout.without_rotation(log.file.path) else f"{layout.parent(path)}/{layout.stem(path)}"
     segments = []
     trainings = normalize(log, format, settings)
     add_system_metrics(trainings, logs)
@@ -168,8 +168,8 @@ def _path_and_log_dir(log: Log, file_path: str) -> tuple[str, str]:
     """Return the `path` and `log_dir` of a log's run. A file with a logger's default name has its folder as `path`."""
     if log.log_dir is not None:
         return log.log_dir, log.log_dir
-    own = layout.unarchived(file_path)
-    if not layout.is_conventional(own):
+    own = layout.without_rotation(file_path)
+    if not layout.has_default_name(own):
         return own, own
     return log.file.folder, log.file.folder if log.cumulative else own
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from runlake.pipelines.extract.log import Series
-from runlake.pipelines.model.arrays import Floats, Ints, Mask, marked, positions
+from runlake.pipelines.model.arrays import Floats, Ints, Mask, indices_by_label, mask_of
 
 
 @dataclass(eq=False)
@@ -52,11 +52,11 @@ class LogTable:
     def parts(self, labels: Ints) -> dict[int, LogTable]:
         """Split the table by each entry's label. Leave out negative labels, and labels that have no numbers."""
         tables, new_index = {}, np.empty(len(self), np.int64)
-        for label, rows in positions(labels):
+        for label, rows in indices_by_label(labels):
             new_index[rows] = np.arange(len(rows))
             tables[label] = self._entries(rows)
         rows_by_label = {
-            id(rows): [(label, which, new_index[rows[which]]) for label, which in positions(labels[rows])]
+            id(rows): [(label, which, new_index[rows[which]]) for label, which in indices_by_label(labels[rows])]
             for rows in self.row_sets()
         }
         for series in self.series:
@@ -66,7 +66,7 @@ class LogTable:
 
     def cut_before(self, starts: Ints) -> list[LogTable]:
         """Cut the table before each of the entries `starts`, and return the pieces that have numbers."""
-        return list(self.parts(np.cumsum(marked(starts, len(self)))).values()) if len(starts) else [self]
+        return list(self.parts(np.cumsum(mask_of(starts, len(self)))).values()) if len(starts) else [self]
 
     def _entries(self, rows: Ints) -> LogTable:
         arrays: dict[str, Any] = {
@@ -80,7 +80,9 @@ def divide_series(series: list[Series], labels: Ints, relabel: Callable[[Series,
     pieces: dict[int, list[tuple[int, Ints, Ints]]] = {}
     for item in series:
         if id(item.rows) not in pieces:
-            pieces[id(item.rows)] = [(label, which, item.rows[which]) for label, which in positions(labels[item.rows])]
+            pieces[id(item.rows)] = [
+                (label, which, item.rows[which]) for label, which in indices_by_label(labels[item.rows])
+            ]
         for label, which, rows in pieces[id(item.rows)]:
             whole = len(rows) == len(item.rows)
             yield relabel(item if whole else replace(item, rows=rows, values=item.values[which]), label)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from runlake.pipelines.extract.log import Log, Series
-from runlake.pipelines.model.arrays import Ints, spread
+from runlake.pipelines.model.arrays import Ints, to_dense
 from runlake.pipelines.model.training import Name, Param, RunMetadata, Training
 from runlake.pipelines.model.vocabulary import CONFIG_PREFIX, STOP_FLAGS, role
 from runlake.pipelines.normalize.axes.durations import runtime
@@ -56,7 +56,7 @@ def config_params(config: Sequence[Series], entries: int, parts: Sequence[Ints])
     params: list[dict[str, Param]] = [{} for _ in parts]
     for column in config:
         key = CONFIG_PREFIX.sub("", column.key)
-        values = spread(column.rows, column.values, entries) if len(parts) > 1 else None
+        values = to_dense(column.rows, column.values, entries) if len(parts) > 1 else None
         for found, rows in zip(params, parts, strict=True):
             own = column.values if values is None else values[rows][~np.isnan(values[rows])]
             last = float((own if len(own) else column.values)[-1])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from runlake.pipelines.extract.log import Series
-from runlake.pipelines.model.arrays import Floats, Mask, latest, marked, same
+from runlake.pipelines.model.arrays import Floats, Mask, last_true_index, mask_of, same
 from runlake.pipelines.model.training import LOSS, Curves, Name, RunMetadata
 from runlake.pipelines.normalize.log_table import LogTable
 from runlake.pipelines.normalize.naming.names import summary_name
@@ -21,8 +21,8 @@ def summary_entries(table: LogTable, cumulative: bool) -> Mask | None:
     ends = _ends(has, position, cumulative)
     if not ends.any():
         return None
-    end = latest(ends)
-    summary: Mask = (end >= 0) & (latest(has["loss"]) < end) & same(position, position[end])
+    end = last_true_index(ends)
+    summary: Mask = (end >= 0) & (last_true_index(has["loss"]) < end) & same(position, position[end])
     # Loggers that write one number at a time put some of the entry's keys before the one that marks it.
     opening = np.any([has[key] for key in _END_KEYS], axis=0) & ~has["loss"]
     for _ in _END_KEYS:
@@ -31,7 +31,7 @@ def summary_entries(table: LogTable, cumulative: bool) -> Mask | None:
 
 
 def _entries_with(series: Series | None, entries: int) -> Mask:
-    return np.zeros(entries, np.bool_) if series is None else marked(series.rows, entries)
+    return np.zeros(entries, np.bool_) if series is None else mask_of(series.rows, entries)
 
 
 def _ends(has: dict[str, Mask], position: Floats, cumulative: bool) -> Mask:
@@ -42,8 +42,8 @@ def _ends(has: dict[str, Mask], position: Floats, cumulative: bool) -> Mask:
         timed = has["train_runtime"] & (has["train_loss"] | has["train_samples_per_second"])
         ends = (has["train_loss"] if cumulative else timed) & ~has["loss"]
         # An evaluation on the training set has the same keys, but training carries on after it.
-        end = latest(ends)
-        resumes = has["loss"] & (end >= 0) & (np.roll(latest(has["loss"]), 1) < end)
+        end = last_true_index(ends)
+        resumes = has["loss"] & (end >= 0) & (np.roll(last_true_index(has["loss"]), 1) < end)
         if (position[resumes] > position[end[resumes]]).any():
             return np.zeros_like(ends)
     # A table with these keys in row after row is using them as ordinary metrics.

@@ -10,7 +10,7 @@ from runlake.pipelines.extract.errors import Unreadable
 from runlake.pipelines.extract.limits import MAX_METRICS
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.registry import FORMATS
-from runlake.pipelines.model.arrays import Floats, Ints, Mask, at, rises
+from runlake.pipelines.model.arrays import Floats, Ints, Mask, rises, take_rows
 from runlake.pipelines.model.training import Beginning, Curve, Origin, StepUnit, Training
 from runlake.pipelines.normalize.axes.steps import count_steps
 from runlake.pipelines.normalize.axes.units import has_own_counter, set_batch_keys_apart
@@ -144,16 +144,16 @@ class _Axes:
     """The table's axes at some rows, gathered once for all the keys that were logged in them."""
 
     def __init__(self, table: LogTable, rows: Ints, log: Log) -> None:
-        self.step = at(table.step, rows)
-        self.epoch: Floats | None = None if table.epoch is None else at(table.epoch, rows)
-        self.wall_time: Floats | None = None if table.wall_time is None else at(table.wall_time, rows)
-        self.attempt = None if table.attempt is None else at(table.attempt, rows)
-        self.abandoned = None if table.abandoned is None else at(table.abandoned, rows)
+        self.step = take_rows(table.step, rows)
+        self.epoch: Floats | None = None if table.epoch is None else take_rows(table.epoch, rows)
+        self.wall_time: Floats | None = None if table.wall_time is None else take_rows(table.wall_time, rows)
+        self.attempt = None if table.attempt is None else take_rows(table.attempt, rows)
+        self.abandoned = None if table.abandoned is None else take_rows(table.abandoned, rows)
         self.is_final = rises(self.step) and (self.abandoned is None or not self.abandoned.any())
         self.origin: Ints | None = None
         if log.shares is None:
             self.digests = [log.file.digest]
         else:
             files, shares = log.shares
-            used, self.origin = np.unique(shares[at(table.entry, rows)], return_inverse=True)
+            used, self.origin = np.unique(shares[take_rows(table.entry, rows)], return_inverse=True)
             self.digests = [files[index].digest for index in used.tolist()]

@@ -16,7 +16,7 @@ from functools import cache, partial
 
 from runlake.pipelines.discover.batches import MIN_PARALLEL_WORK, Batch, estimated_work
 from runlake.pipelines.load.outcome import Outcome
-from runlake.pipelines.runners.retries import Result, Runner
+from runlake.pipelines.runners.retries import BatchResult, Runner
 from runlake.schemas.stored import FILES, INGESTS, RUNS
 from runlake.schemas.validation import import_pandera, pandera_schema
 
@@ -38,7 +38,7 @@ def run_locally(
     workers: int,
     process: Callable[[Batch], Outcome] | None = None,
     always_in_workers: bool = False,
-) -> Iterator[tuple[Batch, Result]]:
+) -> Iterator[tuple[Batch, BatchResult]]:
     """A small load runs in this process. Any other runs in workers, so that the kernel kills one of them instead."""
     from runlake.pipelines.runners.stages import process_batch
 
@@ -53,7 +53,7 @@ def run_locally(
         yield from _until_a_worker_dies(waiting, min(workers, len(waiting)), process)
 
 
-def _result_of(process: Callable[[Batch], Outcome], batch: Batch) -> Result:
+def _result_of(process: Callable[[Batch], Outcome], batch: Batch) -> BatchResult:
     try:
         return process(batch)
     except Exception as error:
@@ -63,7 +63,7 @@ def _result_of(process: Callable[[Batch], Outcome], batch: Batch) -> Result:
 
 def _until_a_worker_dies(
     waiting: deque[Batch], workers: int, process: Callable[[Batch], Outcome]
-) -> Iterator[tuple[Batch, Result]]:
+) -> Iterator[tuple[Batch, BatchResult]]:
     """Takes batches from `waiting`. Only two a worker are submitted, since a crash fails all that are."""
     running: dict[Future[Outcome], Batch] = {}
     with _worker_pool(workers) as pool:

@@ -12,14 +12,14 @@ from runlake.errors import RunlakeError, TransientError
 from runlake.pipelines.discover.batches import Batch, RunFolder, into_batches
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.load.outcome import Outcome
-from runlake.pipelines.model.layout import is_within, unarchived
+from runlake.pipelines.model.layout import is_within, without_rotation
 from runlake.pipelines.model.listing import Listed
 
 MAX_CULPRITS = 50
 """After this many failing files the fault is taken to be general, and a failed batch is quarantined whole."""
 
-Result = Outcome | BaseException
-Runner = Callable[[Sequence[Batch], int], Iterable[tuple[Batch, Result]]]
+BatchResult = Outcome | BaseException
+Runner = Callable[[Sequence[Batch], int], Iterable[tuple[Batch, BatchResult]]]
 """Runs each batch once, on the given number of workers. A batch whose worker died has a `BrokenExecutor` as result."""
 
 
@@ -91,7 +91,7 @@ class Retries:
                 self._culprits += 1
                 yield from ((each, result) for each in half)
 
-    def _attempt(self, folders: list[RunFolder]) -> Result:
+    def _attempt(self, folders: list[RunFolder]) -> BatchResult:
         [(_, result)] = self.runner([replace(self.new_batch(folders), own_process=self._has_killed_a_worker)], 1)
         if isinstance(result, RunlakeError):
             raise result
@@ -128,7 +128,9 @@ def _without_files(folder: RunFolder, culprits: set[str]) -> RunFolder:
     affected = [run for run in folder.segments if not culprits.isdisjoint(run.files)]
     waiting = culprits | {path for run in affected for path in run.files if FORMATS.sidecar_for(path) is None}
     log_dirs = {run.log_dir for run in affected}
-    waiting |= {each.path for each in folder.listed if any(is_within(unarchived(each.path), dir) for dir in log_dirs)}
+    waiting |= {
+        each.path for each in folder.listed if any(is_within(without_rotation(each.path), dir) for dir in log_dirs)
+    }
     return replace(
         folder,
         listed=[each for each in folder.listed if each.path not in waiting],

@@ -18,7 +18,7 @@ from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers.cells import BLANKS, parse_number
 from runlake.pipelines.model import layout
 from runlake.pipelines.model import vocabulary as words
-from runlake.pipelines.model.behaviour import counts
+from runlake.pipelines.model.behaviour import is_counter
 from runlake.pipelines.model.vocabulary import is_axis, is_loss, is_measurement, role, snake
 
 Cells = Sequence[float | str | None]
@@ -130,7 +130,7 @@ def _is_counter(name: str, values: list[float], beside_measurement: bool) -> boo
         return False
     # In the results of a sweep, `epochs` is how long each training was.
     if snake(name) == "epochs" and values and min(values) > 1:
-        return counts(np.array(values)) and (_rises(values) or any(b - a == 1 for a, b in pairwise(values)))
+        return is_counter(np.array(values)) and (_rises(values) or any(b - a == 1 for a, b in pairwise(values)))
     moves = [later > earlier for earlier, later in pairwise(values) if earlier != later]
     if beside_measurement or not moves:
         return beside_measurement or len(values) < 10 or kind == "epoch"

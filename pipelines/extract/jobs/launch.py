@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from runlake.common.redaction import REDACTED, redact, redact_tag
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.model import layout
-from runlake.pipelines.model.provenance import Provenance, stated
+from runlake.pipelines.model.provenance import Provenance, redacted_provenance
 
 REST_OF_LAUNCH = "the system, the versions and the hardware are not loaded, beyond the columns of `provenance`"
 
@@ -59,13 +59,13 @@ def of_job_output(file: File) -> Provenance:
     lowered = header.lower()
     hinted = (name for name, words in _HINTS.items() if any(word in lowered for word in words.split("|")))
     found = {name: match[1] for name in hinted if (match := re.search(_PRINTED[name], header, re.I | re.M))}
-    return stated(**found | ({"job_id": job_id} if (job_id := layout.job_id(file.path)) else {}))
+    return redacted_provenance(**found | ({"job_id": job_id} if (job_id := layout.job_id(file.path)) else {}))
 
 
 def of_wandb_metadata(metadata: Mapping[str, Any]) -> Provenance:
     """Read `wandb-metadata.json`, or the record that later releases write in its place."""
     git, slurm, apple = (_section(metadata, name) for name in ("git", "slurm", "apple"))
-    facts = stated(
+    facts = redacted_provenance(
         # Later releases no longer record the login.
         username=metadata.get("username") or slurm.get("job_user") or metadata.get("email"),
         host=metadata.get("host"),
@@ -85,7 +85,7 @@ def of_hydra(settings: Mapping[str, Any]) -> Provenance:
     job, launcher = _section(hydra, "job"), _section(hydra, "launcher")
     # Other launchers put the job's position in the sweep there.
     is_scheduled = "SlurmLauncher" in str(launcher.get("_target_"))
-    return stated(
+    return redacted_provenance(
         command=command_line(job.get("name"), _section(hydra, "overrides").get("task")),
         job_id=str(job.get("id") or "").strip("?") if is_scheduled else None,
     )
@@ -99,11 +99,11 @@ def of_owner(user_id: int | None) -> Provenance | None:
     try:
         import pwd
 
-        return stated(file_owner=pwd.getpwuid(user_id).pw_name)
+        return redacted_provenance(file_owner=pwd.getpwuid(user_id).pw_name)
     except ImportError:
         return None  # Windows reports every file as user 0's.
     except KeyError:
-        return stated(file_owner=str(user_id))
+        return redacted_provenance(file_owner=str(user_id))
 
 
 def _section(settings: Mapping[str, Any], name: str) -> Mapping[str, Any]:

@@ -12,7 +12,7 @@ from runlake.pipelines.extract.errors import TooManyMetrics
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.limits import MAX_METRICS
 from runlake.pipelines.extract.log import Log, Series, share_rows
-from runlake.pipelines.model.arrays import Floats, Ints, Mask, changes
+from runlake.pipelines.model.arrays import Floats, Ints, Mask, change_mask
 
 
 class Points(NamedTuple):
@@ -62,7 +62,7 @@ def entry_of_each(points: Points, opens: Mask) -> Ints:
 
     An entry begins where `opens` is set, the step changes, or a key repeats.
     """
-    opens = opens | changes(points.step)
+    opens = opens | change_mask(points.step)
     previous = np.full(len(opens), -1)
     for _, positions in by_key(points):
         previous[positions[1:]] = positions[:-1]
@@ -76,7 +76,7 @@ def entry_of_each(points: Points, opens: Mask) -> Ints:
 
 
 def log_of_points(file: File, keys: Sequence[str], points: Points, entry: Ints) -> Log:
-    firsts = np.flatnonzero(changes(entry))
+    firsts = np.flatnonzero(change_mask(entry))
     wall_time = points.wall_time[firsts]
     numbers = [Series(keys[key], entry[positions], points.value[positions]) for key, positions in by_key(points)]
     return Log(

@@ -9,7 +9,7 @@ import numpy as np
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.extract.parsers.json_text import valid_unicode
-from runlake.pipelines.model.arrays import Ints, changes
+from runlake.pipelines.model.arrays import Ints, change_mask
 from runlake.pipelines.model.training import Param, RunMetadata
 from runlake.pipelines.model.vocabulary import role
 
@@ -111,7 +111,7 @@ def number_calls_after_trainer(log: Log) -> None:
         return
     later = [column.rows for column in log.numbers if column.rows[0] > ends[0] and len(column.rows) > 1]
     for rows in sorted(later, key=len):
-        if not changes(log.step[rows])[1:].all():
+        if not change_mask(log.step[rows])[1:].all():
             log.step[rows] = np.arange(len(rows))
 
 
@@ -133,4 +133,4 @@ def _merges_points(log: Log, counter: Series, step: Ints) -> bool:
     if counter.key in _GLOBAL_STEPS:
         doubtful[counter.rows] = False
     others = (column.rows for column in log.numbers if column is not counter and "epoch" not in column.key)
-    return any((doubtful[rows] & ~changes(step[rows])).any() for rows in others)
+    return any((doubtful[rows] & ~change_mask(step[rows])).any() for rows in others)

@@ -81,7 +81,7 @@ def equal_at(ours: Values, theirs: Values, here: Ints, there: Ints) -> Mask:
     for resumed, at, other, other_at in ((ours, here, theirs, there), (theirs, there, ours, here)):
         if resumed.replaced is not None and len(equal) / 2 < equal.sum() < len(equal):
             asked = Curve.of(resumed.step[at], other.value[other_at], resumed.replaced.origins[0])
-            equal |= points.holds(resumed.replaced, asked, points.roughly)
+            equal |= points.contains(resumed.replaced, asked, points.equal_at_precision)
     return equal
 
 

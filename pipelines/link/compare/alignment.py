@@ -133,7 +133,7 @@ def _across_resumes(run: Training, other: Training, metric: Name) -> Aligned | N
 def _common_prefix_length(ours: Floats, theirs: Floats) -> int:
     """Return the length of the common prefix of two series, within rounding."""
     count = min(len(ours), len(theirs))
-    same = points.roughly(ours[:count], theirs[:count])
+    same = points.equal_at_precision(ours[:count], theirs[:count])
     return count if same.all() else int(np.argmin(same))
 
 
@@ -161,7 +161,7 @@ def compare(run: Training, other: Training) -> tuple[bool, int | None]:
         ours, theirs = run.curves[name], other.curves[name]
         here, there = points.shared_steps(ours, theirs)
         if len(here):
-            same = points.roughly(ours.value[here], theirs.value[there])
+            same = points.equal_at_precision(ours.value[here], theirs.value[there])
             return bool(same[0]), None if same.all() else int(ours.step[here[np.argmin(same)]])
     return False, None
 
@@ -187,7 +187,7 @@ def _match_sequence(ours: Curve, theirs: Curve) -> tuple[Ints, Ints] | None:
         if (
             is_distinctive
             and (count >= thresholds.MIN_SHIFTED_MATCH or here == there)
-            and points.roughly(mine.value, other.value).all()
+            and points.equal_at_precision(mine.value, other.value).all()
         ):
             intervals = np.diff(ours.step) if len(ours) > 1 else ours.step
             beyond = theirs.step[there + count :] if np.ptp(intervals) == 0 and intervals[0] else theirs.step[:0]

@@ -81,7 +81,11 @@ def end_apart(first: Training, second: Training) -> bool:
     Both then ran to the end, so neither is an abandoned attempt of the other.
     """
     ours, theirs = (each.curves.get(REPORTED_LOSS) for each in (first, second))
-    return ours is not None and theirs is not None and not points.roughly(ours.value[-1:], theirs.value[-1:]).all()
+    return (
+        ours is not None
+        and theirs is not None
+        and not points.equal_at_precision(ours.value[-1:], theirs.value[-1:]).all()
+    )
 
 
 def begins_later(earlier: Training, later: Training) -> bool:

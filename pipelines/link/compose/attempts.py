@@ -109,4 +109,4 @@ def curves_so_far(earlier: Curves, later: Curves, cut: int | None) -> Curves:
     This is a quick form of `join_attempts` for comparing with the next attempt. It discards the replaced points.
     """
     kept = earlier if cut is None else points.select(earlier, lambda curve: curve.step < cut)
-    return points.fill(later, kept)[0]
+    return points.fill_missing_steps(later, kept)[0]

@@ -11,7 +11,7 @@ from runlake.pipelines.link.compare.alignment import compare, on_other_axis, pla
 from runlake.pipelines.link.curves import agreeing_curves
 from runlake.pipelines.link.run import LinkedRun
 from runlake.pipelines.model import points
-from runlake.pipelines.model.arrays import Mask, marked, same
+from runlake.pipelines.model.arrays import Mask, mask_of, same
 from runlake.pipelines.model.training import Curve, Curves, Name, RunMetadata, Training, last_step
 
 
@@ -48,9 +48,11 @@ def add_log(run: Training, other: Training, is_better: bool = False, is_near: bo
     the two differ, its points are stored as replaced.
     """
     # Drop the points that either log marks as abandoned.
-    abandoned = {} if is_near else points.without(other.replaced, other.curves, points.roughly)
-    curves = points.without(run.curves, abandoned, points.roughly)
-    added = points.without(other.curves, points.without(run.replaced, run.curves, points.roughly), points.roughly)
+    abandoned = {} if is_near else points.without(other.replaced, other.curves, points.equal_at_precision)
+    curves = points.without(run.curves, abandoned, points.equal_at_precision)
+    added = points.without(
+        other.curves, points.without(run.replaced, run.curves, points.equal_at_precision), points.equal_at_precision
+    )
     branch = compare(run, replace(other, curves=added))[1] if is_near else None
     replaced = other.replaced
     if branch is not None:
@@ -72,10 +74,12 @@ def add_log(run: Training, other: Training, is_better: bool = False, is_near: bo
             name = _name_for(name, curve, curves, unmatched_names, other.format)
         if name in curves:
             own = {name: _unrounded(curves[name], curve) if is_better else curves[name]}
-            curve = points.fill(points.with_axes_from(own, {name: curve}, points.roughly), {name: curve})[0][name]
+            curve = points.fill_missing_steps(
+                points.with_axes_from(own, {name: curve}, points.equal_at_precision), {name: curve}
+            )[0][name]
         curves[name] = curve
     for known in (curves, run.replaced):
-        replaced = points.without(replaced, known, points.roughly)
+        replaced = points.without(replaced, known, points.equal_at_precision)
     return replace(
         run,
         step_unit=run.step_unit if run.curves else other.step_unit,
@@ -100,7 +104,7 @@ def _repeats(curve: Curve, other: Curve) -> bool:
     """Return whether one of two curves is the start of the other. It is the usual case, and quick to tell."""
     count = min(len(curve), len(other))
     is_in_step = np.array_equal(curve.step[:count], other.step[:count])
-    return is_in_step and bool(points.roughly(curve.value[:count], other.value[:count]).all())
+    return is_in_step and bool(points.equal_at_precision(curve.value[:count], other.value[:count]).all())
 
 
 def _unrounded(curve: Curve, exact: Curve) -> Curve:
@@ -152,4 +156,4 @@ def _contradicts(curve: Curve, other: Curve) -> Mask:
         is_close = np.abs(ours - theirs) <= 1.001 * np.maximum(
             agreement.tolerance_of(ours), agreement.tolerance_of(theirs)
         )
-    return marked(there[~(is_close | same(ours, theirs))], len(other))
+    return mask_of(there[~(is_close | same(ours, theirs))], len(other))

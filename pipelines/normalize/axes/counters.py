@@ -6,9 +6,9 @@ import numpy as np
 
 from runlake.pipelines.extract.errors import Unreadable
 from runlake.pipelines.extract.log import Log, Series
-from runlake.pipelines.model.arrays import Floats, at, rises, spread, stretch_starts
-from runlake.pipelines.model.behaviour import counts_within
-from runlake.pipelines.model.vocabulary import Kind, is_axis, is_metric, is_progress, role, snake, split_in
+from runlake.pipelines.model.arrays import Floats, rises, stretch_starts, take_rows, to_dense
+from runlake.pipelines.model.behaviour import is_nested_counter
+from runlake.pipelines.model.vocabulary import ColumnKind, is_axis, is_metric, is_progress, role, snake, split_in
 from runlake.pipelines.normalize.log_table import LogTable
 
 Counting = Literal["marked", "step", "batch", "none"]
@@ -35,7 +35,7 @@ def take_counters(log: Log, numbers: list[Series], table: LogTable) -> Counting:
         numbers[:] = [column for column in numbers if not _repeats_step(column, log)]
         return "marked"
     if (cycle := _best_column(numbers, "cycle")) is not None:
-        table.cycle = spread(cycle.rows, cycle.values, log.entries)
+        table.cycle = to_dense(cycle.rows, cycle.values, log.entries)
     counters = [item for item in numbers if role(item.key).kind and not _is_a_size(item, table)]
     # If another column can serve as the counter, a column of fractions is a step size or a score.
     if epoch is not None or sum(is_axis(item.key) for item in counters) != 1:
@@ -69,7 +69,7 @@ def _unnamed_counter(numbers: list[Series], epoch: Floats) -> Series | None:
     candidates = (
         each for each in numbers if len(each.rows) == len(epoch) and not (is_progress(each.key) or is_metric(each.key))
     )
-    return next((each for each in candidates if rises(each.values) and counts_within(each.values, epoch)), None)
+    return next((each for each in candidates if rises(each.values) and is_nested_counter(each.values, epoch)), None)
 
 
 def key_named_by_setting(setting: str, name: str, keys: list[str]) -> str:
@@ -124,7 +124,7 @@ def _is_a_size(column: Series, table: LogTable) -> bool:
     outer = table.cycle if table.epoch is None else table.epoch
     if outer is None or len(column.rows) < 2 or rises(column.values):
         return False
-    outer_moves = np.diff(at(outer, column.rows))
+    outer_moves = np.diff(take_rows(outer, column.rows))
     if not outer_moves.all():
         return False
     # A resume takes the epoch back along with the step.
@@ -133,7 +133,7 @@ def _is_a_size(column: Series, table: LogTable) -> bool:
     return bool(stalls > 0 if table.epoch is None else 4 * stalls >= len(outer_moves))
 
 
-def _best_column(numbers: list[Series], kind: Kind) -> Series | None:
+def _best_column(numbers: list[Series], kind: ColumnKind) -> Series | None:
     """Return the best column of this kind, preferring one that is dense, changes and has a well-known name."""
     candidates = [column for column in numbers if role(column.label).kind == kind]
     if len(candidates) < 2:
@@ -153,7 +153,7 @@ def _take_axis(numbers: list[Series], chosen: Series, entries: int) -> Floats:
 
     Any column with the same role that never contradicts it, such as `val_step` beside `step`, is merged into it.
     """
-    values = spread(chosen.rows, chosen.values, entries)
+    values = to_dense(chosen.rows, chosen.values, entries)
     kept = []
     for column in numbers:
         if column is chosen:
@@ -173,4 +173,4 @@ def _repeats_step(column: Series, log: Log) -> bool:
     """Return whether a column only duplicates the steps that the format marks."""
     if role(column.key).kind != "step" or log.step is None:
         return False
-    return np.array_equal(column.values, at(log.step, column.rows))
+    return np.array_equal(column.values, take_rows(log.step, column.rows))

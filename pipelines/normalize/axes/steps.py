@@ -5,7 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from runlake.pipelines.extract.log import Log, Series
-from runlake.pipelines.model.arrays import Floats, Ints, Mask, at, changes, latest, marked, rises, same, stretch_starts
+from runlake.pipelines.model.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    change_mask,
+    last_true_index,
+    mask_of,
+    rises,
+    same,
+    stretch_starts,
+    take_rows,
+)
 from runlake.pipelines.model.training import StepUnit
 from runlake.pipelines.normalize.axes.counters import Counting
 from runlake.pipelines.normalize.log_table import LogTable, divide_series
@@ -54,7 +65,7 @@ def count_steps(table: LogTable, counting: Counting, log: Log) -> tuple[LogTable
 
 def _has_rising_steps(table: LogTable, counting: Counting, log: Log) -> bool:
     steps = (table.step if log.step_unit == "step" else None) if counting == "marked" else table.counter
-    return steps is not None and all(rises(at(steps, rows)) for rows in table.row_sets())
+    return steps is not None and all(rises(take_rows(steps, rows)) for rows in table.row_sets())
 
 
 def _line_counts(table: LogTable, log: Log) -> Ints:
@@ -63,7 +74,7 @@ def _line_counts(table: LogTable, log: Log) -> Ints:
     Only the commonest kind of entry is counted, and any other entry repeats the preceding number. If two values of one
     key would then share a number, every entry is counted.
     """
-    counted = marked(max(table.row_sets(), key=len), len(table))
+    counted = mask_of(max(table.row_sets(), key=len), len(table))
     if not all(rises(np.cumsum(counted, dtype=np.int64)[rows]) for rows in table.row_sets()):
         counted[:] = True
     counts = np.cumsum(counted)
@@ -73,7 +84,7 @@ def _line_counts(table: LogTable, log: Log) -> Ints:
 
 def _reject_bad_steps(table: LogTable, logged: Floats, bad: Mask, unit: StepUnit, log: Log) -> None:
     """Reject the `bad` entries that hold numbers, because their step is missing or invalid."""
-    bad = bad & marked(np.concatenate(table.row_sets()), len(table))
+    bad = bad & mask_of(np.concatenate(table.row_sets()), len(table))
     missing = np.isnan(logged)
     log.reject(table.entry[bad & missing], f"the {unit} is missing")
     reason = f"the {unit} is not a whole number from 0 to 2^53"
@@ -118,12 +129,12 @@ def _logged_steps(table: LogTable, counter: Floats, counting: Counting, log: Log
     closing = missing & ~np.isnan(table.epoch)
     if counting == "step":
         stepless = [rows for rows in table.row_sets() if missing[rows].all()]
-        closing &= marked(np.concatenate(stepless), len(table)) if stepless else False
+        closing &= mask_of(np.concatenate(stepless), len(table)) if stepless else False
     if not closing.any():
         return counter
     log.file.repaired(_EPOCH_ROWS_REPAIR)
     table.series = _with_epoch_means_apart(table.series, closing)
-    before = latest(~missing)
+    before = last_true_index(~missing)
     return np.where(closing, np.where(before < 0, 0, counter[before]), counter)
 
 
@@ -134,7 +145,7 @@ def _without_evaluation_sizes(table: LogTable, counter: Floats, epoch: Floats, l
     """
     if rises(counter):
         return counter
-    before = latest(marked(table.main_series().rows, len(table)))
+    before = last_true_index(mask_of(table.main_series().rows, len(table)))
     for rows in {id(item.rows): item.rows for item in table.series if item.split != "train"}.values():
         if (counter[rows] == counter[rows[0]]).all() and epoch[rows[0]] < epoch[rows[-1]]:
             last = before[rows]
@@ -167,10 +178,10 @@ def _as_running_count(table: LogTable, counter: Floats, epoch: Floats) -> Floats
     if rises(counter) or (epoch > np.floor(epoch)).any():
         return counter
     main = table.main_series().rows
-    if _restarts_each_epoch(at(counter, main), at(epoch, main)):
-        return _add_epoch_offsets(counter, epoch, main[_relaunches(at(counter, main), at(epoch, main))])
+    if _restarts_each_epoch(take_rows(counter, main), take_rows(epoch, main)):
+        return _add_epoch_offsets(counter, epoch, main[_relaunches(take_rows(counter, main), take_rows(epoch, main))])
     # Evaluation rows may count their own batches beside the training's global step.
-    logged, counter, taken = counter, counter.copy(), marked(main, len(table))
+    logged, counter, taken = counter, counter.copy(), mask_of(main, len(table))
     for rows in table.row_sets():
         if not taken[rows].any() and _restarts_each_epoch(logged[rows], epoch[rows]):
             counter[rows], taken[rows] = _add_epoch_offsets(logged[rows], epoch[rows], rows[:0]), True
@@ -180,15 +191,15 @@ def _as_running_count(table: LogTable, counter: Floats, epoch: Floats) -> Floats
 def _epochs_across_clients(table: LogTable, epoch: Floats, cycle: Floats) -> Floats:
     """Renumber the epochs to keep rising within each round, if most rounds repeat them, once for each client."""
     main = table.main_series().rows
-    falls = np.diff(at(epoch, main)) < 0
-    moves = np.diff(at(cycle, main))
+    falls = np.diff(take_rows(epoch, main)) < 0
+    moves = np.diff(take_rows(cycle, main))
     pass_starts = main[1:][falls & (moves == 0)]
     if not (moves > 0).any() or 2 * len(pass_starts) <= np.count_nonzero(moves > 0) + 1:
         return epoch
     added = np.zeros(len(epoch))
-    added[pass_starts] = at(epoch, main)[:-1][falls & (moves == 0)] - epoch[pass_starts] + 1
+    added[pass_starts] = take_rows(epoch, main)[:-1][falls & (moves == 0)] - epoch[pass_starts] + 1
     total = np.cumsum(added)
-    return np.asarray(epoch + total - total[latest(changes(cycle))])
+    return np.asarray(epoch + total - total[last_true_index(change_mask(cycle))])
 
 
 def _restarts_each_epoch(counter: Floats, epoch: Floats) -> bool:
@@ -215,7 +226,7 @@ def _add_epoch_offsets(counter: Floats, epoch: Floats, relaunches: Ints) -> Floa
 
     An offset depends only on earlier entries, so steps do not change as the log grows.
     """
-    epoch = epoch[np.maximum(latest(~np.isnan(epoch)), np.argmax(~np.isnan(epoch)))]
+    epoch = epoch[np.maximum(last_true_index(~np.isnan(epoch)), np.argmax(~np.isnan(epoch)))]
     starts = np.union1d(stretch_starts(epoch), relaunches)
     valid = np.where((counter >= 0) & (counter <= _LARGEST_STEP) & (counter == np.floor(counter)), counter, np.nan)
     lengths = np.nan_to_num(np.fmax.reduceat(valid, starts)).tolist()
@@ -238,7 +249,7 @@ def _can_epochs_be_steps(table: LogTable, epoch: Floats) -> bool:
     if (epoch > np.floor(epoch)).any():
         return False
     main = table.main_series()
-    epochs = at(epoch, main.rows)
+    epochs = take_rows(epoch, main.rows)
     if np.isnan(epochs).all():
         return False
     if not (epochs[1:] == epochs[:-1]).any():
@@ -256,8 +267,8 @@ def _row_numbers(table: LogTable, log: Log) -> Ints:
     restarts = np.flatnonzero(np.isin(table.entry, [entry for entry, _ in log.purges])) if log.purges else numbers[:0]
     if table.epoch is not None:
         rows = table.main_series().rows
-        epochs = at(table.epoch, rows)
+        epochs = take_rows(table.epoch, rows)
         # A training with other data or another batch size has its first entry at another fraction of an epoch.
         near_start = epochs[1:] <= epochs[0] + 0.1 * (epochs[:-1] - epochs[0])
         restarts = np.union1d(restarts, rows[1:][near_start & (epochs[:-1] > epochs[0])])
-    return numbers - np.maximum(latest(marked(restarts, len(table))), 0) if len(restarts) else numbers
+    return numbers - np.maximum(last_true_index(mask_of(restarts, len(table))), 0) if len(restarts) else numbers

@@ -24,7 +24,7 @@ def may_have_own_counter(key: str, by_epoch: bool) -> bool:
 
 
 def set_batch_keys_apart(training: Training) -> None:
-    """In a training that counts epochs, clear the epochs of the curves whose steps go far past the last epoch.
+    """Clear the epochs of the curves whose steps go far past the last epoch, in a training that counts epochs.
 
     Those curves count batches. The training is changed in place, and its last step becomes the last real epoch.
     """

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runlake.pipelines.model.arrays import Mask, fall_indices, marked
+from runlake.pipelines.model.arrays import Mask, fall_indices, mask_of
 from runlake.pipelines.normalize.log_table import LogTable
 
 
@@ -28,7 +28,7 @@ def _split_after_endings(table: LogTable, ended: Mask) -> list[LogTable]:
     # An evaluation of an earlier checkpoint also goes back, but neither training nor another ending follows it.
     # Metrics that are only logged after the ending, on steps of their own, repeat nothing.
     trains, repeats = ended.copy(), np.zeros_like(ended)
-    endings_before = np.cumsum(marked(starts, len(table)))
+    endings_before = np.cumsum(mask_of(starts, len(table)))
     for series in table.series:
         trains[series.rows] |= series.split == "train"
         repeats[series.rows] |= endings_before[series.rows] > endings_before[series.rows].min(initial=len(starts))

@@ -6,7 +6,7 @@ A *pass* is the stretch between two restarts of a key's step. The values show wh
 import numpy as np
 
 from runlake.pipelines.extract.log import Log
-from runlake.pipelines.model.arrays import Floats, Ints, Mask, at, fall_indices, noise_about_trend, rises
+from runlake.pipelines.model.arrays import Floats, Ints, Mask, fall_indices, noise_about_trend, rises, take_rows
 from runlake.pipelines.model.vocabulary import comparison_rank
 from runlake.pipelines.normalize.log_table import LogTable
 
@@ -17,7 +17,7 @@ _FEWEST_BATCHES = 3
 
 def count_on_through_epochs(table: LogTable, log: Log) -> None:
     """Replace `table.step` with a running count for each key whose step restarts while the training continues."""
-    restarting = [rows for rows in table.row_sets() if not rises(at(table.step, rows))]
+    restarting = [rows for rows in table.row_sets() if not rises(take_rows(table.step, rows))]
     if not restarting or log.cumulative or log.purges:
         return
     main = table.main_series().rows

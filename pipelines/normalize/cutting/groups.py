@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from runlake.pipelines.extract.log import Series
-from runlake.pipelines.model.arrays import Floats, Ints, at, rises
+from runlake.pipelines.model.arrays import Floats, Ints, rises, take_rows
 from runlake.pipelines.model.vocabulary import PROCESS_KEYS, role
 from runlake.pipelines.normalize.axes.counters import key_named_by_setting
 from runlake.pipelines.normalize.columns import ClassifiedColumns
@@ -63,7 +63,7 @@ def _number_labels(rows: Ints, values: Floats, entries: int) -> Labels:
 def _repeating_positions(table: LogTable, rows: Ints) -> Ints | None:
     """Return an id for the position, such as (epoch, step), of each of `rows`, or None if no position repeats."""
     axes = [
-        at(axis, rows)
+        take_rows(axis, rows)
         for axis in (table.step, table.counter, table.epoch, table.cycle)
         if axis is not None and len(axis)
     ]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from runlake.pipelines.extract.log import Log
-from runlake.pipelines.model.arrays import marked
+from runlake.pipelines.model.arrays import mask_of
 from runlake.pipelines.normalize.log_table import LogTable
 
 _REASON = "the last line has no line end, and its step goes back. It is loaded once the line is ended"
@@ -22,4 +22,4 @@ def without_open_entry(table: LogTable, log: Log) -> LogTable:
     if len(np.unique(steps)) == len(steps):
         return table
     log.reject(table.entry[-1:], _REASON)
-    return table.parts(-marked(rows[-1:], len(table)).astype(np.int64))[0]
+    return table.parts(-mask_of(rows[-1:], len(table)).astype(np.int64))[0]

@@ -8,7 +8,7 @@ A resume that the writer itself declares, by withdrawing points or within a save
 import numpy as np
 
 from runlake.pipelines.extract.log import Log, Series
-from runlake.pipelines.model.arrays import Ints, Mask, at, fall_indices, latest, marked, rises, same
+from runlake.pipelines.model.arrays import Ints, Mask, fall_indices, last_true_index, mask_of, rises, same, take_rows
 from runlake.pipelines.model.training import Beginning, Curve
 from runlake.pipelines.normalize.cutting.epoch_counters import count_on_through_epochs
 from runlake.pipelines.normalize.log_table import LogTable
@@ -83,7 +83,7 @@ def final_and_replaced(curve: Curve, attempt: Ints | None, abandoned: Mask | Non
 
 def _replaced_indices(curve: Curve, live: Ints) -> Ints:
     """Return the indices of the points that are not `live`, sorted by step, without duplicates of any other point."""
-    is_live = marked(live, len(curve))
+    is_live = mask_of(live, len(curve))
     compared = np.flatnonzero(np.isin(curve.step, curve.step[~is_live]))
     order = compared[np.lexsort((~is_live[compared], curve.value[compared], curve.step[compared]))]
     replaced = np.sort(order[_differs_from_previous(curve, order) & ~is_live[order]])
@@ -100,7 +100,7 @@ def _differs_from_previous(curve: Curve, order: Ints) -> Mask:
 
 def _unsorted_series(table: LogTable) -> list[Series]:
     """Return the series whose steps are not strictly increasing."""
-    unsorted = {id(rows) for rows in table.row_sets() if not rises(at(table.step, rows))}
+    unsorted = {id(rows) for rows in table.row_sets() if not rises(take_rows(table.step, rows))}
     return [series for series in table.series if id(series.rows) in unsorted]
 
 
@@ -121,7 +121,7 @@ def _leading_rows(table: LogTable, purged_at: Ints) -> Ints:
     leaders = [moves[0][1]]
     first, last = leaders[0][0], leaders[0][-1]
     # Where the script changed between attempts, another key leads the part of the log that the first is absent from.
-    crossed = _crossed_by_a_fall(table) | marked(purged_at, len(table) + 1)[:-1]
+    crossed = _crossed_by_a_fall(table) | mask_of(purged_at, len(table) + 1)[:-1]
     for count, rows in moves[1:]:
         if count and ((rows[0] > last and crossed[rows[0]]) or (rows[-1] < first and crossed[first])):
             leaders.append(rows)
@@ -172,20 +172,20 @@ def _attempt_starts(table: LogTable, lead: Ints, falls: Ints, purged_at: Ints) -
         advances[later[moves > 0]] = True
     next_start = step[fallen[np.minimum(attempt, len(fallen) - 1)]]
     opens = (goes_back | (~advances & ((step == 0) | (step == next_start)))) & (step != reached)
-    opens |= marked(np.concatenate((fallen, purged_at)), len(table) + 1)[:-1]
+    opens |= mask_of(np.concatenate((fallen, purged_at)), len(table) + 1)[:-1]
     openings = np.flatnonzero(opens)
     return openings[np.searchsorted(openings, lead[falls - 1], side="right")]
 
 
 def _leading_steps(table: LogTable, lead: Ints) -> Ints:
     """Return, for each entry, the step that the leading key had last logged, or 0."""
-    previous = latest(marked(lead, len(table)))
+    previous = last_true_index(mask_of(lead, len(table)))
     return np.where(previous >= 0, table.step[previous], 0)
 
 
 def _count_starts(starts: Ints, entries: int) -> Ints:
     """Return, for each entry, how many distinct `starts` are at or before it."""
-    return np.cumsum(marked(starts, entries + 1)[:-1])
+    return np.cumsum(mask_of(starts, entries + 1)[:-1])
 
 
 def _comparable_steps(table: LogTable, lead: Ints) -> Ints:

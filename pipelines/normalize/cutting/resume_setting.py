@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from runlake.pipelines.extract.log import Log
-from runlake.pipelines.model.arrays import at, same
+from runlake.pipelines.model.arrays import same, take_rows
 from runlake.pipelines.model.training import Beginning
 from runlake.pipelines.normalize.cutting.restarts import cut_at_restarts
 from runlake.pipelines.normalize.log_table import LogTable
@@ -47,7 +47,7 @@ def _shift_restarted_parts(table: LogTable, parts: list[LogTable]) -> None:
 def _cut_at_repeats(table: LogTable) -> list[LogTable]:
     """Cut wherever the main series goes back in step, or has a new value at the same step."""
     main = table.main_series()
-    moves = np.diff(at(table.step, main.rows))
+    moves = np.diff(take_rows(table.step, main.rows))
     starts = main.rows[1:][(moves < 0) | ((moves == 0) & ~same(main.values[1:], main.values[:-1]))]
     table.attempt = table.abandoned = None
     return table.cut_before(starts)

@@ -9,7 +9,7 @@ import numpy as np
 
 from runlake.pipelines.extract.log import Log, Series
 from runlake.pipelines.model import layout
-from runlake.pipelines.model.arrays import Mask, marked
+from runlake.pipelines.model.arrays import Mask, mask_of
 from runlake.pipelines.model.vocabulary import (
     PHASE_KEYS,
     RANKING_SCORES,
@@ -159,7 +159,7 @@ def _by_convention(series: list[Series], entries: int) -> list[Series]:
     # losses state their split, as in a model card.
     scored = (item for (split, metric), item in explicit.items() if split == "eval" and is_measurement(metric))
     evaluation = explicit.get(("eval", "loss")) or next(scored, None)
-    evaluated = None if evaluation is None else marked(evaluation.rows, entries)
+    evaluated = None if evaluation is None else mask_of(evaluation.rows, entries)
     both_losses_explicit = {("train", "loss"), ("eval", "loss")} <= explicit.keys()
     following = set(map(id, dropwhile(lambda item: item is not evaluation, series)))
 

@@ -35,7 +35,7 @@ def find_families(logs: list[Log], configured: Collection[str] = ()) -> dict[Log
             _name_by_paths(family)
             found |= dict.fromkeys(family, whole)
     single_run_folders = {
-        log.file.folder for log in logs if log.file.folder in configured and layout.is_conventional(log.file.path)
+        log.file.folder for log in logs if log.file.folder in configured and layout.has_default_name(log.file.path)
     }
     return {log: log.file.folder for log in logs if log.file.folder in single_run_folders} | found
 

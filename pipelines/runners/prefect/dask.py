@@ -21,8 +21,8 @@ from runlake.errors import RunlakeError, TransientError, UsageError
 from runlake.pipelines.discover.batches import Batch
 from runlake.pipelines.load.outcome import Outcome
 from runlake.pipelines.model.listing import is_url
-from runlake.pipelines.runners.prefect.tasks import UNCACHED, Opaque, Process, fan_out
-from runlake.pipelines.runners.retries import Result, Runner
+from runlake.pipelines.runners.prefect.tasks import UNCACHED, Opaque, ProcessBatch, fan_out
+from runlake.pipelines.runners.retries import BatchResult, Runner
 from runlake.pipelines.runners.stages import process_batch
 from runlake.warehouse.storage.manifest import manifest_numbers
 
@@ -38,7 +38,7 @@ def require_dask() -> None:
 
 
 @contextmanager
-def dask_cluster(address: str, as_tasks: Process) -> Iterator[tuple[Runner, int]]:
+def dask_cluster(address: str, as_tasks: ProcessBatch) -> Iterator[tuple[Runner, int]]:
     """Connect to the Dask scheduler at `address`, and yield a runner for batches and the number of worker threads.
 
     `as_tasks` processes a batch as Prefect tasks. It is not used if the workers cannot reach Prefect's API.
@@ -61,7 +61,7 @@ def dask_cluster(address: str, as_tasks: Process) -> Iterator[tuple[Runner, int]
         hosts = _require_runlake(client)
         if hosts == {platform.node()} or urlsplit(get_current_settings().api.url).hostname not in _LOOPBACK:
 
-            def submit(batch: Batch, process: Process) -> Any:
+            def submit(batch: Batch, process: ProcessBatch) -> Any:
                 return runner.submit(_batch_task, {"batch": Opaque(batch), "process": Opaque(process)}).wrapped_future
 
         else:
@@ -70,15 +70,19 @@ def dask_cluster(address: str, as_tasks: Process) -> Iterator[tuple[Runner, int]
                 "To see them, set PREFECT_API_URL to a server that the workers can reach."
             )
 
-            def submit(batch: Batch, process: Process) -> Any:
+            def submit(batch: Batch, process: ProcessBatch) -> Any:
                 return client.submit(_run_unobserved, Opaque(batch), pure=False)
 
         yield fan_out(as_tasks, partial(_run_on_cluster, client, submit)), threads
 
 
 def _run_on_cluster(
-    client: Any, submit: Callable[[Batch, Process], Any], batches: Sequence[Batch], workers: int, process: Process
-) -> Iterator[tuple[Batch, Result]]:
+    client: Any,
+    submit: Callable[[Batch, ProcessBatch], Any],
+    batches: Sequence[Batch],
+    workers: int,
+    process: ProcessBatch,
+) -> Iterator[tuple[Batch, BatchResult]]:
     """Submit the batches to the cluster, two for each worker at a time, and yield each with its result when done.
 
     Dask gives a dead worker's batch to another worker, and gives up after several deaths. That is safe, because each
@@ -105,7 +109,7 @@ def _run_on_cluster(
         raise TransientError("The connection to the Dask scheduler was lost. Check it, then load again.") from None
 
 
-def _result(future: Any) -> Result:
+def _result(future: Any) -> BatchResult:
     """Return a finished batch's outcome or exception. A killed worker gives a `BrokenExecutor`."""
     from distributed import KilledWorker
 
@@ -154,7 +158,7 @@ def _require_runlake(client: Any) -> set[str]:
 
 
 @task(name="batch", **UNCACHED)
-def _batch_task(batch: Opaque[Batch], process: Opaque[Process]) -> Opaque[Outcome]:
+def _batch_task(batch: Opaque[Batch], process: Opaque[ProcessBatch]) -> Opaque[Outcome]:
     _require_shared_storage(batch.content)
     return Opaque(process.content(batch.content))
 

@@ -17,7 +17,7 @@ from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.discover.listing import Listing
 from runlake.pipelines.discover.walk import stored_path
 from runlake.pipelines.load.state import LoadState
-from runlake.pipelines.model.layout import last
+from runlake.pipelines.model.layout import basename
 from runlake.pipelines.model.report import Report
 
 _NAMES_SHOWN = 2
@@ -26,7 +26,7 @@ _KEY_CHARACTERS = 500
 
 
 def of_paths(paths: Iterable[str], *_: object) -> str:
-    return _summarise_names(last(stored_path(path)) for path in paths)
+    return _summarise_names(basename(stored_path(path)) for path in paths)
 
 
 def of_listing(listing: Listing, *_: object) -> str:
@@ -39,11 +39,11 @@ def of_batch(data: Any) -> str:
 
 
 def of_warehouse(state: LoadState) -> str:
-    return _summarise_names([last(str(state.snapshot.root))])
+    return _summarise_names([basename(str(state.snapshot.root))])
 
 
 def of_destination(_report: Report, destination: str, *_: object) -> str:
-    return _summarise_names([last(_address(destination))])
+    return _summarise_names([basename(_address(destination))])
 
 
 def warehouse_asset(state: LoadState) -> tuple[Asset, list[Asset]]:
@@ -87,4 +87,4 @@ def _asset(given: str) -> Asset:
     address = _address(given)
     # Prefect refuses most punctuation in a key, and also the `%` of the usual escapes.
     key = re.sub(r"[^A-Za-z0-9_./:+@=,-]", lambda match: f"~{ord(match[0]):x}", address)
-    return Asset(key=key[:_KEY_CHARACTERS], properties=AssetProperties(name=_summarise_names([last(address)])))
+    return Asset(key=key[:_KEY_CHARACTERS], properties=AssetProperties(name=_summarise_names([basename(address)])))

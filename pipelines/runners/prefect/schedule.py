@@ -148,7 +148,7 @@ async def _keep_alive(
 
 
 async def _terminate_leftover_loads(runner: Runner) -> None:
-    """Once the runner is stopping, terminate the loads that outlive a grace period.
+    """Terminate the loads that outlive a grace period, once the runner is stopping.
 
     The runner cancels its running loads itself, but would wait for a load that was still starting to run to its end.
     """

@@ -24,11 +24,11 @@ from runlake.errors import RunlakeError, TransientError
 from runlake.pipelines.discover.batches import Batch
 from runlake.pipelines.load.outcome import Outcome
 from runlake.pipelines.runners.local import cores, run_locally
-from runlake.pipelines.runners.retries import Result, Runner
+from runlake.pipelines.runners.retries import BatchResult, Runner
 
 T = TypeVar("T")
 P = ParamSpec("P")
-Process = Callable[[Batch], Outcome]
+ProcessBatch = Callable[[Batch], Outcome]
 
 _upstream: ContextVar[tuple[UUID, ...]] = ContextVar("upstream", default=())
 """The task runs whose results the next stage takes."""
@@ -112,7 +112,9 @@ def new_graph(after: tuple[UUID, ...] = ()) -> Iterator[None]:
         _upstream.reset(token)
 
 
-def fan_out(process: Process, run: Callable[[Sequence[Batch], int, Process], Iterable[tuple[Batch, Result]]]) -> Runner:
+def fan_out(
+    process: ProcessBatch, run: Callable[[Sequence[Batch], int, ProcessBatch], Iterable[tuple[Batch, BatchResult]]]
+) -> Runner:
     """Return a runner that calls `run` with `process`, and adds the batches' edges to Prefect's graph.
 
     Each batch follows the `plan` task, and the next `commit` task follows all batches.
@@ -120,7 +122,7 @@ def fan_out(process: Process, run: Callable[[Sequence[Batch], int, Process], Ite
     planned: tuple[UUID, ...] = ()
     loads: set[UUID] = set()
 
-    def runner(batches: Sequence[Batch], workers: int) -> Iterator[tuple[Batch, Result]]:
+    def runner(batches: Sequence[Batch], workers: int) -> Iterator[tuple[Batch, BatchResult]]:
         nonlocal planned
         planned = planned or _upstream.get()
         for batch, result in run(batches, workers, partial(_process_after, planned, process)):
@@ -133,14 +135,14 @@ def fan_out(process: Process, run: Callable[[Sequence[Batch], int, Process], Ite
 
 
 @contextmanager
-def local_workers(process: Process) -> Iterator[tuple[Runner, int]]:
+def local_workers(process: ProcessBatch) -> Iterator[tuple[Runner, int]]:
     """Yield a runner that processes batches on this machine, and the number of cores.
 
     Prefect's own process runner is not used: it imports the user's script again in each worker, and its workers outlive
     a killed flow.
     """
 
-    def run(batches: Sequence[Batch], workers: int, process: Process) -> Iterator[tuple[Batch, Result]]:
+    def run(batches: Sequence[Batch], workers: int, process: ProcessBatch) -> Iterator[tuple[Batch, BatchResult]]:
         return run_locally(batches, workers, partial(_in_flow_run, cloudpickle.dumps(serialize_context()), process))
 
     yield fan_out(process, run), cores()
@@ -150,7 +152,7 @@ def _upstream_states() -> list[State[Any]]:
     return [Completed(data=True, state_details=StateDetails(task_run_id=each)) for each in _upstream.get()]
 
 
-def _process_after(upstream: tuple[UUID, ...], process: Process, batch: Batch) -> Outcome:
+def _process_after(upstream: tuple[UUID, ...], process: ProcessBatch, batch: Batch) -> Outcome:
     """Process a batch as tasks that follow `upstream`, and record the last task run's id in the outcome."""
     with new_graph(upstream):
         outcome = process(batch)
@@ -158,7 +160,7 @@ def _process_after(upstream: tuple[UUID, ...], process: Process, batch: Batch) -
     return outcome
 
 
-def _in_flow_run(context: bytes, process: Process, batch: Batch) -> Outcome:
+def _in_flow_run(context: bytes, process: ProcessBatch, batch: Batch) -> Outcome:
     """Process a batch within the flow run, whose pickled `context` is restored if this is a worker process."""
     with nullcontext() if FlowRunContext.get() else hydrated_context(cloudpickle.loads(context)):
         return process(batch)

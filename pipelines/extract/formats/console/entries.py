@@ -23,7 +23,7 @@ from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup
 from runlake.pipelines.extract.formats.console.scan import Scan
 from runlake.pipelines.extract.formats.console.writers import CATBOOST, TRAINER, WRITERS
 from runlake.pipelines.extract.log import Log, Series
-from runlake.pipelines.model.arrays import Floats, Ints, at, marked
+from runlake.pipelines.model.arrays import Floats, Ints, mask_of, take_rows
 from runlake.pipelines.model.templates import TemplateReport
 from runlake.pipelines.model.vocabulary import is_loss, role
 
@@ -149,8 +149,8 @@ def _name_scores(table: LineTable) -> None:
 
 
 def _log(file: File, table: LineTable, entries: Ints, names: Mapping[str, str]) -> Log:
-    log = Log(file, len(entries), lines=at(table.lines, entries))
-    number = np.cumsum(marked(entries, len(table))) - 1
+    log = Log(file, len(entries), lines=take_rows(table.lines, entries))
+    number = np.cumsum(mask_of(entries, len(table))) - 1
     pieces: dict[tuple[str, str | None], list[tuple[Ints, Floats]]] = {}
     for group in table.where(lambda meaning: meaning.keys):
         rows = number[group.rows]
@@ -177,7 +177,7 @@ def _log(file: File, table: LineTable, entries: Ints, names: Mapping[str, str]) 
         if key not in counted and not repeats_step:
             log.numbers.append(Series(key, rows, values, split, names.get(key)))
     if table.has("clock")[entries].any():
-        log.wall_time = at(table.axes["clock"], entries)
+        log.wall_time = take_rows(table.axes["clock"], entries)
     return log
 
 
@@ -193,6 +193,8 @@ def _counter_columns(file: File, table: LineTable, entries: Ints, names: Mapping
         keys |= {"epoch_total": "max_epochs"} if has_epochs else {"step_total": names.get("max_steps", "max_steps")}
     columns = []
     for axis, key in keys.items():
-        if axis in table.axes and len(rows := np.flatnonzero(~np.isnan(values := at(table.axes[axis], entries)))):
-            columns.append(Series(key, rows, at(values, rows)))
+        if axis in table.axes and len(
+            rows := np.flatnonzero(~np.isnan(values := take_rows(table.axes[axis], entries)))
+        ):
+            columns.append(Series(key, rows, take_rows(values, rows)))
     return columns

@@ -7,7 +7,7 @@ import numpy as np
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup, above, values_at
-from runlake.pipelines.model.arrays import Ints, Mask, changes, latest
+from runlake.pipelines.model.arrays import Ints, Mask, change_mask, last_true_index
 from runlake.pipelines.model.vocabulary import SPLITS, is_loss, snake
 
 # Boxes have two rules between them, and the rows of a grid one.
@@ -121,7 +121,7 @@ def _add_splits(table: LineTable) -> None:
         if group.meaning.counters:
             applies = _second_pass(table, group, heading)
         else:
-            applies = changes(heading) & (above(counted, group.rows) <= heading)
+            applies = change_mask(heading) & (above(counted, group.rows) <= heading)
         labels = np.where(applies & (heading >= 0), label[heading], -1)
         for index in np.unique(labels[labels >= 0]).tolist():
             keys = {_folded(f"{names[index]} {key}") for key in group.meaning.keys}
@@ -143,7 +143,9 @@ def _add_evaluation_passes(table: LineTable) -> None:
             continue
         cycle, total = table.axes["cycle"][group.rows], np.nan_to_num(table.axis("cycle_total")[group.rows])
         restarts = np.append(False, np.diff(cycle) <= 0)
-        passes = latest(restarts | changes(total) | np.append(False, np.diff(cycle) > np.median(np.diff(cycle))))
+        passes = last_true_index(
+            restarts | change_mask(total) | np.append(False, np.diff(cycle) > np.median(np.diff(cycle)))
+        )
         opened = restarts & is_heading[group.rows - 1]
         sizes = np.bincount(passes)[passes]
         # A pass that is as long as the training is another training.
@@ -158,7 +160,7 @@ def _second_pass(table: LineTable, group: RowGroup, heading: Ints) -> Mask:
     earlier = above(group.rows, heading)
     if "epoch" not in group.meaning.axes:
         step = table.axis("step")
-        repeats: Mask = changes(heading) & (values_at(step, earlier) == step[group.rows])
+        repeats: Mask = change_mask(heading) & (values_at(step, earlier) == step[group.rows])
         return repeats
     epoch = table.axes["epoch"]
     applies: Mask = values_at(epoch, earlier) == epoch[group.rows]

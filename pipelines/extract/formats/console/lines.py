@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from runlake.pipelines.extract.formats.console.template import MAX_NUMBERS, Template
 from runlake.pipelines.extract.parsers.cells import NUMBER, matching
-from runlake.pipelines.model.arrays import Floats, Ints, Mask, positions
+from runlake.pipelines.model.arrays import Floats, Ints, Mask, indices_by_label
 
 _TERMINAL_CODES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 # After anything else, a minus is a hyphen and a point is punctuation.
@@ -79,7 +79,7 @@ class Lines:
             # In prose every line is a shape of its own, and understanding them all would be Python for each line.
             counts = np.bincount(labels) * wanted
             wanted &= (counts > max(1, np.sort(counts)[-_FEW_SHAPES])) | matching(shapes, likely)
-        for label, lines in positions(np.where(wanted[labels], labels, -1)):
+        for label, lines in indices_by_label(np.where(wanted[labels], labels, -1)):
             yield shapes[label].as_py(), lines
 
     def text(self, line: int) -> str:

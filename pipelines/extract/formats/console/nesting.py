@@ -7,7 +7,7 @@ from runlake.pipelines.extract.formats.console.meaning import COUNTERS, Meaning
 from runlake.pipelines.extract.formats.console.ranking import counts_alike
 from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup, above, below, values_at
 from runlake.pipelines.model.arrays import Mask
-from runlake.pipelines.model.behaviour import counts, counts_within
+from runlake.pipelines.model.behaviour import is_counter, is_nested_counter
 from runlake.pipelines.model.vocabulary import is_loss
 
 INNER = ("step", "batch", "progress")
@@ -27,7 +27,7 @@ def nest_counters(table: LineTable) -> None:
 def _nest_in_rounds(table: LineTable) -> None:
     """Put the epochs in their rounds, if they restart whenever a round begins, as those of federated clients do."""
     marks, rows = np.flatnonzero(table.has("cycle")), np.flatnonzero(table.has("epoch"))
-    if len(marks) < 2 or len(rows) < 2 or not counts(table.axes["cycle"][marks]):
+    if len(marks) < 2 or len(rows) < 2 or not is_counter(table.axes["cycle"][marks]):
         return
     cycle, epoch = table.axes["cycle"], table.axes["epoch"]
     closes = rows[0] < marks[0] and closing_rows(table)[marks[0]]
@@ -82,14 +82,16 @@ def _promote_counting_column(table: LineTable) -> None:
     for group in table.where(lambda meaning: meaning.counters == ["epoch"] and meaning.keys and not meaning.is_bar):
         for key, values in zip(group.meaning.keys, group.values, strict=True):
             is_free = not (words.is_score(key) or words.is_time(key) or words.is_outcome(key))
-            if is_free and counts_within(values, table.axes["epoch"][group.rows]):
+            if is_free and is_nested_counter(values, table.axes["epoch"][group.rows]):
                 table.axis("step")[group.rows], group.is_promoted = values, True
                 group.meaning = group.meaning._replace(axes=(*group.meaning.axes, "step"))
                 group.keep_keys(key.__ne__)
                 break
     headings = np.flatnonzero(table.has("epoch"))
     for group in table.where(lambda meaning: "lead" in meaning.axes and meaning.has_training_loss):
-        if len(headings) and counts_within(table.axes["lead"][group.rows], above(headings, group.rows).astype(float)):
+        if len(headings) and is_nested_counter(
+            table.axes["lead"][group.rows], above(headings, group.rows).astype(float)
+        ):
             _rename_axis(table, group, "lead", "step")
             group.is_promoted = True
 

@@ -15,7 +15,7 @@ from runlake.pipelines.extract.formats.console.scan import EXAMPLES, Pieces, Sca
 from runlake.pipelines.extract.formats.console.shapes import MAX_PARTS
 from runlake.pipelines.extract.formats.console.template import SLOT, Number, Template
 from runlake.pipelines.extract.parsers.cells import NUMBER, as_mask, matching
-from runlake.pipelines.model.arrays import Floats, Ints, positions
+from runlake.pipelines.model.arrays import Floats, Ints, indices_by_label
 from runlake.pipelines.settings import MAX_PATTERN_LENGTH, is_valid_pattern
 
 _ANY_NUMBER = r"[-+.\de]+"
@@ -97,7 +97,7 @@ def _keep(
         columns[field.name] = numbers.cast(pa.float64()).to_numpy()
         present = np.unique(2 * present + filled[field.name], return_inverse=True)[1]
     # An optional group makes lines of several meanings.
-    for _, some in positions(present):
+    for _, some in indices_by_label(present):
         names = [name for name in columns if filled[name][some[0]]]
         axes = {_axis(name, file): name for name in reversed(names) if _axis(name, file)}
         keys = [name for name in names if name not in axes.values()]

@@ -9,7 +9,7 @@ from runlake.pipelines.extract.formats.console import turns, words
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS
 from runlake.pipelines.extract.formats.console.nesting import INNER, closing_rows
 from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup, above, below, values_at
-from runlake.pipelines.model.arrays import Ints, Mask, changes
+from runlake.pipelines.model.arrays import Ints, Mask, change_mask
 from runlake.pipelines.model.vocabulary import SPLITS, is_loss
 
 _INHERITED = ("epoch", "step", "batch", "cycle", "epoch_total", "batch_total", *words.GROUPS)
@@ -38,7 +38,7 @@ def shared_entries(table: LineTable, entries: Ints) -> Ints:
     if len(groups) < 2 or len(set(keys)) < len(keys) or table.has(*COUNTERS).any():
         return entries
     first = min(groups, key=lambda group: group.rows[0]).rows
-    return first if all(changes(above(first, group.rows)).all() for group in groups) else entries
+    return first if all(change_mask(above(first, group.rows)).all() for group in groups) else entries
 
 
 class _Placer:
@@ -94,7 +94,7 @@ class _Placer:
             table.axes["step"][group.rows[source < 0]] = places[source < 0] = 0
 
         of_best_model = (above(self._restores, group.rows) > source) & group.meaning.is_held_out
-        again = ~changes(places) & ~of_best_model
+        again = ~change_mask(places) & ~of_best_model
         repeats = again.any() and not _echoes(group, again)
         is_beside_batches = len(group.rows) in self._batch_counts and not group.meaning.is_held_out
         if repeats and not is_beside_batches and (parts := turns.separate(table, group, places)):
@@ -114,7 +114,7 @@ class _Placer:
             again[:] = False
         elif repeats and group.meaning.is_held_out:
             # One more evaluation after the last step is that of the final or the best model.
-            is_last = np.append(changes(places)[1:], True) & np.isin(places, self._between_trainings)
+            is_last = np.append(change_mask(places)[1:], True) & np.isin(places, self._between_trainings)
             is_new = np.append(False, (np.diff(group.values) != 0).any(axis=0))
             of_best_model |= again & is_last & is_new
             again &= ~of_best_model
@@ -179,7 +179,7 @@ def _places(table: LineTable, marks: Ints) -> Ints:
     moved = np.zeros(len(table), np.bool_)
     for axis in table.axes.keys() & {*COUNTERS, *words.GROUPS}:
         own = marks[~np.isnan(table.axes[axis][marks])]
-        moved[own[changes(table.axes[axis][own])]] = True
+        moved[own[change_mask(table.axes[axis][own])]] = True
     return np.cumsum(moved)
 
 
@@ -224,7 +224,7 @@ def _evaluates_in_turn(groups: list[RowGroup]) -> bool:
     scored = [group for group in groups if group.meaning.scores and len(group.rows) >= _LEAST_UNCOUNTED]
     tests = [group for group in scored if all(map(words.is_test, group.meaning.scores))]
     return any(
-        changes(above(group.rows, test.rows)).all() and any(has_trend(values.tolist()) for values in group.values)
+        change_mask(above(group.rows, test.rows)).all() and any(has_trend(values.tolist()) for values in group.values)
         for group in scored
         if group.meaning.is_held_out and group not in tests
         for test in tests[:1]

@@ -11,8 +11,8 @@ import numpy as np
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.meaning import COUNTERS, INCIDENTAL_REASON
 from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup, above, values_at
-from runlake.pipelines.model.arrays import Floats, Ints, changes, marked, positions
-from runlake.pipelines.model.behaviour import behaviour_of, counts
+from runlake.pipelines.model.arrays import Floats, Ints, change_mask, indices_by_label, mask_of
+from runlake.pipelines.model.behaviour import behaviour_of, is_counter
 from runlake.pipelines.model.vocabulary import SPLITS, is_loss, snake
 
 _RUNNING = "a running value, which a later line replaces"
@@ -26,7 +26,7 @@ def keep_one_rank(table: LineTable) -> None:
     for group in table.where(lambda meaning: "rank" in meaning.axes):
         ranks = table.axes["rank"][group.rows]
         scores = group.values[list(map(words.is_score, group.meaning.keys))] if group.meaning.keys else group.values
-        by_rank = positions(np.unique(ranks, return_inverse=True)[1]) if len(scores) else iter(())
+        by_rank = indices_by_label(np.unique(ranks, return_inverse=True)[1]) if len(scores) else iter(())
         moving = (ranks[own[0]] for _, own in by_rank if any(behaviour_of(each[own]) != "constant" for each in scores))
         table.set_aside(group, "another rank prints the same line", ranks != next(moving, ranks.min()))
 
@@ -43,7 +43,7 @@ def filter_incidental_lines(table: LineTable) -> None:
     for group in table.where(lambda meaning: meaning.remark == "incidental"):
         meaning, repeats = group.meaning, len(group.rows) >= _LEAST_REPEATS
         is_new = not ordinary or any(is_loss(key) and _score_words(key) not in given for key in meaning.scores)
-        is_counted = any(counts(table.axes[axis][group.rows]) for axis in meaning.counters)
+        is_counted = any(is_counter(table.axes[axis][group.rows]) for axis in meaning.counters)
         if is_new and is_counted and group.varies and repeats and len(group.rows) >= most:
             group.meaning = meaning._replace(remark="", fresh=())
             continue
@@ -95,10 +95,10 @@ def _keep_results(table: LineTable) -> None:
     usual = np.array([passes[size] for size in total.tolist()])
     order = np.lexsort((np.where(closing, -rows, rows), closing, total, usual, validated, full, heading))
     best = order[np.diff(heading[order], append=len(table)) != 0]
-    chosen = marked(rows[best[full[best]]], len(table))
+    chosen = mask_of(rows[best[full[best]]], len(table))
     # The bar of Keras 3 may end in an average of its running values, which is not what `evaluate` returns.
     later = full & closing & (to_go < 0) & ~validated & (above(np.flatnonzero(chosen), rows - 1) > heading)
-    evaluated = marked(_closing_evaluations(table, marks, rows[later]), len(table))
+    evaluated = mask_of(_closing_evaluations(table, marks, rows[later]), len(table))
     for group in groups:
         table.set_aside(group, "a running value, or the line of an evaluation", ~(chosen | evaluated)[group.rows])
         if evaluated[group.rows].any():
@@ -120,7 +120,7 @@ def _name_validation_bars(table: LineTable) -> None:
     """Prefix `val` to the keys of the shorter, second bar, where bars of two lengths alternate."""
     for group in table.where(lambda meaning: meaning.form == "bar" and meaning.scores and "done" in meaning.axes):
         totals = table.axes["done_total"][group.rows]
-        passes = totals[changes(totals)]
+        passes = totals[change_mask(totals)]
         in_turn = len(passes) > 3 and (passes[2:] == passes[:-2]).all() and passes[1] < passes[0]
         if in_turn and not group.meaning.split and not any(map(words.split_word, group.meaning.keys)):
             table.split_off(group, totals == passes[1]).rename("val ".__add__)
@@ -137,13 +137,13 @@ def _count_by_long_bars(table: LineTable) -> None:
         return
     done, total, epochs = table.axes["done"][rows], table.axes["done_total"][rows], np.flatnonzero(table.has("epoch"))
     is_in_one_epoch = len(epochs) and above(epochs, rows[:1]) == above(epochs, rows[-1:])
-    if is_in_one_epoch or (2 * done[1:] < done[:-1]).any() or np.count_nonzero(changes(done)) < _LEAST_DRAWINGS:
+    if is_in_one_epoch or (2 * done[1:] < done[:-1]).any() or np.count_nonzero(change_mask(done)) < _LEAST_DRAWINGS:
         return
     if table.has("step", "batch", "count").any() or (total != total[0]).any():
         return
     table.axis("step")[rows], table.axis("step_total")[rows] = done, total
     # tqdm draws a step once when it advances, and again with that step's values.
-    stale = marked(rows[:-1][np.diff(done) == 0], len(table))
+    stale = mask_of(rows[:-1][np.diff(done) == 0], len(table))
     for group in bars:
         group.meaning = group.meaning._replace(form="text", axes=(*group.meaning.axes, "step", "step_total"))
         table.set_aside(group, "", stale[group.rows])
@@ -192,7 +192,7 @@ def _keep_last_values(table: LineTable) -> None:
             # An evaluation has ended when the training's counter moves on.
             last = np.union1d(last, np.flatnonzero(np.diff(above(trained, group.rows))))
         if stepped := _prints_global_step(table, group):
-            last = np.flatnonzero(np.append(changes(table.axes["step"][group.rows])[1:], True))
+            last = np.flatnonzero(np.append(change_mask(table.axes["step"][group.rows])[1:], True))
         elif group.meaning.is_bar and not len(epochs) and (done == total).all():
             # A notebook keeps only the last drawing of each pass.
             last = np.flatnonzero(np.append((np.diff(group.values) != 0).any(axis=0), True))
@@ -202,7 +202,7 @@ def _keep_last_values(table: LineTable) -> None:
         if not any(words.is_score(key) for key, is_new in zip(group.meaning.keys, new, strict=True) if is_new):
             new[:] = False
         # The rows that are set aside still tell the epoch.
-        rest = ~marked(last, len(done)) | ~new.any()
+        rest = ~mask_of(last, len(done)) | ~new.any()
         if rest.any():
             passed = table.split_off(group, rest)
             table.record_unread(passed, _RUNNING)
@@ -252,7 +252,7 @@ def counts_alike(table: LineTable, group: RowGroup, training: RowGroup, axis: st
 
 
 def _last_of_passes(done: Floats, epoch: Floats, names_epoch: bool) -> Ints:
-    starts = changes(epoch)
+    starts = change_mask(epoch)
     if not names_epoch:
         starts[1:] |= 2 * done[1:] < done[:-1]
     return np.flatnonzero(np.append(starts[1:], True))

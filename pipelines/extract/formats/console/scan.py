@@ -14,7 +14,7 @@ from runlake.pipelines.extract.formats.console.meaning import LinePart, Meaning
 from runlake.pipelines.extract.formats.console.shapes import LIKELY, MAX_PARTS, POSSIBLE, Shape
 from runlake.pipelines.extract.formats.console.tables import Header
 from runlake.pipelines.extract.formats.console.template import Template
-from runlake.pipelines.model.arrays import Floats, Ints, Mask, positions
+from runlake.pipelines.model.arrays import Floats, Ints, Mask, indices_by_label
 
 _MAX_SHAPES = 20_000
 _MAX_MEANINGS = 5_000
@@ -197,7 +197,7 @@ class Scan:
             unread = Meaning(unread_reason="a number in a metric's name changes from line to line")
             self.keep({}, unread, shape.example, (which + self._line) * MAX_PARTS, [])
             return
-        for _, some in positions(labels):
+        for _, some in indices_by_label(labels):
             yield self._shape(lines, mask, int(which[some[0]]), names=numbers[:, some[0]].tobytes()), which[some]
 
     def _by_header(self, headers: list[tuple[Header, Ints]], width: int, rows: Ints) -> Iterator[tuple[Header, Ints]]:
@@ -208,7 +208,7 @@ class Scan:
         for label, (_, lines) in enumerate(fitting):
             above = np.concatenate(([-2], lines))[np.searchsorted(lines, rows)]
             labels[above > latest], latest = label, np.maximum(latest, above)
-        for label, some in positions(labels):
+        for label, some in indices_by_label(labels):
             yield fitting[label][0], rows[some]
 
     def _extract(self, lines: Lines, mask: bytes, shape: Shape, which: Ints, pieces: Pieces) -> None:

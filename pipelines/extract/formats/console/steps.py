@@ -4,7 +4,7 @@ import numpy as np
 
 from runlake.pipelines.extract.formats.console.nesting import INNER
 from runlake.pipelines.extract.formats.console.rows import LineTable, above, below, values_at
-from runlake.pipelines.model.arrays import Floats, Ints, changes
+from runlake.pipelines.model.arrays import Floats, Ints, change_mask
 
 
 def count_steps(table: LineTable) -> None:
@@ -59,7 +59,7 @@ def _epochs_are_finer(table: LineTable, marks: Ints) -> bool:
     """Return whether steps are printed so rarely that several epochs would share one."""
     for group in table.where(lambda meaning: meaning.scores and meaning.counters == ["epoch"]):
         epochs = table.axes["epoch"][group.rows]
-        shared = ~changes(above(marks, group.rows))[1:] & (np.diff(epochs) > 0)
+        shared = ~change_mask(above(marks, group.rows))[1:] & (np.diff(epochs) > 0)
         if len(marks) < len(group.rows) and 4 * np.count_nonzero(shared) > len(shared):
             return True
     return False

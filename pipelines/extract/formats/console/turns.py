@@ -6,8 +6,8 @@ import numpy as np
 
 from runlake.pipelines.extract.formats.console import words
 from runlake.pipelines.extract.formats.console.rows import LineTable, RowGroup
-from runlake.pipelines.model.arrays import Ints, Mask, changes, latest, stretch_starts
-from runlake.pipelines.model.behaviour import takes_turns
+from runlake.pipelines.model.arrays import Ints, Mask, change_mask, last_true_index, stretch_starts
+from runlake.pipelines.model.behaviour import is_interleaved
 from runlake.pipelines.model.doubts import Doubt
 from runlake.pipelines.model.vocabulary import is_loss, names_a_part
 
@@ -23,7 +23,7 @@ def separate_counted(table: LineTable) -> None:
             continue
         moved = np.zeros(len(group.rows), np.bool_)
         for axis in (*group.meaning.counters, *(axis for axis in group.meaning.axes if axis in words.GROUPS)):
-            moved |= changes(table.axes[axis][group.rows])
+            moved |= change_mask(table.axes[axis][group.rows])
         if moved.all() or not separate(table, group, np.cumsum(moved)):
             _separate_passes(table, group)
 
@@ -41,7 +41,7 @@ def separate(table: LineTable, group: RowGroup, places: Ints) -> list[RowGroup]:
         count = int(sizes.max())  # The trainings in one file may each have another number of test sets.
     elif not 1 < count <= _MOST_TURNS or len(sizes) < 2 or np.mean(whole == count) < _REGULAR_SHARE:
         return []
-    turn = np.arange(len(places)) - latest(changes(places))
+    turn = np.arange(len(places)) - last_true_index(change_mask(places))
     labels = _labels(table, group, count) if sizes[0] == count else []
     scores = group.values[[key in group.meaning.scores for key in group.meaning.keys]]
     if not len(scores) or (scores[:, 1:] == scores[:, :-1])[:, turn[1:] > 0].all():
@@ -51,7 +51,7 @@ def separate(table: LineTable, group: RowGroup, places: Ints) -> list[RowGroup]:
     if not labels and count > _FEW_TURNS and has_loss:
         return []
     must_alternate = group.meaning.has_training_loss or group.meaning.counters
-    if must_alternate and not labels and not takes_turns(scores[0][np.repeat(sizes == count, sizes)], count):
+    if must_alternate and not labels and not is_interleaved(scores[0][np.repeat(sizes == count, sizes)], count):
         return []
     if labels and group.meaning.has_training_loss and not any(map(names_a_part, labels)):
         message = f"Lines about {' and '.join(labels[:3])} take turns. They load as one run, and may be several."
@@ -77,12 +77,12 @@ def _separate_passes(table: LineTable, group: RowGroup) -> None:
     inner = next((axis for axis in ("step", "batch", "count") if axis in group.meaning.axes), None)
     if inner is None or "epoch" not in group.meaning.axes or not group.meaning.has_training_loss:
         return
-    opens, batches = changes(table.axes["epoch"][group.rows]), table.axes[inner][group.rows]
+    opens, batches = change_mask(table.axes["epoch"][group.rows]), table.axes[inner][group.rows]
     restarts: Mask = np.append(False, 2 * batches[1:] < batches[:-1]) & ~opens
     epochs = int(np.count_nonzero(opens))
     if epochs > 1 and max(1, epochs // 2) < np.count_nonzero(restarts) <= 2 * epochs:
         passes = np.cumsum(restarts, dtype=np.int64)
-        passes -= passes[latest(opens)]
+        passes -= passes[last_true_index(opens)]
         if (passes > 1).any():
             table.split_off(group, passes > 1).rename(lambda key: f"{key}_3")
         _name_second(table, table.split_off(group, passes[passes < 2] == 1))

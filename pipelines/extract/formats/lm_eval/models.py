@@ -21,9 +21,9 @@ def evaluated_model(config: dict[str, Any], name: Any) -> Row:
     revision, subfolder = None if revision == "main" else revision, _first_text(arguments.get("subfolder"))
     # Beside an adapter, the subfolder and the revision may be those of the base.
     folder, checkpoint = (
-        saved.locate(f"{model}/{subfolder}" if subfolder and not adapter else model) if model else (None, None)
+        saved.locate_model(f"{model}/{subfolder}" if subfolder and not adapter else model) if model else (None, None)
     )
-    step = saved.step_named(checkpoint or (None if adapter else revision))
+    step = saved.step_in_name(checkpoint or (None if adapter else revision))
     return {
         "model": model,
         "model_revision": revision,

@@ -17,7 +17,7 @@ from runlake.pipelines.extract.parsers.scalars import (
     log_of_points,
     number_stepless,
 )
-from runlake.pipelines.model.arrays import Ints, changes, rises
+from runlake.pipelines.model.arrays import Ints, change_mask, rises
 from runlake.pipelines.model.vocabulary import split_in
 
 
@@ -77,7 +77,7 @@ def read_history(file: File, keys: list[str], points: Points, run_end: Callable[
             step[positions] = end.step
             results[keys[key]] = int(split_in(keys[key]) not in ("eval", "test"))
     points = points._replace(step=step)
-    log = log_of_points(file, keys, points, entry_of_each(points, changes(points.wall_time)))
+    log = log_of_points(file, keys, points, entry_of_each(points, change_mask(points.wall_time)))
     for column in list(log.numbers):
         if count := results.get(column.key):
             log.numbers.append(Series(column.key, column.rows[-count:], column.values[-count:], split="summary"))

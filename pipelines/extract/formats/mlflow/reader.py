@@ -26,7 +26,7 @@ from runlake.pipelines.extract.parsers.checksums import ChecksumQuery, Checksums
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.scalars import Points, check_key_count
 from runlake.pipelines.model.listing import Listed, is_postgres, is_url
-from runlake.pipelines.model.provenance import stated
+from runlake.pipelines.model.provenance import redacted_provenance
 from runlake.pipelines.model.training import RunMetadata
 
 _RUN_FILE = re.compile(r"(?P<place>.*)/(?P<run>[0-9a-f]{32})/(?:meta\.yaml|(?P<kind>metrics|params|tags)/(?P<key>.+))")
@@ -96,7 +96,7 @@ def _meta(file: File) -> Log:
     return Log(
         file,
         metadata=_metadata(meta.get("status"), meta.get("start_time")),
-        provenance=stated(project=_experiment_name(file)),
+        provenance=redacted_provenance(project=_experiment_name(file)),
         label=str(meta.get("run_name") or meta.get("name") or ""),
         declared=True,
         deleted=meta.get("lifecycle_stage") == "deleted",
@@ -229,7 +229,7 @@ def _runs(file: File, connection: sqlite3.Connection, checksums: Checksums | Non
                 log, kind, dict(connection.execute(f"select key, value from {kind} where run_uuid = ?", (run,)))
             )
         log.label = "/".join(str(each) for each in (experiment, log.label or run) if each)
-        log.provenance = stated(project=experiment)
+        log.provenance = redacted_provenance(project=experiment)
         yield log
 
 

@@ -12,7 +12,7 @@ from runlake.pipelines.extract.formats.tensorboard.frames import Block, at_every
 from runlake.pipelines.extract.parsers.protos import message_classes, text
 from runlake.pipelines.extract.parsers.scalars import Points, check_key_count
 from runlake.pipelines.extract.parsers.trackers import Media
-from runlake.pipelines.model.arrays import Mask, at, marked
+from runlake.pipelines.model.arrays import Mask, mask_of, take_rows
 from runlake.pipelines.model.training import Param
 
 # From event.proto, summary.proto, tensor.proto and the hparams plugin's plugin_data.proto, in tensorboard 2.22.
@@ -199,7 +199,11 @@ def _plain_scalars(block: Block) -> tuple[Mask, list[bytes], Points]:
     with np.errstate(invalid="ignore"):
         value = at_every_byte(block.data, "<f4")[value_at[rows]].astype(np.float64)
     wall_time = at_every_byte(block.data, "<f8")[starts[rows] + 1]
-    return marked(rows, len(starts)), tags, Points((np.cumsum(sizes > 0) - 1)[codes], at(step, rows), wall_time, value)
+    return (
+        mask_of(rows, len(starts)),
+        tags,
+        Points((np.cumsum(sizes > 0) - 1)[codes], take_rows(step, rows), wall_time, value),
+    )
 
 
 def _tag_in(head: bytes) -> bytes | None:

@@ -14,7 +14,7 @@ from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers import json_text, trackers
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.scalars import Points, entry_of_each, log_of_points, number_stepless
-from runlake.pipelines.model.arrays import Mask, changes
+from runlake.pipelines.model.arrays import Mask, change_mask
 from runlake.pipelines.model.training import Param
 
 _NAME = re.compile(r"\.tfevents\.(?!(.*\.)?(csv|tsv|json|jsonl|txt|log|md|py|png|zip|lock|metadata)(\.gz)?$)")
@@ -93,7 +93,7 @@ def _named_by_trainer(tags: list[str], points: Points) -> bool:
         return False
     if any(tag.endswith("runtime") and tag.removesuffix("runtime") + "samples_per_second" in tags for tag in tags):
         return True
-    last_of_step = np.roll(changes(points.step), -1)
+    last_of_step = np.roll(change_mask(points.step), -1)
     closed = _tagged(tags, points, trackers.TRAINER_EPOCH)[last_of_step]
     return "train/learning_rate" in tags and bool(closed.any() and closed[:-1].all())
 
@@ -105,10 +105,10 @@ def _after_epoch(tags: list[str], points: Points) -> Mask:
     """
     positions = np.arange(len(points.key))
     is_epoch = _tagged(tags, points, trackers.TRAINER_EPOCH)
-    step_number = np.cumsum(changes(points.step))
+    step_number = np.cumsum(change_mask(points.step))
     last_epoch = np.maximum.accumulate(np.where(is_epoch, positions, 0))
     closes_step = np.zeros(len(positions), dtype=bool)
-    closes_step[:-1] = changes(points.step)[1:]
+    closes_step[:-1] = change_mask(points.step)[1:]
     # Trailing tags are those after the last `epoch` of a finished step. The file's last step may be truncated.
     step_ends = np.append(np.flatnonzero(closes_step), 0)
     end = step_ends[step_number - 1]

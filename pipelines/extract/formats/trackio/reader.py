@@ -23,7 +23,7 @@ from runlake.pipelines.extract.parsers.checksums import ChecksumQuery, Checksums
 from runlake.pipelines.extract.parsers.gauges import Gauges, vocabulary
 from runlake.pipelines.extract.parsers.params import flat_params
 from runlake.pipelines.extract.parsers.records import Records
-from runlake.pipelines.model.provenance import stated
+from runlake.pipelines.model.provenance import redacted_provenance
 from runlake.pipelines.model.system_metrics import SystemMetrics
 
 _BATCH = 4096
@@ -129,7 +129,7 @@ def _with_run_details(log: Log, run: str, name: str, project: str, config: dict[
     log.params = flat_params({key: value for key, value in config.items() if not _is_internal_key(key)})
     log.metadata = trackers.planned_metadata(log.params)
     code, job = (found if isinstance(found := config.get(key), dict) else {} for key in ("_Code", "_Job"))
-    log.provenance = stated(
+    log.provenance = redacted_provenance(
         username=config.get("_Username"),
         git_commit=code.get("git_commit"),
         command=config.get("_Command"),

@@ -10,7 +10,7 @@ from runlake.pipelines.extract.jobs.launch import REST_OF_LAUNCH, of_wandb_metad
 from runlake.pipelines.extract.log import Log
 from runlake.pipelines.extract.parsers.gauges import Gauges, vocabulary
 from runlake.pipelines.extract.parsers.protos import message_classes, text
-from runlake.pipelines.model.provenance import NOTE, merged, stated, tracker_tags
+from runlake.pipelines.model.provenance import NOTE, merged, redacted_provenance, tracker_tags
 
 # From wandb_internal.proto and wandb_system_metrics.proto, in wandb 0.32.
 _RECORD = message_classes(
@@ -106,7 +106,7 @@ class Machine:
         # A run that was rewound names itself as the run that it branched from.
         is_fork = branch.run not in (b"", run.id)
         has_step = is_fork and has_own_steps and branch.metric == b"_step" and 0 <= branch.value < 2**62
-        facts = stated(
+        facts = redacted_provenance(
             host=text(run.host),
             project=text(run.project),
             git_commit=text(run.git.commit),
