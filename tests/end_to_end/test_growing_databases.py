@@ -128,12 +128,12 @@ def seen(monkeypatch):
         read.update(store.run_files)
         return real(store)
 
-    def read_history(snapshot, rows, real=stages.read_history):
+    def read_segments(snapshot, rows, settings=None, real=stages.read_segments):
         read_back.update(row.part for row in rows)
-        return real(snapshot, rows)
+        return real(snapshot, rows, settings)
 
     monkeypatch.setattr(databases.DatabaseFile, "gather", gather)
-    monkeypatch.setattr(stages, "read_history", read_history)
+    monkeypatch.setattr(stages, "read_segments", read_segments)
     return read, read_back
 
 
