@@ -1,5 +1,6 @@
 """Load again and again in one process, as soon as a log changes. `runlake serve` runs this."""
 
+import gc
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -54,11 +55,14 @@ class ContinuousLoad:
                 continue
             result = self._load(is_full)
             yield result
+            # pyarrow's Parquet footers are reference cycles that hold a megabyte a load in only a few Python objects.
+            # The collector counts objects, so it would not run for hours.
+            gc.collect(1)
             took = time.monotonic() - started
             if is_full or not self._listing:
                 full_load_at = time.monotonic() + max(self._pause(result), took)
-            # Rest as long as the load took, to leave the CPU to training. A full load's time says nothing about the
-            # next.
+            # Rest as long as the load took, to leave the CPU to training. A full load's time does not predict
+            # a provisional load's, so no rest follows it.
             rested_at = time.monotonic() + (0 if is_full else max(_LEAST_PAUSE_S, took))
             import_for_workers()
             import_for_the_commit()

@@ -26,6 +26,12 @@ class _PollGroup:
     rest: int
     """The pause after a poll, as a multiple of the time that the poll took."""
     due_at: float = 0
+    last_poll_s: float = 0
+
+    def schedule_next_poll(self, started: float) -> None:
+        # The shorter of two polls counts, so that one interruption by the system does not delay the next by seconds.
+        took = time.monotonic() - started
+        self.due_at, self.last_poll_s = started + self.rest * min(took, self.last_poll_s), took
 
 
 class ChangePoller:
@@ -74,7 +80,7 @@ class ChangePoller:
                 if (signature := signature_of(status) if status else "") != self._signatures[path]:
                     self._signatures[path], self._changed_at[path] = signature, time.time()
                     changed.add(path)
-            group.due_at = started + group.rest * (time.monotonic() - started)
+            group.schedule_next_poll(started)
         if not changed.issubset(self._live.paths):
             self._choose_live_paths()
         return changed

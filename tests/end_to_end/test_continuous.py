@@ -1,7 +1,9 @@
+import gc
 import os
 import time
 
 import duckdb
+import pyarrow.parquet as pq
 import pytest
 from support import load, query, write
 
@@ -97,3 +99,17 @@ def test_files_stay_few_through_many_commits_and_an_open_connection_keeps_its_ow
     assert max(counts[20:]) <= max(counts[:20])
     assert connection.execute(POINTS).fetchall() == [(2,)] and in_catalog(serving.lake) == [(1,)]
     assert query(serving.lake, POINTS) == [(32,)] and verify(serving.lake) == []
+
+
+@pytest.mark.slow
+def test_loads_leave_no_parquet_footers_in_memory(serving):
+    def footers():
+        return sum(type(each) is pq.FileMetaData for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        counts = [serving.log_a_step() and footers() for _ in range(4)]
+    finally:
+        gc.enable()
+    assert counts[-1] < 2 * counts[0]
