@@ -123,6 +123,26 @@ print(report.runs_added, "runlake.pipelines.extract.formats.csv.reader" in sys.m
 
 
 @pytest.mark.services
+def test_batches_after_the_eighth_are_one_task_each(api, tmp_path):
+    logs, lake = tmp_path / "logs", tmp_path / "lake"
+    for number in range(10):
+        write(logs / f"run-{number}" / "metrics.csv", curve(number))
+    script = f"""
+import runlake
+from runlake.pipelines.discover import batches
+
+batches.BATCH_WORK = 1
+print(runlake.ingest_flow({str(logs)!r}, {str(lake)!r}, workers=1).runs_added)
+"""
+    done = python(script, tmp_path, api.env)
+    assert done.stdout == "10\n", done.stderr
+    (run,) = api.runs_into(lake)
+    assert outcomes(api.ended_tasks(run, 53)) == sorted(AROUND + STAGES * 8 + [("extract-to-load", "COMPLETED")] * 2)
+    runlake.ingest(logs, tmp_path / "direct")
+    assert contents(lake) == contents(tmp_path / "direct")
+
+
+@pytest.mark.services
 def test_only_transient_errors_are_retried_and_a_copy_of_the_flow_hides_passwords_too(api, tmp_path):
     write(tmp_path / "logs" / "a.csv", curve(1))
     script = """
