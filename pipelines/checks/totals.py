@@ -42,7 +42,8 @@ def runtime_of(training: Training, started_at: float | None, ended_at: float | N
         return max(reported, stated or 0)
     if stated is not None or started_at is None or ended_at is None:
         return stated
-    span = ended_at - started_at
+    # Times are stored in microseconds, and a stored run must give the same result as one that was just read.
+    span = float(np.rint(ended_at * 1e6) - np.rint(started_at * 1e6)) / 1e6
     return span - _paused(*_clock(training)) if span > _PAUSE_S or training.replaced else span
 
 

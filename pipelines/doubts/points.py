@@ -6,6 +6,7 @@ from itertools import pairwise, starmap
 
 import numpy as np
 
+from runlake.pipelines.extract.databases import DatabaseFile
 from runlake.pipelines.extract.detection.named_curves import has_trend
 from runlake.pipelines.extract.file import File
 from runlake.pipelines.model.arrays import rises
@@ -39,9 +40,13 @@ def doubt_lost_rows(file: File, trainings: Sequence[Training]) -> None:
     if file.rejected < LEAST_ROWS:
         return
     kept = sum(max(map(len, training.curves.values()), default=0) for training in trainings)
+    if isinstance(file, DatabaseFile) and file.is_read:
+        kept = file.loaded_rows  # `trainings` lacks the runs that have not changed.
     if file.rejected >= kept and file.rejects:
         faults = sorted(file.rejects, key=lambda reject: -reject.times)
-        reason = max({each.reason for each in faults}, key=lambda r: (sum(e.times for e in faults if e.reason == r), r))
+        # Valid data that has no table, such as images, is recorded without its text, and is not the cause.
+        reasons = {each.reason for each in faults if each.raw} or {each.reason for each in faults}
+        reason = max(reasons, key=lambda r: (sum(e.times for e in faults if e.reason == r), r))
         lines = [(each.line, each.raw) for each in faults if each.reason == reason and each.raw]
         message = f"{file.rejected:,} rows or cells were set aside, and {kept:,} rows loaded: {reason.rstrip('.')}."
         lacks_steps = reason.startswith(("the step is", "the epoch is")) and not file.settings.every

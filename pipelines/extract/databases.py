@@ -74,6 +74,8 @@ class DatabaseFile(File):
     last_row: int = 0
     is_read: bool = False
     """Whether the reader has gone through all of the database's runs."""
+    loaded_rows: int = 0
+    """How many metric rows were loaded without a fault, over all runs, read or skipped."""
     rows: RowsFingerprint | None = None
     """In a run file: the fingerprint of the run's rows. It is that of the last load until the rows have been read."""
     samples: int = 0
@@ -110,6 +112,7 @@ class DatabaseFile(File):
                 where = {"line": each.line, "byte_offset": each.byte_offset}
                 self.reject(each.reason, **where, key=each.key, raw=each.raw, count=each.times, fault=False)
             self.rejected += outcome.faulty
+            self.loaded_rows += max(outcome.rows.size - outcome.faulty, 0) if outcome.rows else 0
             self.repairs += [name for name in outcome.repairs if name not in self.repairs]
             outcomes[part] = _as_counts(outcome) if is_full and outcome.rejects else outcome
         if any(outcome.is_loaded for outcome in outcomes.values()):

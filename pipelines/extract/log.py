@@ -72,7 +72,7 @@ class Log:
     """The step of each entry, in formats that have a field for it. Otherwise it is looked for among the columns."""
     step_unit: Literal["step", "epoch"] = "step"
     """What `step` counts."""
-    shares_steps: bool = False
+    counts_one_environment: bool = False
     """Whether `step` counts only one environment's steps, so that those of parallel environments add up."""
     wall_time: Floats | None = None
     """Seconds since 1970 for each entry, NaN where unknown, in formats that have a field for the time."""
@@ -101,7 +101,7 @@ class Log:
     """A longer cumulative log of the same run, of which this log is a prefix. If set, this log has no entries."""
     checkpoint: str | None = None
     """The checkpoint folder that this log was saved in."""
-    shares: tuple[list[File], Ints] | None = None
+    entry_files: tuple[list[File], Ints] | None = None
     """For a log concatenated from several files: the files, and for each entry the index of the file that it came from.
     """
 
@@ -128,11 +128,11 @@ class Log:
 
         `raw` has the rejected value for each of `rows`.
         """
-        files, shares = self.shares or ([self.file], None)
-        for share, which in indices_by_label(np.zeros(len(rows), np.int64) if shares is None else shares[rows]):
+        files, indices = self.entry_files or ([self.file], None)
+        for number, which in indices_by_label(np.zeros(len(rows), np.int64) if indices is None else indices[rows]):
 
             def line_and_raw(index: int, which: Ints = which) -> tuple[int | None, str | None]:
                 line = None if self.lines is None else int(self.lines[rows[which[index]]])
                 return line, None if raw is None else str(raw[int(which[index])])
 
-            files[share].reject_each(reason, len(which), line_and_raw, key=key)
+            files[number].reject_each(reason, len(which), line_and_raw, key=key)

@@ -67,7 +67,7 @@ def join_attempts_in_logs(runs: Sequence[LinkedRun]) -> list[LinkedRun]:
         else:
             last = decisions[chains[-1]]
             chains.append(_Chain.of(run))
-            chains[-1].links += [last.link()] if last.verdict == "fork" else []
+            chains[-1].links += [last.link()] if last.verdict in ("fork", "maybe") else []
     return [chain.run() for chain in chains]
 
 

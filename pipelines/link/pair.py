@@ -347,6 +347,11 @@ class Pair:
         return not self.second.points or attempts.repeats(self.first.training, self.second.training)
 
     @property
+    def begins_later(self) -> bool:
+        """Whether `second` starts late, and at a later step than `first` did."""
+        return (self.second.late_start or 0) > max(first_step(self.history or self.first.training.curves), 0)
+
+    @property
     def begins_past_the_end(self) -> bool:
         earlier, later = self.first.training, self.second.training
         is_late = self.second.late_start is not None or not self.second.comparable

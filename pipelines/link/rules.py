@@ -82,6 +82,11 @@ _ONE_LOG = [
         doubt="its values do not go on from the earlier ones, or many steps are missing",
     ),
     LinkRule(
+        "maybe",
+        lambda p: p.is_rewritten and p.begins_later,
+        "the log was written anew from step {pair.second.late_start}, but its values do not fit the earlier ones",
+    ),
+    LinkRule(
         "unrelated", lambda p: True, "the log starts over, and does not continue from its earlier steps and values"
     ),
 ]

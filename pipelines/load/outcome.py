@@ -20,6 +20,8 @@ class FolderRows:
     """Whether the worker has set the segments' links. It leaves those that reach other folders to the committer."""
     new: frozenset[str] = frozenset()
     """The ids that the worker made up. Another folder may already have one of them."""
+    is_unread: bool = False
+    """Whether these are a database's unchanged segments, which only take its new digest and time."""
 
 
 @dataclass

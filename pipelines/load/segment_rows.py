@@ -94,6 +94,9 @@ class SegmentRows:
             self.applied.add(row.run_id)
             if is_linked:
                 self.linked_in[row.run_id] = number
+            if folder.is_unread and (run := self.composed.get(row.merged_into or "")):
+                modified_at = max(run.modified_at or 0, row.modified_at or 0) or None
+                self.composed[run.run_id] = replace(run, modified_at=modified_at)
         for known, row in moved:
             self._move(known, row)
         for row in folder.composed if is_linked else ():

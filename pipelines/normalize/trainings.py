@@ -151,9 +151,9 @@ class _Axes:
         self.abandoned = None if table.abandoned is None else take_rows(table.abandoned, rows)
         self.is_final = rises(self.step) and (self.abandoned is None or not self.abandoned.any())
         self.origin: Ints | None = None
-        if log.shares is None:
+        if log.entry_files is None:
             self.digests = [log.file.digest]
         else:
-            files, shares = log.shares
+            files, shares = log.entry_files
             used, self.origin = np.unique(shares[take_rows(table.entry, rows)], return_inverse=True)
             self.digests = [files[index].digest for index in used.tolist()]

@@ -170,7 +170,7 @@ def check(linked: Staged[FolderRuns]) -> Tables:
     for each in linked.folders:
         tables.outcome.rows += [
             _add_runs(each, tables),
-            *([FolderRows(list(each.untouched))] if each.untouched else []),
+            *([FolderRows(list(each.untouched), is_unread=True)] if each.untouched else []),
         ]
         tables.outcome.dropped += each.dropped
         tables.add_files(each.folder, each.files)

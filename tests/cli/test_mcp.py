@@ -64,7 +64,7 @@ def test_every_tool_is_read_only_and_documented(ask, pytestconfig):
 
 @pytest.mark.services
 def test_an_agent_finds_its_way(ask):
-    assert ask("describe_tables")["tables"].keys() == {*PUBLISHED, "mine", "outside"}
+    assert ask("describe_tables")["tables"].keys() == {*PUBLISHED, "last_loads", "mine", "outside"}
     (first, *_) = ask("describe_tables", tables=["runs"])["tables"]["runs"]["columns"]
     assert first == {"name": "run_id", "type": "VARCHAR", "description": PUBLISHED["runs"]["run_id"].description}
     assert ask("run_sql", sql="select run, loss from at_step(2) order by run desc; -- why")["rows"] == [

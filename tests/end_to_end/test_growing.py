@@ -64,7 +64,7 @@ def test_long_logs_cut_at_any_byte_end_as_one_load(tmp_path, read_on, seed):
     grown, clean = load_in_pieces(tmp_path, logs, sorted(rng.uniform(0.7, 1) for _ in range(8)), rng)
     assert grown == clean
     # Where two loggers are not equally far, the one that catches up changes points that the other gave.
-    alone = {path for path in logs if not path.startswith("twice")}
+    alone = {path for path in logs if not path.startswith("twice") and not path.endswith(".yaml")}
     assert {path.removeprefix(f"{tmp_path}/logs/") for path in read_on} >= alone
 
 

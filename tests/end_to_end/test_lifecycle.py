@@ -57,7 +57,9 @@ class Lives(RuleBasedStateMachine):
     @rule(job=st.integers(0, 1), steps=st.integers(1, 3))
     def train(self, job, steps):
         job = self.jobs[job]
-        new = [(job.training, len(job.history) + n, next(self.counter) + 0.5) for n in range(1, steps + 1)]
+        # A resume's values are near the earlier ones of its training.
+        values = [10_000 * job.training + next(self.counter) + 0.5 for _ in range(steps)]
+        new = [(job.training, step, value) for step, value in enumerate(values, len(job.history) + 1)]
         job.history += new
         if job.is_trainer:
             self.save(job, f"checkpoint-{len(job.history)}/trainer_state.json", list(job.history))

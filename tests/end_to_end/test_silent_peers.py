@@ -18,6 +18,7 @@ import runlake
 from runlake.errors import ExportError, TransientError
 from runlake.pipelines.discover import mlflow_server
 from runlake.pipelines.ingest import Observer, run_load
+from runlake.pipelines.model.request import Request
 from runlake.warehouse.export import export
 
 pytestmark = pytest.mark.services
@@ -109,7 +110,7 @@ def test_keys_that_a_bucket_does_not_delete_are_reported_and_removed_later(bucke
     proxy.fault = lambda request: "refuse keys: AccessDenied" if "?delete" in request.path else None
     notices = []
     write(logs / "b.csv", curve(2))
-    run_load(logs, lake, observer=Observer(notices.append))
+    run_load(Request([str(logs)], lake), observer=Observer(notices.append))
     assert len(notices) == 1 and f"could not be removed, such as {stray}" in notices[0]
     with webhook() as receiver:
         # The second load must not wait for the lease that the first could not delete.
@@ -119,7 +120,7 @@ def test_keys_that_a_bucket_does_not_delete_are_reported_and_removed_later(bucke
     faults = ["refuse keys: InternalError"]
     proxy.fault = lambda request: faults.pop() if faults and "?delete" in request.path else None
     write(logs / "c.csv", curve(3))
-    run_load(logs, lake, observer=Observer(notices.append))
+    run_load(Request([str(logs)], lake), observer=Observer(notices.append))
     assert len(notices) == 1 and not faults and not stray.exists()
 
 

@@ -10,7 +10,7 @@ from fnmatch import fnmatch
 from runlake.errors import ConflictError, WarehouseError
 from runlake.schemas.stored import STORED
 from runlake.warehouse.storage import disk
-from runlake.warehouse.storage.location import DATA, MANIFESTS, SPARE, SPARE_MANIFEST
+from runlake.warehouse.storage.location import DATA, MANIFESTS, SPARE, SPARE_MANIFEST, STATUS
 from runlake.warehouse.storage.manifest import (
     NO_GRACE,
     DamageError,
@@ -113,8 +113,8 @@ def data_keys(root: FileStore) -> set[str]:
 
 def written_keys(root: FileStore) -> set[str]:
     """List the files that clean-up considers: all data files, and the temporary drafts of other files."""
-    drafts = [name for name in root.entries() if fnmatch(name, disk.DRAFTS)]
-    return data_keys(root) | {*drafts, *(key for key in root.walk(MANIFESTS) if fnmatch(key, f"*/{disk.DRAFTS}"))}
+    others = [*root.entries(), *root.walk(MANIFESTS), *(() if root.is_remote else root.walk(STATUS))]
+    return data_keys(root) | {key for key in others if fnmatch(key.rpartition("/")[2], disk.DRAFTS)}
 
 
 def unlisted(manifest: Manifest, keys: Collection[str]) -> list[str]:

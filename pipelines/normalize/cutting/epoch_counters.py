@@ -22,7 +22,7 @@ def count_on_through_epochs(table: LogTable, log: Log) -> None:
         return
     main = table.main_series().rows
     rising = [rows for rows in table.row_sets() if len(rows) > 1 and rises(table.step[rows])]
-    file = np.zeros(len(table), np.int64) if log.shares is None else log.shares[1][table.entry]
+    file = np.zeros(len(table), np.int64) if log.entry_files is None else log.entry_files[1][table.entry]
     logged, counted = table.step, table.step.copy()
     for rows in sorted(restarting, key=lambda rows: rows is not main):
         if (counted[rows] != logged[rows]).any():

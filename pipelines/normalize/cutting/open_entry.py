@@ -11,7 +11,7 @@ _REASON = "the last line has no line end, and its step goes back. It is loaded o
 
 def without_open_entry(table: LogTable, log: Log) -> LogTable:
     """Reject and drop the last entry if its line is unterminated and its step goes back: `20` may be part of `200`."""
-    file = log.shares[0][log.shares[1][-1]] if log.shares else log.file
+    file = log.entry_files[0][log.entry_files[1][-1]] if log.entry_files else log.file
     if file.ends_lines is not False or table.entry[-1] != log.entries - 1:
         return table
     rows = table.main_series().rows

@@ -58,9 +58,9 @@ def cut_at_restarts(table: LogTable, log: Log) -> list[tuple[Beginning, LogTable
 
 def _repeated_first_steps(table: LogTable, lead: Ints, log: Log) -> Ints:
     """Return the indices in `lead` at which a new file repeats the first step, after a launch that logged only that."""
-    if log.shares is None:
+    if log.entry_files is None:
         return lead[:0]
-    steps, files = table.step[lead], log.shares[1][table.entry[lead]]
+    steps, files = table.step[lead], log.entry_files[1][table.entry[lead]]
     return np.flatnonzero((steps[1:] == steps[0]) & (steps[:-1] == steps[0]) & (files[1:] != files[:-1])) + 1
 
 

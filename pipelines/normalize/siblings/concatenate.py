@@ -51,14 +51,14 @@ def _merge_entries(logs: list[Log]) -> Log:
 
     joined = replace(logs[0], entries=int(starts[-1]), numbers=[], texts={})
     joined.lines, joined.step = gathered([log.lines for log in logs]), gathered([log.step for log in logs])
-    if all(log.shares_steps for log in logs):
+    if all(log.counts_one_environment for log in logs):
         own = gathered([None if log.step is None else np.diff(log.step, prepend=0) for log in logs])
         joined.step = None if own is None else np.cumsum(own)
     if any(log.step_unit == "epoch" for log in logs):
         joined.step_unit = "epoch"
     if any(log.wall_time is not None for log in logs):
         joined.wall_time = np.concatenate([_wall_times(log) for log in logs])[order]
-    joined.shares = [log.file for log in logs], np.repeat(np.arange(len(logs)), sizes)[order]
+    joined.entry_files = [log.file for log in logs], np.repeat(np.arange(len(logs)), sizes)[order]
     joined.purges = sorted(
         (int(position[start + entry]) if entry < log.entries else int(position[start + log.entries - 1]) + 1, step)
         for log, start in zip(logs, starts, strict=False)
@@ -91,7 +91,7 @@ def _order_written(logs: list[Log]) -> Ints:
     is kept, even if its clock was set back.
     """
     clocks = [np.fmax.accumulate(_wall_times(log)) for log in logs]
-    if not any(log.shares_steps for log in logs):
+    if not any(log.counts_one_environment for log in logs):
         ends: dict[tuple[str, str | None], float] = {}
         for index, log in enumerate(logs):
             keys = [(column.key, column.split) for column in log.numbers if not is_progress(column.key)]

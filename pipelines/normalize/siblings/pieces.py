@@ -49,7 +49,7 @@ def _parallel_environments(logs: list[Log]) -> list[Log]:
 
     A launch with fewer environments leaves the extra files of an earlier launch in place.
     """
-    started = {log: log.metadata.started_at for log in logs if log.shares_steps and log.metadata.started_at}
+    started = {log: log.metadata.started_at for log in logs if log.counts_one_environment and log.metadata.started_at}
     latest = max(started, key=started.__getitem__, default=None)
     together = [
         log

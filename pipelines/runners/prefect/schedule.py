@@ -67,6 +67,9 @@ def schedule(
 
     try:
         with prefect_api(temporary=False) as server:
+            if server:
+                # It logs a traceback when the server dies, which `_keep_alive` reports in one line.
+                logging.getLogger("prefect.FlowRunCancellingObserver").setLevel(logging.ERROR)
             when = f"every {every}" if every else f"at `{cron}` (UTC)"
             notice(f"Loading into {root} now, and then {when}. Ctrl-C stops it.")
             asyncio.run(_serve(flow, redacted(parameters), timing, server, notice, alert))

@@ -186,3 +186,6 @@ def test_a_log_that_is_written_anew_from_a_later_step_resumes_only_with_evidence
     )
     assert query(lake, RUNS) == [("other", 5, False), ("other#1", 10, False), ("same", 20, False)]
     assert query(lake, "select run, count(*) from replaced_points group by run") == [("same", 3)]
+    late = [(step, 5 * value) for step, value in curve(5, range(120, 210, 10))]
+    load(tmp_path, {"same/metrics.csv": as_csv(late)})
+    assert query(lake, "select kind, fix from doubts") == [("same_run", "runlake merge 'same#1' same")]

@@ -81,16 +81,16 @@ def test_workers_on_other_hosts_need_no_way_to_a_loopback_api_but_must_see_the_l
     write(tmp_path / "logs" / "a.csv", curve(1))
     script = f"""
 import os, platform, runlake
-from runlake.pipelines import ingest
+from runlake.pipelines.runners import committer
 platform.node = lambda: "another-host"
 print(runlake.ingest_flow("logs", dask={cluster[0]!r}).total_points)
 
-def discover(*arguments, real=ingest.discover):
+def discover(*arguments, real=committer.discover):
     listing = real(*arguments)
     os.rename("logs", "unmounted")
     return listing
 
-ingest.discover = discover
+committer.discover = discover
 os.utime("logs/a.csv")
 try:
     runlake.ingest_flow("logs", dask={cluster[0]!r})

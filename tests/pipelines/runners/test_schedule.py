@@ -97,7 +97,7 @@ def test_the_server_listens_on_loopback_only_and_does_not_outlive_a_killed_comma
     with lock, running("runlake", "ingest", "logs", "--prefect", **options) as process:
         eventually(lambda: "Waiting up to" in log.read_text())
         sockets = [each for started in survivors(mark) for each in started.net_connections()]
-        assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"]
+        assert [ip for ip, _ in {each.laddr for each in sockets if each.status == "LISTEN"}] == ["127.0.0.1"]
         process.kill()
     eventually(lambda: not survivors(mark), seconds=30)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from exports import damage_points, rows_of, sample_lake, trainer_log, warehouse_contents
 from postgres_server import PASSWORD, free_port
-from support import load, run_command
+from support import load, query, run_command
 
 import runlake
 from runlake.errors import ExportError
@@ -228,7 +228,9 @@ def test_a_tag_or_a_tie_reaches_the_export_and_no_point_is_sent_again(lake, data
     runlake.tag("good", lake, set="ship", remove="keep")
     runlake.tag("resumed", lake, set="note=x")
     assert export(lake, database.url).points == 0
-    assert sorted(database.column("select key from runlake.tags")) == ["note", "note", "ship"]
+    tags = sorted(database.column("select key from runlake.tags"))
+    assert tags == sorted(key for (key,) in query(lake, "select key from tags"))
+    assert "ship" in tags and "keep" not in tags
     assert database.column("select run from runlake.benchmarks") == ["good"]
     forget(["good"], lake, print)
     export(lake, database.url)

@@ -112,7 +112,7 @@ def _mark_episodes(log: Log, titles: Sequence[str]) -> None:
         if column.key == "l":
             lengths = np.zeros(log.entries, np.int64)
             lengths[column.rows] = np.where((column.values >= 0) & (column.values < 2**40), column.values, 0)
-            log.step, log.shares_steps = np.cumsum(lengths), True
+            log.step, log.counts_one_environment = np.cumsum(lengths), True
         elif column.key == "t" and isinstance(started, int | float) and math.isfinite(started):
             # A second process appends under the old `t_start` while `t` begins again, so its times are unknown.
             timed = np.logical_and.accumulate(np.diff(column.values, prepend=0) >= 0)

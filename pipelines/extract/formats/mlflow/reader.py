@@ -70,6 +70,7 @@ def read(file: File) -> Iterator[Log]:
         from runlake.pipelines.extract.formats.mlflow.server import copied
 
         with copied(file) as (connection, checksums):
+            sqlite.name_other_tables(file, connection, _READ_TABLES.split())
             yield from _runs(file, connection, checksums)
         return
     if path is None:

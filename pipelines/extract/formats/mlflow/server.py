@@ -25,6 +25,11 @@ _BY_RUN = {
 }
 # PostgreSQL has no rowid. Rows were written in the order of their transactions, and within one in physical order.
 _AS_WRITTEN = "xmin::text::bigint, ctid"
+_TABLES = """
+    select relname::text from pg_class
+    where relkind = 'r' and pg_table_is_visible(oid) and has_table_privilege(oid, 'select')
+        and relnamespace = (select relnamespace from pg_class where oid = 'runs'::regclass)
+"""
 
 
 class _ServersChecksums(Checksums):
@@ -45,7 +50,8 @@ class _ServersChecksums(Checksums):
 def copied(file: File) -> Iterator[tuple[sqlite3.Connection, Checksums]]:
     """Copy the server's database to a temporary SQLite one, and yield its connection and the runs' checksums.
 
-    The copy lists every run, but has metrics, params and tags only for the runs that must be read.
+    The copy lists every run, but has metrics, params and tags only for the runs that must be read. Any other table
+    is copied as one row if it has any, so that it can be reported as not loaded.
     """
     # A database without a name lies in a temporary file, which SQLite removes.
     with closing(sqlite3.connect("")) as copy:
@@ -65,6 +71,11 @@ def copied(file: File) -> Iterator[tuple[sqlite3.Connection, Checksums]]:
                     order = f'{run} collate "C", {_AS_WRITTEN}'
                     _insert(copy, table, query(f"select {columns} from {table} where {chosen} order by {order}"))
                 copy.execute(f"create index {table}_by_run on {table} ({run})")
+            for table in query(_TABLES).read_all()[0].to_pylist():
+                if table not in _WHOLE | _BY_RUN:
+                    name = '"' + table.replace('"', '""') + '"'
+                    copy.execute(f"create table {name} (has_rows)")
+                    _insert(copy, name, query(f"select 1 from {name} limit 1"))
         yield copy, _ServersChecksums(copy, found.checksums)
 
 
