@@ -42,7 +42,10 @@ class RunFolder:
 
     @staticmethod
     def to_check(run: RunRow, segments: list[RunRow]) -> "RunFolder":
-        """Make a `RunFolder` that checks a stored run again from its stored points, without reading any file."""
+        """Make a `RunFolder` that checks a stored run again from its stored points, without reading any file.
+
+        `segments` are those that `run` is made of.
+        """
         return RunFolder(Scope.of_root(run.root), [], {}, [], segments, composed=[run] if run.merged_into else [])
 
     @property

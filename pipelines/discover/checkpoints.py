@@ -14,7 +14,7 @@ _RULES = 2
 
 
 def note_checkpoints(listing: Listing, unopened: Collection[Listed]) -> None:
-    """Group the checkpoints' files into `listing.saved`, and make a change to them trigger a reload.
+    """Group the checkpoints' files, `unopened`, into `listing.saved`, and make a change to them trigger a reload.
 
     For that, one log in each folder gets a hash of the nearby checkpoints in its `checkpoints` field.
     """

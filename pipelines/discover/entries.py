@@ -24,7 +24,10 @@ class VirtualEntry(NamedTuple):
 
 
 def add_entry(by_folder: defaultdict[str, set[VirtualEntry]], top: str, path: str, kind: str) -> None:
-    """Add `path` to its folder's entries in `by_folder`, and likewise each folder between it and `top`."""
+    """Add `path` to its folder's entries in `by_folder`, and likewise each folder between it and `top`.
+
+    `kind` is the type of the entry for `path`, such as "file".
+    """
     while path != top and (entry := VirtualEntry(basename(path), path, kind)) not in by_folder[parent(path)]:
         by_folder[parent(path)].add(entry)
         path, kind = parent(path), "directory"

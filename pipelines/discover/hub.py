@@ -36,7 +36,10 @@ class Hub:
         return url.partition("://")[2]
 
     def ls(self, path: str, detail: bool) -> list[dict[str, Any]]:
-        """List an owner's models if `path` is an owner, or else everything at any depth below a repository's folder."""
+        """List an owner's models if `path` is an owner, or else everything at any depth below a repository's folder.
+
+        `detail` is part of fsspec's signature, and is ignored.
+        """
         if "/" not in path:
             # The Hub takes an owner's name in any case, and paths must keep the one that was given.
             models = self._list(f"{constants.ENDPOINT}/api/models?author={quote(path, safe='')}")

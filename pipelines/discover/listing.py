@@ -30,8 +30,9 @@ class Listing:
     """URLs with nothing behind them. A store has no empty folders, so each is mistyped or has been emptied."""
 
     def scope_of(self, path: str) -> Scope | None:
-        """Return the scope of the outermost listed folder that contains `path`, or its own if it was only given by
-        name.
+        """Return the scope of the outermost listed folder that contains `path`.
+
+        Without such a folder, return the file's own scope if it was given by name, and otherwise None.
         """
         found, folder = self.named.get(path), path
         while folder:

@@ -19,7 +19,7 @@ from runlake.pipelines.settings import FileSettings, Settings
 
 
 def read_by(own: FileSettings, version: str) -> str:
-    """Return a key for the reader's version and a file's settings. The file is read again when this key changes."""
+    """Return a key for the reader's `version` and a file's `own` settings. The file is read again when it changes."""
     return f"{version}:{xxhash.xxh3_64_hexdigest(msgspec.json.encode(own))}"
 
 
@@ -126,7 +126,7 @@ def _keep_runs_together(
 
 
 def _runs_by_group(groups: Groups, runs: Iterable[RunRow]) -> defaultdict[str, list[RunRow]]:
-    """Assign each run to the group that contains its main log."""
+    """Assign each run to the group that contains its main log, which is the first of its `files`."""
     group_of = {path: key for key, paths in groups.items() for path in paths}
     by_group = defaultdict(list)
     for run in runs:

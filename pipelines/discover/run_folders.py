@@ -51,7 +51,10 @@ def group_files(paths: Iterable[str], formats: Registry, around: Collection[str]
 
 
 def folder_of(key: str) -> str:
-    """Return the folder of a group's key. The key is the folder itself, or `FOLDER//NAME` in a collection of runs."""
+    """Return the folder that a key of `group_files` stands for.
+
+    The key is the folder itself, or `FOLDER//NAME` for one run in a folder that holds the logs of many.
+    """
     return key.rpartition("//")[0] if "//" in key.rpartition("://")[2] else key
 
 
@@ -106,7 +109,7 @@ def _merge_jobs(groups: Groups, jobs: set[str]) -> None:
 
 
 def _merge_side_folders(groups: Groups, formats: Registry) -> None:
-    """Add each folder of a second logger to the run folder above it."""
+    """Add each folder of a second logger, such as TensorBoard's beside a CSV log, to the run folder above it."""
     with_main_log = {folder for folder, files in groups.items() if any(map(_is_main_log, files))}
     owners = {folder: _nearest(folder, with_main_log) for folder in groups if basename(folder) in _LOG_FOLDERS}
     for format in formats.second_loggers:

@@ -29,7 +29,8 @@ def scheme_of(url: str) -> str:
 def request(url: str, action: Callable[[Any, str], T], cancelled: threading.Event | None = None) -> T:
     """Call `action(filesystem, path)` for the URL's store, retrying transient failures, and return its result.
 
-    Raises `FileNotFoundError` only if the store said so, `OSError` if it refused, and else `TransientError`.
+    Raises `FileNotFoundError` only if the store said so, `OSError` if it refused, and else `TransientError`. Setting
+    `cancelled` stops the retries.
     """
     kind, shown = _filesystem_class(url), without_secrets(url)
     # One for all attempts, so that the Hub's listing goes on at the page that failed.
@@ -72,7 +73,7 @@ class Requests:
 
 
 def _open(kind: Any, url: str) -> Any:
-    """Make a file system with runlake's timeouts. The user's own fsspec settings win."""
+    """Make a file system of the fsspec class `kind`, with runlake's timeouts. The user's own fsspec settings win."""
     scheme, options = scheme_of(url), {}
     own = fsspec.config.conf.get(_EXTRAS.get(scheme, scheme), {})
     if scheme.startswith("s3"):

@@ -244,7 +244,11 @@ class _Walk:
             self._describe_waiting(tree)
 
     def _add_folder(self, tree: Tree, folder: str, entries: list[DirEntry], scope: Scope, is_top: bool) -> list[str]:
-        """Add the folder's files, and return its subfolders."""
+        """Add the folder's files, and return its subfolders.
+
+        Add nothing for a warehouse, an export or a Python environment. `is_top` marks the folder that the walk began
+        in, which is listed even if it is an environment.
+        """
         names, formats = set(map(_name, entries)), self.listing.formats
         if location.MANIFESTS in names and (names & _WAREHOUSE_MARKS or is_warehouse(Folder(Path(folder)))):
             return []

@@ -140,7 +140,8 @@ def _with_free_names(reports: Sequence[TemplateReport], taken: set[str]) -> Iter
 def doubt_splits(file: File, own: Sequence[Training]) -> None:
     """Raise a doubt about scores that were filed under `train` by default, and may be evaluations.
 
-    It applies to lines that name no split and have no loss, in a log without any held-out score.
+    It applies to lines that name no split and have no loss, in a log without any held-out score. `own` are the
+    trainings that the file gave.
     """
     curves = [each for training in own for each in training.curves.items()]
     if file.settings.split or any(name.split in ("eval", "test") and not is_loss(name.metric) for name, _ in curves):

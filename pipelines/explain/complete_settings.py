@@ -22,7 +22,8 @@ def complete_settings(
 ) -> str:
     """Return a commented `[[files]]` block that gives the file's present points, checked with `read_with`.
 
-    For a file that gave no points, return suggested patterns instead, or "" if there are none.
+    `read_with` reads the file again with other settings. For a file that gave no points, return suggested patterns
+    instead, or "" if there are none.
     """
     own = file.settings.chosen
 

@@ -78,7 +78,10 @@ def _read(files: list[File], settings: Settings) -> dict[File, list[Training]]:
 
 
 def _describe(file: File, name: str, trainings: list[Training], settings: Settings | None) -> FileReading:
-    """Describe how one file was read. Without `settings`, omit the parts that need the file to be read again."""
+    """Describe how one file was read. Without `settings`, omit whatever needs a second reading.
+
+    `name` is the name to show for the file.
+    """
     points = Counter[tuple[str, str, str]]()
     for training in trainings:
         for metric, curve in training.curves.items():

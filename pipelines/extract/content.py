@@ -141,7 +141,7 @@ class FileContent:
         self.size, self._held = size, held and held[:size]
 
     def release(self) -> None:
-        """Free the bytes that are held in memory. The digest stays available if it has been computed."""
+        """Free the bytes that are held in memory. `digest` stays available if it has been computed."""
         for name in ("_held", "head"):
             self.__dict__.pop(name, None)
 

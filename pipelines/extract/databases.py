@@ -58,7 +58,10 @@ class RunOutcome(msgspec.Struct, omit_defaults=True):
 
 @dataclass(eq=False)
 class DatabaseFile(File):
-    """A file that may be a tracker's database, or a run file for one of its runs. Runs are keyed by `Log.part`."""
+    """A file that may be a tracker's database, or a run file: a copy of that object through which one run is read.
+
+    Runs are keyed by `Log.part`, the run's id within the database.
+    """
 
     may_skip: set[str] = field(default_factory=set)
     """The runs that need not be read if their checksums are unchanged."""
@@ -132,7 +135,8 @@ class DatabaseFile(File):
     def read_on(self, part: str) -> bool:
         """Update a run's stored outcome with the rows and rejects that its two excerpts show to be new.
 
-        Return False if the new rows have rejects or repairs of a new kind, so that the run must be read in full.
+        `part` is the run's id in the database. The excerpts are its rows, without the middle ones, at the last load and
+        now. Return False if the new rows have rejects or repairs of a new kind, so that the run must be read in full.
         """
         assert self.excerpts is not None
         outcome, (before, now) = self.earlier[part], (self._outcome_of(each, 0) for each in self.excerpts[part])
@@ -154,7 +158,11 @@ class DatabaseFile(File):
         return True
 
     def run_file(self, digest: int, rows: RowsFingerprint | None = None, samples: int = 0) -> DatabaseFile:
-        """Return a copy of this file, with no rejects or repairs, through which to read one run."""
+        """Return a copy of this file, with no rejects or repairs, through which to read one run.
+
+        `digest` stands in for the file's content hash on the run's points. `rows` is the run's fingerprint from the
+        last load, and `samples` its number of rows of system metrics.
+        """
         run_file = copy(self)
         run_file.samples = samples
         run_file.cache, run_file.repairs, run_file.rows, run_file.digest = {}, [], rows, digest
@@ -164,9 +172,10 @@ class DatabaseFile(File):
 
 
 def changed_runs(file: File, parts: Iterable[str], checksums: Checksums) -> Iterator[tuple[str, File, str]]:
-    """Yield, for each run that must be read: its `part`, the `File` for its log, and a SQL filter on its metric rows.
+    """Yield, for each run that must be read: its id, the `File` for its log, and a SQL filter on its metric rows.
 
-    A run that is read from excerpts is yielded twice: as it was at the last load, and as it is now.
+    `parts` are the ids of all runs in the database. A long run that has only gained rows is read without its middle
+    rows, and is yielded twice: as it was at the last load, and as it is now.
     """
     if not isinstance(file, DatabaseFile) or (found := checksums.of_runs()) is None:
         yield from ((part, file, "true") for part in parts)
@@ -192,7 +201,10 @@ def changed_runs(file: File, parts: Iterable[str], checksums: Checksums) -> Iter
 
 
 def _unread_rowids(database: DatabaseFile, part: str, checksums: Checksums) -> tuple[int, int] | None:
-    """Return the range of rowids that need not be read, if the run is long and has only gained rows."""
+    """Return the range of rowids that need not be read, if the run is long and has only gained rows.
+
+    Otherwise return None. `part` is the run's id in the database.
+    """
     earlier = database.earlier[part]
     if part not in database.may_skip or not earlier.rows or earlier.rows.size < 6 * EXCERPT_ROWS:
         return None
@@ -205,7 +217,8 @@ def _unread_rowids(database: DatabaseFile, part: str, checksums: Checksums) -> t
 def fingerprint_rows(file: File, *columns: np.ndarray) -> None:
     """Fingerprint a run's metric rows, given as 64-bit columns in the order of writing, and store that in `file.rows`.
 
-    If the rows begin with those of the last load, the run keeps its earlier digest.
+    If the rows begin with those of the last load, `file.digest` is set back to its value at that load. That hash is the
+    source that the run's points are stored with, and is distinct from the fingerprint.
     """
     if isinstance(file, DatabaseFile) and file.current_checksums:
         mixed = np.zeros(len(columns[0]), np.uint64)

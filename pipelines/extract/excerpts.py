@@ -64,7 +64,10 @@ def excerpts(file: File, gap: Gap) -> tuple[File, File]:
 
 
 def _boundary(file: File, near: int, block_bytes: int) -> int | None:
-    """Return an offset close to `near` at which a block or line begins, or None if no line ends nearby."""
+    """Return an offset close to `near` at which a block or line begins, or None if no line ends nearby.
+
+    `block_bytes` is the size of the format's blocks, or 0 for a format of lines.
+    """
     if block_bytes:
         return near - near % block_bytes
     line_end = file.stored_bytes(near, near + EXCERPT_BYTES // 2).find(b"\n")

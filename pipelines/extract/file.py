@@ -89,7 +89,7 @@ class File(FileContent):
         self.set_rejects([], 0)
 
     def with_content(self, content: bytes, digest: int) -> File:
-        """Return a new `File` with this path and these settings, but with the given `content` and `digest`."""
+        """Return a new `File` with this path and these settings, but with the given `content` and hash, `digest`."""
         other = File(self.listed._replace(size=len(content)), self.settings)
         other._held, other.digest = content, digest
         return other
@@ -126,7 +126,8 @@ class File(FileContent):
         """Record a doubt that the file was read correctly, with the settings in `fix` that would resolve it.
 
         Example: `doubt("guessed_split", "No line names a split.", {"split": "eval"})`. A doubt stands whether or not
-        the file gives a run. Among doubts of one kind, only the one with the highest `count` is published.
+        the file gives a run. Among doubts of one kind, only the one with the highest `count` is published. `lines` are
+        examples, each a line number and its text. `unless` names a condition that dismisses the doubt at the commit.
         """
         sample = tuple((number, redact_text(text)[:LONGEST_LINE]) for number, text in islice(lines, SAMPLE_LINES))
         self.doubts.append(Doubt(kind, redact_text(message), dict(fix), sample, count, unless))

@@ -56,8 +56,8 @@ def share_rows(columns: list[Series]) -> list[Series]:
 class Log:
     """The entries of one log that are in one file.
 
-    Logs of one format with the same `log_dir` and `part` are concatenated before they are normalized, unless they are
-    cumulative.
+    Logs of one format with the same `log_dir` and `part` (the run's id, where a file or folder has several) are
+    concatenated before they are normalized, unless they are `cumulative`.
     """
 
     file: File

@@ -62,7 +62,7 @@ FORMATS = Registry(
 
 
 def logs_of(row: RunRow) -> list[str]:
-    """Return a segment's files without its sidecars, the main log first."""
+    """Return a segment's files without its sidecars, in stored order. The first is its main log."""
     main, *others = row.files
     return [main, *(path for path in others if FORMATS.sidecar_for(path) is None)]
 

@@ -132,7 +132,10 @@ def _without_nuls(data: bytes) -> bytes:
 
 
 def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
-    """Return `data` as valid UTF-8 without byte order marks, and the name of the repair that this needed, if any."""
+    """Return `data` as valid UTF-8 without byte order marks, and the name of the repair that this needed, if any.
+
+    If `encoding` is None, it is guessed.
+    """
     if data.isascii():
         return data, None
     if (encoding := encoding or _code_page(data)) and not encoding.startswith("utf-8"):

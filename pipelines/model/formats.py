@@ -124,17 +124,20 @@ class Registry(dict[str, Format]):
         return " ".join([built_in, *(f"{each.name}/{each.version}" for each in self.plugins if each.may_hold(path))])
 
     def marks_run(self, path: str) -> bool:
-        """Return whether the file's name starts with a format's `run_marker`."""
+        """Return whether the file's name starts with a format's `run_marker`. Such a file makes its folder one run."""
         return path.rpartition("/")[2].lower().startswith(self._run_markers)
 
     def run_folder(self, folder: str) -> str | None:
-        """Return the name that `folder` shares with the other folders of its run, if any format knows one."""
+        """Return the name that `folder` shares with the other folders of its run, or None if no format knows one."""
         for run_folder in self._run_folders:
             if found := run_folder(folder):
                 return found
         return None
 
     def sidecar_for(self, path: str) -> str | None:
-        """Return the tag of the log that a sidecar describes, "" for any log, or None if `path` is no sidecar."""
+        """Return the tag of the log that a sidecar describes, "" for any log, or None if `path` is no sidecar.
+
+        The tag of `args_X.yaml` is `X`: see `layout.log_tags`.
+        """
         tags = (format.sidecar_for(path) for format in self.values() if format.sidecar_for)
         return next((tag for tag in tags if tag is not None), None)

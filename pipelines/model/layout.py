@@ -112,12 +112,12 @@ def are_separate_launches(first: str, second: str) -> bool:
 
 
 def job_id(path: str) -> str | None:
-    """Return the number in the name that Slurm, PBS or Grid Engine gives a job's output."""
+    """Return the number in the name that Slurm, PBS or Grid Engine gives a job's output, or None for another name."""
     return match[1] or match[2] if (match := _JOB_OUTPUT.search(without_rotation(path))) else None
 
 
 def wandb_id(path: str) -> str | None:
-    """Return the id of the W&B run in whose folder a file lies."""
+    """Return the id of the W&B run in whose folder a file lies, or None if the file is in no such folder."""
     return match[1] if (match := _WANDB_ATTEMPT.search(path)) else None
 
 

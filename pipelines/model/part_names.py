@@ -27,7 +27,10 @@ _NUMBERED = re.compile(r"^\d{1,4}\.(?=[^\W\d])|(?<=[^\W\d])\.\d{1,3}(?=\.[^\W\d]
 
 
 class PartName(NamedTuple):
-    """What a file's path says about the part of a run that the file holds."""
+    """What a file's path says about the part of a run that the file holds, when a run is logged to several files.
+
+    A part is one split, metric, process rank or output stream: `exp/val_loss.csv` holds one metric of one split.
+    """
 
     whole: str
     """The path without the words that name a part: `exp/train_loss.csv` gives `exp`. A run's parts all share it."""
@@ -41,7 +44,10 @@ class PartName(NamedTuple):
 
 
 def read_part_name(path: str, key: str = "") -> PartName:
-    """Parse the words of `path` that name a part. If the file has only one metric, pass its logged name as `key`."""
+    """Parse the words of `path` that name a split, a metric, a rank or an output stream.
+
+    If the file has only one metric, pass its logged name as `key`.
+    """
     stem, folder = layout.stem(path), layout.parent(path)
     above = above_part_folders(folder)
     words = [match for name in folder[len(above) :].split("/") if (match := _PART_FOLDER.fullmatch(name))]
@@ -75,7 +81,7 @@ def is_part_folder(name: str) -> bool:
 
 
 def above_part_folders(folder: str) -> str:
-    """Strip the trailing folders that name a part: `exp/val/rank0` gives `exp`."""
+    """Strip the trailing folders that name a split, a metric or a rank: `exp/val/rank0` gives `exp`."""
     while is_part_folder(layout.basename(folder)):
         folder = layout.parent(folder)
     return folder
@@ -87,5 +93,8 @@ def unnumbered(path: str) -> str:
 
 
 def shared_stem(path: str) -> str:
-    """Return the file's stem without the words and numbers that name a part. The parts of one run share it."""
+    """Return the file's stem without its rotation number and the words for a split, a metric, a rank or a stream.
+
+    The files that each hold a part of one run share this stem.
+    """
     return _WORD.sub("", layout.stem(unnumbered(path))).strip(_SEPARATORS)

@@ -52,7 +52,10 @@ def blaming(plugin: Plugin, *expected: type[Exception]) -> Iterator[None]:
 
 @cache
 def installed(type: str, taken: tuple[str, ...]) -> list[Plugin]:
-    """Load the plug-ins of one type, broken ones included. `taken` are the built-in names, which none may use."""
+    """Load the plug-ins of one `type`, "reader" or "check", broken ones included.
+
+    `taken` are the built-in names, which none may use.
+    """
     if not _any_declared():
         return []
     from importlib.metadata import entry_points
@@ -70,7 +73,10 @@ def installed(type: str, taken: tuple[str, ...]) -> list[Plugin]:
 
 
 def _load(plugin: Plugin, target: Any, taken: tuple[str, ...]) -> None:
-    """Validate the object that an entry point gave, and copy its name and version to `plugin`."""
+    """Validate the object that an entry point gave, and copy its name and version to `plugin`.
+
+    `taken` are the names that are already in use.
+    """
     target = target() if isinstance(target, type) else target
     if plugin.type == "reader":
         name, version, globs, methods = target.name, target.version, target.globs, (target.claims, target.read)

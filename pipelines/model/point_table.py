@@ -121,7 +121,7 @@ def _concatenate(arrays: Sequence[Ints] | Sequence[Floats]) -> Floats:
 def from_tables(tables: Iterable[pa.Table], sources: Mapping[int, Mapping[int, int]]) -> dict[int, Curves]:
     """Rebuild each revision's curves from tables of points, each of which must be in stored order.
 
-    `sources` has, for each revision, a map from the file digests that were stored to the current ones.
+    `sources` has, for each revision, a map from the files' content hashes that were stored to the current ones.
     """
     runs: dict[int, dict[Name, list[Curve]]] = {}
     stretches = (stretch for table in tables for batch in table.to_batches() for stretch in _stretches(batch))

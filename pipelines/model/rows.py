@@ -142,7 +142,7 @@ class RunRow(msgspec.Struct, gc=False):
 
     @property
     def current_sources(self) -> dict[int, int]:
-        """Map the file digests that points were stored with to the current ones, which change as a file grows."""
+        """Map the content hash that a file's points were stored with to the current one, which changes as it grows."""
         return dict(zip(self.sources[::2], self.sources[1::2], strict=True)) if self.sources else {}
 
 

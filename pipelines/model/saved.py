@@ -46,7 +46,7 @@ class CheckpointLabel(NamedTuple):
 
     @property
     def ordinal(self) -> int | None:
-        """Return the number by which the checkpoints of one series are ordered."""
+        """Return the number that orders the checkpoints of a series: the step, epoch or bare number, or else None."""
         return next((each for each in (self.step, self.epoch, self.number) if each is not None), None)
 
 

@@ -120,7 +120,7 @@ def _lacks_a_file(own: Sizes, earlier: Sequence[Sizes], later: Sequence[Sizes]) 
     """Return whether the save `own` lacks a file that it should have.
 
     That is a file which most neighbouring saves have, including an earlier one: people strip old saves on purpose. The
-    newest save must also have every file of the save before it.
+    newest save must also have every file of the save before it. `earlier` and `later` are the neighbouring saves.
     """
     counts = Counter(name for other in (*earlier, *later) for name in other.keys() - own.keys())
     usual = (name for name, count in counts.items() if 2 * count > len(earlier) + len(later))

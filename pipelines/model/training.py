@@ -104,7 +104,7 @@ class Curve:
         )
 
     def with_sources(self, renewed: Mapping[int, int]) -> Curve:
-        """Return the curve with the file digests in its origins replaced according to `renewed`."""
+        """Return the curve with the files' content hashes in its origins replaced. `renewed` maps old to new."""
         origins = (each._replace(source=renewed.get(each.source, each.source)) for each in self.origins)
         return replace(self, origins=tuple(origins))
 
@@ -232,7 +232,7 @@ def last_step(curves: Curves) -> int:
 
 
 def sources_of(training: Training) -> set[int]:
-    """Return the digests of the files that a training's points came from, replaced points included."""
+    """Return the content hashes of the files that a training's points came from, replaced points included."""
     curves = *training.curves.values(), *training.replaced.values()
     used = (
         each.origins if len(each.origins) == 1 else [each.origins[at] for at in np.unique(each.origin)]

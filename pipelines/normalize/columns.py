@@ -139,7 +139,10 @@ def _is_unnamed_clock(key: str, cells: pa.Array) -> bool:
 
 
 def _read_dates(log: Log, key: str, texts: dict[str, pa.Array]) -> Floats | None:
-    """Remove the date column `key` from `texts` and parse it, together with a separate time-of-day column if any."""
+    """Remove the date column `key` from `texts` and parse it, together with a separate time-of-day column if any.
+
+    Return seconds since 1970, or None, with a reject, if either the day or the month may come first.
+    """
     cells = texts.pop(key)
     for other in texts:
         if role(other).kind == "clock" and clock.is_time_of_day(first_text(texts[other])):

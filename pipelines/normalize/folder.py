@@ -76,7 +76,10 @@ def normalize_logs(
 
 
 def _results_without_a_log(logs: Sequence[Log]) -> Log | None:
-    """Return the results file to load as a run, if a Trainer job left nothing else. It must state a runtime."""
+    """Return the results file to load as a run, if a Trainer job left nothing else. Otherwise return None.
+
+    The file must state a runtime.
+    """
     if not all(log.format.is_sidecar for log in logs):
         return None
     timed = (log for log in logs if any(series.key.endswith("_runtime") for series in log.numbers))
@@ -84,7 +87,10 @@ def _results_without_a_log(logs: Sequence[Log]) -> Log | None:
 
 
 def _may_be_a_part(log: Log) -> bool:
-    """Return whether a log may be only a part of a run. It cannot if its format or a setting defines the run."""
+    """Return whether a log may hold only a part of a run, such as one split or one rank.
+
+    It cannot if its format or a setting defines the run.
+    """
     return log.log_dir is None and not (log.cumulative or log.declared or log.file.settings.role == "evaluation")
 
 
@@ -96,7 +102,10 @@ def _grouping_key(log: Log) -> object:
 
 
 def _segments(pieces: Pieces, family: str | None, settings: Settings) -> list[Segment]:
-    """Concatenate and normalize the logs of `pieces`, and return a segment for each training in them."""
+    """Concatenate and normalize the logs of `pieces`, and return a segment for each training in them.
+
+    `family` is the path that the logs share with the other parts of their run, if any: see `find_families`.
+    """
     logs = pieces.logs
     if any(log.deleted for log in logs):
         raise NotALog("its run was deleted in the tracker.")

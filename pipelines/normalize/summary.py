@@ -12,7 +12,11 @@ _END_KEYS = ("train_loss", "total_flos", "train_runtime", "train_samples_per_sec
 
 
 def summary_entries(table: LogTable, cumulative: bool) -> Mask | None:
-    """Mark the end-of-training entries and the evaluations that follow one at its step, or return None if none."""
+    """Mark the end-of-training entries and the evaluations that follow one at its step, or return None if none.
+
+    `cumulative` says that the log is a saved history, such as `trainer_state.json`, where `train_loss` alone can mark
+    the end.
+    """
     keys = {summary_name(series.label): series for series in table.series}
     if "total_flos" not in keys and "train_runtime" not in keys and not (cumulative and "train_loss" in keys):
         return None

@@ -33,7 +33,8 @@ from runlake.pipelines.settings import Settings
 def normalize(log: Log, format: str, settings: Settings) -> list[Training]:
     """Return a training for each segment of a log, oldest first within each group.
 
-    Entries and cells that cannot be used are recorded as rejects of the log's file.
+    A group is one of several runs in the log, told apart by a column such as `seed`. `format` is the name of the log's
+    format. Entries and cells that cannot be used are recorded as rejects of the log's file.
     """
     # Any column may hold NaN or infinities.
     with np.errstate(invalid="ignore", over="ignore"):
@@ -96,7 +97,10 @@ def _check_metric_count(table: LogTable) -> None:
 def _segment_tables(
     columns: ClassifiedColumns, groups: Labels | None, summary: Mask | None, log: Log
 ) -> Iterator[tuple[str, StepUnit, Beginning, LogTable]]:
-    """Yield the group, the step unit, the kind of beginning and the entries of each segment."""
+    """Yield the group, the step unit, the kind of beginning and the entries of each segment.
+
+    `groups` labels each entry's run, if the log has several. `summary` marks the end-of-training entries.
+    """
     if not columns.table.series:
         return
     tables = {0: columns.table} if groups is None else columns.table.parts(groups.codes)
@@ -117,7 +121,7 @@ def _segment_tables(
 
 
 def _without_later_purges(log: Log, table: LogTable) -> Log:
-    """Return `log` without the purges that come after the last entry of `table`."""
+    """Return `log` without the purges (withdrawals of points) that come after the last entry of `table`."""
     return replace(log, purges=[(entry, step) for entry, step in log.purges if entry <= table.entry[-1]])
 
 

@@ -64,7 +64,10 @@ def check_understood(log: Log) -> None:
 
 
 def metric_named_by(file: File) -> str | None:
-    """Return the metric that the file's name gives to numbers without a key, such as `val_loss` for `val_loss.txt`."""
+    """Return the metric that the file's name gives to numbers without a key, such as `val_loss` for `val_loss.txt`.
+
+    Return None if the name gives no metric.
+    """
     stem = layout.stem(file.path)
     return stem if is_measurement(words.singular(stem)) or _is_schedule_beside_metrics(file) else None
 
@@ -124,7 +127,10 @@ def _rises(values: list[float]) -> bool:
 
 
 def _is_counter(name: str, values: list[float], beside_measurement: bool) -> bool:
-    """Return whether a column is named like a step, epoch, batch or episode, and its values behave like one."""
+    """Return whether a column is named like a step, epoch, batch or episode, and its values behave like one.
+
+    `beside_measurement` says that the table also has a measured metric. The name is then mostly enough.
+    """
     kind = role(name).kind
     if kind not in ("step", "epoch", "batch", "cycle") or (kind == "epoch" and values and values[0] > UNIX_SECONDS):
         return False
@@ -180,7 +186,10 @@ def _are_training_lengths(epochs: list[float]) -> bool:
 
 
 def _why_not_a_curve(cells: Columns, numbers: Numbers, measured: list[str]) -> str | None:
-    """Return why a table with no counter is not a log, or None if its column names alone show a training."""
+    """Return why a table with no counter is not a log, or None if its column names alone show a training.
+
+    `measured` are the names of the numeric columns that are named like measured metrics.
+    """
     keys = set(map(snake, cells))
     others = [name for name in cells if not words.is_progress(name) and (name in numbers or "id" in keys)]
     of_training = any(is_loss(name) or "reward" in snake(name) or words.split_in(name) for name in measured)

@@ -25,7 +25,7 @@ _LEAST_POINTS = 5
 
 
 def metric_of(file: File) -> str | None:
-    """Return the word for a metric in the file's name, such as `loss` for `losses.csv`, if there is exactly one."""
+    """Return the word for a metric in the file's name, as `loss` for `losses.csv`, or None if it has no single one."""
     words = [singular(word) for word in snake(layout.stem(file.path)).split("_")]
     found = set(filter(is_measurement, words))
     return found.pop() if len(found) == 1 and is_measurement("_".join(words)) else None
@@ -54,7 +54,10 @@ def runs_of(file: File, curves: Mapping[str, Sequence[float]]) -> dict[str, dict
 
 
 def swept_metric(file: File, names: Sequence[str]) -> str | None:
-    """Return the metric in a name such as `lr_loss.csv`, if the columns are values of a setting, such as `lr_0.1`."""
+    """Return the metric in a name such as `lr_loss.csv`, if the columns are values of a setting, such as `lr_0.1`.
+
+    `names` are the columns' names. Return None for any other table.
+    """
     settings = {found and snake(found[1]) for found in map(_SETTING_AND_VALUE.fullmatch, names)}
     if len(names) < 2 or len(settings) > 1 or not (setting := settings.pop()):
         return None

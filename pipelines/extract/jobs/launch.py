@@ -93,7 +93,10 @@ def of_hydra(settings: Mapping[str, Any]) -> Provenance:
 
 @cache
 def of_owner(user_id: int | None) -> Provenance | None:
-    """Return provenance with the name of a file's owner, or with the numeric id if this machine has no such account."""
+    """Return provenance with the name of a file's owner, or with the numeric id if this machine has no such account.
+
+    Return None without a `user_id`, and on Windows.
+    """
     if user_id is None:
         return None
     try:

@@ -100,7 +100,11 @@ class TracebackReader:
         return traceback
 
     def _owner(self, line: str) -> tuple[Traceback, str]:
-        """Find the open traceback whose prefix the line has, and the rest of the line."""
+        """Find the open traceback whose prefix the line has, and the rest of the line.
+
+        If none matches, return the first open traceback without a prefix, or else the last one, and the line without
+        its rank tag.
+        """
         prefixed = sorted((each for each in self._open if each.prefix), key=lambda each: -len(each.prefix))
         for each in prefixed:
             if line.startswith(each.prefix):

@@ -73,7 +73,10 @@ class Checksums:
         return self._added[last_row][run]
 
     def middle(self, last_row: int, run: str, margin: int) -> tuple[int, int] | None:
-        """Return the rowid range of a run's metric rows up to `last_row`, without its first and last `margin` rows."""
+        """Return the rowid range of a run's metric rows up to `last_row`, without its first and last `margin` rows.
+
+        Return None if the run has no more than `margin` such rows.
+        """
         query = f"select rowid from {self._metrics.table} where {self._metrics.run} = ? and rowid <= ? order by rowid"
         first, last = (
             self._connection.execute(f"{query} {order} limit 1 offset ?", (run, last_row, margin)).fetchall()

@@ -43,7 +43,10 @@ def printed_blocks(file: File) -> Iterator[bytes]:
 
 
 def _envelope(file: File) -> tuple[Callable[[Iterable[str]], Iterator[Record]], str, str] | None:
-    """Return the parser of the records, the key of their text and the key of their time."""
+    """Return the parser of the records, the key of their text and the key of their time.
+
+    Return None if the file does not wrap printed lines in records. The time's key is "" if there is none.
+    """
     head = text.head(file)
     is_json = head.startswith('{"')
     if not is_json and not ((header := _CSV_HEADER.match(head)) and _text_keys(header[0].split(","))):

@@ -121,7 +121,10 @@ def _copy(listed: Listed, path: str) -> None:
 
 
 def _generation(listed: Listed) -> tuple[int, int, bytes] | None:
-    """Return a value that changes if a write makes a copy in progress inconsistent. Appends to the WAL do no harm."""
+    """Return a value that changes if a write makes a copy in progress inconsistent. Appends to the WAL do no harm.
+
+    Return None for a file that is not on disk.
+    """
     if not listed.is_on_disk:
         return None
     status, wal_header = os.stat(listed.location), b""

@@ -95,7 +95,10 @@ def _line_numbers(text: str) -> Iterator[Repair]:
 
 
 def _numbers_on_own_lines(lines: list[str]) -> list[str] | None:
-    """Remove line numbers that are on lines of their own, in a block before the text or each above its line."""
+    """Remove line numbers that are on lines of their own, in a block before the text or each above its line.
+
+    Return None if the lines are not numbered in this way.
+    """
     bare = [line.strip() for line in lines]
     ones = [index for index, line in enumerate(bare[:MAX_PAGE_LINES]) if line == "1"]
     if not ones:
@@ -145,7 +148,10 @@ def _numbers_before_lines(lines: list[str]) -> list[str] | None:
 
 
 def _unglue_records(text: str) -> list[str]:
-    """Split JSON Lines that were copied as one line, with a line number between the records: `{...}2{...}3{...}`."""
+    """Split JSON Lines that were copied as one line, with a line number between the records: `{...}2{...}3{...}`.
+
+    Return [] if the text is not of this form.
+    """
     pieces = re.split(r"(?<=\}) ?([0-9]++) ?(?=\{|\Z)", text)
     numbers = pieces[1::2]
     whole = numbers[:-1] if pieces[-1] == "" else numbers
@@ -155,7 +161,8 @@ def _unglue_records(text: str) -> list[str]:
 def _unglue_document(text: str) -> list[str]:
     """Split indented JSON that was copied as one line, with the line numbers in it.
 
-    A line number follows a comma or a bracket, or else is joined to the last value of a block.
+    A line number follows a comma or a bracket, or else is joined to the last value of a block. Return [] if the text
+    does not begin as JSON.
     """
     if not text.lstrip().startswith(("{", "[")):
         return []
@@ -183,6 +190,7 @@ def _unglue_table(text: str) -> list[str]:
 
     A row's last cell, a line number and the next row's first cell then form one word. That word can be split in several
     ways, so a split is accepted only if it is the only one in which the first column rises by a constant amount.
+    Otherwise return [].
     """
     separator = max(",;\t", key=text.count)
     cells = text.split(separator)

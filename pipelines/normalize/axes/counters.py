@@ -63,7 +63,7 @@ def take_counters(log: Log, numbers: list[Series], table: LogTable) -> Counting:
 
 
 def _unnamed_counter(numbers: list[Series], epoch: Floats) -> Series | None:
-    """Find a column that counts up through several rows of each whole epoch, whatever its name."""
+    """Find a column that counts up through several rows of each whole epoch, whatever its name, or return None."""
     if (epoch != np.floor(epoch)).any():
         return None
     candidates = (
@@ -134,7 +134,10 @@ def _is_a_size(column: Series, table: LogTable) -> bool:
 
 
 def _best_column(numbers: list[Series], kind: ColumnKind) -> Series | None:
-    """Return the best column of this kind, preferring one that is dense, changes and has a well-known name."""
+    """Return the best column of this kind, preferring one that is dense, changes and has a well-known name.
+
+    Return None if no column is of this kind.
+    """
     candidates = [column for column in numbers if role(column.label).kind == kind]
     if len(candidates) < 2:
         return candidates[0] if candidates else None
@@ -170,7 +173,7 @@ def _take_axis(numbers: list[Series], chosen: Series, entries: int) -> Floats:
 
 
 def _repeats_step(column: Series, log: Log) -> bool:
-    """Return whether a column only duplicates the steps that the format marks."""
+    """Return whether a column only duplicates `log.step`, the format's own field for the step."""
     if role(column.key).kind != "step" or log.step is None:
         return False
     return np.array_equal(column.values, take_rows(log.step, column.rows))

@@ -31,7 +31,10 @@ _BESIDE_ITERATION_TIME = Name("train", "data_time")
 
 
 def read_durations(key: str, texts: pa.Array) -> Floats | None:
-    """Parse cells such as `9 days, 20:43:40` or `1h 2m 3s` into seconds. Return None if they are not durations."""
+    """Parse cells such as `9 days, 20:43:40` or `1h 2m 3s` into seconds. Return None if they are not durations.
+
+    They are not unless the column's name, `key`, has a word for time.
+    """
     first = first_text(texts)
     if TIME_WORDS.isdisjoint(snake(key).split("_")) or not first or not re.match(_DURATION, first):
         return None
@@ -72,7 +75,10 @@ def _values_by_step(curves: Sequence[Curve]) -> Floats:
 
 
 def _total_seconds(metric: str, seconds: Floats) -> float:
-    """Return the runtime in a time column: the sum of per-row times, or of each attempt's last elapsed time."""
+    """Return the runtime in a time column: the sum of per-row times, or of each attempt's last elapsed time.
+
+    The column's name, `metric`, helps to tell which of the two it holds.
+    """
     if not len(seconds):
         return 0
     falls = np.flatnonzero(seconds[1:] < seconds[:-1])

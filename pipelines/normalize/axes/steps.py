@@ -92,7 +92,7 @@ def _reject_bad_steps(table: LogTable, logged: Floats, bad: Mask, unit: StepUnit
 
 
 def _epochs_of_marked_steps(table: LogTable, log: Log) -> Floats | None:
-    """Return each entry's epoch, for a format that marks the step.
+    """Return each entry's epoch, for a format with its own field for the step. Return None if there are no epochs.
 
     Such a format logs the epoch as one metric among others, so it is copied to all entries of the same step.
     """
@@ -106,7 +106,7 @@ def _epochs_of_marked_steps(table: LogTable, log: Log) -> Floats | None:
 
 
 def _running_marked_steps(table: LogTable, log: Log) -> Ints:
-    """Return the marked steps, as a running count if they restart with each logged epoch.
+    """Return the steps in the format's own step field, as a running count if they restart with each logged epoch.
 
     That happens when a loop passes the batch number within the epoch to its logger as the step.
     """
@@ -160,7 +160,8 @@ def _without_evaluation_sizes(table: LogTable, counter: Floats, epoch: Floats, l
 def _with_epoch_means_apart(series: list[Series], closing: Mask) -> list[Series]:
     """Split each series that is logged both per step and in the `closing` rows, into `KEY` and `KEY_epoch`.
 
-    Otherwise an epoch's mean would replace the value of the epoch's last step.
+    `closing` marks the rows that end an epoch. Without the split, an epoch's mean would replace the value of the
+    epoch's last step.
     """
     in_steps = {(item.key, item.split) for item in series if not closing[item.rows].all()}
 
@@ -189,7 +190,10 @@ def _as_running_count(table: LogTable, counter: Floats, epoch: Floats) -> Floats
 
 
 def _epochs_across_clients(table: LogTable, epoch: Floats, cycle: Floats) -> Floats:
-    """Renumber the epochs to keep rising within each round, if most rounds repeat them, once for each client."""
+    """Renumber the epochs to keep rising within each round, if most rounds repeat them, once for each client.
+
+    This is for federated learning. `cycle` is each entry's round.
+    """
     main = table.main_series().rows
     falls = np.diff(take_rows(epoch, main)) < 0
     moves = np.diff(take_rows(cycle, main))
@@ -224,7 +228,8 @@ def _relaunches(counter: Floats, epoch: Floats) -> Ints:
 def _add_epoch_offsets(counter: Floats, epoch: Floats, relaunches: Ints) -> Floats:
     """Offset each epoch's counter by the last count of the previous epoch.
 
-    An offset depends only on earlier entries, so steps do not change as the log grows.
+    An offset depends only on earlier entries, so steps do not change as the log grows. `relaunches` are the indices at
+    which an epoch is begun again.
     """
     epoch = epoch[np.maximum(last_true_index(~np.isnan(epoch)), np.argmax(~np.isnan(epoch)))]
     starts = np.union1d(stretch_starts(epoch), relaunches)

@@ -61,7 +61,8 @@ def _spans(rows: Ints, entries: Ints) -> bool:
 def _training_went_on(main_steps: Ints, main_counts: Ints) -> Mask:
     """Mark, for each pass of a key but the first, whether the main series advanced without a fall since the last.
 
-    `main_counts` is the number of points that the main series had at the start of each pass.
+    A pass is a stretch between two restarts of the key's step. The main series is `LogTable.main_series`, and
+    `main_counts` is the number of points that it had at the start of each pass.
     """
     falls = fall_indices(main_steps)
     # A pass may open just before the main key's first point of a new training.
@@ -73,7 +74,8 @@ def _training_went_on(main_steps: Ints, main_counts: Ints) -> Mask:
 def _where_values_carry_on(table: LogTable, rows: Ints, epoch_starts: Ints, other_key_goes_on: bool) -> Ints:
     """Keep the `epoch_starts` at which the curve continues from its last values.
 
-    At the start of a new training, the curve returns to its first values instead.
+    At the start of a new training, the curve returns to its first values instead. `rows` are the curve's entries. One
+    such restart is enough if `other_key_goes_on`, which says that another key shows the training to continue.
     """
     series = min((each for each in table.series if each.rows is rows), key=lambda each: comparison_rank(each.label))
     steps, values = table.step[rows], series.values

@@ -57,7 +57,10 @@ def cut_at_restarts(table: LogTable, log: Log) -> list[tuple[Beginning, LogTable
 
 
 def _repeated_first_steps(table: LogTable, lead: Ints, log: Log) -> Ints:
-    """Return the indices in `lead` at which a new file repeats the first step, after a launch that logged only that."""
+    """Return the indices in `lead` at which a new file repeats the first step, after a launch that logged only that.
+
+    `lead` is the result of `_leading_rows`.
+    """
     if log.entry_files is None:
         return lead[:0]
     steps, files = table.step[lead], log.entry_files[1][table.entry[lead]]
@@ -112,7 +115,11 @@ def _has_conflicts(steps: Ints, series: Series) -> bool:
 
 
 def _leading_rows(table: LogTable, purged_at: Ints) -> Ints:
-    """Return the rows of the leading key, plus those of a substitute for each attempt that lacks that key."""
+    """Return the rows of the leading key, plus those of a substitute for each attempt that lacks that key.
+
+    The leading key is the training key that is logged most often. `purged_at` are the entries before which the writer
+    withdrew points.
+    """
     training = {id(series.rows): series.rows for series in table.series if series.split == "train"}
     moves = [(np.count_nonzero(np.diff(table.step[rows])), rows) for rows in training.values()]
     if not any(count for count, _ in moves):
@@ -157,7 +164,8 @@ def _restart_falls(steps: Ints) -> Ints:
 def _attempt_starts(table: LogTable, lead: Ints, falls: Ints, purged_at: Ints) -> Ints:
     """Return the first entry of the attempt that each of the leading key's `falls` belongs to.
 
-    That can be before the fall, as when an attempt opens with an evaluation.
+    That can be before the fall, as when an attempt opens with an evaluation. `lead` and `purged_at` are as in
+    `_leading_rows`, and `falls` are indices into `lead`.
     """
     if not len(falls):
         return falls
@@ -178,7 +186,7 @@ def _attempt_starts(table: LogTable, lead: Ints, falls: Ints, purged_at: Ints) -
 
 
 def _leading_steps(table: LogTable, lead: Ints) -> Ints:
-    """Return, for each entry, the step that the leading key had last logged, or 0."""
+    """Return, for each entry, the step that the leading key had last logged, or 0. `lead` are that key's rows."""
     previous = last_true_index(mask_of(lead, len(table)))
     return np.where(previous >= 0, table.step[previous], 0)
 

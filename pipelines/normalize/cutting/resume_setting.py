@@ -28,7 +28,10 @@ def cut_into_segments(table: LogTable, log: Log) -> list[tuple[Beginning, LogTab
 
 
 def _shift_restarted_parts(table: LogTable, parts: list[LogTable]) -> None:
-    """Shift the steps and epochs of each part that starts over, in `table`, so that it follows the part before it."""
+    """Shift the steps and epochs of each part that starts over, in `table`, so that it follows the part before it.
+
+    `parts` are the consecutive stretches into which `table` was cut.
+    """
     table.step, table.attempt, table.abandoned = table.step.copy(), None, None
     table.epoch = None if table.epoch is None else table.epoch.copy()
     first, offset, reached, epochs = parts[0].step[parts[0].main_series().rows[0]], 0, -1, 0.0
@@ -45,7 +48,7 @@ def _shift_restarted_parts(table: LogTable, parts: list[LogTable]) -> None:
 
 
 def _cut_at_repeats(table: LogTable) -> list[LogTable]:
-    """Cut wherever the main series goes back in step, or has a new value at the same step."""
+    """Cut wherever `table.main_series()` goes back in step, or has a new value at the same step."""
     main = table.main_series()
     moves = np.diff(take_rows(table.step, main.rows))
     starts = main.rows[1:][(moves < 0) | ((moves == 0) & ~same(main.values[1:], main.values[:-1]))]

@@ -15,7 +15,8 @@ from runlake.pipelines.normalize.naming.names import read_key
 def find_families(logs: list[Log], configured: Collection[str] = ()) -> dict[Log, str]:
     """Map each log that may be a part of a run to the path that it shares with the other parts, its family.
 
-    The logs' columns also get the split or the metric name that only their path states.
+    A part is a split, a metric, a rank or an output stream. The logs' columns also get the split or the metric name
+    that only their path states.
 
     `configured` are the folders with a file of params. If a log in such a folder has a logger's default name, the
     folder holds one run, and all its logs are a family whatever their names.

@@ -64,7 +64,10 @@ def _of_rank(column: Series, rank: int) -> Series:
 
 
 def as_rank(training: Training, rank: int, first: Training) -> Training:
-    """Return `training` with `rank` added to its curves' names, and without the curves that repeat those of `first`."""
+    """Return `training` with `rank` added to its curves' names, and without the curves that repeat those of `first`.
+
+    `first` is the training of the first rank. With `rank` 1, `loss` becomes `loss_rank1`.
+    """
 
     def own(curves: Curves, reference: Curves) -> Curves:
         return {

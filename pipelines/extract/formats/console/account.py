@@ -69,7 +69,11 @@ def _report(sample: TemplateSample, groups: list[RowGroup], reasons: Counter[str
 
 
 def _columns(sample: TemplateSample, read_keys: list[str], has_axes: bool) -> Iterator[tuple[int, ColumnReport]]:
-    """Yield each slot of the template with a report on how it was read. A timestamp counts as one column."""
+    """Yield each slot of the template with a report on how it was read. A timestamp counts as one column.
+
+    `read_keys` are the keys that were loaded from the template's lines, and `has_axes` says whether those lines have
+    counters.
+    """
     part, template = sample.part, sample.template
     final = {_original(key, list(part.values)): key for key in reversed(read_keys)}
     metrics = {number.slots[0]: key for key, number in reversed(part.values.items()) if number.slots}
@@ -121,7 +125,7 @@ def _has_counter(part: LinePart) -> bool:
 
 
 def _original(key: str, printed: list[str]) -> str | None:
-    """Return the longest printed key that a final `key` contains, such as `loss` for `val loss_epoch`."""
+    """Return the longest of the `printed` keys that a final `key` contains, or None: `loss` for `val loss_epoch`."""
     return max((each for each in printed if each in key), key=len, default=None)
 
 

@@ -31,7 +31,7 @@ _LONGEST_GAP = 200
 
 
 class Fields:
-    """Parses the counters and labelled values of one line's text, and stores them in the given part."""
+    """Parses the counters and labelled values of one line's text, and stores them in the given `LinePart`."""
 
     def __init__(self, text: str, template: Template, part: LinePart, step_label: str = "") -> None:
         self._text, self._template, self._part, self._step_label = text, template, part, step_label
@@ -86,7 +86,11 @@ class Fields:
         self._finish(text[begin:])
 
     def _is_in_name(self, label: str, link: re.Match[str], value: Value, start: re.Match[str]) -> bool:
-        """Return whether the number is part of a name, as the 5 is in `top5` and `accuracy on 5 images: 0.9`."""
+        """Return whether the number is part of a name, as the 5 is in `top5` and `accuracy on 5 images: 0.9`.
+
+        `start` matches the number's start, `label` is the text before it, and `link` matches the separator between
+        them.
+        """
         if len(start[0]) > 1 or words.counter_in(label.rstrip("-_")):
             return False
         continues = _CONTINUES_NAME.match(self._text, start.end()) is not None

@@ -17,7 +17,11 @@ _BOX_AXES = ("step", "epoch", "cycle")
 
 
 def apply_headings(table: LineTable) -> None:
-    """Give each line the counter of its box, the name of its section and the split of its heading."""
+    """Give each line the counter of its box, the name of its section and the split of its heading.
+
+    A box is a frame of `| key | value |` lines, as Stable-Baselines3 prints. A section begins at a line such as
+    `train/`.
+    """
     _join_boxes(table)
     _add_sections(table)
     _add_splits(table)
@@ -57,7 +61,7 @@ def name_evaluations(table: LineTable) -> None:
 
 
 def _join_boxes(table: LineTable) -> None:
-    """Give all lines of a box the counter that one of them holds, wherever in the box it is."""
+    """Give all lines of a box of `| key | value |` lines the counter that one of them holds, wherever that line is."""
     groups = table.where(lambda meaning: meaning.form == "box")
     ranked = [
         (_BOX_AXES.index(counter[0]), counter[1], group)
@@ -156,7 +160,10 @@ def _add_evaluation_passes(table: LineTable) -> None:
 
 
 def _second_pass(table: LineTable, group: RowGroup, heading: Ints) -> Mask:
-    """Mark the group's rows that repeat, below a heading, an epoch or step that the group printed above it."""
+    """Mark the group's rows that repeat, below a heading, an epoch or step that the group printed above it.
+
+    `heading` has, for each of the group's rows, the row of the nearest heading above it.
+    """
     earlier = above(group.rows, heading)
     if "epoch" not in group.meaning.axes:
         step = table.axis("step")

@@ -31,7 +31,8 @@ def place_uncounted(table: LineTable) -> None:
 def shared_entries(table: LineTable, entries: Ints) -> Ints:
     """Return the rows that start a log entry, merging lines that take turns in a file without counters.
 
-    For example, each `val loss` line joins the entry of the `train loss` line above it.
+    For example, each `val loss` line joins the entry of the `train loss` line above it. If the lines do not take turns,
+    return `entries`, the rows that start an entry without merging.
     """
     groups = table.where(lambda meaning: meaning.keys)
     keys = [key for group in groups for key in group.meaning.keys]
@@ -152,7 +153,10 @@ class _Placer:
             self._taken.setdefault(key, []).append(group.rows)
 
     def _is_closing_score(self, group: RowGroup, places: Ints) -> bool:
-        """Return whether the group's scores name no split and are printed only at the end of a training."""
+        """Return whether the group's scores name no split and are printed only at the end of a training.
+
+        `places` has the place of each of the group's rows.
+        """
         if not (scores := group.meaning.scores) or any(map(words.split_word, scores)):
             return False
         is_rare = 2 * len(group.rows) <= self._place[self._marks[-1]]
@@ -175,7 +179,10 @@ class _Placer:
 
 
 def _places(table: LineTable, marks: Ints) -> Ints:
-    """Return a place number for each row, which rises whenever any counter changes."""
+    """Return a place number for each row, which rises whenever any counter changes.
+
+    `marks` are the rows with a counter.
+    """
     moved = np.zeros(len(table), np.bool_)
     for axis in table.axes.keys() & {*COUNTERS, *words.GROUPS}:
         own = marks[~np.isnan(table.axes[axis][marks])]
@@ -186,7 +193,8 @@ def _places(table: LineTable, marks: Ints) -> Ints:
 def _takes_counter_below(table: LineTable, group: RowGroup, marks: Ints, training_leads: bool) -> bool:
     """Return whether a group that first appears before any counter takes the counter below each of its lines.
 
-    If not, its lines take the counter above, and the first line is an evaluation before training.
+    If not, its lines take the counter above, and the first line is an evaluation before training. `marks` are the rows
+    with a counter. `training_leads` says that the lines with the training loss take the counter below them.
     """
     following = below(marks, group.rows)
     if len(group.rows) < 2 or len(np.unique(following)) < 2:
@@ -205,7 +213,10 @@ def _takes_counter_below(table: LineTable, group: RowGroup, marks: Ints, trainin
 
 
 def _has_baseline_step(table: LineTable, group: RowGroup, marks: Ints) -> bool:
-    """Return whether an evaluation before the first step is sure to be at step 0."""
+    """Return whether an evaluation before the first step is sure to be at step 0.
+
+    `marks` are the rows with a counter.
+    """
     return group.meaning.is_held_out and not table.has("epoch").any() and table.axis("step")[marks[0]] == 1
 
 

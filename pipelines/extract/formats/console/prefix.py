@@ -20,7 +20,10 @@ _PREFIX_LENGTH = 80
 
 
 def take_prefix(text: str, template: Template, axes: dict[str, Number]) -> str:
-    """Return the text without its timestamp and process rank, and add those to `axes`."""
+    """Return the text without its timestamp and process rank, and add those to `axes`.
+
+    `text` has placeholders for its numbers, and `template` has their digits.
+    """
     if stamp := _STAMP.search(text, 0, _PREFIX_LENGTH):
         if date := _date(stamp, template):
             axes["date"], axes["time"] = date, _time_of_day(stamp, template)

@@ -177,7 +177,10 @@ def _names_a_score(word: str) -> bool:
 
 
 def _keep_last_values(table: LineTable) -> None:
-    """Keep only the last running value of each pass, and only for metrics that no other line gives."""
+    """Keep only the last running value of each pass, and only for metrics that no other line gives.
+
+    A running value is one that a bar or a batch's line updates during a pass over the data.
+    """
     running = [group for group in table.where(lambda meaning: meaning.keys) if _is_running(table, group)]
     others = (group for group in table.groups if group not in running and len(group.rows) > 1)
     given = {_folded(key) for group in others if group.meaning.remark != "incidental" for key in group.meaning.keys}

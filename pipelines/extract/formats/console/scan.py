@@ -185,7 +185,10 @@ class Scan:
         return shape
 
     def _by_names(self, lines: Lines, mask: bytes, shape: Shape, which: Ints) -> Iterator[tuple[Shape, Ints]]:
-        """Split the lines of one shape by the numbers in their metric names, such as `top1` and `top5`."""
+        """Split the lines of one shape by the numbers in their metric names, such as `top1` and `top5`.
+
+        `which` are the indices of those lines, and `mask` is their text with the numbers masked.
+        """
         if not shape.in_names:
             yield shape, which
             return
@@ -201,7 +204,11 @@ class Scan:
             yield self._shape(lines, mask, int(which[some[0]]), names=numbers[:, some[0]].tobytes()), which[some]
 
     def _by_header(self, headers: list[tuple[Header, Ints]], width: int, rows: Ints) -> Iterator[tuple[Header, Ints]]:
-        """Group table rows by the nearest header above them that has the same number of cells."""
+        """Group table rows by the nearest header above them that has the same number of cells.
+
+        `headers` pairs each header with the lines that it is on. The `rows` have `width` cells. Rows without such a
+        header are left out.
+        """
         fitting = [(self._headers[width], np.array([-1]))] if width in self._headers else []
         fitting += [(header, lines) for header, lines in headers if len(header) == width]
         latest, labels = np.full(len(rows), -2), np.full(len(rows), -1)
@@ -245,6 +252,8 @@ def _informative_drawings(axes: dict[str, Floats], printed_before: Ints, has_val
     """Mark the drawings of a progress bar to keep, so that memory use does not grow with the redraws.
 
     These are the first and last of each pass between two printed lines, or of each step if the bar may be the log.
+    `printed_before` counts the printed lines before each drawing. `has_values` says that the bar shows scores, and
+    `may_span` that it may span the whole training.
     """
     nothing = np.zeros(len(printed_before))
     order = np.argsort(axes.get("done_total", nothing), kind="stable")

@@ -56,7 +56,10 @@ def _fill_steps(table: LineTable) -> None:
 
 
 def _epochs_are_finer(table: LineTable, marks: Ints) -> bool:
-    """Return whether steps are printed so rarely that several epochs would share one."""
+    """Return whether steps are printed so rarely that several epochs would share one.
+
+    `marks` are the rows that have a step or batch number.
+    """
     for group in table.where(lambda meaning: meaning.scores and meaning.counters == ["epoch"]):
         epochs = table.axes["epoch"][group.rows]
         shared = ~change_mask(above(marks, group.rows))[1:] & (np.diff(epochs) > 0)
@@ -77,7 +80,8 @@ def _count_in_epochs(table: LineTable, axis: str) -> None:
 def _count_by_total(table: LineTable, axis: str, marks: Ints) -> None:
     """Turn batch counts with a total into global steps.
 
-    `Epoch 2, batch 10/390` is step 400, and the lines that close epoch 2 are at step 780.
+    `Epoch 2, batch 10/390` is step 400, and the lines that close epoch 2 are at step 780. `axis` is the counter that
+    holds the batch count, and `marks` are the rows that have it.
     """
     epoch, count, total = table.axes["epoch"], table.axes[axis], table.axis(f"{axis}_total")
     totalled = marks[~np.isnan(total[marks]) & ~np.isnan(epoch[marks])]
@@ -112,7 +116,10 @@ def _are_batches(epoch: Floats, count: Floats, total: Floats) -> bool:
 
 
 def _count_passes_on(table: LineTable, marks: Ints) -> None:
-    """Turn a batch count that restarts, in a text without epochs, into a step that keeps rising."""
+    """Turn a batch count that restarts, in a text without epochs, into a step that keeps rising.
+
+    `marks` are the rows that have the batch count.
+    """
     batch, total = table.axes.pop("batch"), table.axis("batch_total")[marks]
     counts = batch[marks]
     sizes = np.where(np.isnan(total), counts + (counts.min() == 0), total)[:-1]

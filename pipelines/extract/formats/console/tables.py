@@ -31,7 +31,8 @@ def cells_of(text: str) -> list[str]:
 def headers_in(text: str, template: Template) -> list[Header]:
     """Return the ways to read the line as a table's header, each as its column names.
 
-    A space may separate two names or lie within one, as in `Train Loss`. The width of the rows decides later.
+    A space may separate two names or lie within one, as in `Train Loss`. The width of the rows decides later. `text`
+    has placeholders for its numbers, and `template` has their digits. Return [] if the line is no header.
     """
     ways = {len(cells): cells for cells in (re.split(r" {2,}", text.strip()), cells_of(text))}
     return [header for cells in ways.values() if (header := _header(cells, template))]

@@ -49,6 +49,7 @@ def _sure_steps(before: Ints, after: Ints, redrawn: Ints, training: Ints, epoch:
 
     tqdm redraws the bar after printing, so the bar after is preferred: the bar before may be some steps old. Buffered
     dicts arrive in bursts beside unrelated bars, and then only the order of the `redrawn` bars gives the steps.
+    `training` are the entries that have a training loss.
     """
     agreed = np.array_equal(before[training], after[training])
     for steps in (after, before, *_in_order(redrawn, training, epoch, len(before))):
@@ -63,7 +64,10 @@ def _sure_steps(before: Ints, after: Ints, redrawn: Ints, training: Ints, epoch:
 
 
 def _in_order(redrawn: Ints, training: Ints, epoch: Series, entries: int) -> list[Ints]:
-    """Assign the steps of the redrawn bars to the entries in order. Return `[steps]`, or `[]` if there are too few."""
+    """Assign the steps of the redrawn bars to the entries in order. Return `[steps]`, or `[]` if there are too few.
+
+    `training` are the entries that have a training loss, and `entries` is the length of the log.
+    """
     steps = redrawn[np.diff(redrawn, prepend=-1) != 0]
     is_new_step = np.zeros(entries, np.bool_)
     is_new_step[epoch.rows] = np.diff(epoch.values, prepend=-1) != 0

@@ -104,7 +104,7 @@ def _name_second(table: LineTable, part: RowGroup) -> None:
 
 
 def _labels(table: LineTable, group: RowGroup, count: int) -> list[str]:
-    """Return the words by which the first lines of the group differ, such as `G` and `D`, if they all do."""
+    """Return the words by which the group's first `count` lines differ, such as `G` and `D`, or [] unless all do."""
     texts = [group.source.wordings.get(line, "") for line in table.lines[group.rows[:count]].tolist()]
     said = [re.findall(r"(?<![\w.])(?!nan\b|inf\b)[^\W\d]\w*", text) for text in texts]
     shared = set.intersection(*map(set, said))

@@ -47,7 +47,10 @@ def shared_fields(examples: Iterable[tuple[Template, int]]) -> frozenset[str]:
 
 
 def without_fields(text: str, template: Template, shared: frozenset[str]) -> str:
-    """Remove the shared fields from the start of a line whose timestamp and rank have been taken."""
+    """Remove the shared fields from the start of a line whose timestamp and rank have been taken.
+
+    `shared` is the result of `shared_fields`. `template` has the digits of the numbers in `text`.
+    """
     fields = _leading_fields(text, template) if shared else []
     if not any(_masked(field) in shared for field in fields):
         return text

@@ -59,7 +59,10 @@ def read_value(text: str, start: re.Match[str], template: Template) -> Value:
 
 
 def measured(key: str, value: Value, text: str, template: Template) -> tuple[str, Number] | None:
-    """Return a metric's key and number with its unit applied (durations in seconds), or None if it is ambiguous."""
+    """Return a metric's key and number with its unit applied (durations in seconds), or None if it is ambiguous.
+
+    `text` is the line that `value` is in, with placeholders for its numbers, and `template` has their digits.
+    """
     number, suffix = value.number, value.suffix
     # In `loss 1,013` or `loss 0,5` the comma may mark decimals.
     has_comma = ("," in value.written and value.is_whole) or (value.is_whole and _GROUP.match(text, value.end))

@@ -8,7 +8,10 @@ from runlake.pipelines.model.formats import TEXT_FILES, Format
 
 
 def dvclive_run(folder: str) -> str | None:
-    """Return the run's folder if `folder` is in DVCLive's `plots/metrics`, which has a table for each metric."""
+    """Return the run's folder if `folder` is in DVCLive's `plots/metrics`, which has a table for each metric.
+
+    Otherwise return None.
+    """
     run, found, _ = f"{folder}/".partition("/plots/metrics/")
     return run if found else None
 

@@ -41,7 +41,8 @@ class Header:
     def is_cut(self, cells: list[str], layout: Layout, width: int | None = None) -> bool:
         """Return whether a last row without a line end is visibly truncated.
 
-        A cut between digits cannot be detected.
+        A cut between digits cannot be detected. `width` is the expected number of cells, if the row may leave out the
+        header's last columns.
         """
         if len(cells) != (width or len(self.keys)):
             return len(cells) < len(self.keys)

@@ -73,7 +73,10 @@ def fits(row: Sequence[str], names: Sequence[str]) -> bool:
 
 
 def find_layout(lines: list[str], settings: FileSettings) -> Layout | None:
-    """Find the first table whose header names a log's columns. `lines` are complete lines without their line ends."""
+    """Find the first table whose header names a log's columns. `lines` are complete lines without their line ends.
+
+    Return None if there is no such table.
+    """
     hint = re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.IGNORECASE) if lines else None
     separators = (hint[1],) if hint else SEPARATORS
     other = None
@@ -120,7 +123,10 @@ def _has_doubled_tabs(layout: Layout) -> bool:
 
 
 def find_unheaded(lines: list[str], names: Sequence[str] = ()) -> Layout | None:
-    """Find a table that has no header and begins with a row of numbers. Its columns get `names`, if given."""
+    """Find a table that has no header and begins with a row of numbers. Its columns get `names`, if given.
+
+    Return None if there is no such table.
+    """
     for at, line in enumerate(lines[:MAX_TITLE_LINES]):
         if _NO_ROW.search(line):
             continue
@@ -317,7 +323,10 @@ def _with_unnamed(names: list[str], line: str, separator: str, rows: list[list[s
 
 
 def _with_groups(names: list[str], titles: list[str], separator: str) -> list[str]:
-    """Prefix repeated names with their group from the row above the header: `loss` under `val` becomes `val loss`."""
+    """Prefix repeated names with their group from the row above the header: `loss` under `val` becomes `val loss`.
+
+    `titles` are the lines above the header.
+    """
     named = [name for name in names if name]
     groups = next(split(titles[-1:], separator), []) if len(set(named)) < len(named) else []
     if len(groups) < len(names):

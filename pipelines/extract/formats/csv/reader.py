@@ -258,7 +258,10 @@ def _open_quote_offset(block: bytes) -> int:
 
 
 def _add_clean(block: bytes, lines: range, parser: RowParser, text_columns: set[str]) -> bool:
-    """Add a block in which every line is a row of plain numbers and text, or return False and add nothing."""
+    """Add a block in which every line is a row of plain numbers and text, or return False and add nothing.
+
+    `lines` are the block's line numbers, and `text_columns` the keys of the columns that hold text.
+    """
     header, separator, columns = parser.header, parser.layout.separator, parser.columns
     if header is None or separator in (MARKDOWN, *ALIGNED) or not separator.isascii():
         return False
@@ -290,7 +293,10 @@ def _add_clean(block: bytes, lines: range, parser: RowParser, text_columns: set[
 
 
 def _parse_short(block: bytes, separator: str, width: int, decimal: str | None) -> Floats | None:
-    """Return the columns of a short block that has a plain number in every cell. Arrow takes longer to set up."""
+    """Return the columns of a block of at most `_SHORT_BYTES` with a plain number in every cell, or else None.
+
+    For such a small block, Arrow takes longer to set up. `width` is the number of columns.
+    """
     if len(block) > _SHORT_BYTES or decimal == ",":
         return None
     mark = separator.encode()

@@ -173,7 +173,8 @@ class RowParser:
     ) -> Iterator[tuple[Header | None, Mask]]:
         """Yield each header that applies within the block, with a mask of the lines under it.
 
-        Mark headers in `placed`.
+        New headers are sought among the lines in `only_text` and `heads_table`, and are marked in `placed`, the mask of
+        the lines that are accounted for. `widths` has each line's number of cells.
         """
         headers: list[Header | None] = [self.header]
         begins = np.full(len(text), -1)
@@ -196,7 +197,8 @@ class RowParser:
     def _header_in(self, line: str, widths_below: Ints) -> Header | None:
         """Parse a line as a new header, or return None.
 
-        A message that merely mentions a loss must not rename columns.
+        A message that merely mentions a loss must not rename columns. `widths_below` has the number of cells in the
+        line below each occurrence of `line`.
         """
         names = trimmed(next(split([line], self.layout.separator), []))
         if tuple(names) in self._headers:
@@ -234,7 +236,7 @@ class RowParser:
         """Yield the keys and row mask for rows that a later training appended with other columns and no header.
 
         Keras's `CSVLogger` does this. Such rows count from the start again. Only their counter is sure to match the
-        header, so the other columns are named by position.
+        header, so the other columns are named by position. `stray` marks the lines that do not fit `header`.
         """
         counter = header.keys[0]
         if not (stray.any() and counter and is_step(counter, self.file.settings)):
@@ -262,7 +264,10 @@ class RowParser:
             self.columns.add(lines[rows], [(key, _unquoted(cells) if quoted else cells) for key, cells in columns])
 
     def _footer(self, widths: Ints, placed: Mask) -> Mask:
-        """Return a mask of the web page's text after the table, if there is such text above the table too."""
+        """Return a mask of the web page's text after the table, if there is such text above the table too.
+
+        `widths` has each line's number of cells, and `placed` marks the lines that are accounted for.
+        """
         footer = np.zeros(len(widths), bool)
         if any(self.layout.titles) and len(self.layout.names) > 1:
             footer = np.logical_and.accumulate((~placed & (widths == 1))[::-1])[::-1]

@@ -54,7 +54,7 @@ def name_by_file(file: File, layout: Layout) -> Layout:
 def find_named_curves(file: File, head: str) -> Layout | None:
     """Find a table with a column for each split or run, in a file that is named for the metric, such as `losses.csv`.
 
-    A run's column is renamed to `RUN - METRIC`.
+    A run's column is renamed to `RUN - METRIC`. Return None if there is no such table.
     """
     header, *lines = head.split("\n")
     is_named = LOG_FILE_NAME.search(file.name) or swept_metric(file, re.split("[,;\t]", header))

@@ -49,7 +49,10 @@ def is_sweep(file: File, names: Sequence[str]) -> bool:
 
 
 def short_row_names(names: Sequence[str]) -> list[str]:
-    """Return the columns that a short row has: timm omits `eval_*` in an epoch without validation. Others omit none."""
+    """Return the columns that a row with fewer cells than the header has.
+
+    timm omits `eval_*` in an epoch without validation. For any other writer, return all `names`.
+    """
     timm = all(re.fullmatch(r"epoch|lr|(train|eval)_.+", name) for name in names) and names[0] == "epoch"
     return [name for name in names if not (timm and name.startswith("eval_"))]
 

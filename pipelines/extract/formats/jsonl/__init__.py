@@ -8,7 +8,10 @@ from runlake.pipelines.model.formats import TEXT_FILES, Format
 
 
 def mmengine_run(folder: str) -> str | None:
-    """Return the run's folder if `folder` is the `vis_data` below it, where MMEngine writes its scalars."""
+    """Return the run's folder if `folder` is the `vis_data` below it, where MMEngine writes its scalars.
+
+    Otherwise return None.
+    """
     above, _, name = folder.rpartition("/")
     return above if name == "vis_data" else None
 

@@ -105,7 +105,10 @@ def _load(file: File) -> Any:
 
 
 def _take_series(document: dict[str, Any], prefix: str, series: Lists, depth: int = 1) -> dict[str, Any]:
-    """Move the lists that may be series to `series`, and return the rest."""
+    """Move the lists that may be series to `series`, and return the rest.
+
+    Their names begin with `prefix`, the dotted path of `document` within the file.
+    """
     rest = {}
     for key, value in document.items():
         items = _numbered_as_records(key, value) if _is_numbered(value) else _pairs_as_records(key, value)
@@ -127,7 +130,7 @@ def _is_numbered(value: Any) -> bool:
 def _numbered_as_records(name: str, numbered: dict[str, Any]) -> list[Any]:
     """Convert an object whose keys are steps to a list of records.
 
-    For pandas's keys 0, 1, ... return the values.
+    For pandas's keys 0, 1, ... return the values. A bare value gets the object's `name` as its key.
     """
     values = list(numbered.values())
     if not isinstance(values[0], dict) and list(numbered) == list(map(str, range(len(values)))):
@@ -172,7 +175,11 @@ def _with_list_name(name: str, entry: Any) -> Any:
 
 
 def _take_parallel_lists(lists: Lists, *, beside_tables: bool) -> list[Lists]:
-    """Remove from `lists` and return the groups of parallel lists: each list of steps with the lists of its length."""
+    """Remove from `lists` and return the groups of parallel lists: each list of steps with the lists of its length.
+
+    Without any list of steps, the lists as long as a metric's form one group, unless `beside_tables` says that the
+    document also has lists of records.
+    """
     groups: dict[tuple[str, int], Lists] = defaultdict(dict)
     for name in list(lists):
         prefix, key = _split_prefix(name)

@@ -60,7 +60,10 @@ def _scores(key: str, results: dict[str, Any]) -> Iterator[Row]:
 
 
 def _goals(document: dict[str, Any]) -> dict[str, str]:
-    """Return the goal of each metric on which the tasks agree. A group of metrics states one for each member."""
+    """Return the goal, "max" or "min", of each metric on which the tasks agree.
+
+    A group of metrics states a goal for each member.
+    """
     stated: dict[str, set[bool]] = {}
     for task in map(as_object, as_object(document.get("config_tasks")).values()):
         metrics = task.get("metrics", task.get("metric"))

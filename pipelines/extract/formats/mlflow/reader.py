@@ -140,7 +140,10 @@ def _add_params(log: Log, kind: str, values: dict[str, Any]) -> None:
 
 
 def _run_end(file: File, metrics_folder: str) -> RunEnd | None:
-    """Return the time and step at which the run's curves end, from the last lines of its metric files."""
+    """Return the time and step at which the run's curves end, from the last lines of its metric files.
+
+    Return None if the files show no such end.
+    """
     files = [other for other in file.neighbours if other.path.startswith(metrics_folder)]
     if files and "end" not in files[0].cache:
         trained = (other for other in files if not is_system_metric(other.path.removeprefix(metrics_folder)))
@@ -158,7 +161,7 @@ def _last_points(file: File) -> Points:
 
 
 def _metric_file(file: File) -> tuple[Points, dict[int, str]]:
-    """Return the points in a metric file, and the dataset of each point that has one, by position."""
+    """Return the points in a metric file, and a map from a point's index to its dataset, if it has one."""
     if len(file.head) < HEAD_BYTES and _PLAIN_LINES.fullmatch(file.head):
         # A run has many short files, and Arrow compiles its pattern anew for each.
         time, value, step = np.array(file.head.split(), np.float64).reshape(-1, 3).T.copy()
@@ -181,7 +184,10 @@ def _metric_file(file: File) -> tuple[Points, dict[int, str]]:
 
 
 def _is_complete_line(last_line: str, before: Points) -> bool:
-    """Return whether a last line without a line end is complete. A truncated step would look like a restart."""
+    """Return whether a last line without a line end is complete. A truncated step would look like a restart.
+
+    `before` are the points of the preceding lines.
+    """
     match = re.match(_LINE, last_line, re.ASCII)
     if not match or not match["step"]:
         return False
@@ -235,7 +241,10 @@ def _runs(file: File, connection: sqlite3.Connection, checksums: Checksums | Non
 
 
 def _checksum_queries(connection: sqlite3.Connection, step: str, value: str) -> Iterator[ChecksumQuery]:
-    """Yield the checksum SQL for each table that a run is read from, other than `runs`."""
+    """Yield the checksum SQL for each table that a run is read from, other than `runs`.
+
+    `step` and `value` are the SQL expressions for those columns of the `metrics` table.
+    """
     # Printing every number would cost as much as reading the rows. A sum of floats would lose a small change beside
     # a large value. So whole remainders are summed, weighted by position, and only values that do not fit are printed.
     remainders = (f"total({each} % 16777213 * (rowid % 251 + 1))" for each in (step, "timestamp", f"{value} * 9e15"))
@@ -260,7 +269,7 @@ def _stored_history(file: File, connection: sqlite3.Connection, query: str, run:
 
 
 def _stored_datasets(connection: sqlite3.Connection, run: str, keys: list[str], points: Points) -> dict[int, str]:
-    """Return the dataset of each point that has one, by position. Only values logged for a model have one here."""
+    """Map a point's index to its dataset, if it has one. Only values logged for a model have one here."""
     if "dataset_name" not in sqlite.columns(connection, "logged_model_metrics"):
         return {}
     rows = connection.execute(

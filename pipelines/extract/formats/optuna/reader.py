@@ -92,7 +92,10 @@ def _grouped(connection: sqlite3.Connection, query: str) -> defaultdict[int, Sql
 
 
 def _values(connection: sqlite3.Connection, table: str, position: str, value: str) -> defaultdict[int, SqlRows]:
-    """Return each trial's positions and values. Since version 3.0 a column of types marks those that are not finite."""
+    """Return each trial's pairs of the columns `position` and `value` in `table`, by trial id.
+
+    Since version 3.0 a column of types marks the values that are not finite.
+    """
     kind = f"{value}_type" if f"{value}_type" in sqlite.columns(connection, table) else "null"
     query = f"select trial_id, cast({position} as integer), cast({value} as real), {kind} from {table} order by 2"
     found = _grouped(connection, query)
@@ -129,7 +132,10 @@ def _metadata(study: _Study, state: str, began: float | None, ended: float | Non
 
 
 def _param(file: File, stored: Any, distribution: Any) -> Any:
-    """Return the value that the trial was given. Every param is stored as a float, and a choice as its index."""
+    """Return the value that the trial was given. Every param is stored as a float, and a choice as its index.
+
+    Return None, with a reject, if `distribution`, Optuna's JSON description of the param, cannot be read.
+    """
     try:
         described = json.loads(distribution)
         if described["name"] == "CategoricalDistribution":

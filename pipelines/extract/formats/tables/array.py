@@ -93,7 +93,7 @@ def _unnamed_columns_reason(columns: int) -> str:
 
 
 def _metric(file: File) -> str | None:
-    """Return the metric in the file's name. A word such as `error` or `score` counts only beside a saved loss."""
+    """Return the metric in the file's name, or None. `error`, `score` and the like count only beside a saved loss."""
     stem = words.singular(layout.stem(file.path))
     is_score = not words.PRINTED_SCORES.isdisjoint(words.snake(stem).split("_"))
     losses = (other for other in file.neighbours if other.folder == file.folder and other.name.endswith(".npy"))

@@ -18,7 +18,7 @@ Grid = list[list[str]]
 def read_sheet(file: File, rows: Grid) -> list[Log]:
     """Return the logs of all tables in a sheet.
 
-    From the second table on, a log's `part` begins with the table's number.
+    From the second table on, a log's `part`, its id within the file, begins with the table's number.
     """
     logs: list[Log] = []
     skipped: list[NotALog] = []

@@ -12,7 +12,10 @@ _PART_OF_RUN = re.compile(rf"(.*?)/({split_words()}|runs/[A-Z][a-z][a-z]\d\d_\d\
 
 
 def _parent_run(folder: str) -> str | None:
-    """Return the run's folder if `folder` is Keras's subfolder for a split, or the Trainer's for an attempt."""
+    """Return the run's folder if `folder` is Keras's subfolder for a split, or the Trainer's for an attempt.
+
+    Otherwise return None.
+    """
     return match[1] if (match := _PART_OF_RUN.fullmatch(folder)) else None
 
 

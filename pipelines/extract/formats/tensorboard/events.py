@@ -207,7 +207,7 @@ def _plain_scalars(block: Block) -> tuple[Mask, list[bytes], Points]:
 
 
 def _tag_in(head: bytes) -> bytes | None:
-    """Return the tag in `2a SIZE 0a SIZE 0a SIZE TAG`, if the start of a float or of a float's tensor follows it."""
+    """Return the tag in `2a SIZE 0a SIZE 0a SIZE TAG`, or None unless a float or a float's tensor begins after it."""
     length = head[5] if len(head) > 5 else 0
     if (after := _AFTER_TAG.get(head[6 + length :])) is None or (size := 2 + length + after) > 125:
         return None

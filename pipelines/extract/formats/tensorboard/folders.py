@@ -13,7 +13,10 @@ _KERAS_TAG = re.compile(r"(epoch|batch)_.+|evaluation_.+_vs_iterations")
 
 
 def place_in_run(log: Log, by_trainer: bool, has_hparams: bool) -> None:
-    """Set the log's run folder, and keep its series apart from those of the run's other folders."""
+    """Set the log's run folder, and keep its series apart from those of the run's other folders.
+
+    `by_trainer` says that the Hugging Face Trainer wrote the file, and `has_hparams` that the file holds hparams.
+    """
     folder = log.file.folder
     event_folders = {file.folder for file in log.file.neighbours if "tfevents" in file.name}
     if log.params and _HPARAMS_FOLDER.fullmatch(basename(folder)):
@@ -67,7 +70,8 @@ def _mark_results(log: Log) -> None:
 def _place_split(log: Log, event_folders: set[str]) -> str | None:
     """If the log's folder is named for a split, give its series that split and return the parent folder.
 
-    Keras, and loops that copy it, write `train/` beside `validation/`, with the same tags in both.
+    Keras, and loops that copy it, write `train/` beside `validation/`, with the same tags in both. Return None for any
+    other folder. `event_folders` are the neighbouring folders with event files.
     """
     parent, name = dirname(log.file.folder), basename(log.file.folder)
     if name not in SPLITS:
@@ -91,7 +95,8 @@ def _place_split(log: Log, event_folders: set[str]) -> str | None:
 def _place_series(log: Log, event_folders: set[str]) -> str | None:
     """If `add_scalars` made the log's folder, add the series' name to the tag and return the run's folder.
 
-    `add_scalars("loss", {"val": x})` writes the tag `loss` to `loss_val/` (PyTorch) or to `loss/val/`.
+    `add_scalars("loss", {"val": x})` writes the tag `loss` to `loss_val/` (PyTorch) or to `loss/val/`. Return None for
+    any other folder. `event_folders` are the neighbouring folders with event files.
     """
     if len(log.numbers) != 1:
         return None

@@ -111,7 +111,10 @@ class _Window:
 
 
 def _next_block(window: _Window, first_length: int, reach: int) -> Block | None:
-    """Consume consecutive valid records, up to `reach` bytes beyond the first. Return None if the first is damaged."""
+    """Consume consecutive valid records, up to `reach` bytes beyond the first. Return None if the first is damaged.
+
+    `first_length` is the length of the first record's payload.
+    """
     if first_length > _BULK_BYTES:
         return _read_large_record(window, first_length)
     first_size = len(window.peek(HEADER_BYTES + first_length + _FOOTER_BYTES))
@@ -193,7 +196,10 @@ def _find_header(window: _Window) -> bool:
 
 
 def _read_large_record(window: _Window, length: int) -> Block | None:
-    """Read a large record with its large fields emptied. TensorFlow 1 puts scalars and images in one record."""
+    """Read a large record with its large fields emptied. TensorFlow 1 puts scalars and images in one record.
+
+    `length` is the length of its payload. Return None if the record is damaged.
+    """
     offset = window.tell()
     window.take(HEADER_BYTES)
     payload = _Payload(window)
@@ -213,7 +219,10 @@ class _Payload:
         self._window, self.checksum = window, 0
 
     def without_bulk(self, size: int, path: tuple[int, ...]) -> bytes:
-        """Read a message of `size` bytes, emptying its large fields and those of the nested messages along `path`."""
+        """Read a message of `size` bytes, emptying its large fields and those of the nested messages along `path`.
+
+        `path` has the field number to descend into at each level.
+        """
         end, kept = self._window.tell() + size, bytearray()
         while self._window.tell() < end:
             key = self._varint()

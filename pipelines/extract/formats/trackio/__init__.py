@@ -12,7 +12,10 @@ FRAGMENTS = rf"{_WRITER_FOLDER}/\d{{8}}\.jsonl$"
 
 
 def trackio_dir(folder: str) -> str | None:
-    """If `folder` holds fragments, return the folder of the databases that Trackio will import them into."""
+    """If `folder` holds fragments, return the folder of the databases that Trackio will import them into.
+
+    Otherwise return None.
+    """
     return match[1] if "/inbox/" in folder and (match := re.fullmatch(f"(.*){_WRITER_FOLDER}", folder)) else None
 
 

@@ -56,7 +56,10 @@ def read(file: File) -> Iterator[Log]:
 
 
 def _read_fragment(file: File, folder: str) -> Iterator[Log]:
-    """Yield a log for each run in a fragment, placed with the database that the fragment will be imported into."""
+    """Yield a log for each run in a fragment, placed with the database that the fragment will be imported into.
+
+    A fragment is a JSON Lines file that Trackio writes instead of its database. `folder` holds the databases.
+    """
     runs: dict[tuple[str, str, str], list[dict[str, Any]]] = {}
     for line in filter(bytes.strip, file.read_document().splitlines()):
         record = _object(file, line)

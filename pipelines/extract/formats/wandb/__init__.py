@@ -14,7 +14,7 @@ _ATTEMPT = re.compile(r"(.*)/(?:offline-)?run-\d{8}_\d{6}-([^/]+)(?:/(?:files|lo
 
 
 def _run_folder(folder: str) -> str | None:
-    """Return a name that all attempts of a run share.
+    """Return a name that all attempts of a run share, or None if `folder` is not an attempt's.
 
     Each attempt has its own folder, whose name ends in the run's id.
     """

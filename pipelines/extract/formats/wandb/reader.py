@@ -212,7 +212,7 @@ def _attempt_start(file: File) -> str:
 
 
 def _calls_before(file: File) -> int:
-    """Return how many calls the run's earlier attempts logged. Online, W&B would resume its step from there."""
+    """Return how many `log` calls the run's earlier attempts made. Online, W&B would resume its step from there."""
     attempts = (
         other for other in file.neighbours if other.name == file.name and dirname(other.folder) == dirname(file.folder)
     )
