@@ -70,6 +70,6 @@ def parse_url(text: str, default_schema: str = "runlake") -> Url:
 
 
 def reason_of(error: Exception, url: Url) -> str:
-    """Return the driver's error message on one line, without the SQL query and the password."""
+    """Return the driver's error message on one line, without the SQL query and the password in `url`."""
     text = scrub(str(error), url.for_libpq).partition("Query was:")[0].rpartition("[libpq]")[2]
     return " ".join(text.split()).rstrip(". ")

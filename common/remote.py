@@ -46,7 +46,11 @@ def is_timeout(error: BaseException | None) -> bool:
 
 
 def with_retries(service: str, attempt: Callable[[], T], cancelled: threading.Event | None = None) -> T:
-    """Call `attempt` until it raises no `FailedAttempt`. Raise the last one once the policy gives up."""
+    """Call `attempt` until it raises no `FailedAttempt`.
+
+    Raise the last one once the policy gives up. `service` names the server in a warning about a long wait. Setting
+    `cancelled` ends a wait with `FailedAttempt`.
+    """
     import tenacity
 
     backoff = tenacity.wait_exponential(FIRST_DELAY_S) + tenacity.wait_random(0, FIRST_DELAY_S)
@@ -82,7 +86,10 @@ def _failure(state: "RetryCallState") -> FailedAttempt:
 
 
 def _asked_wait(headers: Mapping[str, str]) -> float:
-    """Return the seconds that `Retry-After` names, or `RateLimit` for a quota that is used up."""
+    """Return the seconds that `Retry-After` names, or `RateLimit` for a quota that is used up.
+
+    Return 0 if neither does.
+    """
     from email.utils import parsedate_to_datetime
 
     if (after := headers.get("retry-after", "").strip()).isdecimal():

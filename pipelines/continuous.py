@@ -31,7 +31,10 @@ _REST_AFTER_LISTING = 10
 
 
 class ContinuousLoad:
-    """Runs a full load every `pause_s`, and between those a provisional load whenever polling finds a changed log."""
+    """Runs a full load every `pause_s`, and between those a provisional load whenever polling finds a changed log.
+
+    A provisional load commits without rebuilding `runlake.duckdb`.
+    """
 
     def __init__(self, request: Request, pause_s: float | None, notice: Callable[[str], None]) -> None:
         self._request, self._pause_s, self._notice = request, pause_s, notice

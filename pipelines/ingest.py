@@ -107,7 +107,10 @@ def run_pipeline(
     observer: Observer = _SILENT,
     early: EarlyListing | None = None,
 ) -> Report:
-    """Load the logs, run the requested exports, and report the outcome through the status, alerts and heartbeat."""
+    """Load the logs, run the requested exports, and report the outcome through the status, alerts and heartbeat.
+
+    `early` is a listing of the paths that was already started in the background, if any.
+    """
     reporter = reporter or LoadReporter(request, prefect_api_is_set())
     with reporter.failures(observer.notice):
         report = run_load(request, pipeline, observer, early)
@@ -129,7 +132,8 @@ def run_load(
 ) -> Report:
     """Bring the warehouse up to date with the logs. If another writer commits first, start again.
 
-    With `only_known`, skip the files that no earlier load has seen, since that load may have excluded them.
+    With `only_known`, skip the files that no earlier load has seen, since that load may have excluded them. `early` is
+    a listing of the paths that was already started in the background, if any.
     """
     started, workers = time.perf_counter(), request.workers
     require_paths(request.paths)

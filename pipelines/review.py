@@ -170,7 +170,10 @@ def _common_prefix(texts: list[str]) -> str:
 
 
 def _add_blocks(writer: Writer, groups: Sequence[DoubtGroup]) -> None:
-    """Append the groups' blocks to `runlake.toml`. Appending keeps its comments, and lets the new blocks win."""
+    """Append the groups' `[[files]]` blocks to `runlake.toml`.
+
+    Appending keeps its comments, and lets the new blocks win.
+    """
     try:
         text = writer.root.read(SETTINGS).decode()
     except FileNotFoundError:

@@ -91,7 +91,10 @@ def _unique_names(names: str | Iterable[str]) -> list[str]:
 def _metric_columns(
     connection: DuckDBPyConnection, runs: str, run_ids: Sequence[str], metrics: Sequence[str] | None
 ) -> dict[str, pa.Array]:
-    """Return a column for each of `metrics`, in the order of `run_ids`. The default is the main metrics and losses."""
+    """Return a column for each of `metrics`, in the order of `run_ids`.
+
+    The default is the main metrics and losses. `runs` is an SQL query for the same ids.
+    """
     wanted = []
     if metrics is None:
         main = measures.names_by_use(connection, measures.main_measure().values, runs)[:_MAX_MAIN_METRICS]

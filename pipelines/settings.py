@@ -63,7 +63,7 @@ class FileSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def chosen(self) -> dict[str, Any]:
-        """The keys that are set, apart from `glob`."""
+        """The keys that are set, apart from `glob`, with their values."""
         return {
             key: value for key, value in msgspec.structs.asdict(self).items() if value is not None and key != "glob"
         }

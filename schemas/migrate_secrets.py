@@ -111,7 +111,10 @@ def _evidence(text: str) -> str:
 
 
 def _checksums(text: str) -> str:
-    """Redact the rejects of each run of a database, which are lists of line, offset, key, raw, reason and count."""
+    """Redact the rejects of each run of a database, which are lists of line, offset, key, raw, reason and count.
+
+    `text` is the JSON in the column `checksums` of `files`.
+    """
     readings = json.loads(text)
     for reject in (reject for reading in readings.values() for reject in reading.get("rejects", ())):
         key, raw, reason = reject[2:5]

@@ -27,7 +27,10 @@ def _before_revision(table: Table) -> tuple[Column, ...]:
 
 
 def _of_run(table: Table, names: str, key: str = "") -> Table:
-    """Declare the published form of a stored table: `run_id` and `run`, followed by the columns in `names`."""
+    """Declare the published form of a stored table: `run_id` and `run`, followed by the columns in `names`.
+
+    `names` and `key` are separated by spaces. With a `key`, the table's key is `run_id` and those columns.
+    """
     return Table(table.name, table.grain, (*_RUN, *_pick(table, names)), ("run_id", *key.split()) if key else ())
 
 

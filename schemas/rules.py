@@ -92,7 +92,10 @@ def null_rules(table: Table) -> list[Rule]:
 
 
 def all_of(fault: str, rules: list[Rule]) -> Rule:
-    """Combine rules that each test one column into one rule, which passes the rows that pass them all."""
+    """Combine rules that each test one column into one rule, which passes the rows that pass them all.
+
+    `fault` is the reason that is reported for a row that fails the combined rule.
+    """
 
     def test(*columns: ChunkedArray) -> ChunkedArray:
         return reduce(pc.and_, (rule.test(column) for rule, column in zip(rules, columns, strict=True)))

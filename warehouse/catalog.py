@@ -17,7 +17,10 @@ _WRITE_AHEAD_LOG = f"{CATALOG}.wal"
 
 
 class _BuildInfo(msgspec.Struct):
-    """What the catalog was built from. It lets a load see that the catalog is current without starting DuckDB."""
+    """What the catalog, `runlake.duckdb`, was built from.
+
+    It lets a load see that the catalog is current without starting DuckDB.
+    """
 
     inputs: str
     file: str
@@ -25,7 +28,11 @@ class _BuildInfo(msgspec.Struct):
 
 
 def refresh_catalog(snapshot: Snapshot, notify: Callable[[str], None]) -> bool:
-    """Rebuild `runlake.duckdb` for the snapshot unless it is up to date. Return False if it could not be replaced."""
+    """Rebuild `runlake.duckdb` for the snapshot unless it is up to date.
+
+    Return False if it could not be replaced. `notify` gets that failure, and a message for each of the user's views
+    that is broken.
+    """
     root, inputs = snapshot.root, _inputs(snapshot)
     built, entries = _read_build_info(root), root.entries()
     if not built or (built.inputs, built.file) != (inputs, entries.get(CATALOG)) or _WRITE_AHEAD_LOG in entries:
@@ -52,7 +59,7 @@ def broken_views(root: FileStore) -> list[str]:
 
 
 def _build(snapshot: Snapshot) -> tuple[bytes, list[str]]:
-    """Build the catalog, and return its bytes and an error message for each of the user's views that failed."""
+    """Build `runlake.duckdb`, and return its bytes and an error message for each of the user's views that failed."""
     import duckdb
 
     from runlake.warehouse.query.connection import open_duckdb

@@ -191,7 +191,7 @@ def _repair(root: FileStore, notify: Callable[[str], None]) -> None:
 def _with_losses_marked(sound: Snapshot, damaged: Sequence[DataFile], notify: Callable[[str], None]) -> list[DataFile]:
     """Rewrite `runs` and `files` so that the next ingest rereads each log that had rows in a `damaged` file.
 
-    Return the new list of live files.
+    `sound` is the snapshot without those files. Return the new list of live files.
     """
     if not damaged:
         return list(sound.manifest.live)

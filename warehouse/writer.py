@@ -37,7 +37,10 @@ _HARMLESS = {
 
 
 class Writer:
-    """Holds the lock, if there is one, for the length of a `with` block, and creates the warehouse if there is none."""
+    """Commits to a warehouse, and creates it if there is none.
+
+    It holds the warehouse's lock for the length of a `with` block, if the storage has locks.
+    """
 
     snapshot: Snapshot
 
@@ -242,7 +245,7 @@ class Writer:
         return live
 
     def _refresh(self) -> bool:
-        """Update the spare manifest and the catalog. Return False if the catalog could not be replaced."""
+        """Update the spare manifest and `runlake.duckdb`. Return False if the latter could not be replaced."""
         snapshot, self._is_refreshed = self.snapshot, False
         while True:
             commit.keep_spare(snapshot)

@@ -17,7 +17,10 @@ _MOST_SHOWN = 40
 
 
 def explain_run(name: str, warehouse: str | None) -> bool:
-    """Print the segments of the run with this name or id, and why they are one run. Return whether the run exists."""
+    """Print the segments of the run with this name or id, and why they are one run.
+
+    Return whether the run exists. If not, print nothing.
+    """
     from runlake.warehouse.storage.location import resolve
     from runlake.warehouse.storage.manifest import is_warehouse
 

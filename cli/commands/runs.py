@@ -86,7 +86,10 @@ def runs(
 
 
 def _print_boards(connection: "DuckDBPyConnection", runs: list[dict[str, Any]], with_curves: bool) -> None:
-    """Print one table for each metric and goal that the runs are sorted by. Runs without a value join the last one."""
+    """Print one table for each metric and goal that the runs are sorted by.
+
+    Runs without a value join the last one. `with_curves` adds a sparkline for each run.
+    """
     from runlake.cli.output import screens
     from runlake.schemas.stored import SPLITS
     from runlake.warehouse.query.overview import downsampled_curves

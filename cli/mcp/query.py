@@ -11,7 +11,10 @@ from runlake.errors import RunlakeError, UsageError
 
 
 def run_query(warehouse: str, sql: str, max_rows: int, timeout_s: float) -> dict[str, Any]:
-    """Return the `columns` and first `rows` of one query, and whether there are more."""
+    """Return the `columns` and first `rows` of one query, and whether there are more.
+
+    The query runs in a child process, which is killed after `timeout_s`.
+    """
     request = json.dumps({"warehouse": warehouse, "sql": sql, "max_rows": max_rows})
     try:
         # -P keeps the working directory, which may hold any module, off the import path.

@@ -31,7 +31,10 @@ def require_outside_warehouse(path: Path, warehouse: str | None) -> None:
 
 @contextmanager
 def destination(path: Path | None) -> Iterator[BinaryIO]:
-    """Open the stream for a result: stdout if `path` is None, or else a draft that replaces `path` on success."""
+    """Open the stream for a result: stdout if `path` is None, or else a temporary file.
+
+    That file replaces `path` if the block succeeds.
+    """
     if path is None:
         yield sys.stdout.buffer
         return
@@ -99,7 +102,10 @@ def write_parquet(result: DuckDBPyConnection, stream: BinaryIO) -> None:
 
 
 def write(result: DuckDBPyConnection, format: str, path: Path | None, guard_formulas: bool) -> None:
-    """Write `result` to the file at `path`, or to standard output."""
+    """Write `result` to the file at `path`, or to standard output.
+
+    With `guard_formulas`, CSV text that a spreadsheet would run as a formula gets a leading `'`.
+    """
     with destination(path) as stream:
         if format == "csv":
             write_csv(result, stream, guard_formulas)

@@ -212,7 +212,10 @@ def _overview(run: Record) -> list[tuple[str, object]]:
 
 
 def _lineage(family: Sequence[Record]) -> list[tuple[str, object]]:
-    """List the chain from the first ancestor down to the run, and then the run's children."""
+    """List the chain from the first ancestor down to the run, and then the run's children.
+
+    `family` has rows of the macro `lineage`. Each item of the result is a label, such as `parent`, and its text.
+    """
     lines: list[tuple[str, object]] = []
     for run in (each for each in family if each["generation"] <= 1):
         label = {-1: "parent", 0: "this run", 1: "child"}.get(run["generation"], "ancestor")

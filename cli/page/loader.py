@@ -64,7 +64,7 @@ class BackgroundLoader:
     def _run_process(self, request: Request) -> str:
         """Start a loading process and record each load's outcome until it exits.
 
-        Return why it crashed, or "" if it did not.
+        Return why it crashed, or "" if it did not crash.
         """
         with tempfile.TemporaryFile("w+", errors="replace") as messages:
             with self._lock:

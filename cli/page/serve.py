@@ -82,7 +82,7 @@ def token_for(address: str, behind_proxy: bool = False) -> str | None:
 
 
 def _read_prefix(text: str) -> str:
-    """Return the path with a leading slash and no trailing one, or "" for the root."""
+    """Return the value of `--path-prefix` with a leading slash and no trailing one, or "" for the root."""
     parts = [part for part in text.split("/") if part]
     if not all(re.fullmatch(r"[\w.~@-]+", part, re.ASCII) and part.strip(".") for part in parts):
         raise UsageError(

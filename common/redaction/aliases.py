@@ -68,7 +68,7 @@ def _in_field(field: str) -> str:
 
 
 def _assigned_secrets(field: str) -> Iterator[tuple[int, int]]:
-    """Yield the span of the value in each `NAME=SECRET`."""
+    """Yield the span of the value in each `NAME=SECRET` within `field`, a piece of a path or a name."""
     done = 0
     for equals in re.finditer("=", field):
         start = equals.end()

@@ -75,7 +75,7 @@ def _odd_pairs(piece: str) -> Iterator[bool]:
 
 
 def _between_words(text: str, start: int, end: int) -> Iterator[list[re.Match[str]]]:
-    """Yield the stretches of pieces that no plain word interrupts."""
+    """Split `text[start:end]` at plain words, and yield the runs of letters and digits between two words as a list."""
     pieces: list[re.Match[str]] = []
     for piece in _PIECE.finditer(text, start, end):
         if not _is_word(piece[0]):

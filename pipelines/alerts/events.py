@@ -79,7 +79,8 @@ def survey(
 ) -> Survey:
     """Find the current events of the `chosen` types, after a load of `roots` that began at the time `started`.
 
-    `watched` has the run ids from the previous survey's `watched`, whose stalls are reported however late.
+    `chosen` has types such as `failed` or `stalled`, and `roots` are the loaded paths. `watched` has the run ids from
+    the previous survey's `watched`, whose stalls are reported however late.
     """
     lists = {"chosen": _listed(chosen), "watched": _listed(watched)}
     with open_duckdb(snapshot) as connection:

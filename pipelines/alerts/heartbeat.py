@@ -27,7 +27,7 @@ def heartbeat_url(given: str | None) -> str | None:
 
 
 def call(url: str) -> str | None:
-    """Send a GET request, and return why it failed, if it did."""
+    """Send a GET request. Return why it failed, or None if it succeeded."""
     import httpx
 
     # httpx logs each request's URL.

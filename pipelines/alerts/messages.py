@@ -34,7 +34,7 @@ _MENTION = re.compile(r"@(?=\S)|<(?=[!@#]|/?at\b)", re.IGNORECASE)
 def message(events: Sequence[Event], warehouse: str, fits: Callable[[str, str], bool]) -> tuple[str, str, str]:
     """Return the title, body and apprise message type for the events, as detailed as `fits(title, body)` allows.
 
-    The most severe events are given in full, and the rest as a digest.
+    The most severe events are given in full, and the rest as a short list.
     """
     events = sorted(events, key=lambda event: _MOST_SEVERE_FIRST.index(event.event))
     summary = _heading(events[0]) if len(events) == 1 else f"{len(events):,} alerts ({_counted(events)})"

@@ -23,7 +23,7 @@ _LOCK_WAIT_S = 120
 
 
 class _ReceiverState(msgspec.Struct, omit_defaults=True):
-    """One receiver's state in the record."""
+    """One receiver's state in the warehouse's record of alerts."""
 
     known: set[str] = set()
     """The ids of the current events that were sent to the receiver or are pending."""
@@ -51,7 +51,8 @@ class Outbox:
     def opened(self, is_reachable: bool = True) -> Iterator[None]:
         """Lock and read the record of alerts for the length of the block.
 
-        If the record cannot be read, events are still sent, unrecorded: a repeated alert is better than a lost one.
+        If the record cannot be read, or the warehouse is known to be down (`is_reachable` is false), events are still
+        sent, unrecorded: a repeated alert is better than a lost one.
         """
         with ExitStack() as held:
             try:
@@ -68,7 +69,11 @@ class Outbox:
             yield
 
     def note_failure(self, failure_id: str, headline: str, errors: Sequence[str], paths: Sequence[str]) -> None:
-        """Queue a `load_failed` alert, unless this failure was already reported. Empty `errors` mark it as over."""
+        """Queue a `load_failed` alert, unless this failure was already reported.
+
+        Empty `errors` mark it as over. `failure_id` identifies the failure across loads, and `paths` are the loaded
+        paths that it concerns.
+        """
         said = cut(redact_text(" ".join(errors)))
         for receiver, account in self._accounts():
             if not errors:

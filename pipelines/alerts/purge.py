@@ -10,7 +10,7 @@ from runlake.warehouse.storage.store import FileStore, writing
 
 
 def purge_alerts(root: FileStore, traces: Traces) -> None:
-    """Drop the undelivered alerts and the last loads that are about these runs or their files, or that name them."""
+    """Drop the undelivered alerts and the rows of `last_loads` that concern or name the runs or files in `traces`."""
     # A short name such as `a` is in any sentence, so only a name with a folder is looked for in messages.
     mentions = {*traces.folders, *traces.files, *(run["run"] for run in traces.runs if "/" in run["run"])}
 

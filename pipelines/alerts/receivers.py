@@ -38,7 +38,11 @@ class Receiver:
         return services.fits(self.service, title, body)
 
     def send(self, title: str, body: str, kind: str = "info") -> str | None:
-        """Send a message. Return None if it was delivered, or else the reason why not."""
+        """Send a message.
+
+        Return None if it was delivered, or else the reason why not. `kind` is apprise's message type, such as `info` or
+        `failure`.
+        """
         import apprise
 
         title, body = services.escaped(self.service, title, body)

@@ -57,7 +57,10 @@ class LoadReporter:
 
     @contextmanager
     def failures(self, notice: Callable[[str], None] = lambda message: None) -> Iterator[None]:
-        """Wrap a load: if it raises, send an alert, record the failure and re-raise. Unreadable settings raise too."""
+        """Wrap a load: if it raises, send an alert, record the failure and re-raise.
+
+        Unreadable settings raise too. `notice` gets any warnings from alerting and recording.
+        """
         try:
             if self._settings_error:
                 raise self._settings_error
@@ -140,7 +143,8 @@ class LoadReporter:
     def _fail_on_errors(self, severity: str) -> list[str]:
         """Return an error if any run under the load's paths has a finding of at least this severity.
 
-        Findings from earlier loads count too, or a failed job would pass when it is run again.
+        Otherwise the list is empty. Findings from earlier loads count too, or a failed job would pass when it is run
+        again.
         """
         from runlake.pipelines.alerts.events import survey
         from runlake.warehouse.storage.manifest import read_snapshot
@@ -154,7 +158,10 @@ class LoadReporter:
 
 
 def _by_path(errors: Sequence[str], roots: Sequence[str]) -> dict[str, str | None]:
-    """Map each of `roots` to its errors, joined: those that start with its path, and those that name no root."""
+    """Map each of `roots` to its errors, joined: those that start with its path, and those that name no root.
+
+    A root with no errors maps to None.
+    """
     own = {root: [error for error in errors if re.match(f"{re.escape(root)}[/: ]", error)] for root in roots}
     common = [error for error in errors if not any(error in each for each in own.values())]
     return {root: " ".join([*each, *common]) or None for root, each in own.items()}

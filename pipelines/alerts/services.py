@@ -15,7 +15,10 @@ _TITLE_MARKUP = 20
 
 
 def escaped(service: Any, title: str, body: str) -> tuple[str, str]:
-    """Escape the Markdown that the service would render and that apprise leaves alone."""
+    """Escape the Markdown that the service would render and that apprise leaves alone.
+
+    `service` is an apprise plugin. For one that renders no Markdown, the title and body are returned unchanged.
+    """
     if _RENDERING_TEXT.isdisjoint(each.__name__ for each in type(service).__mro__):
         return title, body
     # With `?format=markdown` in the URL, apprise escapes the body itself, but not a separate title.

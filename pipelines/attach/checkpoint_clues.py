@@ -47,14 +47,17 @@ class Timeline:
 
     @cached_property
     def epochs(self) -> tuple[float, float] | None:
-        """The lowest and the highest epoch, if the log has any."""
+        """The lowest and the highest epoch, or None if the log has no epochs."""
         if self.run.step_unit == "epoch":
             return self.first, self.end
         _, epoch = self._epochs
         return (float(epoch.min()), float(epoch.max())) if len(epoch) else None
 
     def steps_in(self, epoch: int) -> list[int]:
-        """Return the steps at which a checkpoint of this epoch can have been saved: its evaluations, or its end."""
+        """Return the steps at which a checkpoint of this epoch can have been saved: its evaluations, or its end.
+
+        The list is empty if the log lacks that epoch.
+        """
         if self.run.step_unit == "epoch":
             return [epoch] if self.first <= epoch <= self.end else []
         steps, epochs = self._epochs
@@ -90,7 +93,7 @@ class Timeline:
     def scores_in(self, path: str, series: Collection[str]) -> list[Score]:
         """Find the scores in a checkpoint's name: decimals after a metric's name or a number, or that vary in `series`.
 
-        The `3.1` of `llama-3.1-step_100.pt` is not one.
+        `series` has the paths of the same model's other saves. The `3.1` of `llama-3.1-step_100.pt` is not one.
         """
         name, scores = basename(path), []
         for match in _DECIMAL.finditer(name):

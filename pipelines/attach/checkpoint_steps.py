@@ -72,7 +72,10 @@ def judge_checkpoints(run: Training, found: Mapping[str, SavedCheckpoint], writt
 
 
 def can_place(path: str, run: Training) -> bool:
-    """Return whether the checkpoint's name has a step, epoch, number or role, and the run has real steps or epochs."""
+    """Return whether the checkpoint's name has a step, epoch, number or role, and the run has real steps or epochs.
+
+    A role is a word such as `best` or `last`. Row numbers are not real steps.
+    """
     return bool(run.curves) and run.step_unit != "row" and any(each is not None for each in label_of(path))
 
 
@@ -98,7 +101,10 @@ def _place_series(members: Sequence[SavedCheckpoint], stated: Mapping[str, int],
 
 
 def _by_state(path: str, stated: int | None, log: Timeline) -> _Place:
-    """Place a Trainer's checkpoint by the step that its state file or its name gives. Doubt it if the two differ."""
+    """Place a Trainer's checkpoint by the step that its state file or its name gives.
+
+    Doubt it if the two differ. `stated` is the state file's step, or None if there is no such file.
+    """
     named = layout.checkpoint_step(path)
     step = next((each for each in (stated, named, label_of(path).ordinal) if each is not None), log.end)
     if stated is None and named is None:
@@ -127,7 +133,10 @@ def _by_number(paths: Sequence[str], log: Timeline) -> dict[str, _Place]:
 
 
 def _readings(path: str, log: Timeline) -> list[_Reading]:
-    """Return the ways to read the names of this path's series, the likeliest first."""
+    """Return the ways to turn a name like this path's into a step, the likeliest first.
+
+    For example, `epoch_3.pt` may count epochs from 0 or from 1. The list is empty if the log cannot place such a name.
+    """
     label, by_epoch = label_of(path), log.run.step_unit == "epoch"
     is_lightning = path.endswith(".ckpt") and ("=" in layout.basename(path) or None not in (label.step, label.epoch))
     if not by_epoch and label.step is not None and is_lightning:
@@ -149,7 +158,10 @@ def _readings(path: str, log: Timeline) -> list[_Reading]:
 
 
 def _lightning_step(log: Timeline, optimizers: int, label: CheckpointLabel) -> list[_Place]:
-    """Interpret Lightning's `step=`, which sums the updates of all `optimizers`, as a batch counted from 0."""
+    """Interpret Lightning's `step=`, which sums the updates of all `optimizers`, as a batch counted from 0.
+
+    Return that one place, or an empty list if it does not fit the log.
+    """
     step, rest = divmod(label.step or 0, optimizers)
     logged = max(step - 1, 0)
     if rest or _is_beyond(logged, log) or (optimizers > 1 and not log.is_evaluated(logged)):
@@ -182,7 +194,11 @@ def _may_be_unflushed(label: CheckpointLabel, log: Timeline) -> bool:
 
 
 def _doubt_of_series(paths: Sequence[str], fitting: list[dict[str, list[_Place]]], log: Timeline) -> str | None:
-    """Return a reason to doubt all the checkpoints of a series even if their names fit the log, or None."""
+    """Return a reason to doubt all the checkpoints of a series even if their names fit the log, or None.
+
+    A series is the successive saves of one model. `fitting` has each path's possible steps under each way of reading
+    the names that fits the log.
+    """
     label = label_of(paths[0])
     if any(map(is_repeated_name, paths)):
         return _NAME_REUSED
@@ -200,14 +216,20 @@ def _doubt_of_series(paths: Sequence[str], fitting: list[dict[str, list[_Place]]
 
 
 def _estimate(path: str, readings: list[dict[str, list[_Place]]], log: Timeline) -> int:
-    """Return a step to sort a doubtful checkpoint by: the likeliest reading's, or the name's, or the log's last."""
+    """Return a step to sort a doubtful checkpoint by: the likeliest reading's, or the name's, or the log's last.
+
+    `readings` has each path's possible steps under each way of reading the names, likeliest first.
+    """
     label = label_of(path)
     named = label.step if label.epoch is not None and log.run.step_unit == "step" else label.ordinal
     return next((reading[path][-1].step for reading in readings if reading[path]), log.end if named is None else named)
 
 
 def _by_role(saved: SavedCheckpoint, namesakes: int, log: Timeline) -> _Place:
-    """Place a checkpoint that is overwritten as the training goes on, such as `best.pt` or `last.pt`."""
+    """Place a checkpoint that is overwritten as the training goes on, such as `best.pt` or `last.pt`.
+
+    `namesakes` counts the checkpoints with such a name, this one included. If there are several, the step is doubted.
+    """
     role = label_of(saved.path).role
     if role == "best":
         steps = _best_steps(log.run)

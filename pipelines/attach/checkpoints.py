@@ -68,7 +68,11 @@ def _claim(
     logs: Mapping[RunOnDisk, Timeline],
     known: Mapping[RunOnDisk, Mapping[str, Checkpoint]],
 ) -> tuple[RunOnDisk, Checkpoint] | None:
-    """Assign a checkpoint without a state file to a run. Return None if the owner is unclear or need not change."""
+    """Assign a checkpoint without a state file to a run.
+
+    Return None if the owner is unclear or need not change. `found` has the checkpoints on disk, and `known` those that
+    each run already lists, both by path.
+    """
     is_trainers = layout.is_checkpoint(layout.basename(saved.path))
     if is_trainers and any(saved.path in each for each in known.values()):
         return None
@@ -95,6 +99,9 @@ def _owner(path: str, current: list[RunOnDisk]) -> RunOnDisk | None:
 
 
 def _is_left_over(saved: SavedCheckpoint, found: Mapping[str, SavedCheckpoint]) -> bool:
-    """Return whether a checkpoint with a lower step or epoch was written later than `saved`."""
+    """Return whether a checkpoint with a lower step or epoch was written later than `saved`.
+
+    If so, `saved` is probably left over from an earlier training. `found` has the checkpoints on disk, by path.
+    """
     later = (label_of(path).ordinal for path, each in found.items() if each.modified > saved.modified + SAME_MOMENT_S)
     return any(each is not None and each < (label_of(saved.path).ordinal or 0) for each in later)

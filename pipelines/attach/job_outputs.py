@@ -30,7 +30,10 @@ def endings_of_runs(runs: Sequence[RunOnDisk], files: Sequence[File]) -> dict[Ru
 
 
 def error_of_parts(parts: Sequence[RunRow]) -> str | None:
-    """Return the error of a run made of several segments, ignoring those of segments that another one outlasted."""
+    """Return the error of a run made of several segments, ignoring those of segments that another one outlasted.
+
+    `parts` are the segments' rows. Return None if no error remains.
+    """
 
     def went_on(other: RunRow, failed: RunRow) -> bool:
         return (
@@ -61,7 +64,10 @@ def _outputs_by_run(current: Sequence[RunOnDisk], files: Sequence[File]) -> dict
 
 
 def _ended_with(file: File, current: Sequence[RunOnDisk]) -> RunOnDisk | None:
-    """Choose the run of a job's output file: the only run, or the one last written clearly nearest to it in time."""
+    """Choose the run of a job's output file: the only run, or the one last written clearly nearest to it in time.
+
+    Return None if no run of `current` stands out.
+    """
     if len(current) < 2:
         return next(iter(current), None)
     apart = {on_disk: abs(on_disk.written - file.listed.modified) for on_disk in current}

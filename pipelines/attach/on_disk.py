@@ -31,7 +31,7 @@ class RunOnDisk:
 
     @property
     def log_paths(self) -> list[str]:
-        """The paths of its logs, or where they were if all are gone."""
+        """The paths of the run's logs, or where they were if all are gone."""
         return [file.path for file in self.logs] or [path for each in self.run.segments for path in logs_of(each.row)]
 
     @property

@@ -18,7 +18,10 @@ from runlake.pipelines.normalize.folder import Sidecar
 
 
 def with_sidecar_params(segments: Sequence[Segment], sidecars: Sequence[Sidecar]) -> Sequence[Segment]:
-    """Add each sidecar's params to the segments that it applies to, overriding the params from their logs."""
+    """Add each sidecar's params to the segments that it applies to, overriding the params from their logs.
+
+    A sidecar is a config or results file beside a log.
+    """
     own = defaultdict(list)
     for sidecar in sorted(sidecars, key=_precedence):
         for at in _described(sidecar, [segment.row for segment in segments]) if sidecar.results is None else ():
@@ -35,7 +38,10 @@ def with_sidecar_params(segments: Sequence[Segment], sidecars: Sequence[Sidecar]
 
 
 def results_of_runs(sidecars: Sequence[Sidecar], runs: Sequence[RunOnDisk]) -> dict[RunOnDisk, list[Sidecar]]:
-    """Assign each sidecar with final results to a run. An unchanged file stays with the run that already has it."""
+    """Assign each sidecar with final results to a run.
+
+    An unchanged file stays with the run that already has it. A sidecar that fits several runs equally goes to none.
+    """
     found = defaultdict(list)
     for sidecar in sorted((each for each in sidecars if each.results is not None), key=_precedence):
         file = sidecar.file

@@ -46,6 +46,7 @@ class Check(NamedTuple):
 def check(kind: str, version: int, severity: Severity = "error") -> Callable[[Find | DataFrameSchema], Check]:
     """Return a decorator that makes a `Check` from a function of a `Run`, or from a pandera schema for a run's points.
 
-    `severity` applies only to a schema's failures. Increase `version` to have stored runs checked again.
+    `kind` names the check's findings. `severity` applies only to a schema's failures. Increase `version` to have stored
+    runs checked again.
     """
     return partial(Check, kind, version, severity=severity)

@@ -55,7 +55,10 @@ def gpu_use(metrics: SystemMetrics) -> GpuUse | None:
 
 
 def devices_of(metrics: SystemMetrics, provenance: Provenance) -> int | None:
-    """Count a run's devices from its launcher's record and its samples, for when its params do not say."""
+    """Count a run's devices from its launcher's record and its samples, for when its params do not say.
+
+    Return None if neither tells.
+    """
     if (provenance.processes or 0) > 1:
         return provenance.processes
     if (use := gpu_use(metrics)) is None:
@@ -65,7 +68,7 @@ def devices_of(metrics: SystemMetrics, provenance: Provenance) -> int | None:
 
 
 def sampled_seconds(metrics: SystemMetrics) -> float | None:
-    """Return for how long the machine was sampled, without the pauses between attempts."""
+    """Return for how long the machine was sampled, without the pauses between attempts. Return None if unknown."""
     longest: Gauge | None = max(sorted(metrics), key=lambda gauge: len(metrics[gauge].time), default=None)
     return None if longest is None else _seconds(metrics[longest].time) or None
 
@@ -84,13 +87,20 @@ def _own_gpus(held: Mask, claimed: Mask, memory: Floats) -> tuple[Mask, Mask]:
 
 
 def _mean(busy: Floats, own: Mask, judged: Mask) -> float:
-    """Average the run's GPUs over the moments at which they are known. At the others, take the busiest GPU."""
+    """Average the utilization `busy` of the run's `own` GPUs.
+
+    Both have a row for each GPU and a column for each moment. `judged` marks the moments at which the run's GPUs are
+    known. At the others, take the busiest GPU.
+    """
     of_own = (busy * own).sum(axis=0) / np.maximum(own.sum(axis=0), 1)
     return float(np.where(judged, of_own, busy.max(axis=0)).mean())
 
 
 def _at(samples: Samples | None, moments: Ints, utilization: Samples) -> Floats:
-    """Give the nearest sample's value at each moment, or 0 if none was taken within one sampling interval."""
+    """Give the nearest sample's value at each moment, or 0 if none was taken within one sampling interval.
+
+    The interval is that of `utilization`, the same GPU's utilization samples.
+    """
     if samples is None:
         return np.zeros(len(moments))
     interval = np.median(np.diff(utilization.time)) if len(utilization.time) > 1 else 1e6

@@ -153,7 +153,10 @@ def _devices(named: Mapping[str, str]) -> int | None:
 
 
 def _effective_batch(named: Mapping[str, str], devices: int | None, per_replica: int | None) -> int | None:
-    """Count the examples in one update of the weights. `per_replica` devices work on the same examples."""
+    """Count the examples in one update of the weights, or return None if the settings in `named` do not tell.
+
+    Of the run's `devices`, `per_replica` work on the same examples.
+    """
     if total := _count(named.get("total_batch")):
         return total
     batch, accumulation = _count(named.get("batch")), _count(named.get("accumulation"))
@@ -178,7 +181,10 @@ def _effective_batch(named: Mapping[str, str], devices: int | None, per_replica:
 
 
 def _optimizer(text: str) -> str | None:
-    """Normalize an optimizer's name: `torch.optim.AdamW` and `adamw_torch_fused` both give `adamw`."""
+    """Normalize an optimizer's name: `torch.optim.AdamW` and `adamw_torch_fused` both give `adamw`.
+
+    Return None for a value that names no optimizer, such as `auto`.
+    """
     name = re.match(r"[a-z][\w-]*", text.split("(")[0].strip("<>'\" ").rpartition(".")[2])
     if not name or name[0] in NO_VALUE or name[0] == "auto":
         return None

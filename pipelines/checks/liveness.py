@@ -19,7 +19,10 @@ _RECENT_POINTS = 1000
 
 
 def note_clock(row: RunRow, training: Training, ended_at: float | None) -> None:
-    """Set the row's `last_seen_at`, `stalls_at` and `eta` from the log's timestamps, unless it was seen later."""
+    """Set the row's `last_seen_at`, `stalls_at` and `eta` from the log's timestamps, unless it was seen later.
+
+    `ended_at` is the time of the last point, in seconds since 1970. A log without timestamps changes nothing.
+    """
     if ended_at is None or (timed := longest_timed(training)) is None:
         return
     # A clock in local time can be hours ahead, and nothing was logged after its file was written.
@@ -38,7 +41,7 @@ def note_clock(row: RunRow, training: Training, ended_at: float | None) -> None:
 def note_growth(row: RunRow, before: RunRow) -> None:
     """Set the row's `last_seen_at`, `stalls_at` and `eta` from its log's modification time, if the run has advanced.
 
-    `before` is the run's row from the previous load. A log that was touched without new steps or points changes
+    `before` is the run's row from the previous load. A newer modification time without new steps or points changes
     nothing.
     """
     steps = (row.last_step or 0) - (before.last_step or 0)

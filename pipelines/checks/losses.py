@@ -42,7 +42,7 @@ class LossCurve(NamedTuple):
 def falling_losses(training: Training) -> list[Name]:
     """Return the training losses that should fall: `train/loss`, or else each partial loss that is not a penalty.
 
-    Reinforcement learning and GANs have none.
+    A partial loss is one term of the total, such as `box_loss`. Reinforcement learning and GANs have none.
     """
     if has_moving_target(training):
         return []

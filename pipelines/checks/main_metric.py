@@ -65,7 +65,10 @@ def main_metric(training: Training, rows: Mapping[Name, Row], settings: Settings
 
 
 def _named(key: str, training: Training) -> Name | None:
-    """Find the curve that `key` means, as a logged key, a `split/metric` or a bare metric."""
+    """Find the curve that `key` means, as a logged key, a `split/metric` or a bare metric.
+
+    Return None if there is none.
+    """
     split, _, metric = key.partition("/")
     parsed = read_key(key)
     splits = [parsed.split] if parsed.split else _SPLIT_ORDER
@@ -77,7 +80,10 @@ def _named(key: str, training: Training) -> Name | None:
 
 
 def _monitored(training: Training, rows: Mapping[Name, Row]) -> Iterator[tuple[Name, Goal | None]]:
-    """Yield the curves by which the trainer chooses its best checkpoint, with the direction that it states."""
+    """Yield the curves by which the trainer chooses its best checkpoint, with the direction that it states.
+
+    The direction is None if unknown. `rows` has each curve's row of `run_metrics`.
+    """
     params = training.params
     for key in sorted(filter(_is_monitor, params), key=lambda key: ("checkpoint" not in key.lower(), key)):
         if isinstance(value := params[key], str) and (name := _named(value, training)):
@@ -99,7 +105,10 @@ def _is_monitor(key: str) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def _preference(name: Name, learns_preferences: bool) -> tuple[int, int, str, int]:
-    """Return a key that sorts the best candidate first. It holds the reason for choosing that candidate."""
+    """Return a key that sorts the best candidate for the main metric first. Its third item is the reason to choose it.
+
+    `learns_preferences` marks a run such as DPO, whose rewards do not count as its result.
+    """
     is_final = name.split == "summary" and re.match(FINAL_EVALUATION, name.metric) is not None
     metric = re.sub(FINAL_EVALUATION, "", name.metric) if is_final else name.metric
     split, words = _SPLIT_ORDER.index("eval" if is_final else name.split), set(metric.split("_"))

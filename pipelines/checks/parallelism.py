@@ -55,7 +55,10 @@ def devices_per_replica(params: Iterable[tuple[str, Param]]) -> int | None:
 
 @lru_cache(maxsize=1 << 14)
 def _axis(key: str) -> str | None:
-    """Name the axis that a param splits. Return "" if its meaning is unsure, and None if it is no such setting."""
+    """Name the kind of parallelism that a param sets, such as `tensor`.
+
+    Return "" if its meaning is unsure, and None if it is no such setting.
+    """
     name = "_".join(map(snake, re.split(r"[./]", key)))
     if not _SPLITS_MODEL.search(name) or _OF_GENERATION.search(name):
         return None

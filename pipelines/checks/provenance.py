@@ -54,12 +54,18 @@ _OTHER_MODEL = re.compile(
 
 
 def provenance_of(row: RunRow, params: Mapping[str, Param], logged: Provenance | None) -> Provenance:
-    """Return all that is known of a segment's launch. `params` must have been redacted."""
+    """Return all that is known of a segment's launch.
+
+    `params` must have been redacted. `logged` is what the log itself recorded of the launch, if anything.
+    """
     return merged(_from_file_names(row.files), _from_params(params, row.format), logged) or Provenance()
 
 
 def of_segments(segments: Sequence[Segment], latest: Sequence[Segment]) -> Provenance | None:
-    """Return the provenance of a composed run: its last attempt's facts, and the tags of all its segments."""
+    """Return the provenance of a composed run: its last attempt's facts, and the tags of all its segments.
+
+    `latest` are the segments of the last attempt.
+    """
     ordered = sorted(segments, key=lambda each: (each in latest, bool(tracker_id(each.row)), each.row.sequence or 0))
     known = [
         provenance_of(each.row, redact(each.training.params), each.training.metadata.provenance) for each in ordered
@@ -110,7 +116,7 @@ def _mlflow_tags(params: Mapping[str, Param]) -> Iterator[str]:
 
 
 def _starts(params: Mapping[str, Param]) -> Iterator[tuple[int, str]]:
-    """Yield the rank and the path of each param that may name the weights of another run."""
+    """Yield a preference, lowest first, and the path of each param that may name the weights of another run."""
     for key, value in params.items():
         if (rank := _start_rank(key)) is None or not (isinstance(value, str) and _is_given(value)):
             continue

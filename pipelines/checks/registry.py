@@ -32,7 +32,8 @@ def run_checks(
 ) -> list[Row]:
     """Run the checks named in `kinds` on a training, and return the rows of `findings`.
 
-    If `failures` is given, a check that raises adds a message there, and the other checks still run.
+    If `failures` is given, a check that raises adds a message there, and the other checks still run. Otherwise the
+    error is raised.
     """
     shared = {name: getattr(summary, name) for name in ("token_counters", "losses", "loss_curves")}
     run = Run(**vars(training), summary=summary.run, metrics=summary.by_name, **shared)

@@ -56,7 +56,7 @@ def summarise(training: Training, settings: Settings) -> RunSummary:
 
 
 def _goals(training: Training, settings: Settings) -> Mapping[str, str]:
-    """Return the goals that overrule those of the names: the user's, and then those of a trial's study."""
+    """Return the goals (`min` or `max`) that overrule what metrics' names imply: the user's, and then a tuner's."""
     stated = (training.metadata.objectives or {}).items()
     return {**{key: goal for key, goal in stated if key.partition("/")[2] not in settings.goals}, **settings.goals}
 

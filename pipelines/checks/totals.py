@@ -33,7 +33,10 @@ def token_counters(training: Training) -> list[TokenCounter]:
 
 
 def runtime_of(training: Training, started_at: float | None, ended_at: float | None) -> float | None:
-    """Return the seconds of training over all attempts, from the trainer's timers or else from timestamps."""
+    """Return the seconds of training over all attempts, from the trainer's timers or else from timestamps.
+
+    `started_at` and `ended_at` are the first and last timestamps. Return None if there is neither a timer nor a clock.
+    """
     stated = training.metadata.runtime_s
     if any(len(curve.origins) > 1 for curve in training.curves.values()):
         # Each file's own total covers only the attempt that wrote it.
@@ -135,7 +138,7 @@ def _trainer_runtime(training: Training) -> float | None:
 def _before_last_attempt(training: Training, logged: Curve) -> float:
     """Estimate from the run's timestamps the seconds of training before its last attempt.
 
-    `logged` is the timer's curve.
+    `logged` is the curve of the Trainer's `train_runtime`.
     """
     if (timed := longest_timed(training)) is None:
         return 0

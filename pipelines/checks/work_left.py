@@ -23,7 +23,8 @@ def has_work_left(
 ) -> bool:
     """Tell whether the run should log more: its tracker never closed it, or its plan has room for another point.
 
-    A pruned trial has no work left, nor has a run short of its plan that may have stopped early.
+    `plan` is the planned number of steps, and `metrics` has each curve's row of `run_metrics`. A pruned trial has no
+    work left, nor has a run short of its plan that may have stopped early.
     """
     if training.metadata.is_pruned:
         return False
@@ -43,7 +44,11 @@ def has_work_left(
 
 
 def _is_point_due(steps: Ints, last_step: int, plan: int) -> bool:
-    """Tell whether a finished run would have logged again. With a point every 300 steps of 1,000, 900 is the last."""
+    """Tell whether a finished run would have logged again.
+
+    With a point every 300 steps of 1,000, 900 is the last. `steps` are the steps logged so far, and `plan` is the
+    planned number of steps.
+    """
     following = int(steps[-1]) + (_stride(steps) or int(steps[0]) or 1)
     return last_step < plan and (following < plan if steps[0] == 0 else following <= plan)
 

@@ -17,7 +17,10 @@ from runlake.pipelines.normalize.folder import Sidecar
 
 @dataclass(frozen=True)
 class Coverage:
-    """What this load has read again, of the file versions that stored points came from."""
+    """Records which of the bytes that stored points came from were read again by this load.
+
+    A new reading replaces the points from those bytes. Points from overwritten or deleted files must be kept.
+    """
 
     covered: Mapping[str, Set[int]]
     """For each path, the digests of the file's versions whose every byte was read again."""
@@ -45,7 +48,10 @@ class Coverage:
         return any(not self._sources[stored].isdisjoint(self.covered.get(path, ())) for path in logs_of(read.row))
 
     def unread_points(self, stored: Segment, *read: Segment) -> Training:
-        """Return the stored segment's training without the points whose source bytes this load read again."""
+        """Return the stored segment's training without the points whose source bytes this load read again.
+
+        `read` are the new segments that continue `stored`, whose files count too.
+        """
         digests = {
             digest for each in (stored, *read) for path in each.row.files for digest in self.covered.get(path, ())
         }
@@ -100,7 +106,7 @@ def coverage_of(
 
 
 def _versions_within(file: File) -> list[int]:
-    """Return the file's last loaded digest in a list, or an empty list if those bytes have since been overwritten."""
+    """Return the file's content hash at the last load in a list, or an empty list if those bytes were overwritten."""
     digest = file.known.digest if file.known else None
     return [digest] if digest is not None and (digest == file.digest or file.has_only_grown) else []
 
@@ -108,7 +114,7 @@ def _versions_within(file: File) -> list[int]:
 def _earlier_versions_read(
     grown: Mapping[str, File], read: Sequence[Segment], stored: Sequence[Segment]
 ) -> Iterable[tuple[str, int]]:
-    """Yield the path and previous digest of each grown file whose new reading includes all its earlier points.
+    """Yield the path and previous content hash of each grown file whose new reading has all its earlier points.
 
     This must be checked, because appended text can make a reader find fewer points than before.
     """

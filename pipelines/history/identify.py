@@ -29,7 +29,10 @@ class IdentifiedRun(NamedTuple):
         )
 
     def linked(self, row: RunRow, is_composed: bool) -> RunRow:
-        """Return `row`, of one of the run's segments, with `merged_into`, `duplicate_of` and `evidence` filled in."""
+        """Return `row`, of one of the run's segments, with `merged_into`, `duplicate_of` and `evidence` filled in.
+
+        `merged_into` is set only if the run `is_composed`, that is, has stored rows of its own.
+        """
         evidence = encode_links([link for link in self.run.links if link.run_id == row.run_id])
         merged_into = self.run_id if is_composed else None
         return changed(row, merged_into=merged_into, duplicate_of=self.duplicate_of, evidence=evidence)

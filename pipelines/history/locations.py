@@ -61,7 +61,10 @@ def _relative(segment: Segment, scope: Scope) -> str:
 
 
 def family_name(row: RunRow) -> str:
-    """Return the name of the run whose parts include this segment: `a` for `a/train`, and `a/cnn` for `a/cnn_train`."""
+    """Return the name of a run that is spread over sibling files, given the segment of one of those files.
+
+    For example, `a/train` gives `a`, and `a/cnn_train` gives `a/cnn`.
+    """
     family = row.family or row.path
     folder = family if layout.is_within(row.path, family) else layout.parent(family)
     names = row.relative.removesuffix(f"/{row.part}").split("/")[: -row.path[len(folder) :].count("/") or None]

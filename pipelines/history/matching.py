@@ -26,7 +26,8 @@ def match(
 ) -> dict[Segment, Segment]:
     """Map each newly read segment to the stored segment that it continues, if any.
 
-    The surest matches are made first.
+    The surest matches are made first. A segment that continues none is left out. `moved_segments` supplies those that
+    were stored under another folder.
     """
     matches: dict[Segment, Segment] = {}
     unmatched = dict.fromkeys(sorted(stored, key=lambda old: old.row.sequence or 0))

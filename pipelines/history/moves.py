@@ -66,7 +66,8 @@ def goes_on_in(old: Segment, read: Iterable[Segment]) -> bool:
 def _move_rank(row: RunRow, new: RunRow) -> tuple[bool, bool, int]:
     """Return a sort key for how likely the stored `row` is to have moved to `new`, likeliest first.
 
-    The same bytes count most, then the same part, then the longest common path suffix.
+    The same bytes count most, then the same `part` (a run's id within a file of several runs), then the longest common
+    path suffix.
     """
     pairs = zip(reversed(row.path.split("/")), reversed(new.path.split("/")), strict=False)
     same_parts = next((count for count, (before, now) in enumerate(pairs) if before != now), 0)
@@ -128,7 +129,8 @@ class MovedSegments:
     def _was_overwritten(self, row: RunRow, at: int) -> bool:
         """Return whether the stored segment's files now hold another training.
 
-        This reads the files, because their folder may belong to another worker.
+        `at` is the position of `row` in the table of segments. This reads the files, because their folder may belong to
+        another worker.
         """
         if is_url(row.path):
             return False

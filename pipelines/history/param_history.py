@@ -13,9 +13,9 @@ from runlake.pipelines.normalize.folder import Sidecar
 def with_param_history(training: Training, old: Segment, new: Segment, sidecars: Sequence[Sidecar]) -> Training:
     """Return `training` with the param values that a rewritten sidecar replaced recorded in its metadata.
 
-    A sidecar that is newer than the log may correct this training's params, or belong to a next training that has not
-    logged a point yet. The new params apply for now, and the old ones are kept in `earlier_params` so that
-    `with_own_params` can restore them.
+    `old` is the stored segment, and `new` its new reading. A sidecar (a config file) that is newer than the log may
+    correct this training's params, or belong to a next training that has not logged a point yet. The new params apply
+    for now, and the old ones are kept in `earlier_params` so that `with_own_params` can restore them.
     """
     before = old.training
     earlier = before.metadata.earlier_params

@@ -42,7 +42,10 @@ _AS_STORED = ("started_at", "replaced_params", "provenance")
 
 
 class _Readings(NamedTuple):
-    """The last segment of one log as the excerpts give it, at the last load and now."""
+    """The last segment of one log as the excerpts give it, at the last load and now.
+
+    An excerpt is a long log with its middle left out.
+    """
 
     before: Segment
     now: Segment
@@ -50,7 +53,10 @@ class _Readings(NamedTuple):
 
 
 class Grown(NamedTuple):
-    """The result of reading a folder from excerpts, when the only change since the last load is new points."""
+    """The result of reading a folder from excerpts, when the only change since the last load is new points.
+
+    An excerpt is a long log with its middle left out.
+    """
 
     readings: dict[SourceKey, _Readings]
     with_gaps: Set[int]
@@ -60,7 +66,8 @@ class Grown(NamedTuple):
 def read_on(folder: RunFolder, files: list[File], batch: Batch) -> Grown | None:
     """Find the points added to a folder's logs since the last load, by reading excerpts of the long ones.
 
-    Return None if anything else has changed or excerpts would save little. The folder must then be read whole.
+    An excerpt is a log with its middle left out. Return None if anything else has changed or excerpts would save
+    little. The folder must then be read whole.
     """
     if (
         not folder.segments
@@ -93,7 +100,8 @@ def only_growth(
 ) -> Grown | None:
     """Compare the readings `before` and `now`, and return the points that were added.
 
-    Return None if they differ in any other way, or are not of the logs of the stored `rows`.
+    Return None if they differ in any other way, or are not of the logs of the stored `rows`. `with_gaps` has the
+    earlier content hashes of the logs whose middle was left out.
     """
     if any(row.forgotten and row.attached for row in rows) or len(before) != len(now):
         return None
@@ -122,7 +130,10 @@ def with_new_points(grown: Grown, stored: Sequence[Segment]) -> list[Segment] | 
 
 
 def _as_it_was(file: File) -> File:
-    """Return a short file cut back to its size at the last load. A new or rewritten file is returned as it is now."""
+    """Return a file that has at most been appended to, cut back to its size at the last load.
+
+    This serves the files that are read whole and not from excerpts. A new or rewritten file is returned as it is now.
+    """
     known = file.known
     if known and known.digest_size and known.digest is not None and file.has_only_grown:
         return file.with_content(file.stored_bytes(0, known.digest_size), known.digest)
@@ -130,7 +141,10 @@ def _as_it_was(file: File) -> File:
 
 
 def first_segments(folder: RunFolder, batch: Batch, files: Sequence[File], logs: Sequence[Log]) -> list[Segment]:
-    """Return the segments that a first load of these files would give."""
+    """Return the segments that a first load of these files would give.
+
+    `logs` is what was read from `files`. Nothing stored is taken into account.
+    """
     nothing = Snapshot(batch.snapshot.root, msgspec.structs.replace(batch.snapshot.manifest, live=()))
     read, sidecars = normalize_logs(logs, batch.settings)
     raise_doubts(files, read)
@@ -161,7 +175,8 @@ def _growth(old: Segment, new: Segment) -> Growth | None:
 def _reproduces_stored(readings: _Readings, stored: Segment, with_gaps: Set[int]) -> bool:
     """Return whether the earlier excerpt reproduces the stored segment's metadata, metrics and last points.
 
-    Only then is it safe to append the new points to the stored segment.
+    Only then is it safe to append the new points to the stored segment. `with_gaps` has the earlier content hashes of
+    the logs whose middle was left out.
     """
     excerpt, growth = readings.before, readings.growth
     from_excerpt, from_store = excerpt.training, stored.training
@@ -183,7 +198,8 @@ def _reproduces_stored(readings: _Readings, stored: Segment, with_gaps: Set[int]
 def _ends_alike(excerpt: Curve, stored: Curve, with_gaps: Set[int]) -> bool:
     """Return whether the excerpt's curve ends in the stored curve's last point, and that point lies after the gap.
 
-    A point before the gap proves nothing, since a second header inside the gap may have swapped the columns.
+    The gap is the unread middle of a log, and `with_gaps` has the content hashes of the logs that have one. A point
+    before the gap proves nothing, since a second header inside the gap may have swapped the columns.
     """
     has_gap = excerpt.origins[excerpt.origin[-1]].source in with_gaps
     spans_gap = len(stored) - np.searchsorted(stored.step, excerpt.step[0]) > len(excerpt)
@@ -191,9 +207,10 @@ def _ends_alike(excerpt: Curve, stored: Curve, with_gaps: Set[int]) -> bool:
 
 
 def _grown(stored: Segment, readings: _Readings, is_last: bool) -> Segment:
-    """Return the stored segment with its new points and digests. Only the last segment of a log gains points.
+    """Return the stored segment with its new points and its files' new content hashes.
 
-    This empties the curves of `stored` one by one, so that the segment is never in memory twice.
+    Only a segment that `is_last` in its log gains points. This empties the curves of `stored` one by one, so that the
+    segment is never in memory twice.
     """
     training, new = stored.training, readings.now
     growth = readings.growth if is_last else readings.growth._replace(curves={})
@@ -222,7 +239,8 @@ def _grown(stored: Segment, readings: _Readings, is_last: bool) -> Segment:
 def _carry_over_status(file: File, earlier: File, later: File, snapshot: Snapshot) -> bool:
     """Mark a file that was read from excerpts as loaded, with its stored repairs, rejects and doubts.
 
-    Return False instead if the new lines bring a new kind of repair, reject or doubt.
+    `earlier` and `later` are its excerpts as of the last load and now. Return True, or return False and change nothing
+    if the new lines bring a new kind of repair, reject or doubt.
     """
     known = file.known
     assert known is not None

@@ -42,7 +42,10 @@ def renew(
     stored: Sequence[Segment],
     moved_segments: MovedSegments,
 ) -> Renewal:
-    """Merge the segments just `read` from a folder with its `stored` ones, keeping the ids and points of the latter."""
+    """Merge the segments just `read` from a folder with its `stored` ones, keeping the ids and points of the latter.
+
+    `moved_segments` supplies the segments that were stored under another folder and may have moved here.
+    """
     coverage = coverage_of(files, read, sidecars, stored, folder.unseen)
     read = keep_steps(read, stored, coverage)
     read = with_sidecar_params(read, sidecars)
@@ -105,7 +108,10 @@ def _continued(
 
 
 def _with_history(now: Training, before: Training, unread: Training) -> Training:
-    """Return the new reading `now`, plus the params, checkpoints and `unread` points of the stored `before`."""
+    """Return the new reading `now`, plus the params, checkpoints and `unread` points of the stored `before`.
+
+    `unread` has the stored points whose source bytes this load did not read again.
+    """
     checkpoints = list({each.path: each for each in (*before.checkpoints, *now.checkpoints)}.values())
     provenance = merged(before.metadata.provenance, now.metadata.provenance)
     samples = system_metrics.union([now.system_metrics, before.system_metrics])
@@ -145,7 +151,10 @@ def _closed(old: Segment, coverage: Coverage, folder: RunFolder) -> Segment | No
 
 
 def _in_order(current: list[Segment], closed: list[Segment], unchanged: Collection[Segment]) -> list[Segment]:
-    """Order the segments of one source key as they were written. Those that did not change keep their order."""
+    """Order the segments of one log as they were written. Those that are `unchanged` keep their order.
+
+    `current` are the segments that were just read, and `closed` the stored ones that no new reading continues.
+    """
     ordered = sorted(
         [*closed, *(each for each in current if each in unchanged)], key=lambda each: each.row.sequence or 0
     )

@@ -57,7 +57,10 @@ class UnchangedRuns:
                 store.excerpts = {} if extent == "new rows" else None
 
     def _offer(self, store: DatabaseFile, is_alone: bool) -> None:
-        """Tell the store which runs it may skip."""
+        """Set `store.may_skip` to the ids of the database's runs that need not be read if they are unchanged.
+
+        `is_alone` says that the folder has only databases, with no other files or checkpoints to assign to a run.
+        """
         readings, rows = store.earlier, defaultdict(list)
         # With a slash in a run's id, `_part` could take its stored run for another's.
         if not (store.known and store.known.loaded_as) or any("/" in part for part in readings):
@@ -87,7 +90,8 @@ class UnchangedRuns:
     def read_on(self, logs: Sequence[Log]) -> list[Log] | None:
         """Append the new points in the excerpts among `logs` to their stored segments, and keep those in `grown`.
 
-        Return the logs that are not excerpts, or None if an excerpt shows any change other than new points.
+        An excerpt is a long run with its middle rows left out. Return the logs that are not excerpts, or None if an
+        excerpt shows any change other than new points.
         """
         by_share, grown = {log.file: log for log in logs}, []
         for store in self._stores:
@@ -112,7 +116,7 @@ class UnchangedRuns:
         return [log for log in logs if log.file not in excerpts]
 
     def gather(self, segments: Sequence[Segment], sidecars: Sequence[Sidecar]) -> bool:
-        """Give the segments their database's digest, and collect each database's status from its runs.
+        """Give the segments their database's content hash, and collect each database's status from its runs.
 
         Return False if skipping runs has proved unsafe, so that the folder must be read whole.
         """
@@ -128,7 +132,7 @@ class UnchangedRuns:
         return read.isdisjoint(file.path for file in self._changed) and len(trackers) == 1
 
     def rest(self) -> tuple[RunFolder, list[RunRow]]:
-        """Return the folder without the skipped runs, and their rows updated to the database's new digest and time."""
+        """Return the folder without the skipped runs, and their rows with the database's new content hash and time."""
         left_out, renewed = set(), []
         for store, by_part in self._rows.items():
             for part, rows in by_part.items() if store.skipped else ():
@@ -141,7 +145,7 @@ class UnchangedRuns:
         return rest, [row for row in renewed if row.run_id not in grown]
 
     def as_covered(self, stored: Sequence[Segment]) -> list[Segment]:
-        """Return the stored segments, with those read again in full attributed to the database's current digest.
+        """Return the stored segments, with those read again in full attributed to the database's new content hash.
 
         The new reading then replaces their points, as it does for a log that has only grown.
         """

@@ -74,7 +74,8 @@ def join_attempts_in_logs(runs: Sequence[LinkedRun]) -> list[LinkedRun]:
 def join_resumes(runs: Sequence[LinkedRun], pairs: Sequence[Pair]) -> list[LinkedRun]:
     """Join each run with the run from another log that provably resumes it.
 
-    If several runs continue from one, they are marked as forks and stay separate.
+    `pairs` are the candidates, each with the earlier run first. If several runs continue from one, they are marked as
+    forks and stay separate.
     """
     parents, doubts = _parents(pairs)
     children: defaultdict[LinkedRun, list[Decision]] = defaultdict(list)
@@ -141,7 +142,10 @@ def _parent_rank(decision: Decision) -> tuple[bool, bool, bool, bool, bool, floa
 
 
 def _rival(best: Decision, decisions: Sequence[Decision]) -> LinkedRun | None:
-    """Find another candidate parent with the same kind of evidence as `best`, which makes `best` ambiguous."""
+    """Find another candidate parent with the same kind of evidence as `best`, which makes `best` ambiguous.
+
+    Return None if there is none.
+    """
     chosen = best.pair
     for pair in (each.pair for each in decisions if each is not best and not each.pair.is_split):
         if pair.changed_settings and not chosen.changed_settings:
@@ -161,7 +165,8 @@ def _rival(best: Decision, decisions: Sequence[Decision]) -> LinkedRun | None:
 def _attempts_after(continuations: Sequence[Decision], children: dict[LinkedRun, list[Decision]]) -> list[Decision]:
     """Choose which continuations of one run to join to it: the last resume, after any short failed tries.
 
-    Return none if there is another real resume, since the continuations are then forks.
+    Return an empty list if there is no resume, or a second real one: the continuations are then forks. `children` has
+    the continuations of every run.
     """
     resumes = [each for each in continuations if each.verdict == "resume"]
     if not resumes:

@@ -119,7 +119,10 @@ class Candidates:
                 yield from ((a.run_id, b.run_id) for a, b in combinations(group, 2) if a.format != b.format)
 
     def _possible_resumes(self, rows: Sequence[RunRow]) -> Iterator[IdPair]:
-        """Pair each log that starts late with the logs that it may resume: earlier launches, and nearby logs."""
+        """Pair each log that starts late with the logs that it may resume: earlier launches, and nearby logs.
+
+        A log starts late if its first step is well past 0.
+        """
         late = [row for row in rows if row.late_start and row.begins == "log"]
         if not late:
             return

@@ -29,7 +29,11 @@ def correction_between(first: RunRow, second: RunRow) -> Correction | None:
 
 
 def correct(sides: Sequence[Sequence[RunRow]], command: Command, number: int) -> None:
-    """Record a merge or a split in the rows, in place. Each of `sides` is a group of segments that stay together."""
+    """Record a merge or a split in the rows, in place.
+
+    Each of `sides` is a group of segments that stay together. `number` orders the corrections, and the highest is the
+    latest.
+    """
     for rows in sides:
         for row in rows:
             row.corrections = [*(row.corrections or ()), f"{number} {command} {rows[0].run_id}"]

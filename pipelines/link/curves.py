@@ -31,7 +31,10 @@ class Agreement(NamedTuple):
 
 
 def agreeing_curves(first: LinkedRun, second: LinkedRun) -> Agreement | None:
-    """Find a curve of each run that holds the same measurements, whatever its name, steps and precision."""
+    """Find a curve of each run that holds the same measurements, whatever its name, steps and precision.
+
+    Return None if no curves prove that.
+    """
     if second not in first.agreements:
         first.agreements[second] = found = _agreeing_curves(first, second)
         second.agreements[first] = found and found.reversed()
@@ -81,8 +84,10 @@ def _agreeing_curves(first: LinkedRun, second: LinkedRun) -> Agreement | None:
 def _agreeing_short_curves(first: LinkedRun, second: LinkedRun, matched: list[Agreement]) -> Agreement | None:
     """Look for proof in short curves from two loggers by counting their first values too.
 
-    A first value counts only if the shorter curve matches in full, because the runs of a sweep begin alike. Only losses
-    count, unless one log is an excerpt. A match counts double if both loggers wrote its first value at the same moment.
+    `matched` has the pairs of curves that agree. Return the longest match, or None if together they prove too little. A
+    first value counts only if the shorter curve matches in full, because the runs of a sweep begin alike. Only losses
+    count, unless one log was derived from another, as a report's table is. A match counts double if both loggers wrote
+    its first value at the same moment.
     """
     by_opening: dict[float, Agreement] = {}
     for name, other, match in matched:
@@ -107,13 +112,16 @@ def _can_prove(ours: Name, theirs: Name, values: Floats) -> bool:
 
 
 def differing_curve(first: LinkedRun, second: LinkedRun) -> Name | None:
-    """Find a measured metric for which the two runs have different values at some shared step."""
+    """Find a measured metric, such as a loss, in which the two runs differ at some shared step, or return None."""
     shared = (name for name in first.comparable if name in second.comparable and is_measured(name))
     return next((name for name in shared if not _equal_at_same_steps(first, second, name).all()), None)
 
 
 def mostly_differing_curve(first: LinkedRun, second: LinkedRun) -> Name | None:
-    """Find any metric that differs at most shared steps, as the timings of a rerun with the same seed do."""
+    """Find any metric that differs at most shared steps, as the timings of a rerun with the same seed do.
+
+    Return None if there is none.
+    """
     shared = sorted(first.training.curves.keys() & second.training.curves.keys())
     compared = ((name, _equal_at_same_steps(first, second, name)) for name in shared if len(second.values(name)))
     return next((name for name, equal in compared if 2 * equal.sum() < len(equal)), None)
@@ -125,7 +133,10 @@ def _equal_at_same_steps(first: LinkedRun, second: LinkedRun, name: Name) -> Mas
 
 
 def clocks_differ(first: LinkedRun, second: LinkedRun, found: Agreement) -> bool:
-    """Return whether the two runs wrote their last agreeing value at different times, allowing for time zones."""
+    """Return whether the two runs wrote their last agreeing value at different times, allowing for time zones.
+
+    `found` is the pair of curves on which they agree.
+    """
     ours, theirs = first.values(found.ours), second.values(found.theirs)
     gap = abs(ours.wall_time[found.match.ours[-1]] - theirs.wall_time[found.match.theirs[-1]])
     off_by = min(gap % _TIME_ZONE_STEP_S, -gap % _TIME_ZONE_STEP_S)

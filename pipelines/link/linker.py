@@ -33,7 +33,10 @@ T = TypeVar("T")
 
 
 def link_folder(segments: Sequence[Segment], settings: Settings, composed: Mapping[str, Segment]) -> list[LinkedRun]:
-    """Link one folder's freshly read segments into runs, first sampling their points to find the candidate pairs."""
+    """Link one folder's freshly read segments into runs, first sampling their points to find the candidate pairs.
+
+    `composed` has the stored runs that consist of several segments, by run id.
+    """
     rows = [with_samples(each.row, each.training) for each in segments] if len(segments) > 1 else []
     return link(segments, search_among(rows, settings), settings, composed)
 
@@ -76,7 +79,11 @@ def _join_within_logs(runs: Sequence[LinkedRun]) -> list[LinkedRun]:
 
 
 def _first_runs(segments: Sequence[Segment], settings: Settings, composed: Mapping[str, Segment]) -> list[LinkedRun]:
-    """Make one run of each segment, except that a stored run with fixed links stays whole unless it was split."""
+    """Make one run of each segment, except that a stored run with fixed links stays whole unless it was split.
+
+    Links are fixed if they must be kept until the log is read again. `composed` has the stored runs of several
+    segments, by run id.
+    """
     ordered = sorted(segments, key=lambda each: (each.row.log_dir, each.source_key, each.row.sequence or 0, each.id))
     runs = []
     for members in _grouped(ordered, lambda segment: segment.row.merged_into or segment):
@@ -138,7 +145,11 @@ def _join_second_loggers(runs: list[LinkedRun], search: Search) -> list[LinkedRu
 
 
 def _likeliest(decisions: list[Decision], joins_by_lead: Mapping[LinkedRun, list[Decision]]) -> Decision | None:
-    """Choose the run that a second logger's log should join. Return None if runs of several logs are equally likely."""
+    """Choose the run that a second logger's log should join.
+
+    Return None if runs of several logs are equally likely. `joins_by_lead` has the logs that each run has been given so
+    far.
+    """
 
     def rank(decision: Decision) -> tuple[bool, bool, bool, bool]:
         lead, lesser = decision.pair.first, decision.pair.second
@@ -195,7 +206,10 @@ def _with_joins_applied(
     joins_by_lead: Mapping[LinkedRun, list[Decision]],
     join: Callable[[LinkedRun, list[Decision]], LinkedRun],
 ) -> list[LinkedRun]:
-    """Return `runs` with each lead replaced by the result of `join`, and without the runs joined to a lead."""
+    """Return `runs` with each lead replaced by the result of `join`, and without the runs joined to a lead.
+
+    A lead is a run that others are joined to, and `joins_by_lead` has the decisions that join them.
+    """
     taken = {decision.pair.second for decisions in joins_by_lead.values() for decision in decisions}
     return [join(run, joins_by_lead[run]) if joins_by_lead.get(run) else run for run in runs if run not in taken]
 
@@ -203,7 +217,10 @@ def _with_joins_applied(
 def _pairs_of_runs(
     runs: Sequence[LinkedRun], search: Search, across_logs: bool = True
 ) -> list[tuple[LinkedRun, LinkedRun]]:
-    """Turn the candidate pairs of segments into pairs of runs, in each of which the earlier start comes first."""
+    """Turn the candidate pairs of segments into pairs of runs, in each of which the earlier start comes first.
+
+    With `across_logs`, leave out the pairs of runs that share a log.
+    """
     ordered = sorted(runs, key=lambda run: run.late_start or 0)
     place = {segment.id: at for at, run in enumerate(ordered) for segment in run.segments}
     places = {(*sorted((place[a], place[b])),) for a, b in search.pairs if a in place and b in place}

@@ -67,7 +67,10 @@ class Pair:
 
     @cached_property
     def fixed_links(self) -> Collection[str] | None:
-        """The kinds of stored link between the two runs if their links are fixed, or None if they may be relinked."""
+        """The kinds of stored link between the two runs if their links are fixed, or None if they may be relinked.
+
+        Fixed links are kept until a log is read again.
+        """
         rows = [[segment.row for segment in run.segments] for run in (self.first, self.second)]
         if not all(row.links_fixed for side in rows for row in side):
             return None
@@ -93,7 +96,7 @@ class Pair:
 
     @cached_property
     def is_captured_output(self) -> bool:
-        """Whether one is the console output that the other's tracker captured, and the tracker has a measured curve."""
+        """Whether one run is console output that the other's tracker captured, and the tracker has a measured curve."""
         return any(
             layout.is_captured_output(output.row.files[0])
             and tracker_folder(output.row) == tracker_folder(tracked.row)
@@ -348,7 +351,7 @@ class Pair:
 
     @property
     def begins_later(self) -> bool:
-        """Whether `second` starts late, and at a later step than `first` did."""
+        """Whether `second` starts well past step 0, and at a later step than `first` did."""
         return (self.second.late_start or 0) > max(first_step(self.history or self.first.training.curves), 0)
 
     @property

@@ -21,7 +21,11 @@ Trainings = list[LinkedRun]
 
 
 def paired_parts(files: Sequence[Trainings]) -> Iterator[tuple[LinkedRun, LinkedRun]]:
-    """Pair each training of a family's leading file with the training in each other file that may be its part."""
+    """Pair each training of the leading file with the training in each sibling file that may be a part of it.
+
+    Parts are files with different metrics of one training, such as `train.csv` and `val.csv`, or one file for each
+    process rank. The leading file gives the run its step axis.
+    """
     lead, *others = sorted(_without_rivals(files), key=_precedence) or files[:1]
     for part in others:
         yield from _paired(lead, part)
@@ -30,7 +34,8 @@ def paired_parts(files: Sequence[Trainings]) -> Iterator[tuple[LinkedRun, Linked
 def as_part_of(run: LinkedRun, part: LinkedRun) -> Training | None:
     """Return the training of `part` on the run's axis, with its process rank in its metric names if it has one.
 
-    Return None if its steps, times or values show that it is not a part of `run`.
+    `part` comes from a sibling file, such as `val.csv` beside `train.csv`. Return None if its steps, times or values
+    show that it is not a part of `run`.
     """
     whole, rank = run.training, part_name(part).rank
     training = in_unit_of(whole, part.training)
@@ -93,7 +98,11 @@ def _precedence(runs: Trainings) -> tuple[int, bool, bool, bool, int, str]:
 
 
 def _paired(lead: Trainings, part: Trainings) -> list[tuple[LinkedRun, LinkedRun]]:
-    """Pair the trainings of two files in order. One that stopped early may be missing from either file."""
+    """Pair the trainings of two files in order.
+
+    One that stopped early may be missing from either file. `lead` is the file that gives the step axis, such as
+    `train.csv`, and `part` a sibling, such as `val.csv`.
+    """
     if len(lead) != len(part):
         ours, theirs = (np.array([_began(run) for run in each]) for each in (lead, part))
         # Each part belongs to the training that was under way when it began.
@@ -117,7 +126,11 @@ def _began(run: LinkedRun) -> float:
 
 
 def _is_contemporary(run: Training, part: Training, is_rank: bool) -> bool:
-    """Return whether the times and steps of `part` fit `run`, rather than another training in the same folder."""
+    """Return whether the times and steps of `part` fit `run`, rather than another training in the same folder.
+
+    `part` comes from a sibling file. `is_rank` says that another process of the job wrote it, so it cannot begin long
+    after `run` ended.
+    """
     ours, theirs = (max(each.curves.values(), key=len) for each in (run, part))
     if theirs.wall_time[-1] < ours.wall_time[0] - thresholds.PART_LEAD_S or (
         is_rank and theirs.wall_time[0] > ours.wall_time[-1] + thresholds.PART_LEAD_S

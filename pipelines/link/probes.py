@@ -27,12 +27,15 @@ class Probes:
         self._curves, self._owner = curves, owner
 
     def matching(self, is_asked: Mask) -> set[tuple[int, int]]:
-        """Return the index pairs of the segments that share a probe, where `is_asked` marks at least one of the two."""
+        """Return the index pairs of the segments that share a probe, where `is_asked` marks at least one of the two.
+
+        A probe is three consecutive samples of a curve.
+        """
         near = _may_be_near(self._curves, is_asked[self._owner])
         return _SortedProbes(self._curves[near], self._owner[near]).matching(is_asked)
 
     def same_openings(self) -> Iterator[tuple[int, int]]:
-        """Pair each segment that has only one value, too few for a probe, with the segments that begin with it."""
+        """Yield the index pairs of each segment that has only one value and the segments that begin with that value."""
         curves, owner = self._curves, self._owner
         first = np.flatnonzero(np.diff(owner, prepend=-1))
         opening = curves[first, 0]
@@ -45,7 +48,7 @@ class Probes:
             yield from ((other, owner[first[single[at]]]) for other in owner[first[order[low[at] : high[at]]]])
 
     def same_endings(self) -> Iterator[tuple[int, int]]:
-        """Pair each segment that has a single step with those whose curves all end in its values."""
+        """Yield the index pairs of each segment that has a single step and those whose curves all end in its values."""
         curves, owner = self._curves, self._owner
         first = np.flatnonzero(np.diff(owner, prepend=-1))
         is_single, ends = (curves[first] == curves[first, -1:]).all(axis=1), np.append(first[1:], len(owner))

@@ -88,7 +88,7 @@ class LinkedRun:
 
     @property
     def row(self) -> RunRow:
-        """The row of the run's lead segment."""
+        """The row of the run's lead segment, which gives the run its name and its step axis."""
         return self.segments[0].row
 
     @property
@@ -117,7 +117,7 @@ class LinkedRun:
 
     @cached_property
     def setting(self) -> FileSettings:
-        """The file settings of the first segment that sets `run` or `separate`, or else those of the lead."""
+        """The file settings of the first segment that sets `run` or `separate`, or else those of the first segment."""
         found = [file_settings(segment.row, self.settings) for segment in self.segments]
         return next((each for each in found if each.run or each.separate), found[0])
 

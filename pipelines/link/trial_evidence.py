@@ -26,7 +26,10 @@ def numbers_in_path(row: RunRow) -> set[str]:
 
 
 def drawn_param(log: LinkedRun, trial: LinkedRun) -> str | None:
-    """Find a param whose value the log and the trial share in so many digits that the tuner must have sampled it."""
+    """Find a param whose value the log and the trial share in so many digits that the tuner must have sampled it.
+
+    Return its key, or None.
+    """
     logged = {(key.rpartition(".")[2], _as_number(value)) for key, value in log.params.items()}
     for key, value in trial.training.params.items():
         number = _as_number(value) or 0.0
@@ -48,7 +51,10 @@ def curves_with_result(log: LinkedRun, trial: LinkedRun) -> Iterator[tuple[Name,
 
 
 def loss_with_result(log: LinkedRun, trial: LinkedRun) -> str | None:
-    """Name a loss of the log that precisely equals the trial's result. Scores are ignored, as many trials share one."""
+    """Name a loss of the log that precisely equals the trial's result.
+
+    Scores are ignored, as many trials share one. Return None if no loss does.
+    """
     found = curves_with_result(log, trial)
     proving = (name for name, digits in found if is_loss(name.metric) and digits >= thresholds.PROOF_DIGITS)
     return next(("/".join(name) for name in proving), None)

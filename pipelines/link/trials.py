@@ -13,7 +13,7 @@ from runlake.pipelines.model.training import Curve
 
 
 def join_trials(runs: Sequence[LinkedRun], decisions: Sequence[Decision]) -> list[LinkedRun]:
-    """Join a trial and a run if each fits the other better than any other does. Other fits become doubts."""
+    """Join a tuner's trial and a run if each fits the other better than any other does. Other fits become doubts."""
     fits: defaultdict[LinkedRun, list[Decision]] = defaultdict(list)
     for each in (each for each in decisions if each.verdict in ("same", "maybe") and each.rule in OF_A_TRIAL):
         fits[each.pair.first].append(each)
@@ -42,7 +42,10 @@ def _rank(decision: Decision) -> tuple[int, bool]:
 
 
 def _joined(decision: Decision, shares_log: bool) -> LinkedRun:
-    """Join a trial and its log on the log's step axis. The log names the run, unless several trials share that log."""
+    """Join a trial and its log on the log's step axis.
+
+    The log names the run, unless several trials share that log. `shares_log` says that they do.
+    """
     log, trial = decision.pair.log_and_trial
     spread = {name: _at_steps_of(log, curve, name.split) for name, curve in trial.training.curves.items()}
     training = add_log(log.training, on_axis_of(log, trial) or replace(trial.training, curves=spread), is_better=True)

@@ -45,7 +45,11 @@ def join_twins(runs: Sequence[LinkedRun], decisions: Sequence[Decision]) -> list
 
 
 def _groups(runs: Sequence[LinkedRun], same: Sequence[Decision], reasons: Reasons) -> list[list[LinkedRun]]:
-    """Group twins transitively, strongest evidence first, keeping apart any two runs that are known to differ."""
+    """Group twins transitively, strongest evidence first, keeping apart any two runs that are known to differ.
+
+    Twins are logs of the same steps of one training. `same` has the decisions that found two runs to be twins, and
+    `reasons` has the same decisions by run.
+    """
 
     @cache
     def are_rivals(first: LinkedRun, second: LinkedRun) -> bool:
@@ -95,7 +99,10 @@ def _strength(decision: Decision) -> float:
 
 
 def _rank(run: LinkedRun) -> tuple[Any, ...]:
-    """Return a sort key that puts first the twin that should lead. In a tie, the one that led before this load wins."""
+    """Return a sort key that puts first the log that should give the joined run its name and its step axis.
+
+    In a tie, the log that did so before this load wins.
+    """
     row = run.row
     seniority = not row.run, bool(row.duplicate_of), run.superseded, row.path.count("/"), len(row.path), row.path
     is_fixed_copy = bool(row.links_fixed and row.duplicate_of)
@@ -111,7 +118,10 @@ def _rank(run: LinkedRun) -> tuple[Any, ...]:
 
 
 def _joined(group: list[LinkedRun], reasons: Reasons) -> LinkedRun:
-    """Join a group of twins on the best logger's step axis, or on another's if only that one can hold all points."""
+    """Join a group of twins on the best logger's step axis, or on another's if only that one can hold all points.
+
+    Twins are logs of the same steps of one training. `reasons` has the decision that matched each two of them.
+    """
     group = sorted(group, key=_rank)
     leads = sorted({run.keys_hash: run for run in reversed(group)}.values(), key=_rank)
     if group[0].training.step_unit != "row":
@@ -127,7 +137,11 @@ def _joined(group: list[LinkedRun], reasons: Reasons) -> LinkedRun:
 
 
 def _joined_under(lead: LinkedRun, group: list[LinkedRun], reasons: Reasons) -> tuple[LinkedRun, bool]:
-    """Join the group on the step axis of `lead`. Return the run, and whether every point has a step on that axis."""
+    """Join the group on the step axis of `lead`.
+
+    Return the run, and whether every point has a step on that axis. `reasons` has the decision that matched each two
+    logs of the group.
+    """
     whole, is_whole = lead, True
     twins, copies, links = [], [], []
     waiting, done = [run for run in group if run is not lead], {lead: None}
@@ -184,7 +198,7 @@ def join_as_told(runs: Sequence[LinkedRun], pairs: Sequence[Pair]) -> list[Linke
 
 
 def _forced(group: list[LinkedRun]) -> LinkedRun:
-    """Join the runs that the user said are one, as resumes where one continues another, and otherwise as twins."""
+    """Join the runs that the user said are one: as resumes where one continues another, or else as parallel logs."""
     units = {"step": 0, "epoch": 1, "row": 2}
     lead, *others = sorted(
         group,

@@ -31,7 +31,10 @@ def open_writer(
 
 
 def rooted(settings: Settings, writer: Writer, paths: Iterable[str] = ()) -> Settings:
-    """Return the settings with the outer roots that `path_pattern` needs, or unchanged if there is no pattern."""
+    """Return the settings with the outer roots that `path_pattern` needs, or unchanged if there is no pattern.
+
+    An outer root is an ingested folder that contains another ingested path. `paths` are those of this load.
+    """
     if not settings.path_pattern:
         return settings
     from runlake.pipelines.load.roots import with_outer_roots

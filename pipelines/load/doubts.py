@@ -52,7 +52,10 @@ class _RunIndex:
             self._trained[layout.parent(run.files[0])].append(run)
 
     def settles(self, doubt: Doubt, path: str, run: RunRow | None) -> bool:
-        """Tell whether the other runs in the warehouse resolve a file's doubt, so that it need not be raised."""
+        """Tell whether the other runs in the warehouse resolve a file's doubt, so that it need not be raised.
+
+        `path` is the file, and `run` the run that it belongs to, if any.
+        """
         if doubt.kind == "not_training" and (not run or run.duplicate_of or len(logs_of(run)) > 1):
             return True
         match doubt.unless:

@@ -14,7 +14,10 @@ _SAME = ("kind", "severity", "split", "metric")
 
 
 def note_first_seen(rows: Iterable[Row], earlier: Iterable[Row], run_column: str, now: int) -> None:
-    """Set each finding's `first_seen_at` to that of the same finding in `earlier`, or to `now` if it is new."""
+    """Set each finding's `first_seen_at` to that of the same finding in `earlier`, or to `now` if it is new.
+
+    `run_column` is the column that identifies a finding's run.
+    """
     identity = itemgetter(run_column, *_SAME)
     known = {identity(row): row["first_seen_at"] for row in earlier}
     for row in rows:
@@ -24,7 +27,11 @@ def note_first_seen(rows: Iterable[Row], earlier: Iterable[Row], run_column: str
 def new_findings(
     before: Snapshot, after: Snapshot, started_at: int, runs: Callable[[], Mapping[str, RunRow]]
 ) -> list[NewFinding]:
-    """Return the findings first seen by the load that began at `started_at`, worst first. Skip those of copies."""
+    """Return the findings first seen by the load that began at `started_at`, worst first.
+
+    Skip those of copies. `before` and `after` are the snapshots around that load, and `runs` is called only if there
+    are new findings.
+    """
     found = []
     for table, owner in (FINDINGS, "revision"), (SQL_FINDINGS, "run_id"):
         written = parquet.read_files(after.root, table, [*{*after.files(table)} - {*before.files(table)}])

@@ -23,7 +23,10 @@ class Selection(NamedTuple):
 
 
 def select_runs(snapshot: Snapshot, given: Sequence[str], with_forgotten: bool) -> Selection:
-    """Find the runs with these names or ids, or whose names match these globs. Raise if one matches no run."""
+    """Find the runs with these names or ids, or whose names match these globs.
+
+    Raise if one matches no run. `with_forgotten` also searches the runs that were already forgotten.
+    """
     columns = "run_id", "run", "path", "points", "forgotten", "aliases"
     stored = sorted(to_rows(parquet.read(snapshot, RUNS, columns=columns)), key=lambda run: run["run"])
     runs = [run for run in stored if with_forgotten or not run["forgotten"]]

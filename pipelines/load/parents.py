@@ -109,7 +109,7 @@ class _ParentSearch:
 
     @cached_property
     def _places(self) -> dict[str, list[tuple[str, RunRow]]]:
-        """The folders by which runs are known, here or on their training hosts, as (folder, run) by base name."""
+        """The folders by which runs are known, as loaded or on their training hosts, as (folder, run) by base name."""
         wanted = {layout.basename(folder) for folder, _ in self._named.values()} - {""}
         places = defaultdict(list)
         for run in self._runs.values():
@@ -123,7 +123,11 @@ class _ParentSearch:
 
 
 def _fit(folder: str, has_checkpoint: bool, place: str, run: RunRow, child: RunRow) -> int:
-    """Rate how well `folder`, which the child's params name, matches `place`, a folder of `run`. 0 is no match."""
+    """Rate how well `folder`, which the child's params name, matches `place`, a folder of `run`. 0 is no match.
+
+    `run` is a candidate for the run whose weights `child` started from. `has_checkpoint` says that the params name a
+    checkpoint within `folder`, which lets a folder directly below the run's root match by its name alone.
+    """
     is_absolute = folder.startswith("/") or ":/" in folder
     if is_absolute and folder == place:
         return _EXACT

@@ -76,7 +76,10 @@ def _is_idle(file: Row, scored: set[int], traces: Traces) -> bool:
 
 
 def _without_parts(database: Row, traces: Traces) -> Row:
-    """Return a tracker database's row of `files` without the purged runs' checksums and rejects."""
+    """Return a tracker database's row of `files` without the purged runs' checksums and rejects.
+
+    The row keeps those for each run in the database, by the run's `part`, which is its id there.
+    """
     parts = {run["part"] for run in traces.runs if database["path"] in run["files"]}
     kept = {part: reading for part, reading in json.loads(database["checksums"]).items() if part not in parts}
     return database | {"checksums": json.dumps(kept, separators=(",", ":"))}

@@ -40,10 +40,11 @@ class LinkGroup:
 def groups_to_link(
     live: Mapping[str, RunRow], before: Iterable[RunRow], changed: Set[str], linked_in: Mapping[str, int], batch: Batch
 ) -> list[LinkGroup]:
-    """Return the groups of segments that must be linked again because they include or touch a `changed` segment.
+    """Return the groups of segments that must be linked into runs again, because of the `changed` segment ids.
 
-    `before` has the segments at the last commit, whose links count too. `linked_in` gives a folder number for each
-    segment that a worker has already linked. A group within one such folder is skipped.
+    A group is connected to a changed segment by a chain of candidate pairs or stored links. `live` has the current
+    segments, and `before` those at the last commit, whose links count too. `linked_in` gives a folder number for each
+    segment that a worker has already linked. A group within one such folder is skipped. `batch` gives the settings.
     """
     earlier = defaultdict(set)
     for first, second in stored_links(before):
@@ -76,7 +77,8 @@ def relink(
 ) -> Relinked:
     """Link each group of segments, and write the rows of the composed runs that result.
 
-    `batch.snapshot` must include the files that are about to be committed. `name_of` gives the name of a segment's run.
+    `composed` has the current rows of such runs, by id. `batch.snapshot` must include the files that are about to be
+    committed. `name_of` gives the name of a segment's run.
     """
     done = Relinked()
     for together in _read_together(groups):

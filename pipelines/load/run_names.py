@@ -51,7 +51,10 @@ def with_outdated_names(rows: SegmentRows) -> set[str]:
 
 
 def _overwritten(rows: SegmentRows, runs: Mapping[str, RunRow]) -> set[str]:
-    """Return the ids of the runs whose main log has a later training. Their names get a number."""
+    """Return the ids of the runs whose leading log has since been written by a later training.
+
+    Their names get a number.
+    """
     found = {run_id for run_id, run in runs.items() if run.superseded}
     for run_id, segments in rows.segments_of(run_id for run_id in found if runs[run_id].merged_into).items():
         if any(row.source_key == runs[run_id].source_key and not row.superseded for row in segments):

@@ -50,7 +50,8 @@ def validate_segments(
 ) -> tuple[dict[Segment, Segment], ValidPoints]:
     """Validate the segments' points, and record each faulty point as a reject of its file.
 
-    Return a mapping from each segment that had faulty points to a copy without them, and the valid rows of all.
+    Return a mapping from each segment that had faulty points to a copy without them, and the valid rows of all. In
+    those rows the segments' revisions count up from `first_revision`.
     """
     by_revision = dict(enumerate(segments, first_revision))
     curves = {revision: each.training.curves for revision, each in by_revision.items()}

@@ -114,7 +114,10 @@ class SegmentRows:
                 heir.aliases = sorted({*(heir.aliases or ()), *(old.aliases or ()), old.run, old.run_id})
 
     def _is_as_planned(self, row: RunRow) -> bool:
-        """Return False if a commit in the middle of this load has replaced the run that a worker started from."""
+        """Return whether the stored run of the segment `row` is still the one that a worker started from.
+
+        It is not if a commit in the middle of this load has replaced that run.
+        """
         known, planned = self.segments.get(row.run_id), self.before.get(row.run_id)
         if known is None or planned is None:
             return True

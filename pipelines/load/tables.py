@@ -144,7 +144,7 @@ class Tables:
                 self.outcome.gone.append(path)
 
     def validate(self) -> None:
-        """Check every row against its pandera schema. Rows that fail become rejects of their run's main file."""
+        """Check every row against its pandera schema. Rows that fail become rejects of their run's first log file."""
         self._note_first_seen()
         data = {table: point_table.to_table(runs) for table, runs in self._points.items()}
         data |= {table: from_rows(table, rows) for table, rows in self._rows.items()}

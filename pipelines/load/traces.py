@@ -31,7 +31,7 @@ class Traces:
     """The outermost folders that hold them and no other run."""
 
     def covers(self, path: str) -> bool:
-        """Tell whether the path is one of these files, or lies in one of these folders."""
+        """Tell whether the path is a file of the runs to be purged, or lies in one of their folders."""
         return path in self.files or not self.folders.isdisjoint(_upwards(path))
 
 

@@ -29,7 +29,10 @@ def cores() -> int:
 
 @contextmanager
 def local_workers(always_in_workers: bool = False) -> Iterator[tuple[Runner, int]]:
-    """Give a way to process batches on this machine's cores, and their number."""
+    """Yield a runner that processes batches on this machine, and the number of cores.
+
+    With `always_in_workers`, even a small load runs in worker processes.
+    """
     yield partial(run_locally, always_in_workers=always_in_workers), cores()
 
 
@@ -39,7 +42,11 @@ def run_locally(
     process: Callable[[Batch], Outcome] | None = None,
     always_in_workers: bool = False,
 ) -> Iterator[tuple[Batch, BatchResult]]:
-    """A small load runs in this process. Any other runs in workers, so that the kernel kills one of them instead."""
+    """Process the batches in up to `workers` processes, and yield each with its outcome or exception.
+
+    A small load runs in this process, unless `always_in_workers`. Any other runs in workers, so that if memory runs out
+    the kernel kills one of them instead. `process` defaults to `stages.process_batch`.
+    """
     from runlake.pipelines.runners.stages import process_batch
 
     process = process or process_batch
@@ -64,7 +71,10 @@ def _result_of(process: Callable[[Batch], Outcome], batch: Batch) -> BatchResult
 def _until_a_worker_dies(
     waiting: deque[Batch], workers: int, process: Callable[[Batch], Outcome]
 ) -> Iterator[tuple[Batch, BatchResult]]:
-    """Takes batches from `waiting`. Only two a worker are submitted, since a crash fails all that are."""
+    """Take batches from `waiting`, and yield each with its result, until none is left or a worker dies.
+
+    Only two batches for each worker are submitted at a time, since a crash fails all that are.
+    """
     running: dict[Future[Outcome], Batch] = {}
     with _worker_pool(workers) as pool:
         while True:
@@ -87,7 +97,7 @@ def import_for_workers() -> None:
 
 @cache
 def import_for_the_commit() -> None:
-    """Called while this process would only wait."""
+    """Import and set up what the commit needs, while this process would otherwise only wait."""
     import runlake.pipelines.load.relinking  # noqa: F401
     from runlake.warehouse.query.connection import open_duckdb
 
@@ -111,7 +121,10 @@ def _worker_pool(workers: int) -> Iterator[Executor]:
 
 
 def _forked_pool(workers: int) -> ProcessPoolExecutor | None:
-    """Forked workers start with every import done, but forking is only safe in a process with one thread."""
+    """Return a pool of forked workers, which start with every import done, or None if forking is unsafe or fails.
+
+    Forking is only safe on Linux, in a process with one thread.
+    """
     if sys.platform != "linux" or threading.active_count() > 1:
         return None
     import_pandera()
@@ -152,7 +165,10 @@ def _start_worker(committer: int) -> None:
 
 
 def _reuse_freed_memory() -> None:
-    """glibc hands large freed blocks back to the kernel, and faulting them in again takes a tenth of a load."""
+    """Make glibc keep freed memory for reuse.
+
+    By default it hands large freed blocks back to the kernel, and faulting them in again takes a tenth of a load.
+    """
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)

@@ -62,7 +62,10 @@ class Retries:
             yield from self._without_culprits(folders[0], result)
 
     def _without_culprits(self, folder: RunFolder, error: BaseException) -> Iterator[Outcome]:
-        """Load the folder without the files that fail on their own. If that fails, quarantine all its changed files."""
+        """Load the folder without the files that fail on their own.
+
+        If that fails, quarantine all its changed files. `error` is how the whole folder failed.
+        """
         culprits: dict[Listed, BaseException] = {}
         if len(folder.listed) > 1:
             # Files that each load alone may not fit in memory together.
@@ -98,7 +101,10 @@ class Retries:
         return result
 
     def _quarantined(self, folder: RunFolder, listed: list[Listed], error: BaseException) -> Outcome:
-        """Return an outcome that quarantines the `listed` files. With no files, it warns about the folder's runs."""
+        """Return an outcome that quarantines the `listed` files for `error`.
+
+        With no files, it warns about the folder's runs.
+        """
         from runlake.pipelines.extract.file import File
         from runlake.pipelines.extract.read import quarantine, reason_for
         from runlake.pipelines.load.tables import Tables

@@ -217,7 +217,10 @@ def _add_runs(linked: FolderRuns, tables: Tables) -> FolderRows:
 
 
 def _is_self_contained(segments: Sequence[Segment], dropped: Sequence[str]) -> bool:
-    """Return whether no segment has moved, and none is known to be linked to a segment that the worker lacks."""
+    """Return whether no segment has moved, and none is known to be linked to a segment that the worker lacks.
+
+    `dropped` has the ids of the stored segments that the worker removed, which it does not lack.
+    """
     ids = {*(segment.id for segment in segments), *dropped}
     has_moved = any(each.stored and each.stored.source_key != each.source_key for each in segments)
     return not has_moved and all(other in ids for _, other in stored_links(each.row for each in segments))
@@ -234,7 +237,11 @@ def _read_whole(folder: RunFolder, files: list[File], batch: Batch) -> FolderLog
 
 
 def _read_with_databases(folder: RunFolder, batch: Batch, extent: Extent) -> FolderLogs:
-    """Read a folder that may hold databases. If the new rows cannot be read alone, read the changed runs in full."""
+    """Read a folder that may hold databases.
+
+    If the new rows cannot be read alone, read the changed runs in full. `extent` says how much of each database to
+    read.
+    """
     from runlake.pipelines.history.unchanged_runs import UnchangedRuns
 
     database = UnchangedRuns(folder, batch, extent)

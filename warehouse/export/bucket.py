@@ -16,7 +16,10 @@ from runlake.warehouse.storage.provisional import read_held_snapshot
 
 
 class _BucketMarker(msgspec.Struct):
-    """A bucket export's marker: a folder export's, plus `etags`, so that an export can be copied either way."""
+    """The file that describes an export in a bucket.
+
+    It is that of a folder export plus `etags`, so that an export can be copied either way.
+    """
 
     fingerprint: Fingerprint = msgspec.field(name="stamp")
     sizes: dict[str, int]
@@ -57,7 +60,10 @@ def _etags(bucket: Bucket) -> dict[str, str]:
 
 
 def _previous_export(bucket: Bucket, found: dict[str, str]) -> _BucketMarker | None:
-    """Return the marker of the export in the bucket, or None if it is empty. Raise if it holds other files."""
+    """Return the marker of the export in the bucket, or None if it is empty.
+
+    Raise if it holds other files. `found` has the ETag of each object under the prefix, by key.
+    """
     try:
         marker = msgspec.json.decode(bucket.read(EXPORT_MARKER), type=_BucketMarker)
     except (FileNotFoundError, ValueError, msgspec.DecodeError):

@@ -102,7 +102,10 @@ def _previous_export(store: FileStore) -> _DeltaMarker | None:
 
 
 def _claim(store: FileStore, fingerprint: Fingerprint) -> _DeltaMarker:
-    """Write an empty marker before any table, so that an interrupted export is recognised and can be continued."""
+    """Write the file that marks `store` as a Delta export, listing no data yet.
+
+    It comes before any table, so that an interrupted export is recognised and can be continued.
+    """
     marker = _DeltaMarker(fingerprint, {}, {})
     store.replace(EXPORT_MARKER, msgspec.json.encode(marker))
     store.sync([EXPORT_MARKER])

@@ -49,7 +49,10 @@ class DeltaLog:
         return self._has_schema and self.sizes.keys() == set(names)
 
     def commit(self, kept: Collection[str], new: Sequence[DeltaFile], note: str) -> int:
-        """Commit so that the table holds exactly the `kept` and the `new` files, if needed, and return its version."""
+        """Commit so that the table holds exactly the `kept` and the `new` files, if needed, and return its version.
+
+        `note` is stored as the commit's `userMetadata`.
+        """
         if self.version is not None and not new and self.holds_only(kept):
             return self.version
         now = time.time_ns() // 1_000_000

@@ -27,7 +27,10 @@ FILE_BYTES = 64 << 20
 
 
 class DeltaPart(msgspec.Struct):
-    """The rows of some runs, logs or loads, in every table of one group."""
+    """A set of data files that is kept or replaced whole.
+
+    It holds the rows of some runs, logs or loads, in every table of one `TableGroup`.
+    """
 
     versions: dict[str, str]
     """The version of each parent row, by its id."""
@@ -46,7 +49,11 @@ class DeltaFile(NamedTuple):
 def plan(
     earlier: Sequence[DeltaPart], parents: Sequence[ParentRow], listed: Mapping[str, Collection[str]]
 ) -> tuple[list[DeltaPart], list[list[ParentRow]]]:
-    """Return the parts to keep, and the parent rows of each part to write. `listed` has each table's live files."""
+    """Return the `earlier` parts to keep, and the runs, logs or loads of each new part to write.
+
+    A part is a set of data files that is kept or replaced whole. `parents` are the warehouse's current runs, logs or
+    loads, and `listed` has each table's live files.
+    """
     current = {parent.id: parent for parent in parents}
     versions = {parent.id: parent.version for parent in parents}
     kept = [
@@ -75,7 +82,10 @@ def _is_small(parents: Sequence[ParentRow]) -> bool:
 def write_part(
     store: FileStore, reader: SnapshotReader, group: TableGroup, parents: Sequence[ParentRow]
 ) -> tuple[DeltaPart, list[DeltaFile]]:
-    """Write the part's files, which no reader sees before they are committed."""
+    """Write the rows of `parents` (some runs, logs or loads) in each table of `group` to new Parquet files.
+
+    Return the `DeltaPart` that records those files as one set, and the files. No reader sees them before a commit.
+    """
     part, written = DeltaPart({parent.id: parent.version for parent in parents}, {}), []
     for table, rows in reader.rows(group, parents):
         chunks = (chunk for chunk in rows if chunk.num_rows)

@@ -46,7 +46,11 @@ class Job:
     notify: Callable[[str], None]
 
     def is_current(self, destination: str, previous: Fingerprint | None, fingerprint: Fingerprint) -> bool:
-        """Return whether the destination already holds this snapshot. Raise if it holds another warehouse's export."""
+        """Return whether the destination already holds this snapshot.
+
+        Raise if it holds another warehouse's export. `previous` is the fingerprint at the destination, if any, and
+        `fingerprint` that of the snapshot to export.
+        """
         if self.replace or previous is None:
             return False
         if previous.warehouse_id != fingerprint.warehouse_id:

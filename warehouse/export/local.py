@@ -50,7 +50,7 @@ def copy_permissions(path: Path, draft: Path) -> None:
 
 @contextmanager
 def locked(path: Path, job: Job) -> Iterator[bool]:
-    """Take turns with other exports to `path`. Yield False on a file system without locks."""
+    """Hold a lock against other exports to `path`, and yield True, or False on a file system without locks."""
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), preserve_lock_file=True)
     if not acquire(lock, 0):

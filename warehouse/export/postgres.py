@@ -59,7 +59,10 @@ def _alter_tables(session: Session, changes: Sequence[str]) -> None:
 
 
 def _update(session: Session, source: SnapshotReader, group: TableGroup) -> tuple[list[ParentRow], int]:
-    """Bring a group's tables up to date. Return the parent rows that were written, and how many were deleted."""
+    """Bring a group's tables up to date.
+
+    Return the runs, files or loads whose rows were written, and how many were deleted.
+    """
     parents = source.parents(group)
     versions = {parent.exported_id: parent.version for parent in parents}
     sent = dict(session.query(f"select id, version from {VERSIONS.name} where kind = $1", group.name))

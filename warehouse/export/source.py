@@ -60,7 +60,10 @@ def _tables(*names: str) -> tuple[Table, ...]:
 
 
 def _by_content(name: str, parent: Table) -> TableGroup:
-    """Make the group for a small table whose rows can change without their parent, and so are hashed themselves."""
+    """Make the group for a small table whose rows can change without their parent, and so are hashed themselves.
+
+    `parent` is the table, such as `runs`, that each of its rows belongs to.
+    """
     key = parent.key[0]
     source = f"select {key}, list(found order by found) as content from published.{name} as found group by {key}"
     return TableGroup(name, parent, _tables(name), ("content",), source=source, reads_all_files=True)
@@ -128,7 +131,10 @@ class SnapshotReader:
         self._connection.close()
 
     def parents(self, group: TableGroup) -> list[ParentRow]:
-        """Return the group's parent rows, sorted by revision like the data files, so that a batch reads few files."""
+        """Return the runs, files or loads that the group's rows belong to.
+
+        They are sorted by revision like the data files, so that a batch reads few files.
+        """
         columns = ", ".join(map(identifier, group.depends_on))
         live = "where not forgotten" if group.parent is stored.RUNS else ""
         source = group.source or f"select * from stored.{group.parent.name} {live}"
@@ -140,7 +146,10 @@ class SnapshotReader:
         return sorted(map(ParentRow._make, rows), key=lambda parent: parent.revisions)
 
     def rows(self, group: TableGroup, parents: Sequence[ParentRow]) -> Iterator[tuple[Table, pa.RecordBatchReader]]:
-        """Yield a table and a stream of its rows for each batch of `parents`. Consume each stream before the next."""
+        """Yield a table and a stream of its rows for each batch of `parents`.
+
+        Consume each stream before the next. `parents` are the runs, files or loads whose rows are wanted.
+        """
         for batch in batches(parents):
             ids = ", ".join(literal(parent.id) for parent in batch)
             snapshot = self._pruned(sorted(revision for parent in batch for revision in parent.revisions))

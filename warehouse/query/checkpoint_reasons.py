@@ -35,7 +35,11 @@ class RunFacts(NamedTuple):
 def reasons_to_keep(
     checkpoints: Sequence[Record], scores: Sequence[CheckpointScore], run: RunFacts, series_of: Callable[[str], str]
 ) -> dict[str, list[str]]:
-    """Return the reasons to keep each of one run's checkpoints, by path. A checkpoint with no reason is deletable."""
+    """Return the reasons to keep each of one run's checkpoints, by path.
+
+    A checkpoint with no reason is deletable. `series_of` maps a path to a key that the successive saves of one model
+    share. Only those are ranked together.
+    """
     by_path: defaultdict[str, list[CheckpointScore]] = defaultdict(list)
     for score in scores:
         by_path[score.path].append(score)
@@ -84,7 +88,7 @@ def _lack_of_proof(checkpoint: Record, scores: Sequence[CheckpointScore]) -> Ite
 def _unbeaten(members: Sequence[Record], scores: Mapping[str, Sequence[CheckpointScore]]) -> Iterator[tuple[str, str]]:
     """Yield the path of each checkpoint that no complete checkpoint beats on some score, with the reason to keep it.
 
-    On a tie, the earlier step wins.
+    `members` are the saves of one model, and `scores` has their scores by path. On a tie, the earlier step wins.
     """
     scales = defaultdict(list)
     for member in members:

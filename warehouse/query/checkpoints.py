@@ -60,7 +60,9 @@ def on_disk(
 ) -> list[Record]:
     """List the checkpoints of these runs, or of all, each with the reasons to `keep` it and whether it is `deletable`.
 
-    A path that several runs claim is deletable only if none of them has a reason to keep it.
+    A path that several runs claim is deletable only if none of them has a reason to keep it. `may_be_score` tells
+    whether a metric without a goal may measure quality, and `series_of` maps a path to a key that the successive saves
+    of one model share.
     """
     claimants = f"select run_id from checkpoints where path in (select path from checkpoints where {among(run_ids)})"
     scope = f"with saved as (from checkpoints where on_disk and {f'run_id in ({claimants})' if run_ids else 'true'})"

@@ -67,7 +67,7 @@ def is_query(statement: "Statement") -> bool:
 
 
 def stored_rows(snapshot: Snapshot, table: Table) -> str:
-    """Return SQL for a `from` clause that reads a stored table, including its internal columns and dead revisions."""
+    """Return SQL for a `from` clause that reads a stored table, with its internal columns and outdated rows."""
     alike: dict[tuple[str, ...], list[DataFile]] = {}
     for file in snapshot.files(table):
         alike.setdefault(file.columns, []).append(file)

@@ -27,7 +27,10 @@ _SPLIT_ORDER = ("eval", "test", "train", "summary")
 
 
 class Measure(NamedTuple):
-    """Something that runs can be ranked by: a metric, a benchmark score, or each run's main metric."""
+    """Something that runs can be ranked by: a metric, a benchmark score, or each run's main metric.
+
+    A run's main metric is the one that was chosen to measure it best, and can differ by run.
+    """
 
     name: str
     values: str
@@ -42,11 +45,11 @@ def suggestion(name: str, names: Sequence[str], otherwise: str) -> str:
 def find_measure(
     connection: DuckDBPyConnection, name: str, runs: str = ALL_RUNS, others: Iterable[str] = ()
 ) -> Measure:
-    """Resolve a name that the user typed to a metric or benchmark of the runs in the query `runs`, or raise
-    `UsageError`.
+    """Resolve a name that the user typed to a metric or benchmark of the runs in the query `runs`.
 
-    `name` is `split/metric`, a bare metric, `main`, a benchmark's `task/metric`, or a task that has only one metric. A
-    bare metric prefers the evaluation split. `others` are further names for the error to suggest.
+    `name` is `split/metric`, a bare metric, `main`, a benchmark's `task/metric`, or a task that has only one metric.
+    `main` is each run's own main metric, from the table `main_metrics`. A bare metric prefers the evaluation split. An
+    unknown or ambiguous name raises `UsageError`, and `others` are further names for that error to suggest.
     """
     rows = connection.execute(f"select distinct split, metric, {NAME} from run_metrics where run_id in ({runs})")
     known = sorted(rows.fetchall(), key=lambda row: (_SPLIT_ORDER.index(row[2].partition("/")[0]), row))

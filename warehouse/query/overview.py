@@ -93,8 +93,9 @@ def selected_runs(
 def leaderboard(connection: DuckDBPyConnection, runs: str, sort: str | None, reverse: bool) -> list[Record]:
     """Return the runs of the query `runs`, best first, each with the `value` that it is `sorted_by`.
 
-    By default, and for `main`, runs can differ in what they are sorted by. They can also differ in its `goal`, as the
-    objectives of two studies do. The largest group with one metric and goal comes first.
+    `sort` is a column of `runs`, a metric or a benchmark, and `reverse` puts the worst first. By default, and for
+    `main` (each run's own main metric), runs can differ in what they are sorted by. They can also differ in its `goal`,
+    as the objectives of two studies do. The largest group with one metric and goal comes first.
     """
     columns = PUBLISHED["runs"]
     if sort and sort in columns.names:

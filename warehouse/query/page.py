@@ -231,7 +231,10 @@ def answer(connection: DuckDBPyConnection, name: str, query: PageQuery, vocabula
 
 
 def report_data(connection: DuckDBPyConnection, run_ids: Sequence[str] | None, vocabulary: Vocabulary) -> Record:
-    """Run every query of the page for an offline report: for these runs, or if None for all that are not copies."""
+    """Run every query of the page for an offline report: for these runs, or if None for all that are not copies.
+
+    `vocabulary` interprets the names of params for the sweeps.
+    """
     values = PageQuery().values() | {"runs": "run_id in (select run_id from runs where duplicate_of is null)"}
     if run_ids is not None:
         values |= {"runs": among(run_ids), "files": f"path in (select path from run_files where {among(run_ids)})"}
@@ -277,7 +280,8 @@ def _count(connection: DuckDBPyConnection, template: str, values: dict[str, obje
 def _rows(connection: DuckDBPyConnection, template: str, values: dict[str, object]) -> msgspec.Raw:
     """Fill in an SQL template, run it, and return its rows as a JSON array.
 
-    DuckDB writes the JSON, since a Python object for each number would take longer than the query.
+    `values` has the SQL for each `$name` in `template`. DuckDB writes the JSON, since a Python object for each number
+    would take longer than the query.
     """
     rows = connection.execute(f"select to_json(result) from ({Template(template).substitute(values)}) as result")
     return msgspec.Raw(f"[{','.join(_strict(row) for (row,) in rows.fetchall())}]".encode())

@@ -13,7 +13,10 @@ _MEASURES_IN_A_REPORT = 6
 def sweep_for_page(
     connection: DuckDBPyConnection, runs: str, measure: str | None, by: str | None, vocabulary: Vocabulary
 ) -> Record:
-    """Return the `sweep` of the runs in the query `runs`, with its verdict and only its best groups."""
+    """Return the `sweep` of the runs in the query `runs`, with its verdict and only its best groups.
+
+    `measure` is the metric to rank by, and `by` the one setting to group by. None takes the default of `sweep`.
+    """
     # Imported late, so that the first chart does not wait for NumPy.
     from runlake.warehouse.query import sweeps
 

@@ -22,7 +22,10 @@ order by metric <> 'gpu_utilization_percent', metric not like 'gpu%', metric, no
 
 
 def origins(connection: DuckDBPyConnection, run_id: str) -> Record:
-    """Return a run's provenance, its family and a summary of its system metrics. It needs the macro `lineage`."""
+    """Return a run's provenance, its ancestors and descendants, and a summary of its system metrics.
+
+    The connection needs the macro `lineage`.
+    """
     (provenance,) = records(connection, f"select * exclude (run_id, run) from provenance where {among([run_id])}")
     return {
         "provenance": provenance,

@@ -60,12 +60,14 @@ def welch_p_value(first: Sample, second: Sample) -> float:
 
 
 def importances(params: Mapping[str, Sequence[object]], values: Sequence[float]) -> list[Importance]:
-    """Find the params that explain the order of `values`, the most important first. None stands for an unknown setting.
+    """Find the params that explain the order of `values`, the most important first.
+
+    `values` has each run's metric, and `params` each param's setting in each run, or None where it is unknown.
 
     Params are chosen one at a time, each by how much it explains of what the earlier ones leave. A param is chosen only
     if it explains more than the best of all params does in 95% of shuffles (Westfall and Young's max-T test), so a
-    metric that depends on no param names one in at most 5% of sweeps, however many params there are.
-    Infinite values are allowed, since only ranks count. Effects that need two params together are not found.
+    metric that depends on no param names one in at most 5% of sweeps, however many params there are. Infinite values
+    are allowed, since only ranks count. Effects that need two params together are not found.
     """
     random = np.random.default_rng(0)
     runs = np.sort(random.permutation(len(values))[:_MAX_RUNS])
@@ -96,7 +98,8 @@ def importances(params: Mapping[str, Sequence[object]], values: Sequence[float])
 def _strongest(bases: Mapping[str, Matrix], rows: Matrix) -> tuple[str, float]:
     """Return the param that best explains the first row, and its p-value: the share of rows with as high a best score.
 
-    The first row is the real metric, and the others are shuffles of it.
+    The first row is the real metric, and the others are shuffles of it. `bases` has each param's design matrix, as
+    orthonormal columns.
     """
     sizes = np.maximum((rows**2).sum(axis=1), _NEGLIGIBLE)
     shares = np.column_stack([((rows @ basis) ** 2).sum(axis=1) / sizes for basis in bases.values()])

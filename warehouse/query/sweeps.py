@@ -28,7 +28,8 @@ def sweep(
 ) -> Record:
     """Group the runs of the query `runs` by their settings, and judge the result. `sweep --json` prints this.
 
-    The default `metric` is the loss or else the main metric, and the default `by` is all that varies.
+    The default `metric` is the loss or else the main metric, and the default `by` is all that varies. `matters` tells
+    whether a param defines an experiment, and `column_from` which hyperparameter it feeds.
     """
     result: Record = {"metric": None, "by": list(by or ()), "groups": [], "left_out": 0, "partly_known": []}
     result |= {"winner_is_clear": None, "p_value": None, "importances": None}
@@ -113,7 +114,8 @@ def _sample(group: Record) -> statistics.Sample | None:
 def _importances(groups: Sequence[Record], by: Sequence[str]) -> list[Record] | None:
     """Return the params that explain the ranking.
 
-    Return None if there are too few runs, or most share their settings.
+    Return None if there are too few runs, or most share their settings. `groups` come from `_groups`, and `by` names
+    the settings that they were grouped by.
     """
     runs = [(group["settings"], cost) for group in groups for cost in group["costs"]]
     if len(runs) < statistics.MIN_RUNS or 2 * sum(group["runs"] == 1 for group in groups) <= len(runs):

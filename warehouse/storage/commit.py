@@ -123,7 +123,10 @@ def unlisted(manifest: Manifest, keys: Collection[str]) -> list[str]:
 
 
 def remove_expired(snapshot: Snapshot, stored: Collection[str], grace_s: float) -> list[str]:
-    """Delete old manifests and the `stored` files whose grace period is over, and return the keys that remain."""
+    """Delete old manifests and the `stored` files whose grace period is over, and return the keys that remain.
+
+    `stored` has the keys of the files that exist. Only those that the storage refused to delete count as remaining.
+    """
     now = time.time()
     expired = {file.path for file in snapshot.manifest.retired if now >= file.retired_at + grace_s}
     ordinary = snapshot.manifest.provisional and snapshot.manifest.provisional.since

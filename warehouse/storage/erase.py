@@ -17,7 +17,7 @@ from runlake.warehouse.storage.store import FileStore
 def without_dead_rows(root: FileStore, files: Iterable[DataFile], in_use: LiveRevisions | None) -> Iterator[DataFile]:
     """Rewrite each file that has dead or deleted rows without them, and yield the new files and the untouched ones.
 
-    `in_use` is None for a table whose rows are replaced by key.
+    A row is dead if its revision is not `in_use`. That is None for a table whose rows are replaced by key.
     """
     for file in files:
         table, live = STORED[file.table], None
@@ -35,7 +35,8 @@ def without_dead_rows(root: FileStore, files: Iterable[DataFile], in_use: LiveRe
 def without_grace(manifest: Manifest, stored: Collection[str]) -> Manifest:
     """Return the manifest with every `stored` data file that is not live marked for immediate removal.
 
-    The mark is committed, so the next writer finishes the removal if this one is killed.
+    `stored` has the keys of the files that exist. The mark is committed, so the next writer finishes the removal if
+    this one is killed.
     """
     paths = {key.removesuffix(SPARE) for key in stored if key.startswith(f"{DATA}/")}
     paths -= {file.path for file in manifest.live}

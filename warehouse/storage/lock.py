@@ -61,7 +61,8 @@ def locked(root: FileStore, timeout_s: float, notify: Callable[[str], None]) -> 
 def leased(root: FileStore, key: str, seconds: float, notify: Callable[[str], None]) -> Iterator[None]:
     """Hold a lease during the block, by creating the file `key` and deleting it afterwards. This needs no file locks.
 
-    If another holder's file is still there after `seconds`, assume that the holder died, and go ahead.
+    If another holder's file is still there after `seconds`, assume that the holder died, and go ahead. `notify` is told
+    if the file cannot be deleted.
     """
     token, deadline = os.urandom(16).hex().encode(), time.monotonic() + seconds
     while time.monotonic() < deadline:

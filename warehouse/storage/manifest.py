@@ -81,7 +81,7 @@ class RetiredFile(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Provisional(msgspec.Struct, frozen=True):
-    """What a provisional commit records. See `provisional.py`."""
+    """What a provisional commit records: one for which `runlake.duckdb` is not rebuilt. See `provisional.py`."""
 
     since: int
     """The number of the last ordinary commit."""

@@ -76,7 +76,8 @@ def compact(
 ) -> list[DataFile]:
     """Merge a table's small or mostly dead files, drop the wholly dead ones, and return the new list of files.
 
-    `files` must be in the order of `Snapshot.files`. `commit` is the number of the commit being made.
+    A row is dead if its revision is not `live`. `files` must be in the order of `Snapshot.files`. `commit` is the
+    number of the commit being made. A damaged file is left as it is, and reported to `notify`.
     """
     live_rows = {file: rows for file in files if (rows := live.live_rows(file))}
     kept = list(live_rows)
@@ -98,7 +99,11 @@ def compact(
 
 
 def plan(files: Sequence[DataFile], live_rows: Sequence[int], commit: float) -> Iterator[Sequence[DataFile]]:
-    """Yield the groups of adjacent files to rewrite as one file each, up to the row budget of one commit."""
+    """Yield the groups of adjacent files to rewrite as one file each, up to the row budget of one commit.
+
+    `live_rows` counts each file's rows that are still in use. `commit` is the number of the commit being made: a large
+    merge waits until its files are some commits old, unless `commit` is infinite.
+    """
     start, budget = 0, MERGE_ROWS
     while start < len(files) and budget > 0:
         count = _mergeable(files[start:], live_rows[start:], commit)
@@ -111,7 +116,10 @@ def plan(files: Sequence[DataFile], live_rows: Sequence[int], commit: float) -> 
 
 
 def _mergeable(files: Sequence[DataFile], live_rows: Sequence[int], commit: float) -> int:
-    """Return how many files from the start of `files` are worth merging into one, or 0 if no merge is due."""
+    """Return how many files from the start of `files` are worth merging into one, or 0 if no merge is due.
+
+    `live_rows` and `commit` are as for `plan`.
+    """
     best = total = weight = heaviest = newest = 0
     for count, (file, rows) in enumerate(zip(files, live_rows, strict=True), 1):
         total, newest = total + rows, max(newest, file.commit)

@@ -35,7 +35,11 @@ _LONG_PAGES = {"max_rows_per_page": MAX_GROUP_ROWS} if pa.cpp_version_info.major
 
 
 def write(root: FileStore, checked: Checked, appended: bool = False) -> list[DataFile]:
-    """Write the rows that passed to new files. No reader sees them until they are committed, so this needs no lock."""
+    """Write the rows that passed to new files.
+
+    No reader sees them until they are committed, so this needs no lock. `appended` marks points that extend stored
+    revisions.
+    """
     return write_rows(root, checked.table, checked.data, appended)
 
 
@@ -55,7 +59,10 @@ def write_rows(root: FileStore, table: Table, data: pa.Table, appended: bool = F
 def read(
     snapshot: Snapshot, table: Table, revisions: Collection[int] | None = None, columns: Sequence[str] | None = None
 ) -> pa.Table:
-    """Read a table's rows for these `revisions`. If that is None, read all rows, including those of dead revisions."""
+    """Read a table's rows for these `revisions`.
+
+    If that is None, read all rows, including those of revisions that are no longer in use.
+    """
     return read_files(snapshot.root, table, snapshot.files(table), revisions, columns)
 
 
@@ -161,7 +168,7 @@ def _schema_of(table: Table, names: tuple[str, ...]) -> pa.Schema:
 
 
 def _parts(data: pa.Table) -> Iterator[tuple[pa.Table, list[int]]]:
-    """Split rows into one part for each file, and yield each with its revisions. A revision is never split."""
+    """Split rows into one table for each Parquet file, and yield each with its revisions. A revision is never split."""
     stretches = pc.run_end_encode(data["revision"], run_end_type=pa.int64()).chunks
     revisions, which = np.unique(np.concatenate([each.values for each in stretches]), return_inverse=True)
     if data.num_rows <= MAX_FILE_ROWS:

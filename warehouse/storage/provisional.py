@@ -30,8 +30,8 @@ CATALOG_LAG_S = 300
 def read_held_snapshot(warehouse: Warehouse) -> Snapshot:
     """Return the newest snapshot, and make sure that its files are kept for the whole grace period.
 
-    For a provisional commit that takes a hold file. A reader that cannot write one gets the last ordinary commit
-    instead.
+    The files of a provisional commit, such as `serve` makes, may be deleted within minutes, so this writes a hold file
+    that protects them. A reader that cannot write one gets the last ordinary commit instead.
     """
     snapshot = read_snapshot(warehouse)
     root, provisional = snapshot.root, snapshot.manifest.provisional
@@ -50,7 +50,10 @@ def read_held_snapshot(warehouse: Warehouse) -> Snapshot:
 
 
 def read_holds(root: FileStore, parent: Manifest) -> dict[str, list[str]]:
-    """Read the hold files that readers have left, and return the data paths that each protects, by the hold's key."""
+    """Read the hold files that readers have left, and return the data paths that each protects, by the hold's key.
+
+    `parent` is the last commit's manifest. If it involves no provisional files, the result is empty.
+    """
     if not (parent.provisional or any(file.is_provisional for file in parent.retired)):
         return {}
     keys = (f"{HOLDS}/{name}" for name in root.entries(HOLDS) if name.isdigit())
@@ -58,7 +61,10 @@ def read_holds(root: FileStore, parent: Manifest) -> dict[str, list[str]]:
 
 
 def may_be_provisional(parent: Manifest, grace_s: float) -> bool:
-    """Tell whether the next commit may be provisional: the last ordinary one is recent, and the grace period long."""
+    """Tell whether the next commit may be provisional: the last ordinary one is recent, and the grace period long.
+
+    A provisional commit skips rebuilding `runlake.duckdb`. `parent` is the last commit's manifest.
+    """
     catalog_at = parent.provisional.since_at if parent.provisional else parent.committed_at
     return parent.number > 0 and grace_s > 2 * CATALOG_LAG_S and 0 <= time.time() - catalog_at < CATALOG_LAG_S
 
@@ -68,8 +74,9 @@ def with_provisional_files(
 ) -> Manifest:
     """Return `manifest` with its bookkeeping of provisional files brought up to date.
 
-    Files that only provisional commits added get the brief grace period when retired, unless they are `held` by a
-    reader. If this commit `is_provisional`, its `provisional` field lists the live files of that kind.
+    `parent` is the previous commit's manifest. Files that only provisional commits added get the brief grace period
+    when retired, unless they are `held` by a reader. If this commit `is_provisional`, its `provisional` field lists the
+    live files of that kind.
     """
     young = set(parent.provisional.paths if parent.provisional else ())
     retired = []

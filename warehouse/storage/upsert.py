@@ -33,7 +33,7 @@ class Upsert(NamedTuple):
 def apply(root: FileStore, files: Sequence[DataFile], change: Upsert, commit: int) -> list[DataFile]:
     """Apply an upsert to a keyed table's `files`, and return the table's new list of files.
 
-    Both lists are oldest first.
+    Both lists are oldest first. New files are marked with `commit`, the number of the commit being made.
     """
     table, rows = change.rows.table, change.rows.data
     if not len(rows) and not change.removed:

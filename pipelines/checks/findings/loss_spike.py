@@ -80,7 +80,10 @@ def _level_under_spike(value: Floats, at: int, least: float) -> float | None:
 
 
 def _is_climbing(curve: LossCurve, at: int, level: float) -> bool:
-    """Tell whether the loss rises gradually from an unusually low start, as in a detector's warm-up, at index `at`."""
+    """Tell whether the loss rises gradually from an unusually low start, as in a detector's warm-up, at index `at`.
+
+    `level` is the loss's level just before that point.
+    """
     began_low = max(level, curve.levels.min()) > _SPIKE_RATIO * curve.start
     return bool(began_low and curve.value[at] < _SPIKE_RATIO * curve.value[at - 1])
 

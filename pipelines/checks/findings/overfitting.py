@@ -85,7 +85,10 @@ def _peaks_later(run: Run, split: str, step: int) -> Name | None:
 
 
 def _best_at_end(run: Run, since: int) -> Name | None:
-    """Find a measure of quality on held-out data that has changed, and whose last value, after `since`, is its best."""
+    """Find a measure of quality on held-out data that has changed, and whose last value, after `since`, is its best.
+
+    `since` is a step. Return None if there is no such metric.
+    """
     for name, row in run.metrics.items():
         is_quality = name.split in ("eval", "test") and row["goal"] and not is_loss(name.metric)
         has_changed = row["min_value"] != row["max_value"]

@@ -55,7 +55,7 @@ def _plateau(curve: LossCurve, unit: str) -> Finding | None:
 def _after_opening(curve: LossCurve) -> LossCurve:
     """Drop a long curve's first point if that alone is high.
 
-    Even a model that learns nothing soon predicts the mean.
+    Even a model that learns nothing soon predicts the mean. Any other curve is returned unchanged.
     """
     value = curve.value
     if len(value) < _LONG:

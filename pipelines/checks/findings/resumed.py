@@ -38,8 +38,9 @@ def _from_links(run: Run) -> Finding | None:
 def _from_report(run: Run) -> Finding | None:
     """Detect a resume from the Trainer's final `train_loss`, which then disagrees with the logged losses.
 
-    `train_loss` sums only the last attempt, while each logged loss is the mean since the one before. Up to version 5.18
-    that sum is divided by all steps since 0. Later versions divide it by the attempt's own steps.
+    Return None if they agree or cannot be compared. `train_loss` sums only the last attempt, while each logged loss is
+    the mean since the one before. Up to version 5.18 that sum is divided by all steps since 0. Later versions divide it
+    by the attempt's own steps.
     """
     curves = run.curves
     if run.step_unit != "step" or not all(name in curves for name in (LOSS, REPORTED_LOSS, _REPORTED_RUNTIME)):
@@ -80,7 +81,7 @@ def _from_report(run: Run) -> Finding | None:
 def _possible_saves(run: Run, loss: Curve, end: int) -> Ints:
     """Return the steps at which a checkpoint may have been saved, or all logged steps if the interval is unknown.
 
-    Fewer candidates matter, since among all logged steps one would fit any sum by chance.
+    `end` is the run's last step. Fewer candidates matter, since among all logged steps one would fit any sum by chance.
     """
     every = run.metadata.save_steps
     if not every or not 0 < every < 2**62 or end // every > 1_000_000:

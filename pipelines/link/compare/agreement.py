@@ -86,7 +86,10 @@ def equal_at(ours: Values, theirs: Values, here: Ints, there: Ints) -> Mask:
 
 
 def is_same_curve(first: Curve, second: Curve) -> bool:
-    """Return whether two curves on one step axis are the same metric: their shared steps have equal, varied values."""
+    """Return whether two curves on one step axis are the same metric: their shared steps have equal values.
+
+    The values must vary, since two constant curves may be equal by chance.
+    """
     here, there = points.shared_steps(first, second)
     if len(here) < 2 or not np.isclose(first.value[here[-1]], second.value[there[-1]], 0.01, 0.005, equal_nan=True):
         return False
@@ -187,7 +190,10 @@ def is_noisy(values: Floats) -> bool:
 
 
 def digits(values: Floats, unit: Floats) -> float:
-    """Return the strength of a match on these values: the sum of log10(change from the previous value / precision)."""
+    """Return the strength of a match on these values: the sum of log10(change from the previous value / precision).
+
+    `unit` has each value's precision.
+    """
     with np.errstate(all="ignore"):
         surprise = np.log10(np.abs(np.diff(values)) / unit[1:])
     return float(np.minimum(surprise[surprise > 0], thresholds.MAX_DIGITS_A_POINT).sum())
@@ -205,7 +211,10 @@ def proving_digits(ours: Values, theirs: Values, match: Match) -> float:
 
 
 def opening_digits(ours: Values, theirs: Values, match: Match) -> float:
-    """Return the strength that a match's first value adds: its digits, discounted by the offsets possible."""
+    """Return the strength that a match's first value adds: its digits, less for curves that differ in length.
+
+    The greater that difference, the more places there are at which the value could have matched by chance.
+    """
     first = match._replace(ours=match.ours[:1], theirs=match.theirs[:1])
     places = abs(len(ours) - len(theirs)) + 1
     shown = abs(ours.value[first.ours[0]]) / _common_unit(ours, theirs, first)[0] / places

@@ -81,7 +81,10 @@ def begins_at_last_checkpoint(run: Training, other: Training) -> bool:
 
 
 def _by_sequence(run: Training, other: Training, names: list[Name]) -> Aligned | None:
-    """Move `other` to the run's axis by matching sequences of values in the metrics `names`, ignoring step labels."""
+    """Move `other` to the run's axis by matching sequences of values in the metrics `names`, ignoring step labels.
+
+    Return None if the first metric does not match, or too few points can be placed.
+    """
     if _match_sequence(run.curves[names[0]], other.curves[names[0]]) is None:
         return None
     matches = [_match_sequence(run.curves[name], other.curves[name]) for name in names]
@@ -99,7 +102,10 @@ def _by_sequence(run: Training, other: Training, names: list[Name]) -> Aligned |
 
 
 def _across_resumes(run: Training, other: Training, metric: Name) -> Aligned | None:
-    """Align a log that has no steps and still holds the rows of abandoned attempts, which become replaced points."""
+    """Align a log that has no steps and still holds the rows of abandoned attempts, which become replaced points.
+
+    `other` is that log, and its values of `metric` are matched with those of `run`. Return None if they do not fit.
+    """
     ours, theirs = (each.curves[metric] for each in (run, other))
     ours, theirs = ours[np.isfinite(ours.value)], theirs[np.isfinite(theirs.value)]
     starts = _find(theirs.value, ours.value) if len(theirs) else []
@@ -155,7 +161,8 @@ def _split(curves: Curves, begin: int, end: int) -> tuple[Curves, Curves]:
 def compare(run: Training, other: Training) -> tuple[bool, int | None]:
     """Compare two trainings on one step axis, by their best shared metric.
 
-    Return whether they agree at their first shared step, and the first step at which they differ, if any.
+    Return whether they agree at their first shared step, and the first step at which they differ, if any. If they share
+    no step, return `(False, None)`.
     """
     for name in comparison_metrics(run.curves, other.curves):
         ours, theirs = run.curves[name], other.curves[name]

@@ -23,10 +23,10 @@ class Overlap(NamedTuple):
 
 
 def overlap(first: Training, second: Training, whole_histories: bool = False) -> Overlap:
-    """Count the points on which two records agree, and find the first step at which they conflict.
+    """Count the points on which two logs agree, and find the first step at which they conflict.
 
-    A point that either record marks as replaced counts as agreeing. With `whole_histories`, each record should hold
-    every step so far, so a loss that only one has within their common range is a conflict too.
+    A point that either log marks as replaced counts as agreeing. With `whole_histories`, each log should hold every
+    step so far, so a loss that only one has within their common range is a conflict too.
     """
     ours = points.without(renamed_like(first.curves, second.curves), second.replaced)
     theirs = points.without(second.curves, first.replaced)
@@ -46,7 +46,10 @@ def overlap(first: Training, second: Training, whole_histories: bool = False) ->
 
 
 def same_history(first: Training, second: Training) -> bool:
-    """Return whether two saved states are of one training: one continues the other, or both continue one checkpoint."""
+    """Return whether two saved states, such as two `trainer_state.json` files, are of one training.
+
+    They are if one continues the other, or both continue one checkpoint.
+    """
     same_plan = first.metadata.max_steps == second.metadata.max_steps
     if not first.curves or not second.curves:
         return same_plan

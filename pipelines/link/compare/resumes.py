@@ -26,10 +26,10 @@ class Fit(NamedTuple):
 
 
 def resume_fit(earlier: Curves, later: Curves, is_order_known: bool = False) -> Fit | None:
-    """Return a `Fit` if `later` could resume `earlier`: it starts midway or just after, near in value and later in
-    time.
+    """Return a `Fit` if `later` could resume `earlier`, or else None.
 
-    Both must count steps in one unit. `is_order_known` skips the check of times, for two stretches of one file.
+    It could if it starts midway or just after, near in value and later in time. Both must count steps in one unit.
+    `is_order_known` skips the check of times, for two stretches of one file.
     """
     shared = [name for name in earlier.keys() & later.keys() if name.split != "summary"]
     if not shared:

@@ -55,7 +55,10 @@ def samples(curves: Curves) -> str:
 
 
 def with_samples(row: RunRow, training: Training) -> RunRow:
-    """Fill in the columns by which the linker finds a segment's candidates."""
+    """Fill in the columns by which the linker finds a segment's candidates.
+
+    Return a copy of `row` with them. They include a few sampled values of the curves of `training`.
+    """
     curves = training.curves
     start = late_start(curves)
     return replace(

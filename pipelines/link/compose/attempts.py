@@ -17,7 +17,8 @@ _NEVER = np.iinfo(np.int64).max
 def cut_step(earlier: Training, later: Training, reached: int, whole_histories: bool = False) -> int | None:
     """Return the step from which `later` replaces the earlier attempts' points, or None if it only adds to them.
 
-    `reached` is the last step of all earlier attempts, of which `earlier` is the latest.
+    `reached` is the last step of all earlier attempts, of which `earlier` is the latest. `whole_histories` says that
+    each log holds every step so far, so only a conflict replaces points.
     """
     # A script that goes on in its own log gives up all that it had logged from there.
     agreeing, conflict = (0, None) if later.begins == "step back" else overlap(earlier, later, whole_histories)
@@ -106,7 +107,8 @@ def _reached(attempt: Training) -> int:
 def curves_so_far(earlier: Curves, later: Curves, cut: int | None) -> Curves:
     """Return the points of `earlier` before step `cut`, overlaid with `later`.
 
-    This is a quick form of `join_attempts` for comparing with the next attempt. It discards the replaced points.
+    This is a quick form of `join_attempts` for comparing with the next attempt. It discards the replaced points. If
+    `cut` is None, no point is cut.
     """
     kept = earlier if cut is None else points.select(earlier, lambda curve: curve.step < cut)
     return points.fill_missing_steps(later, kept)[0]

@@ -108,7 +108,10 @@ def _repeats(curve: Curve, other: Curve) -> bool:
 
 
 def _unrounded(curve: Curve, exact: Curve) -> Curve:
-    """Return `curve` with its rounded values replaced by the matching, more precise values of `exact`."""
+    """Return `curve` with its rounded values replaced by the matching, more precise values of `exact`.
+
+    If the two do not match, return `curve` unchanged.
+    """
     ours, theirs = Values(curve), Values(exact)
     match = agreement.match(ours, theirs) if len(ours) and len(theirs) else None
     if match is None:
@@ -131,7 +134,12 @@ def _without_relabelled(curve: Curve, model: Curve) -> Curve:
 
 
 def _name_for(name: Name, curve: Curve, curves: Curves, unmatched_names: list[Name], format: str) -> Name:
-    """Choose the name under which to add `curve`: that of an unmatched curve with the same values, or an unused one."""
+    """Choose the name under which to add `curve`, from a second log, to the run's `curves`.
+
+    `unmatched_names` are the run's metrics that the second log has no namesake for. If one of them has the same values,
+    return that name. Otherwise return `name`, or if it is taken, `name` with the second log's `format` as a suffix, as
+    in `loss_csv`.
+    """
     if renamed := next((other for other in unmatched_names if agreement.is_same_curve(curves[other], curve)), None):
         return renamed
     suffixes = itertools.chain(["", f"_{format}"], (f"_{format}_{count}" for count in itertools.count(2)))
@@ -141,7 +149,7 @@ def _name_for(name: Name, curve: Curve, curves: Curves, unmatched_names: list[Na
 def _is_consistent(first: Curve, second: Curve, is_near: bool) -> bool:
     """Return whether two curves of one name measure one thing: most of their shared steps agree.
 
-    With no step in common they must lie in one run folder, or one must begin after the other ends.
+    With no step in common they must lie in one run folder (`is_near`), or one must begin after the other ends.
     """
     if shared := len(points.shared_steps(first, second)[0]):
         return 2 * int(_contradicts(first, second).sum()) < shared

@@ -128,7 +128,10 @@ class Server:
 
 @contextmanager
 def prefect_api(temporary: bool) -> Iterator[Server | None]:
-    """Make a Prefect API available within the block. Yield None for the configured API, or else a new `Server`."""
+    """Make a Prefect API available within the block.
+
+    Yield None for the configured API, or else a new `Server`. A `temporary` server has neither a scheduler nor a UI.
+    """
     if url := get_current_settings().api.url:
         _require_healthy(url)
         yield None

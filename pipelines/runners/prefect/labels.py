@@ -34,7 +34,7 @@ def of_listing(listing: Listing, *_: object) -> str:
 
 
 def of_batch(data: Any) -> str:
-    """Name the run folders of a batch, or of what a stage has made of one."""
+    """Name the run folders of `data`, which is a `Batch` or a stage's result for one, for a task run's title."""
     return _summarise_names(map(_folder_name, (data if isinstance(data, Batch) else data.batch).folders))
 
 

@@ -50,9 +50,10 @@ def schedule(
     notice: Callable[[str], None],
     alert: Callable[[str, str], None],
 ) -> None:
-    """Load now and then on a schedule, until SIGTERM or Ctrl-C.
+    """Run the load `flow` at once, and afterwards at the interval `every` or by `cron`, until SIGTERM or Ctrl-C.
 
-    `alert` is called with a headline and a message if the schedule stops or its server is restarted.
+    A Prefect server is started unless an API is configured. `alert` is called with a headline and a message if the
+    schedule stops or that server is restarted. `dask` is a Dask scheduler's address, and `notice` gets status messages.
     """
     timing = _timing(every, cron)
     require_paths(request.paths)
@@ -132,7 +133,10 @@ async def _serve(
 async def _keep_alive(
     server: Server, deployment: UUID, runner: Runner, notice: Callable[[str], None], alert: Callable[[str, str], None]
 ) -> None:
-    """Start the schedule's own server again whenever it dies. If that does not help, stop the runner and raise."""
+    """Restart the Prefect server that the schedule started whenever it dies, and then run `deployment` at once.
+
+    If that does not help, stop the runner and raise.
+    """
     try:
         while True:
             await asyncio.sleep(0.5)
