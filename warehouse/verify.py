@@ -78,6 +78,11 @@ def verify(
     if problems and repair:
         with locked(root, timeout_s, notify), writing(root):
             _repair(root, notify)
+    elif repair:
+        # A restored or moved warehouse has no valid catalog, and perhaps no logs to ingest.
+        with locked(root, timeout_s, notify), writing(root):
+            if not (snapshot := commit.read_newest(root)).manifest.provisional:
+                refresh_catalog(snapshot, notify)
     return problems
 
 

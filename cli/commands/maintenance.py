@@ -55,7 +55,8 @@ def _ask() -> None:
 def verify(
     warehouse: options.Warehouse = None,
     repair: Annotated[
-        bool, typer.Option("--repair", help="Set damaged files aside, so that the next ingest reads their logs again.")
+        bool,
+        typer.Option("--repair", help="Set damaged files aside for the next ingest to redo. Rebuild the catalog."),
     ] = False,
 ) -> None:
     """Check every stored file against its checksum and schema."""

@@ -88,7 +88,8 @@ def _receiver(url: str, name: str) -> Receiver:
     if (service := service_at(url)) is None:
         raise UsageError(
             f"{name} is not a URL that alerts can go to. It is not shown, as it may hold a secret. Give one such as "
-            "slack://A/B/C, mailtos://user:password@example.com or jsons://host/path for a webhook: see docs/alerts.md."
+            "slack://A/B/C or mailtos://user:password@example.com. For a webhook, write json:// in place of http://, "
+            "and jsons:// in place of https://. See docs/alerts.md."
         )
     import hashlib
 

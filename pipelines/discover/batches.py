@@ -75,6 +75,8 @@ class Batch:
     """Its position among the batches of the load, from 0."""
     checked_by: str = ""
     """A hash of the checks and settings that its runs are to be checked with."""
+    reads_logs: bool = True
+    """False for a change that only edits stored runs, such as `runlake merge`."""
 
 
 def estimated_work(folder: RunFolder) -> float:

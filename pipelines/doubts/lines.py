@@ -85,7 +85,7 @@ def _is_lost(report: TemplateReport, own: Sequence[Training], in_folder: Sequenc
 
 def _has_unread_loss(report: TemplateReport) -> bool:
     """Return whether the template was read and mentions a loss, but gave none and has an unused measurement."""
-    has_spare = any(each.use == "unused" and each.behaviour == "measurement" for each in report.columns)
+    has_spare = any(each.is_unused_measurement for each in report.columns)
     gives_loss = any(each.use == "metric" and "loss" in each.key.lower() for each in report.columns)
     return report.read >= LEAST_LINES and has_spare and "loss" in report.examples[0].lower() and not gives_loss
 

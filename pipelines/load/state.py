@@ -94,6 +94,7 @@ class LoadState:
             started_at=self.started_at,
             number=next(self._batch_numbers),
             checked_by=checks,
+            reads_logs=bool(self.paths),
         )
 
     def apply(self, outcome: Outcome) -> None:

@@ -107,7 +107,7 @@ class Tables:
         }
         row = msgspec.structs.replace(with_samples(run.row, training), **summary.run, **columns_of(provenance, logged))
         note_clock(row, training, summary.ended_at)
-        if before:
+        if before and self.batch.reads_logs:
             note_growth(row, before)
         row.error = redact_raw(None, row.error)
         row.metadata = msgspec.json.encode(training.metadata).decode()

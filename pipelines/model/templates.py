@@ -16,6 +16,10 @@ class ColumnReport(NamedTuple):
     behaviour: Behaviour
     use: Literal["metric", "axis", "unused"]
 
+    @property
+    def is_unused_measurement(self) -> bool:
+        return self.use == "unused" and self.behaviour == "measurement"
+
 
 class TemplateReport(NamedTuple):
     """How the lines of one template were interpreted."""

@@ -1,6 +1,7 @@
 import json
+import re
 
-from support import write
+from support import load, query, write
 
 import runlake
 
@@ -68,3 +69,13 @@ def test_settings_are_tried_without_saving_them(command, tmp_path):
     assert {each["key"]: each["split"] for each in file["metrics"]} == {"loss": "train", "acc": "eval"}
     assert "Unknown setting `evry`" in command("explain", log, "--try", "evry = 1").err
     assert list(tmp_path.iterdir()) == [log]
+
+
+def test_a_suggested_pattern_counts_by_the_number_that_is_the_step(tmp_path):
+    lines = (f"<<shard {n}>> upd#{50 * n} :: xent~{2 + 1 / n:.4f} :: loss={1 + 1 / n:.4f}\n" for n in range(1, 21))
+    (reading,) = runlake.explain(write(tmp_path / "train.log", "".join(lines)), tmp_path).files
+    (pattern,) = (each.pattern for each in reading.templates)
+    assert re.search(pattern, "<<shard 2>> upd#100 :: xent~2.5 :: loss=1.5")["step"] == "100"
+    assert query(load(tmp_path, {"a.log": (tmp_path / "train.log").read_text()}), "select key, count from rejects") == [
+        ("xent", 20)
+    ]

@@ -14,6 +14,7 @@ from support import ROOT, query, write
 
 import runlake
 from runlake.warehouse.storage.manifest import read_snapshot
+from runlake.warehouse.verify import verify
 
 LOG = "step,loss\n1,3.5\n2,2.5\n"
 
@@ -108,6 +109,7 @@ def test_the_documented_backup_restores_everything_and_a_lost_settings_file_is_n
     shutil.rmtree(lake)
     (tmp_path / "backup").rename(lake)
     assert query(lake, "select count(*) from last_loads") == [(1,)]
+    assert verify(lake, repair=True) == [] and (lake / "runlake.duckdb").exists()
     report = runlake.ingest("logs", notify=hook.url)
     assert not (report.changed or report.warnings or hook.take())
     assert query(lake, "select names.metric, kind from names, findings") == [("nll", "short")]

@@ -70,8 +70,13 @@ def test_a_long_list_of_runs_has_a_spare_that_goes_with_it(lake):
 
 def test_a_sound_warehouse_needs_no_repair(lake):
     before = contents(lake)
-    assert verify(lake) == verify(lake, repair=True) == []
-    assert contents(lake) == before
+    assert verify(lake) == [] and contents(lake) == before
+    assert verify(lake, repair=True) == []
+    assert {name for name, _ in contents(lake).items() ^ before.items()} <= {
+        ".holder",
+        ".catalog.json",
+        "runlake.duckdb",
+    }
 
 
 @every_harm

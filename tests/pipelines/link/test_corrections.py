@@ -1,8 +1,10 @@
 """`merge`, `split`, `explain` and the doubts about links."""
 
+import os
 import random
 import shlex
 import shutil
+import time
 
 import pytest
 from simulated_launches import as_printed, stretch
@@ -156,3 +158,11 @@ def test_a_resume_is_found_among_any_number_of_siblings(tmp_path):
     siblings = {f"other{number}/metrics.csv": as_csv(points(10 + number, 10, 30)) for number in range(60)}
     lake = load(tmp_path, two_attempts("exp", "exp_resumed") | siblings)
     assert query(lake, "select run, points from runs where run like 'exp%'") == [("exp", 100)]
+
+
+def test_a_merge_is_no_sign_that_a_run_is_alive(tmp_path):
+    for age, (name, text) in zip((20, 10), two_attempts("seed 0", "seed 1").items(), strict=True):
+        os.utime(write(tmp_path / "logs" / name, text), (time.time() - age,) * 2)
+    lake = load(tmp_path, {})
+    runlake.merge(["seed 0", "seed 1"], lake)
+    assert query(lake, "select state, last_seen_at from runs") == [("stopped", None)]

@@ -189,7 +189,7 @@ def test_the_clean_path_copies_nothing():
 
 def test_points_of_joined_files_keep_their_origin():
     files = [file_of(1), file_of(2)]
-    log = table("step,loss", (1, 1), (2, 2), (-1, 0), (2, 3), shares=(files, np.array([0, 0, 1, 1])))
+    log = table("step,loss", (1, 1), (2, 2), (-1, 0), (2, 3), entry_files=(files, np.array([0, 0, 1, 1])))
     training = only(log)
     for curves, sources in ((training.curves, [1, 2]), (training.replaced, [1])):
         (curve,) = curves.values()

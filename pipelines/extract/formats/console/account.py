@@ -104,6 +104,7 @@ def _group_names(sample: TemplateSample, columns: dict[int, ColumnReport], table
     """Choose the regex group name for each slot that a suggested pattern should capture: counters and measurements."""
     names: dict[int, str] = {}
     has_counter = _has_counter(sample.part)
+    axes = [slot for slot, column in columns.items() if column.use == "axis" and column.behaviour.endswith("counter")]
     for slot, column in columns.items():
         name = snake(column.key)
         if sample.part.axes.get(column.key):
@@ -112,6 +113,8 @@ def _group_names(sample: TemplateSample, columns: dict[int, ColumnReport], table
             name = "step" if name == "count" and not table.has("epoch").any() else _GROUP_NAMES.get(name, name)
             has_counter = True
         elif column.use != "metric" and column.behaviour.endswith("counter") and not has_counter:
+            if axes and slot not in axes:
+                continue  # The pattern must count by the number that is the step now.
             name, has_counter = name if words.counter_in(name) else "step", True
         elif column.use != "metric" and column.behaviour != "measurement" and not words.is_score(column.key):
             continue

@@ -29,6 +29,7 @@ from runlake.pipelines.model.vocabulary import is_loss, role
 
 _REJECTS_SHOWN = 20
 _STRAY_LINES = 10
+_UNUSED = "a number on a loaded line that was not taken for a metric; `runlake explain FILE` gives a pattern for it"
 
 
 @dataclass
@@ -50,7 +51,10 @@ class Printed:
         return self.table.where(lambda meaning: meaning.keys)
 
     def reject_unread(self) -> None:
-        """Record a reject, not counted as a fault, for each shape of line that names a metric and was not read."""
+        """Record a reject, not counted as a fault, for each shape of line that names a metric and was not read.
+
+        A line that was read gets one for each measurement in it that was not.
+        """
         named = (unread for unread in self.table.unread if unread.meaning.unread_reason or unread.meaning.scores)
         for index, unread in enumerate(sorted(named, key=lambda unread: unread.line)):
             if index < _REJECTS_SHOWN:
@@ -62,6 +66,11 @@ class Printed:
         for each in [each for each in self.templates if each.is_unread and each.line not in shown][:_REJECTS_SHOWN]:
             if each.left_out == ((UNLABELLED, each.lines),) and each.lines > _STRAY_LINES:
                 self.log.file.reject(UNLABELLED, line=each.line, raw=each.examples[0], count=each.lines, fault=False)
+        read = (each for each in self.templates if each.read > _STRAY_LINES)
+        unused = [(each, column) for each in read for column in each.columns if column.is_unused_measurement]
+        for each, column in unused[:_REJECTS_SHOWN]:
+            key, raw = column.key or None, each.examples[0]
+            self.log.file.reject(_UNUSED, line=each.line, key=key, raw=raw, count=each.lines, fault=False)
 
     def launches(self) -> Ints:
         """Return the index of each launch's first entry: 0, and each entry at which the outermost counter goes back."""
