@@ -267,7 +267,9 @@ def _step_of_highest(curve: Curve, values: Floats) -> int:
 def _doubts_by_time(
     members: Sequence[SavedCheckpoint], places: Mapping[str, _Place], log: Timeline
 ) -> dict[str, _Place]:
-    """Return doubted places for the checkpoints whose file times contradict the log's clock or their order of steps.
+    """Doubt the steps of the checkpoints whose file times contradict the log's clock or their order of steps.
+
+    `places` has each checkpoint's step by path. Return the entries of it that must change.
 
     A higher step in an older file is what a second training in the same folder leaves behind.
     """

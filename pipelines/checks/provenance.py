@@ -116,7 +116,7 @@ def _mlflow_tags(params: Mapping[str, Param]) -> Iterator[str]:
 
 
 def _starts(params: Mapping[str, Param]) -> Iterator[tuple[int, str]]:
-    """Yield a preference, lowest first, and the path of each param that may name the weights of another run."""
+    """Yield a rank, best lowest, and the file path in each param whose value may name another run's weights."""
     for key, value in params.items():
         if (rank := _start_rank(key)) is None or not (isinstance(value, str) and _is_given(value)):
             continue

@@ -147,8 +147,8 @@ def _join_second_loggers(runs: list[LinkedRun], search: Search) -> list[LinkedRu
 def _likeliest(decisions: list[Decision], joins_by_lead: Mapping[LinkedRun, list[Decision]]) -> Decision | None:
     """Choose the run that a second logger's log should join.
 
-    Return None if runs of several logs are equally likely. `joins_by_lead` has the logs that each run has been given so
-    far.
+    Return None if the likeliest candidates are tied and come from different logs. `joins_by_lead` maps each candidate
+    run to the second loggers' logs that it has been given so far.
     """
 
     def rank(decision: Decision) -> tuple[bool, bool, bool, bool]:

@@ -342,7 +342,7 @@ class Pair:
 
     @property
     def is_rewritten(self) -> bool:
-        """Whether `second` opens a new version of the log, rather than following `first` within one version."""
+        """Whether the log was overwritten and `second` is its new start, rather than appended after `first`."""
         return self.second.row.begins == "log"
 
     @property

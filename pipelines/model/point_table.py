@@ -134,7 +134,7 @@ def from_tables(tables: Iterable[pa.Table], sources: Mapping[int, Mapping[int, i
 
 
 def _stretches(batch: pa.RecordBatch) -> Iterator[_RevisionCurve]:
-    """Yield a curve for each stretch of rows that has one revision, name and origin."""
+    """Yield a curve for each stretch of rows with one stored run (its revision), metric, logged key and file."""
     labels = {name: batch[name].dictionary.to_pylist() for name in ("split", "metric", "key", "reader")}
     codes = {name: batch[name].indices.to_numpy() for name in labels}
     revision, source, step, value = (batch[name].to_numpy() for name in ("revision", "source", "step", "value"))

@@ -184,7 +184,7 @@ def _path_and_log_dir(log: Log, file_path: str) -> tuple[str, str]:
 
 
 def _oldest_first(by_log: list[list[Segment]]) -> list[Segment]:
-    """Flatten the logs' segments, ordering the logs of each source key by modification time.
+    """Flatten the logs' segments, ordering the files of one format, folder and run id by modification time.
 
     Among logs that were written at about the same time, the one that reaches the highest step comes last.
     """

@@ -217,7 +217,9 @@ def _add_runs(linked: FolderRuns, tables: Tables) -> FolderRows:
 
 
 def _is_self_contained(segments: Sequence[Segment], dropped: Sequence[str]) -> bool:
-    """Return whether no segment has moved, and none is known to be linked to a segment that the worker lacks.
+    """Return whether the worker can link these segments without the committer.
+
+    That needs every log to be at its stored path, and no stored link to a segment that the worker lacks.
 
     `dropped` has the ids of the stored segments that the worker removed, which it does not lack.
     """

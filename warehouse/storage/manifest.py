@@ -81,7 +81,7 @@ class RetiredFile(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Provisional(msgspec.Struct, frozen=True):
-    """What a provisional commit records: one for which `runlake.duckdb` is not rebuilt. See `provisional.py`."""
+    """Marks a commit that does not rebuild `runlake.duckdb`, with the last commit that did and the files since."""
 
     since: int
     """The number of the last ordinary commit."""

@@ -77,7 +77,7 @@ class Template:
         return ord(placeholder) - _FIRST + self.skipped
 
     def position(self, slot: int) -> int:
-        """Return where the number of a slot stands in the text."""
+        """Return the offset in `text` of the placeholder for the line's number with the index `slot`."""
         return self.text.index(chr(_FIRST + slot - self.skipped))
 
     def number(self, placeholder: str) -> Number:

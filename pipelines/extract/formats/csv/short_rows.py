@@ -82,7 +82,8 @@ def _magnitudes(cells: pa.Array, rows: Ints, width: int) -> Floats:
 def _is_shifted(short: Floats, full: Floats, evaluated: Sequence[bool]) -> bool:
     """Return whether a cell of the short rows resembles a later column of the nearby full rows more than its own.
 
-    `short` and `full` are results of `_magnitudes`. `evaluated` marks the columns of a validation or test split.
+    `short` and `full` hold the cells' magnitudes. `evaluated` marks the columns of a validation or test split, which
+    are often left out, so a weaker resemblance counts there.
     """
     width = short.shape[1]
     for index in range(1, width):

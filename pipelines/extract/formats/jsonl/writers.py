@@ -37,7 +37,7 @@ def repeats_history(entry: dict[str, Any]) -> bool:
 
 
 def apply_writer_conventions(log: Log) -> None:
-    """Correct the names, folder and validation steps of a log from LLaMA-Factory, MMEngine or MMCV."""
+    """Give a log from LLaMA-Factory, MMEngine or MMCV standard column names, its run's folder and validation steps."""
     columns = {column.key: column for column in log.numbers}
     for (marker, key), name in _RENAMED.items():
         if marker in columns and key in columns:

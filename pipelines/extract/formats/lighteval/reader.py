@@ -62,7 +62,7 @@ def _scores(key: str, results: dict[str, Any]) -> Iterator[Row]:
 def _goals(document: dict[str, Any]) -> dict[str, str]:
     """Return the goal, "max" or "min", of each metric on which the tasks agree.
 
-    A group of metrics states a goal for each member.
+    One entry of a task's metrics can declare several metrics, each with its own goal.
     """
     stated: dict[str, set[bool]] = {}
     for task in map(as_object, as_object(document.get("config_tasks")).values()):
