@@ -59,14 +59,12 @@ def loads_on_dask(scratch: Path) -> Iterator[Result]:
     """Prefect's server and the cluster are running already, on the same cores."""
     import distributed
 
-    folder = logs.states(1000)
-
-    def load(place: object, *options: object) -> float:
+    def load(place: object, *options: object, runs: int = 1000) -> float:
         lake = f"{place}/{os.urandom(4).hex()}"
-        took = seconds(RUNLAKE, "ingest", folder, "-w", lake, *options)
+        took = seconds(RUNLAKE, "ingest", logs.states(runs), "-w", lake, *options)
         with runlake.connect(lake) as connection:
             points = connection.execute("select count(*) from metrics").fetchall()
-        require(points == [(1000 * POINTS_OF_A_RUN,)], f"{lake} has {points} points")
+        require(points == [(runs * POINTS_OF_A_RUN,)], f"{lake} has {points} points")
         shutil.rmtree(lake, ignore_errors=True)
         return took
 
@@ -89,3 +87,6 @@ def loads_on_dask(scratch: Path) -> Iterator[Result]:
             local, *others = zip(*rounds, strict=True)
             for name, times in zip(ways, others, strict=True):
                 yield ratio(f"{name} / local, {workers} worker(s)", times, local, math.inf)
+        large = [(load(scratch, runs=10_000), load(scratch, *dask, runs=10_000)) for _ in range(REPEATS)]
+        local, on_dask = zip(*large, strict=True)
+        yield ratio("Dask / local, 2 workers, 10,000 runs", on_dask, local, 1.5)
