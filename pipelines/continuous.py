@@ -64,6 +64,8 @@ class ContinuousLoad:
             took = time.monotonic() - started
             if is_full or not self._listing:
                 full_load_at = time.monotonic() + max(self._pause(result), took)
+            else:
+                full_load_at = min(full_load_at, started + CATALOG_LAG_S)
             # Rest as long as the load took, to leave the CPU to training. A full load's time does not predict
             # a provisional load's, so no rest follows it.
             rested_at = time.monotonic() + (0 if is_full else max(_LEAST_PAUSE_S, took))
@@ -133,10 +135,12 @@ class ContinuousLoad:
 
     @staticmethod
     def _describe_again(listing: Listing, paths: set[str]) -> bool:
+        """Update the listing's entries for `paths`. Return False if a log is gone or has shrunk, as when rotated."""
         try:
-            listing.files |= {
-                path: list_local(path)._replace(checkpoints=listing.files[path].checkpoints) for path in paths
-            }
+            files = {path: list_local(path)._replace(checkpoints=listing.files[path].checkpoints) for path in paths}
         except OSError:
             return False
+        if any(listed.size < listing.files[path].size for path, listed in files.items()):
+            return False
+        listing.files |= files
         return True

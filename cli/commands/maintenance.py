@@ -65,11 +65,16 @@ def verify(
     from runlake.warehouse.verify import verify
 
     root = resolve(warehouse)
-    problems = verify(root, repair=repair, timeout_s=read_settings(root).lock_timeout_s, notify=say)
+    timeout_s = read_settings(root).lock_timeout_s
+    problems = verify(root, repair=repair, timeout_s=timeout_s, notify=say)
     if problems and repair:
         problems = verify(root)
     for problem in problems:
         say(str(problem))
     if problems:
         raise typer.Exit(1)
+    if repair:
+        from runlake.pipelines.load.changing import end_provisional_commits
+
+        end_provisional_commits(root, say, timeout_s)
     say(f"{root} is sound.")

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import asdict
 from typing import Self
 
@@ -50,6 +50,12 @@ class BackgroundLoader:
         if self._process:
             self._process.terminate()
             self._process.wait()
+        if self._request and not self.is_first:
+            from runlake.pipelines.load.changing import end_provisional_commits
+
+            # If another writer has the lock, its own commit updates the catalog.
+            with suppress(RunlakeError):
+                end_provisional_commits(self._request.warehouse, warn, timeout_s=1)
 
     def _keep_running(self, request: Request) -> None:
         while not self._stopped.is_set():

@@ -23,6 +23,16 @@ def change_warehouse(
     return open_writer(root, settings, notify).run(lambda writer: change(LoadState(writer, rooted(settings, writer))))
 
 
+def end_provisional_commits(
+    warehouse: str | os.PathLike[str] | None, notify: Callable[[str], None], timeout_s: float
+) -> None:
+    """Make an ordinary commit if the newest one is provisional, which brings the catalog up to date."""
+    root = resolve(warehouse)
+    if read_snapshot(root).manifest.provisional:
+        grace_s = read_settings(root).grace_hours * 3600
+        Writer(root, timeout_s=timeout_s, grace_s=grace_s, notify=notify).run(lambda writer: None)
+
+
 def open_writer(
     root: FileStore, settings: Settings, notify: Callable[[str], None], is_provisional: bool = False
 ) -> Writer:

@@ -5,9 +5,11 @@ import time
 import duckdb
 import pyarrow.parquet as pq
 import pytest
-from support import load, query, write
+from servers import eventually
+from support import load, query, run_command, write
 
 import runlake
+from runlake.cli.page.loader import BackgroundLoader
 from runlake.pipelines import continuous
 from runlake.pipelines.model.request import Request
 from runlake.pipelines.runners import committer
@@ -113,3 +115,44 @@ def test_loads_leave_no_parquet_footers_in_memory(serving):
     finally:
         gc.enable()
     assert counts[-1] < 2 * counts[0]
+
+
+def test_a_rotated_log_is_not_loaded_from_the_old_listing(serving, monkeypatch):
+    monkeypatch.setattr(continuous, "_REST_AFTER_LISTING", 10**6)
+    serving = Serving(serving.logs.parent / "other")
+    serving.log_a_step()
+    with serving.log.open("a") as log:
+        log.write("3,0.3333\n")
+    serving.log.rename(serving.log.with_name("metrics.csv.1"))
+    write(serving.log, "step,loss\n4,0.25\n")
+    serving.next_change()
+    assert query(serving.lake, "select list(step order by step) from metrics") == [([1, 2, 3, 4],)]
+
+
+def test_holds_that_cannot_be_read_stop_no_load_and_keep_every_file(serving, monkeypatch):
+    monkeypatch.setattr(provisional, "BRIEF_GRACE_S", 0)
+    serving.log_a_step()
+    connection = runlake.connect(serving.lake)
+
+    def entries(root, folder="", real=Folder.entries):
+        if folder == "holds":
+            raise PermissionError
+        return real(root, folder)
+
+    monkeypatch.setattr(Folder, "entries", entries)
+    assert serving.log_a_step().points_added == serving.log_a_step().points_added == 1
+    assert connection.execute(POINTS).fetchall() == [(2,)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["repair", "stop"])
+def test_a_repair_or_the_end_of_serve_brings_the_catalog_up_to_date(serving, ending):
+    if ending == "repair":
+        serving.log_a_step()
+        assert run_command("verify", "--repair", "-w", serving.lake).returncode == 0
+    else:
+        with BackgroundLoader(Request([str(serving.logs)], str(serving.lake))) as loader:
+            eventually(lambda: not loader.is_first)
+            write(serving.log, "step,loss\n1,9.5\n2,0.5\n")
+            eventually(lambda: read_snapshot(serving.lake).manifest.provisional)
+    assert in_catalog(serving.lake) == [(2,)]

@@ -52,12 +52,19 @@ def read_held_snapshot(warehouse: Warehouse) -> Snapshot:
 def read_holds(root: FileStore, parent: Manifest) -> dict[str, list[str]]:
     """Read the hold files that readers have left, and return the data paths that each protects, by the hold's key.
 
-    `parent` is the last commit's manifest. If it involves no provisional files, the result is empty.
+    `parent` is the last commit's manifest. If it involves no provisional files, the result is empty. If another user's
+    holds cannot be read, every provisional file counts as held.
     """
-    if not (parent.provisional or any(file.is_provisional for file in parent.retired)):
+    paths = [file.path for file in parent.retired if file.is_provisional]
+    if not (parent.provisional or paths):
         return {}
-    keys = (f"{HOLDS}/{name}" for name in root.entries(HOLDS) if name.isdigit())
-    return {key: root.read(key).decode().split() for key in keys}
+    keys = [f"{HOLDS}/{parent.number}"]
+    try:
+        keys = [f"{HOLDS}/{name}" for name in root.entries(HOLDS) if name.isdigit()]
+        return {key: root.read(key).decode().split() for key in keys}
+    except PermissionError:
+        paths += parent.provisional.paths if parent.provisional else ()
+        return dict.fromkeys(keys, paths)
 
 
 def may_be_provisional(parent: Manifest, grace_s: float) -> bool:
