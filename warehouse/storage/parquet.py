@@ -181,9 +181,12 @@ def _parts(data: pa.Table) -> Iterator[tuple[pa.Table, list[int]]]:
             starts.append(at)
             rows = 0
         rows += count
+    offsets = np.append(0, np.cumsum(lengths))
     for start, end in pairwise([*starts, len(revisions)]):
-        part = revisions[start:end]
-        yield data.filter(pc.is_in(data["revision"], pa.array(part))) if len(starts) > 1 else data, part.tolist()
+        # Rows are sorted by revision within each metric, so a file's rows are one slice a metric, and need no copy.
+        edges = np.flatnonzero(np.diff((start <= which) & (which < end), prepend=False, append=False))
+        slices = [data[first:last] for first, last in offsets[edges].reshape(-1, 2).tolist()]
+        yield pa.concat_tables(slices), revisions[start:end].tolist()
 
 
 def _write_file(root: FileStore, table: Table, data: pa.Table, revisions: list[int]) -> DataFile:
