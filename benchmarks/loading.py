@@ -36,7 +36,7 @@ TABLES = """
 copy (
     unpivot (
         select parse_filename(filename, true) as run, * exclude (filename)
-        from read_csv('{logs}/*.csv', filename = true)
+        from {reader}('{logs}/*', filename = true)
     ) on columns(* exclude (run, step))
 ) to '{out}' (compression zstd)
 """
@@ -99,16 +99,21 @@ def json_and_pandas(scratch: Path) -> Iterator[Result]:
     yield ratio("First load of 1,000 runs / json and pandas", ours, theirs, 0.1)
 
 
-def csv_tables(scratch: Path) -> Iterator[Result]:
-    for files, rows in ((1000, 10_000), (1, 10_000_000)):
-        folder, peer, ours, theirs = logs.tables(files, rows), scratch / "peer.parquet", [], []
+def tables(scratch: Path) -> Iterator[Result]:
+    for name, write, reader, files, rows, target in (
+        ("CSV", logs.tables, "read_csv", 1000, 10_000, 0.75),
+        ("CSV", logs.tables, "read_csv", 1, 10_000_000, 1.5),
+        ("CSV", logs.tables, "read_csv", 20_000, 15, 2),
+        ("JSON Lines", logs.json_lines, "read_json", 200, 10_000, 1),
+    ):
+        folder, peer, ours, theirs = write(files, rows), scratch / "peer.parquet", [], []
         for _ in range(REPEATS):
             shutil.rmtree(scratch / "lake", ignore_errors=True)
-            theirs.append(duckdb_statement(TABLES.format(logs=folder, out=peer)))
+            theirs.append(duckdb_statement(TABLES.format(reader=reader, logs=folder, out=peer)))
             ours.append(ingest(folder, scratch / "lake"))
         require_equal(scratch / "lake", peer)
         peak = peak_gigabytes(RUNLAKE, "ingest", folder, "-w", scratch / f"memory{files}")
-        result = ratio(f"{files:,} CSV of {rows:,} rows / DuckDB", ours, theirs, 1.5)
+        result = ratio(f"{files:,} {name} of {rows:,} rows / DuckDB", ours, theirs, target)
         yield result._replace(measured=f"{result.measured}, {peak:.2f} GB")
 
 

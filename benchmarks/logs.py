@@ -32,6 +32,10 @@ def tables(files: int, rows: int) -> Path:
     return written(f"tables-{files}-{rows}", files, partial(_write_table, rows=rows))
 
 
+def json_lines(files: int, rows: int) -> Path:
+    return written(f"lines-{files}-{rows}", files, partial(_write_json_lines, rows=rows))
+
+
 def event_files(runs: int) -> Path:
     """TensorBoard runs of 3,040 scalars. A curve has at most 1,000, which is all that TensorBoard keeps."""
     return written(f"events-{runs}", runs, _write_events)
@@ -86,7 +90,7 @@ def _entry(**values: object) -> str:
     return "    {\n" + ",\n".join(f'      "{key}": {value}' for key, value in values.items()) + "\n    }"
 
 
-def _write_table(folder: Path, number: int, rows: int) -> None:
+def _table(number: int, rows: int) -> pa.Table:
     random, step = np.random.default_rng(number), np.arange(1, rows + 1)
     columns = {
         "step": step,
@@ -95,8 +99,17 @@ def _write_table(folder: Path, number: int, rows: int) -> None:
         "grad_norm": random.random(rows),
         "lr": 1e-4 * (1 - step / (rows + 1)),
     }
-    pyarrow.csv.write_csv(
-        pa.table(columns), folder / f"run{number}.csv", pyarrow.csv.WriteOptions(quoting_header="none")
+    return pa.table(columns)
+
+
+def _write_table(folder: Path, number: int, rows: int) -> None:
+    options = pyarrow.csv.WriteOptions(quoting_header="none")
+    pyarrow.csv.write_csv(_table(number, rows), folder / f"run{number}.csv", options)
+
+
+def _write_json_lines(folder: Path, number: int, rows: int) -> None:
+    (folder / f"run{number}.jsonl").write_text(
+        "".join(f"{json.dumps(row)}\n" for row in _table(number, rows).to_pylist())
     )
 
 

@@ -25,7 +25,7 @@ BENCHMARKS = {
     "start": querying.start_up,
     "states": loading.trainer_states,
     "pandas": loading.json_and_pandas,
-    "csv": loading.csv_tables,
+    "tables": loading.tables,
     "scale": loading.ten_times_the_runs,
     "runs": loading.cost_of_a_run,
     "queries": querying.sixty_million_points,

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from runlake.pipelines.load.state import LoadState
 from runlake.pipelines.settings import Settings, read_settings
-from runlake.warehouse.storage.location import resolve
+from runlake.warehouse.storage.location import Warehouse, resolve
 from runlake.warehouse.storage.manifest import read_snapshot
 from runlake.warehouse.storage.store import FileStore
 from runlake.warehouse.writer import Writer
@@ -23,9 +23,7 @@ def change_warehouse(
     return open_writer(root, settings, notify).run(lambda writer: change(LoadState(writer, rooted(settings, writer))))
 
 
-def end_provisional_commits(
-    warehouse: str | os.PathLike[str] | None, notify: Callable[[str], None], timeout_s: float
-) -> None:
+def end_provisional_commits(warehouse: Warehouse, notify: Callable[[str], None], timeout_s: float) -> None:
     """Make an ordinary commit if the newest one is provisional, which brings the catalog up to date."""
     root = resolve(warehouse)
     if read_snapshot(root).manifest.provisional:
