@@ -15,7 +15,7 @@ _TITLE_MARKUP = 20
 
 
 def escaped(service: Any, title: str, body: str) -> tuple[str, str]:
-    """Escape the Markdown that the service would render and that apprise leaves alone.
+    """Escape Markdown in an alert's title and body, so that a chat service such as Discord shows log text as text.
 
     `service` is an apprise plugin. For one that renders no Markdown, the title and body are returned unchanged.
     """

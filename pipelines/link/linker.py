@@ -206,9 +206,9 @@ def _with_joins_applied(
     joins_by_lead: Mapping[LinkedRun, list[Decision]],
     join: Callable[[LinkedRun, list[Decision]], LinkedRun],
 ) -> list[LinkedRun]:
-    """Return `runs` with each lead replaced by the result of `join`, and without the runs joined to a lead.
+    """Apply the decided joins: replace each group of joined runs in `runs` with the one run that `join` makes of it.
 
-    A lead is a run that others are joined to, and `joins_by_lead` has the decisions that join them.
+    `joins_by_lead` maps the main run of each group to the decisions that add the group's other runs to it.
     """
     taken = {decision.pair.second for decisions in joins_by_lead.values() for decision in decisions}
     return [join(run, joins_by_lead[run]) if joins_by_lead.get(run) else run for run in runs if run not in taken]

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from runlake.pipelines.load.state import LoadState
 from runlake.pipelines.settings import Settings, read_settings
 from runlake.warehouse.storage.location import Warehouse, resolve
@@ -27,8 +29,7 @@ def end_provisional_commits(warehouse: Warehouse, notify: Callable[[str], None],
     """Make an ordinary commit if the newest one is provisional, which brings the catalog up to date."""
     root = resolve(warehouse)
     if read_snapshot(root).manifest.provisional:
-        grace_s = read_settings(root).grace_hours * 3600
-        Writer(root, timeout_s=timeout_s, grace_s=grace_s, notify=notify).run(lambda writer: None)
+        open_writer(root, replace(read_settings(root), lock_timeout_s=timeout_s), notify).run(lambda writer: None)
 
 
 def open_writer(

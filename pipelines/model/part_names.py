@@ -95,6 +95,6 @@ def unnumbered(path: str) -> str:
 def shared_stem(path: str) -> str:
     """Return the file's stem without its rotation number and the words for a split, a metric, a rank or a stream.
 
-    The files that each hold a part of one run share this stem.
+    The files that each hold a part of one run share this stem: `exp_train.csv` and `exp_val.csv` both give `exp`.
     """
     return _WORD.sub("", layout.stem(unnumbered(path))).strip(_SEPARATORS)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from runlake.pipelines.model.arrays import Floats
+from runlake.pipelines.model.arrays import Floats, fall_indices
 from runlake.pipelines.model.training import Curve, Curves, Name
 from runlake.pipelines.model.vocabulary import ELAPSED_TIMES, ROW_TIMES, TIME_WORDS, TIMES, snake
 from runlake.pipelines.normalize.naming.names import read_key
@@ -81,13 +81,13 @@ def _total_seconds(metric: str, seconds: Floats) -> float:
     """
     if not len(seconds):
         return 0
-    falls = np.flatnonzero(seconds[1:] < seconds[:-1])
+    falls = fall_indices(seconds)
     named_elapsed = metric in ELAPSED_TIMES and (not len(falls) or _mostly_rises(seconds))
     # H2O and torch-ac call the elapsed time `duration`.
     if metric == "duration" and len(seconds) > 3 and not len(falls) and seconds[-1] > 3 * seconds[0]:
         return float(seconds[-1])
     if metric not in ROW_TIMES and (named_elapsed or _is_elapsed(seconds)):
-        return float(seconds[falls].sum() + seconds[-1])
+        return float(seconds[falls - 1].sum() + seconds[-1])
     return float(seconds.sum())
 
 

@@ -224,9 +224,9 @@ def _is_plain(cells: list[str], decimal: str | None) -> bool:
 
 
 def _below_header(blocks: Iterator[bytes], start: int) -> Iterator[tuple[bytes, bool]]:
-    """Yield the blocks after the first `start` lines, each with whether it is the last.
+    """Skip the first `start` lines of a table, and yield the rest as pairs of a block of bytes and `is_last`.
 
-    None ends inside a quoted cell.
+    No block ends inside a quoted cell.
     """
     held = b""
     for block in blocks:

@@ -52,7 +52,10 @@ def _under_names(held: dict[str, Any]) -> dict[str, History]:
 
 
 def _are_alike(named: dict[str, History]) -> bool:
-    """Return whether all histories have the same metrics, with a loss and a score, and none is named like a split."""
+    """Return whether the named histories of one JSON file look like separate trainings, such as one for each model.
+
+    They must all have the same metrics, including a loss and a score. No name may be a split, a metric or a counter.
+    """
     measured = {frozenset(filter(is_measurement, map(singular, _series_keys(history)))) for history in named.values()}
     is_named = not any(names_a_part(key) or is_metric(singular(key)) or role(key).kind for key in named)
     return is_named and len(measured) == 1 and {is_loss(key) for key in measured.pop()} == {True, False}
