@@ -3,13 +3,14 @@
 A new table or a new nullable column needs nothing here: a file that lacks a column is read with nulls in it.
 Any other change to a stored table takes one more entry in `MIGRATIONS`, which raises the format version.
 Queries do not migrate, so a migration keeps the names and types of the columns that the published views use.
+A new table that older warehouses must answer for too takes an entry in `DERIVED_TABLES`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -53,6 +54,41 @@ MIGRATIONS: list[dict[str, Step]] = [
     },
 ]
 """The first entry takes format 1 to 2, and so on. Each has a function for each table that it changes."""
+
+
+class DerivedTable(NamedTuple):
+    stored_since: int
+    """The first format that stores it."""
+    sql: str
+    """A query for its rows in an older format. Queries run it, and the migration stores its result."""
+
+
+# Formats 1 and 2 kept only a run's total of tokens. Its counter is the metric whose stretches add up to that total.
+_TOKEN_COUNTERS = """
+with readings as (
+    select runs.revision, runs.tokens, point.metric, point.step, point.value,
+        point.value < lag(point.value) over (partition by runs.revision, point.metric order by point.step) as restarts
+    from stored.metrics as point
+    join shared.live_runs as runs on runs.revision_of_points = point.revision
+    where point.split = 'train' and point.metric in ($token_metrics) and isfinite(point.value)
+),
+numbered as (
+    select *, count(*) filter (restarts) over (partition by revision, metric order by step) as stretch from readings
+),
+stretches as (
+    select revision, tokens, metric, min(step) as first_step, max(step) as last_step, max(value) as counted
+    from numbered
+    group by revision, tokens, metric, stretch
+),
+counters as (
+    from stretches qualify abs(sum(counted) over (partition by revision, metric) - tokens) < 1
+)
+select revision, first_step, last_step, metric,
+    sum(counted) over (partition by revision, metric order by first_step) - counted as tokens_before
+from counters
+qualify metric = min(metric) over (partition by revision)
+"""
+DERIVED_TABLES = {"token_counters": DerivedTable(3, _TOKEN_COUNTERS)}
 
 # Later manifests list each file's columns.
 FORMAT_1_COLUMNS = {

@@ -96,6 +96,7 @@ _TABLES = (
             replace(stored.RUN_METRICS["replaces_loss"], nullable=False),
         ),
     ),
+    _of_run(stored.TOKEN_COUNTERS, "metric first_step last_step tokens_before", key="first_step"),
     Table(
         "system_metrics",
         stored.SYSTEM_METRICS.grain,

@@ -15,11 +15,12 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from runlake.errors import ConflictError, WarehouseError
-from runlake.schemas.arrow import sort_rows
+from runlake.schemas.arrow import arrow_schema, sort_rows
 from runlake.schemas.migrations import format_version
 from runlake.schemas.stored import BY_FILE, BY_KEY, BY_RUN, FILES, POINTS, RUN_PARTS, RUNS, STORED
 from runlake.schemas.table import Table
 from runlake.warehouse.catalog import refresh_catalog
+from runlake.warehouse.query.definitions import for_snapshot
 from runlake.warehouse.storage import commit, disk, erase, location, merge, parquet, provisional, upsert
 from runlake.warehouse.storage.lock import locked
 from runlake.warehouse.storage.manifest import NO_GRACE, DamageError, DataFile, Snapshot, is_warehouse
@@ -165,8 +166,7 @@ class Writer:
         )
 
     def _migrate(self) -> None:
-        """Rewrite the files of an older storage format, in one ordinary commit, so that a kill leaves no mix of
-        formats.
+        """Rewrite the files of an older storage format in one commit, so that a kill leaves no mix of formats.
 
         The old files may hold secrets that the new ones do not, so they get no grace period.
         """
@@ -178,6 +178,10 @@ class Writer:
             rows = sort_rows(table, parquet.read_files(self.root, table, [file]))
             written = parquet.write_rows(self.root, table, rows, bool(file.appended_to))
             live += [replace(new, commit=file.commit) for new in written]
+        for table in STORED.values():
+            if sql := self.snapshot.derivation(table.name):
+                rows = sort_rows(table, _query(self.snapshot, sql).cast(arrow_schema(table)))
+                live += parquet.write_rows(self.root, table, rows)
         self._publish(live, has_grace=False)
         self._notify(f"Upgraded {self.root} to storage format {format_version()}. Older releases no longer open it.")
 
@@ -260,6 +264,13 @@ class Writer:
         if message not in self._notified:
             self._notified.add(message)
             self._notify(message)
+
+
+def _query(snapshot: Snapshot, sql: str) -> pa.Table:
+    from runlake.warehouse.query.connection import open_duckdb
+
+    with open_duckdb(snapshot) as connection:
+        return connection.execute(for_snapshot(snapshot, sql)).to_arrow_table()
 
 
 def _live_revisions(snapshot: Snapshot) -> dict[Table, merge.LiveRevisions]:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from runlake.pipelines.model.arrays import Floats, Ints, Mask
+from runlake.pipelines.model.rows import Row
 from runlake.pipelines.model.training import Curve, Name, Training
 from runlake.pipelines.normalize.axes.durations import runtime
-from runlake.schemas.stored import TOKEN_COUNTERS
+from runlake.schemas.stored import TOKEN_METRICS
 
 _PAUSE_S = 3600
 _PAUSE_GAPS = 100
@@ -20,15 +21,31 @@ class TokenCounter(NamedTuple):
     """A curve of the tokens seen so far, which may restart from zero with each resumed attempt."""
 
     name: Name
-    total: float
     step: Ints
     value: Floats
     restarts: Ints
     """The index of the last point of each attempt but the final one."""
 
+    @property
+    def tokens_before(self) -> Floats:
+        """For each attempt, the tokens that the earlier attempts had counted."""
+        return np.append(0.0, np.cumsum(self.value[self.restarts]))
+
+    @property
+    def total(self) -> float:
+        return float(self.tokens_before[-1] + self.value[-1])
+
+    def rows(self) -> list[Row]:
+        """Return the counter's rows of `token_counters`, one for each attempt."""
+        first, last = self.step[np.append(0, self.restarts + 1)], self.step[np.append(self.restarts, -1)]
+        return [
+            {"first_step": start, "last_step": end, "metric": self.name.metric, "tokens_before": before}
+            for start, end, before in zip(first.tolist(), last.tolist(), self.tokens_before.tolist(), strict=True)
+        ]
+
 
 def token_counters(training: Training) -> list[TokenCounter]:
-    names = [name for metric in TOKEN_COUNTERS if (name := Name("train", metric)) in training.curves]
+    names = [name for metric in TOKEN_METRICS if (name := Name("train", metric)) in training.curves]
     return [counter for name in names if (counter := _as_counter(name, training.curves[name]))]
 
 
@@ -90,7 +107,7 @@ def _as_counter(name: Name, curve: Curve) -> TokenCounter | None:
     elif len(value) > 1 and (value[-1] - value[0]) / value[-1] < 0.1 * (step[-1] - step[0]) / step[-1]:
         # A total grows with the steps. A few amounts that happen to rise do not.
         return None
-    return TokenCounter(name, float(value[-1] + value[restarts].sum()), step, value, restarts)
+    return TokenCounter(name, step, value, restarts)
 
 
 def _clock(training: Training) -> tuple[Floats, Mask]:

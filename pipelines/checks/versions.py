@@ -21,8 +21,8 @@ CHECKS = {
     "no_effect": 1,
 }
 """The modules in `findings`. Raise a version when the same points would give other findings."""
-SUMMARIES = 8
-"""Raise it when the same points would give other rows of `runs`, `run_metrics` or `params`."""
+SUMMARIES = 9
+"""Raise it when the same points would give other rows of `runs`, `run_metrics`, `token_counters` or `params`."""
 LINKER = 5
 """Raise it when the same segments would be linked, composed or sampled differently. All are then linked again."""
 

@@ -43,6 +43,7 @@ from runlake.schemas.stored import (
     RUN_METRICS,
     RUNS,
     SYSTEM_METRICS,
+    TOKEN_COUNTERS,
 )
 from runlake.schemas.table import Table
 from runlake.schemas.validation import Checked, require_valid_rows, validate
@@ -61,7 +62,7 @@ class Tables:
         self._points: dict[Table, dict[int, Curves]] = {table: {} for table in POINTS}
         self._gained: dict[Table, dict[int, Curves]] = {table: {} for table in POINTS}
         self._rows: dict[Table, list[Row]] = {
-            each: [] for each in (PARAMS, CHECKPOINTS, RUN_METRICS, FINDINGS, BENCHMARKS)
+            each: [] for each in (PARAMS, CHECKPOINTS, RUN_METRICS, TOKEN_COUNTERS, FINDINGS, BENCHMARKS)
         }
         self._samples: dict[int, system_metrics.SystemMetrics] = {}
         self._runs: list[RunRow] = []
@@ -103,6 +104,7 @@ class Tables:
             RUN_METRICS: sorted(summary.metrics, key=lambda each: (each["split"], each["metric"]))
             if is_checked
             else [],
+            TOKEN_COUNTERS: summary.token_counters[0].rows() if is_checked and summary.token_counters else [],
             FINDINGS: run_checks(training, summary, self._kinds, failures) if is_checked else [],
         }
         row = msgspec.structs.replace(with_samples(run.row, training), **summary.run, **columns_of(provenance, logged))

@@ -7,7 +7,7 @@ its current one. The points of a run that has only grown keep the revision that 
 This module lists all tables in `STORED`. `runs.py`, `logged.py`, `checks.py` and `files.py` declare them.
 """
 
-from runlake.schemas.stored.checks import FINDINGS, RUN_METRICS, SQL_FINDINGS
+from runlake.schemas.stored.checks import FINDINGS, RUN_METRICS, SQL_FINDINGS, TOKEN_COUNTERS
 from runlake.schemas.stored.columns import (
     DOUBT_KINDS,
     FINAL_EVALUATION,
@@ -18,7 +18,7 @@ from runlake.schemas.stored.columns import (
     SPLITS,
     STATES,
     STEP,
-    TOKEN_COUNTERS,
+    TOKEN_METRICS,
 )
 from runlake.schemas.stored.files import BENCHMARKS, DOUBTS, FILES, INGESTS, PURGED_FILES, REJECTS
 from runlake.schemas.stored.logged import CHECKPOINTS, METRICS, PARAMS, REPLACED_POINTS, SYSTEM_METRICS
@@ -61,11 +61,12 @@ __all__ = [
     "SYSTEM_METRICS",
     "TAGS",
     "TOKEN_COUNTERS",
+    "TOKEN_METRICS",
 ]
 
 BY_KEY = (DOUBTS, RUNS, RUN_PARTS, FILES, INGESTS, TAGS, PARENTS, SQL_FINDINGS, PURGED_FILES)
 POINTS = (METRICS, REPLACED_POINTS)
-BY_RUN = (*POINTS, PARAMS, CHECKPOINTS, SYSTEM_METRICS, RUN_METRICS, FINDINGS)
+BY_RUN = (*POINTS, PARAMS, CHECKPOINTS, SYSTEM_METRICS, RUN_METRICS, TOKEN_COUNTERS, FINDINGS)
 SUMMARIES = (RUNS, RUN_METRICS, FINDINGS)
 """The tables that `runlake runs` reads in full."""
 BY_FILE = (REJECTS, BENCHMARKS)

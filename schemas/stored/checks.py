@@ -1,4 +1,6 @@
-"""The tables that the checks compute: a summary of each metric, and the findings."""
+"""The tables that the checks compute: a summary of each metric, the token counters, and the findings."""
+
+from dataclasses import replace
 
 from runlake.schemas.stored.columns import METRIC, REVISION, SEVERITIES, SPLIT, SPLITS
 from runlake.schemas.stored.runs import RUNS
@@ -54,6 +56,20 @@ RUN_METRICS = Table(
             "chases a moving target.",
             nullable=True,
         ),
+    ),
+)
+
+TOKEN_COUNTERS = Table(
+    "token_counters",
+    grain="run and stretch of steps in which its running count of tokens does not restart",
+    key=("revision", "first_step"),
+    order=("revision", "first_step"),
+    columns=(
+        REVISION,
+        Column("first_step", "integer", "Step of the stretch's first count.", minimum=0),
+        Column("last_step", "integer", "Step of its last count.", minimum=0),
+        replace(METRIC, description="The training metric that counts the tokens."),
+        Column("tokens_before", "number", "The tokens of earlier stretches. Add it to a count to get the total."),
     ),
 )
 

@@ -7,7 +7,7 @@ STATES = ("running", "stalled", "stopped", "finished", "failed")
 SEVERITIES = ("info", "warning", "error")
 DOUBT_KINDS = ("unread", "several_runs", "same_run", "not_training", "guessed_step", "guessed_split")
 """In order of severity, worst first."""
-TOKEN_COUNTERS = ("num_input_tokens_seen", "num_tokens", "tokens_seen", "total_tokens", "consumed_tokens", "tokens")
+TOKEN_METRICS = ("num_input_tokens_seen", "num_tokens", "tokens_seen", "total_tokens", "consumed_tokens", "tokens")
 """The metrics that `runs.tokens` can come from, by preference."""
 FINAL_EVALUATION = "^(eval|val|valid|validation)_"
 """A pattern for the prefix of a `summary` metric that is the final value of an `eval` metric."""

@@ -7,10 +7,15 @@ from itertools import accumulate
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 from support import ROOT, load, query, state, write
 
 import runlake
+from runlake.schemas.stored import TOKEN_COUNTERS
 from runlake.warehouse.export import export
+from runlake.warehouse.storage import commit
+from runlake.warehouse.storage.manifest import read_snapshot
+from runlake.warehouse.writer import Writer
 
 PAGE = (ROOT / "docs" / "queries.md").read_text().partition("## Choosing a model")[2]
 QUERIES = dict(re.findall(r"^### ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.MULTILINE | re.DOTALL))
@@ -108,8 +113,7 @@ def test_a_logged_peak_that_just_misses_the_set_rate_counts_with_it(tmp_path):
     assert query(load(tmp_path, files), QUERIES["Which learning rate wins"]) == [(0.01, 2, 0)]
 
 
-def test_a_runs_tokens_and_at_tokens_count_restarts_alike(tmp_path):
-    """The total is found in Python and the curve in SQL, which also serves warehouses that store no such curve."""
+def test_a_token_counter_that_restarts_is_added_up_also_in_an_older_format(tmp_path):
     random, seen = Random(0), {}
     for run in map(str, range(8)):
         amounts = [random.randint(90, 110) for _ in range(40)]
@@ -120,8 +124,15 @@ def test_a_runs_tokens_and_at_tokens_count_restarts_alike(tmp_path):
         write(tmp_path / "logs" / run / "metrics.csv", "\n".join([*rows, ""]))
         seen[run] = list(accumulate(amounts))
     runlake.ingest(tmp_path / "logs", tmp_path / "lake")
-    with runlake.connect(tmp_path / "lake") as connection:
-        totals = dict(connection.execute("select run, tokens from runs").fetchall())
-        steps = dict(connection.execute("select run, step from at_tokens(3333)").fetchall())
-    assert totals == {run: running[-1] for run, running in seen.items()}
-    assert steps == {run: bisect_right(running, 3333) for run, running in seen.items()}
+    lake, counters = tmp_path / "lake", "from token_counters order by all"
+    assert dict(query(lake, "select run, tokens from runs")) == {run: running[-1] for run, running in seen.items()}
+    steps = {run: bisect_right(running, 3333) for run, running in seen.items()}
+    assert dict(query(lake, "select run, step from at_tokens(3333)")) == steps
+
+    stored, snapshot = query(lake, counters), read_snapshot(lake)
+    older = [replace(file, version=2) for file in snapshot.manifest.live if file.table != "token_counters"]
+    commit.publish(snapshot.root, commit.next_manifest(snapshot.manifest, older, snapshot.manifest.next_revision, 0))
+    assert query(lake, counters) == stored and len(stored) == 20
+    with Writer(lake) as writer:
+        assert writer.snapshot.files(TOKEN_COUNTERS) and not writer.snapshot.derivation("token_counters")
+    assert query(lake, counters) == stored

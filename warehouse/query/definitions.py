@@ -10,7 +10,7 @@ import msgspec
 
 from runlake.errors import WarehouseError, raise_if_from_bucket
 from runlake.schemas.published import LAST_LOADS, MACROS, PUBLISHED, SQL_TYPES
-from runlake.schemas.stored import STORED, TOKEN_COUNTERS
+from runlake.schemas.stored import STORED, TOKEN_METRICS
 from runlake.schemas.table import Table
 from runlake.warehouse.storage.last_loads import read_last_loads
 from runlake.warehouse.storage.location import STATUS
@@ -68,6 +68,8 @@ def is_query(statement: "Statement") -> bool:
 
 def stored_rows(snapshot: Snapshot, table: Table) -> str:
     """Return SQL for a `from` clause that reads a stored table, with its internal columns and outdated rows."""
+    if sql := snapshot.derivation(table.name):
+        return f"({for_snapshot(snapshot, sql)})"
     alike: dict[tuple[str, ...], list[DataFile]] = {}
     for file in snapshot.files(table):
         alike.setdefault(file.columns, []).append(file)
@@ -127,7 +129,8 @@ def define_published(
 
     def sql(name: str) -> str:
         sources = (name, *_ALSO_FROM.get(name, ()))
-        if name in STORED and not any(snapshot.files(STORED[each]) for each in sources):
+        is_empty = name in STORED and not any(snapshot.files(STORED[each]) for each in sources)
+        if is_empty and not snapshot.derivation(name):
             # Parsing a view's query is most of what it costs, and every commit and connection pays that.
             return f"select {_or_null(PUBLISHED[name], ())} where false"
         return built_in_sql(name, lambda table: stored_rows(snapshot, STORED[table]))
@@ -164,7 +167,7 @@ def expand_sql(sql: str, stored_table: Callable[[str], str], has_tables: bool = 
             return name
         return f"({built_in_sql(f'_{name}' if kind == 'shared' else name, stored_table, has_tables)})"
 
-    sql = sql.replace("$token_counters", ", ".join(map(literal, TOKEN_COUNTERS)))
+    sql = sql.replace("$token_metrics", ", ".join(map(literal, TOKEN_METRICS)))
     return re.sub(r"\b(shared|stored|published)\.(\w+)", table, sql)
 
 

@@ -11,7 +11,7 @@ import msgspec
 import xxhash
 
 from runlake.errors import WarehouseError
-from runlake.schemas.migrations import FORMAT_1_COLUMNS, format_version, steps_from
+from runlake.schemas.migrations import DERIVED_TABLES, FORMAT_1_COLUMNS, format_version, steps_from
 from runlake.schemas.stored import STORED
 from runlake.schemas.table import Table
 from runlake.warehouse.storage.location import LOCK, MANIFESTS, SPARE_MANIFEST, Warehouse, resolve
@@ -129,6 +129,14 @@ class Snapshot:
         """Return the table's live files: ordinary ones by revision, and then files of appended points, oldest first."""
         files = (file for file in self.manifest.live if file.table == table.name)
         return sorted(files, key=lambda file: (1, file.commit) if file.appended_to else (0, file.first_revision))
+
+    def derivation(self, table: str) -> str | None:
+        """Return the SQL that derives a table, if the snapshot's format is too old to store that table."""
+        if derived := DERIVED_TABLES.get(table):
+            # Each migration so far rewrites `files`, so that table's version is the snapshot's.
+            versions = (file.version for file in self.manifest.live if file.table == "files")
+            return derived.sql if min(versions, default=derived.stored_since) < derived.stored_since else None
+        return None
 
 
 def any_between(ordered: Sequence[int], low: int, high: int) -> bool:

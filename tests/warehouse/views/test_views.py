@@ -68,6 +68,16 @@ def ask(tmp_path_factory):
             summary(B, "loss", "min", 5, 20),
             summary(FORGOTTEN, "loss", "min") | {"main_reason": "loss"},
         ],
+        token_counters=[
+            {"revision": revision, "metric": metric, "first_step": first, "last_step": last, "tokens_before": before}
+            for revision, metric, first, last, before in [
+                (A, "num_tokens", 10, 20, 0),
+                (A, "num_tokens", 30, 40, 200),
+                (B, "tokens_seen", 10, 20, 0),
+                (EPOCHS, "num_tokens", 10, 20, 0),
+                (FORGOTTEN, "num_tokens", 10, 10, 0),
+            ]
+        ],
         checkpoints=[saved(10, on_disk=False), saved(20, abandoned=True), saved(30), saved(40), saved(50), saved(55)],
         replaced_points=everyones(value=6),
         params=everyones(key="lr", value="1e-3", number=0.001),
@@ -136,6 +146,11 @@ ANSWERS = {
     "select run, generation from lineage('id-epochs')": [("a", -2), ("b", -1), ("epochs", 0)],
     "select run, node, device, value from system_metrics": [("a", None, None, 50)],
     "select run, kind from doubts": [("a", "same_run")],
+    "select run, first_step, tokens_before from token_counters where run <> 'epochs'": [
+        ("a", 10, 0),
+        ("a", 30, 200),
+        ("b", 10, 0),
+    ],
     "from at_step(5)": [],
     "from at_step(20)": [("a", 20, 3), ("b", 20, 7)],
     "select run, step, isnan(loss) from at_step(39)": [("a", 30, True)],
