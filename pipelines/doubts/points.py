@@ -187,14 +187,11 @@ def _doubt_row_numbers(file: File, training: Training) -> None:
         values, key = curve.value[:_SAMPLED_POINTS], curve.origins[0].key
         is_counter = len(curve) == rows and rises(values) and behaviour_of(values) == "counter"
         if is_counter and not is_measurement(name.metric) and (values != curve.step[: len(values)]).any():
-            file.doubt("guessed_step", f"{said} {key} counts up, and may be the step.", {"step": key}, count=rows)
+            message = f"{said} {key} counts up, and may be the step."
+            file.doubt("guessed_step", message, {"step": key}, count=rows, unless="another log has steps")
             return
     for key, value in training.params.items():
         if type(value) is int and 1 < value < 10**9 and _INTERVAL.search(snake(key)):
-            file.doubt(
-                "guessed_step",
-                f"{said} Its param {key} suggests they are {value} steps apart.",
-                {"every": value},
-                count=rows,
-            )
+            message = f"{said} Its param {key} suggests they are {value} steps apart."
+            file.doubt("guessed_step", message, {"every": value}, count=rows, unless="another log has steps")
             return

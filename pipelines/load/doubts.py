@@ -67,6 +67,8 @@ class _RunIndex:
                 return not self._occupied.isdisjoint((layout.parent(path), layout.parent(layout.parent(path))))
             case "no training beside it":
                 return not run or self.training_beside(run) is None
+            case "another log has steps":
+                return run is not None and run.step_unit != "row"
         return False
 
     def training_beside(self, run: RunRow) -> RunRow | None:

@@ -6,12 +6,12 @@ from typing import Literal
 import msgspec
 
 DoubtKind = Literal["unread", "same_run", "several_runs", "not_training", "guessed_step", "guessed_split"]
-Exemption = Literal["", "one run", "no other run", "runs nearby", "no training beside it"]
+Exemption = Literal["", "one run", "no other run", "runs nearby", "no training beside it", "another log has steps"]
 """A condition that dismisses a doubt. It depends on other runs, so `load/doubts.py` tests it at the commit.
 
 `one run`: the file gave at most one run. `no other run`: all runs in the warehouse come from this file. `runs nearby`:
 the file's folder or the folder above has runs. `no training beside it`: there is no training that this evaluation could
-belong to.
+belong to. `another log has steps`: the file's rows were matched to the steps of another log of its run.
 """
 Setting = str | int | bool | tuple[str, ...] | dict[str, str]
 Fix = Mapping[str, Setting]

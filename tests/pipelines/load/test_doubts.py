@@ -29,3 +29,13 @@ def test_a_printed_block_matches_exactly_its_file(path):
     assert matches(path)
     assert not any(map(matches, ["/a/1xy.log", path + "x"]))
     assert block["pattern"] == ["\\d'", r"\s"]
+
+
+def test_numbered_rows_are_no_doubt_once_another_log_has_given_them_steps(tmp_path):
+    losses = [round(2 / (index + 1.37) + index % 3 / 97, 6) for index in range(20)]
+    printed = "logging_steps=500\nlearning_rate=0.001\nseed=1\n" + "".join(f"loss: {loss}\n" for loss in losses)
+    table = "step,loss\n" + "".join(f"{500 * (index + 1)},{loss}\n" for index, loss in enumerate(losses))
+    assert query(load(tmp_path, {"a/train.log": printed}), "select kind from doubts") == [("guessed_step",)]
+    lake = load(tmp_path, {"a/metrics.csv": table})
+    assert query(lake, "select step_unit, points from runs") == [("step", 20)]
+    assert query(lake, "select kind from doubts") == []
