@@ -147,7 +147,8 @@ def run_load(
         nonlocal settings, early
         state = LoadState(writer, settings)
         # While a slow listing finishes, read the stored rows and import what a change would need.
-        meanwhile = (lambda: state.files, import_for_workers, import_for_the_commit, lambda: state.rows)
+        _ = state.files
+        meanwhile = import_for_workers, import_for_the_commit, lambda: state.rows
         listed = early and early.result(
             writer.snapshot.manifest.committed_at if writer.snapshot.number else 0, meanwhile
         )

@@ -34,7 +34,7 @@ def redact_name(name: str) -> str:
     if "://" in name:
         name = _URL_PASSWORD.sub(lambda login: login[1] + _alias(login[2]), name)
     folder, slash, last = name.rpartition("/")
-    return _in_folder(folder) + slash + _in_fields(last)
+    return _in_fields(folder) + slash + _in_fields(last)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -47,13 +47,11 @@ def has_alias(name: str) -> bool:
     return _ALIAS.search(name) is not None
 
 
+@lru_cache(maxsize=1 << 13)
 def _in_fields(text: str) -> str:
     if _HINT.search(text.lower()):
         text = _FIELD.sub(lambda field: _in_field(field[0]), text)
     return KNOWN_TOKEN.sub(lambda token: _alias(token[0]), text) if len(text) >= MIN_LENGTH else text
-
-
-_in_folder = lru_cache(maxsize=1 << 10)(_in_fields)
 
 
 def _in_field(field: str) -> str:

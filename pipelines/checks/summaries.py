@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runlake.pipelines.checks.curve_statistics import CurveStatistics, statistics_of
 from runlake.pipelines.checks.goals import Goal, goal_of
 from runlake.pipelines.checks.hyperparameters import hyperparameters
 from runlake.pipelines.checks.losses import LossCurve, falling_losses, loss_curves
@@ -14,16 +15,12 @@ from runlake.pipelines.checks.main_metric import main_metric
 from runlake.pipelines.checks.params import model_of, param_row
 from runlake.pipelines.checks.totals import TokenCounter, clock_span, runtime_of, token_counters
 from runlake.pipelines.checks.work_left import has_work_left
-from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.rows import Row, microseconds
-from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Curve, Name, Training
+from runlake.pipelines.model.training import EVAL_LOSS, LOSS, Name, Training
 from runlake.pipelines.model.vocabulary import is_loss, planned_unit
 from runlake.pipelines.normalize.axes.units import may_have_own_counter, unit_of
 from runlake.pipelines.settings import Settings
 from runlake.schemas.stored import FINAL_EVALUATION
-
-_STRETCH_SHARE = 10
-_SHORTEST_STRETCH, _LONGEST_STRETCH = 5, 500
 
 
 @dataclass(frozen=True)
@@ -43,10 +40,15 @@ class RunSummary:
         return list(self.by_name.values())
 
 
-def summarise(training: Training, settings: Settings) -> RunSummary:
+def summarise(
+    training: Training, settings: Settings, statistics: Mapping[int, CurveStatistics] | None = None
+) -> RunSummary:
+    """Summarise a training. `statistics` is the result of `statistics_of` for a whole batch, which is faster."""
+    curves, goals = training.curves, _goals(training, settings)
+    if statistics is None or not all(id(curve) in statistics for curve in curves.values()):
+        statistics = statistics_of(curves.values())
+    rows = {name: _curve_row(name, statistics[id(curve)], goal_of(name, goals)) for name, curve in curves.items()}
     with np.errstate(all="ignore"):
-        goals = _goals(training, settings)
-        rows = {name: _curve_row(name, curve, goal_of(name, goals)) for name, curve in training.curves.items()}
         _mark_main_metric(training, rows, settings)
         counters = token_counters(training)
         losses = falling_losses(training)
@@ -61,59 +63,35 @@ def _goals(training: Training, settings: Settings) -> Mapping[str, str]:
     return {**{key: goal for key, goal in stated if key.partition("/")[2] not in settings.goals}, **settings.goals}
 
 
-def _curve_row(name: Name, curve: Curve, goal: Goal | None) -> Row:
-    step, value = curve.step, curve.value
-    row: Row = {
+def _curve_row(name: Name, statistics: CurveStatistics, goal: Goal | None) -> Row:
+    curve, final_level, non_finite, mean, lowest_at, highest_at = statistics
+    step, value = curve.step.item, curve.value.item
+    low = high = best_value = best_step = None
+    if mean is not None and lowest_at is not None and highest_at is not None:
+        low, high = value(lowest_at), value(highest_at)
+        mean = min(max(mean, low), high)
+        if goal:
+            best_value, best_step = (low, step(lowest_at)) if goal == "min" else (high, step(highest_at))
+    return {
         "split": name.split,
         "metric": name.metric,
-        "points": len(step),
-        "non_finite": 0,
-        "first_step": int(step[0]),
-        "last_step": int(step[-1]),
-        "first_value": float(value[0]),
-        "last_value": float(value[-1]),
-        "min_value": None,
-        "max_value": None,
-        "mean_value": None,
+        "points": len(curve.step),
+        "non_finite": non_finite,
+        "first_step": step(0),
+        "last_step": step(-1),
+        "first_value": value(0),
+        "last_value": value(-1),
+        "min_value": low,
+        "max_value": high,
+        "mean_value": mean,
         "goal": goal,
-        "best_value": None,
-        "best_step": None,
-        "rank_value": _final_level(value) if name.split == "train" else float(value[-1]),
+        "best_value": best_value,
+        "best_step": best_step,
+        "rank_value": final_level if name.split == "train" else value(-1) if best_value is None else best_value,
         "main_reason": None,
         "main_goal": None,
         "replaces_loss": None,
     }
-    mean = float(value.sum()) / len(value)
-    if not math.isfinite(mean):
-        finite = np.isfinite(value)
-        step, value = step[finite], value[finite]
-        row["non_finite"] = len(finite) - len(value)
-        if not len(value):
-            return row
-        # Dividing first keeps a sum of huge values from overflowing.
-        mean = float((value / len(value)).sum())
-    lowest, highest = value.argmin(), value.argmax()
-    low, high = float(value[lowest]), float(value[highest])
-    row.update(min_value=low, max_value=high, mean_value=min(max(mean, low), high))
-    if goal:
-        best = lowest if goal == "min" else highest
-        row.update(best_value=float(value[best]), best_step=int(step[best]))
-        if name.split != "train":
-            row["rank_value"] = row["best_value"]
-    return row
-
-
-def _final_level(value: Floats) -> float:
-    """Return the level at which a training curve ends: the mean of about its last tenth, which evens out batch noise.
-
-    If that stretch is monotonic, or ends in NaN or infinity, return the last value instead.
-    """
-    length = min(max(len(value) // _STRETCH_SHARE, min(_SHORTEST_STRETCH, len(value) // 2), 1), _LONGEST_STRETCH)
-    last: list[float] = value[-length:].tolist()
-    stretch = list(filter(math.isfinite, last))
-    if not math.isfinite(last[-1]) or sorted(stretch) in (stretch, stretch[::-1]):
-        return last[-1]
-    return sum(each / len(stretch) for each in stretch)
 
 
 def _mark_main_metric(training: Training, rows: dict[Name, Row], settings: Settings) -> None:

@@ -27,21 +27,17 @@ class TokenCounter(NamedTuple):
     """The index of the last point of each attempt but the final one."""
 
     @property
-    def tokens_before(self) -> Floats:
-        """For each attempt, the tokens that the earlier attempts had counted."""
-        return np.append(0.0, np.cumsum(self.value[self.restarts]))
-
-    @property
     def total(self) -> float:
-        return float(self.tokens_before[-1] + self.value[-1])
+        return float(self.rows()[-1]["tokens_before"] + self.value[-1])
 
     def rows(self) -> list[Row]:
         """Return the counter's rows of `token_counters`, one for each attempt."""
-        first, last = self.step[np.append(0, self.restarts + 1)], self.step[np.append(self.restarts, -1)]
-        return [
-            {"first_step": start, "last_step": end, "metric": self.name.metric, "tokens_before": before}
-            for start, end, before in zip(first.tolist(), last.tolist(), self.tokens_before.tolist(), strict=True)
-        ]
+        rows, first, before = [], 0, 0.0
+        for last in (*self.restarts.tolist(), len(self.step) - 1):
+            steps = {"first_step": int(self.step[first]), "last_step": int(self.step[last])}
+            rows.append(steps | {"metric": self.name.metric, "tokens_before": before})
+            first, before = last + 1, before + float(self.value[last])
+        return rows
 
 
 def token_counters(training: Training) -> list[TokenCounter]:

@@ -37,10 +37,12 @@ def match(
     last = {old.source_key: old for old in unmatched}
 
     def pair_up(key: Callable[[Segment], Hashable], fits: Callable[[Segment, Segment], bool], step: int = 1) -> None:
+        if not unmatched:
+            return
         waiting: defaultdict[Hashable, dict[Segment, None]] = defaultdict(dict)
         for old in list(unmatched)[::step]:
             waiting[key(old)][old] = None
-        for new in [new for new in read if new not in matches][::step] if unmatched else ():
+        for new in [new for new in read if new not in matches][::step]:
             tried = waiting[key(new)] if fits == coverage.has_read else _first_few(waiting[key(new)])
             if fitting := next((old for old in tried if fits(old, new)), None):
                 matches[new] = fitting

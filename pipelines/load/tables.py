@@ -1,7 +1,8 @@
 """Lay a batch's segments, runs and files out as rows of the stored tables."""
 
 import itertools
-from collections.abc import Sequence
+import marshal
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -9,6 +10,7 @@ import numpy as np
 import xxhash
 
 from runlake.common.redaction import redact, redact_raw
+from runlake.pipelines.checks.curve_statistics import statistics_of
 from runlake.pipelines.checks.gpu_use import devices_of, sampled_seconds
 from runlake.pipelines.checks.liveness import note_clock, note_growth
 from runlake.pipelines.checks.params import param_row
@@ -53,8 +55,10 @@ from runlake.warehouse.storage import parquet
 class Tables:
     """The rows that one batch adds. Those of `runs` and `files` go to the committer, in `outcome`."""
 
-    def __init__(self, batch: Batch, valid: ValidPoints | None = None) -> None:
+    def __init__(self, batch: Batch, valid: ValidPoints | None = None, trainings: Iterable[Training] = ()) -> None:
+        """`trainings` are those that will be added, as far as they are known. Their curves are summarised together."""
         self.batch = batch
+        self._statistics = statistics_of(curve for training in trainings for curve in training.curves.values())
         self.outcome = Outcome(len(batch.folders))
         self._valid = valid or ValidPoints()
         self._valid_revisions: list[int] = []
@@ -91,7 +95,7 @@ class Tables:
         logged, from_path = redact(run.training.params), redact(params_of_path(run.row, self._settings))
         training = replace(run.training, params=from_path | logged)
         failures: list[str] = []
-        summary = summarise(training, self._settings)
+        summary = summarise(training, self._settings, self._statistics)
         provenance = provenance_of(run.row, logged, training.metadata.provenance)
         summary.run["devices"] = summary.run["devices"] or devices_of(training.system_metrics, provenance)
         summary.run["runtime_s"] = summary.run["runtime_s"] or sampled_seconds(training.system_metrics)
@@ -247,17 +251,21 @@ class Tables:
 
 
 def _content(run: Training, of_points: int, rows: list[list[Row]]) -> int:
-    digest = xxhash.xxh3_64(repr((of_points, fingerprint(run.replaced), rows)).encode())
+    """Hash all that is stored under a run's revision. `of_points` is the fingerprint of its curves."""
+    digest, origins = xxhash.xxh3_64(), []
     for curves in (run.curves, run.replaced):
-        for _, curve in sorted(curves.items(), key=lambda item: item[0]):
+        for curve in map(curves.__getitem__, sorted(curves)):
             if has_known_values(curve.epoch):
                 digest.update(np.ascontiguousarray(curve.epoch).data)
             if has_known_values(curve.wall_time):
                 digest.update(np.rint(curve.wall_time * 1e6).data)
             used = curve.origins if len(curve.origins) == 1 else [curve.origins[at] for at in np.unique(curve.origin)]
             # A tracker's database changes whenever any of its runs does, which is no change to the others.
-            origins = {(each.key, each.reader, 0 if FORMATS[each.format].is_store else each.source) for each in used}
-            digest.update(repr(sorted(origins)).encode())
+            origins.append(
+                sorted({(each.key, each.reader, 0 if FORMATS[each.format].is_store else each.source) for each in used})
+            )
     for gauge in sorted(run.system_metrics):
         digest.update(repr(tuple(gauge)).encode() + b"".join(each.tobytes() for each in run.system_metrics[gauge]))
+    # Many times faster than `repr` on floats. Unlike later versions, version 2 gives equal values equal bytes.
+    digest.update(marshal.dumps((of_points, fingerprint(run.replaced), rows, origins), 2))
     return digest.intdigest() >> 1

@@ -6,7 +6,7 @@ Stages decide by a format's fields, and never by its name.
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, lru_cache
 
 TEXT_FILES = (
     r"\.(json|jsonl|ndjson|csv|tsv|tab|psv|dat|txt|text|log|out|err|md|stdout|stderr|o\d+)(\.\d+)?(\.gz)?$"
@@ -31,6 +31,8 @@ class Format:
     """A regular expression for the paths that are worth opening. The reader's `claims` then decides by the content."""
     priority: int
     """When several loggers wrote one run, the format with the lowest number supplies the values and the steps."""
+    is_known_by_folder: bool = False
+    """Whether `paths` must see the whole path. Otherwise it sees only `/NAME`, and its answer is cached."""
     is_store: bool = False
     """Whether one file can hold many runs, so that a changed file need not mean a changed run."""
     is_cumulative: bool = False
@@ -77,18 +79,27 @@ class Format:
 
     def may_hold(self, path: str) -> bool:
         """Return whether a file at `path` may be in this format, judging by the path alone."""
-        return self._pattern.search(path) is not None
+        if self.is_known_by_folder:
+            return _compiled(self.paths).search(path) is not None
+        return _matches_name(self.paths, path.rpartition("/")[2])
 
-    @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        return re.compile(self.paths, re.IGNORECASE)
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+@lru_cache(maxsize=1 << 12)
+def _matches_name(pattern: str, name: str) -> bool:
+    return _compiled(pattern).search(f"/{name}") is not None
 
 
 def plugin_format(name: str, version: int = 0, globs: Sequence[str] = ()) -> Format:
     """Build the `Format` of a plug-in's reader. Each of the `globs` is matched against the end of a path."""
     wildcards = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
     patterns = (re.sub(r"\*\*/|.", lambda part: wildcards.get(part[0], re.escape(part[0])), glob) for glob in globs)
-    return Format(name, version, reader="", paths=f"/(?:{'|'.join(patterns)})$", priority=5, is_plugin=True)
+    paths = f"/(?:{'|'.join(patterns)})$"
+    return Format(name, version, reader="", paths=paths, priority=5, is_known_by_folder=True, is_plugin=True)
 
 
 class Registry(dict[str, Format]):
@@ -97,7 +108,8 @@ class Registry(dict[str, Format]):
     def __init__(self, *formats: Format, shared_version: int) -> None:
         super().__init__((format.name, format) for format in formats)
         self._shared_version = shared_version
-        self._candidate = re.compile("|".join(dict.fromkeys(format.paths for format in formats)), re.IGNORECASE)
+        self._names = "|".join(dict.fromkeys(format.paths for format in formats if not format.is_known_by_folder))
+        self._known_by_folder = [format for format in formats if format.is_known_by_folder]
         self._run_markers = tuple(format.run_marker for format in formats if format.run_marker)
         self._run_folders = [format.run_folder for format in formats if format.run_folder]
         self.journals = {format.journal for format in formats if format.journal}
@@ -110,8 +122,8 @@ class Registry(dict[str, Format]):
 
     def is_candidate(self, path: str) -> bool:
         """Return whether a file at `path` may be in any of the formats."""
-        # The name decides for most logs, and is much quicker to search.
-        return bool(self._candidate.search(path, path.rfind("/")) or self._candidate.search(path))
+        is_named = _matches_name(self._names, path.rpartition("/")[2])
+        return is_named or any(format.may_hold(path) for format in self._known_by_folder)
 
     def version_for(self, loaded_as: str | None, path: str) -> str:
         """Return the reader versions that affect a file, as one string. The file is read again when that changes.

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
 HYDRA = ".hydra"
 """The folder in which Hydra keeps the settings of the job that wrote to the folder above."""
@@ -84,22 +85,33 @@ def output_folder(folder: str) -> str:
     return parent(folder) if is_checkpoint(name := basename(folder)) or name == HYDRA else folder
 
 
-@lru_cache(maxsize=256)
+class _FileName(NamedTuple):
+    rotation: str
+    stem: str
+    is_default: bool
+
+
+@lru_cache(maxsize=1 << 12)
+def _parse_name(full_name: str) -> _FileName:
+    """Take a file's name apart. Paths seldom repeat, but the names in them do."""
+    name = _ROTATION_SUFFIX.sub("", full_name, count=1)
+    stem = name if _WITHOUT_EXTENSION.fullmatch(name) else name.rpartition(".")[0] or name
+    return _FileName(full_name[len(name) :], stem, _DEFAULT_NAME.fullmatch(name) is not None)
+
+
 def without_rotation(path: str) -> str:
     """Strip the suffixes of log rotation and compression: `train.log.2.gz` gives `train.log`."""
-    return _ROTATION_SUFFIX.sub("", path, count=1)
+    return path.removesuffix(_parse_name(basename(path)).rotation)
 
 
-@lru_cache(maxsize=256)
 def stem(path: str) -> str:
     """Return a log's file name without its extension, and without the suffixes of rotation and compression."""
-    name = basename(without_rotation(path))
-    return name if _WITHOUT_EXTENSION.fullmatch(name) else name.rpartition(".")[0] or name
+    return _parse_name(basename(path)).stem
 
 
 def has_default_name(path: str) -> bool:
     """Return whether the file has a logger's default name, such as `metrics.csv`, which does not identify the run."""
-    return _DEFAULT_NAME.fullmatch(basename(without_rotation(path))) is not None
+    return _parse_name(basename(path)).is_default
 
 
 def are_separate_launches(first: str, second: str) -> bool:

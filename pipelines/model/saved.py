@@ -50,9 +50,12 @@ class CheckpointLabel(NamedTuple):
         return next((each for each in (self.step, self.epoch, self.number) if each is not None), None)
 
 
-@lru_cache(maxsize=4096)
 def label_of(checkpoint: str) -> CheckpointLabel:
-    name = basename(checkpoint)
+    return _label_in(basename(checkpoint))
+
+
+@lru_cache(maxsize=4096)
+def _label_in(name: str) -> CheckpointLabel:
     matches = _STEP.search(name), _EPOCH.search(name), _NUMBER.fullmatch(name)
     step, epoch, number = (int(match[match.lastindex or 0]) if match else None for match in matches)
     role = _ROLE.search(name)
@@ -64,7 +67,12 @@ def series_of(checkpoint: str) -> str:
 
     `generator_step_100.pt` and `critic_step_100.pt` belong to two series, so neither can stand in for the other.
     """
-    name = _VERSION.sub("", basename(checkpoint)).removeprefix("tmp-").partition(layout.ORBAX_UNFINISHED)[0]
+    return _without_numbers(basename(checkpoint))
+
+
+@lru_cache(maxsize=4096)
+def _without_numbers(name: str) -> str:
+    name = _VERSION.sub("", name).removeprefix("tmp-").partition(layout.ORBAX_UNFINISHED)[0]
     # Numbers that tell apart the files of one save, such as a rank or a fold, stay in the name.
     return _ANY_NUMBER.sub(lambda match: match[0] if _names_a_part(name[: match.start()]) else "#", name)
 

@@ -102,7 +102,9 @@ def _truncated_checkpoints(sizes: Mapping[str, Sizes]) -> Iterator[str]:
 
     for _, group in groupby(sorted(sizes, key=lambda path: (series(path), label_of(path).ordinal or 0, path)), series):
         paths = list(group)
-        essential = [{name: size for name, size in sizes[path].items() if _is_essential(name)} for path in paths]
+        essential = [_essential_sizes(sizes[path]) for path in paths]
+        if all(each == essential[0] for each in essential):
+            continue
         for index, path in enumerate(paths):
             earlier, later = (
                 essential[max(index - _NEIGHBOURS_COMPARED, 0) : index],
@@ -112,8 +114,13 @@ def _truncated_checkpoints(sizes: Mapping[str, Sizes]) -> Iterator[str]:
                 yield path
 
 
-def _is_essential(name: str) -> bool:
-    return not name or name.endswith(_ESSENTIAL_SUFFIXES)
+def _essential_sizes(sizes: Sizes) -> Sizes:
+    """Return the sizes of the files that every save writes. Text of any length gets the size 0."""
+    return {
+        name: 0 if name.endswith((_TRAINER_STATE, layout.ORBAX_COMMIT)) else size
+        for name, size in sizes.items()
+        if not name or name.endswith(_ESSENTIAL_SUFFIXES)
+    }
 
 
 def _lacks_a_file(own: Sizes, earlier: Sequence[Sizes], later: Sequence[Sizes]) -> bool:
@@ -133,8 +140,6 @@ def _has_a_short_file(own: Sizes, earlier: Sequence[Sizes], later: Sequence[Size
     fraction, max_bytes = _SIZE_NOISE
     for name, size in own.items():
         before, after = ([other[name] for other in others if name in other] for others in (earlier, later))
-        if name.endswith((_TRAINER_STATE, layout.ORBAX_COMMIT)):
-            continue  # These are text of any length.
         if before and size < (usual := median_low(before)) - min(fraction * usual, max_bytes):
             return True
         if after and 2 * size < median_low(after):

@@ -13,6 +13,9 @@ from runlake.pipelines.discover.walk import discover
 from runlake.pipelines.extract.registry import FORMATS
 from runlake.pipelines.model.listing import Listed, is_url
 
+_PATIENCE_S = 0.04
+"""How long to wait for the listing before other work begins. That work is wasted if nothing has changed."""
+
 
 class EarlyListing:
     """A listing that runs in a forked process. Start it before taking the writer's lock, which a fork would inherit."""
@@ -44,11 +47,12 @@ class EarlyListing:
             if last_commit > self._started:
                 return None
             for work in meanwhile:
-                if self._reader.poll():
+                if self._reader.poll(_PATIENCE_S if last_commit else 0):
                     break
                 work()
-            listing: Listing = self._reader.recv()
-            listing.files = {each[0]: Listed(*each) for each in self._reader.recv()}
+            listing: Listing
+            listing, files = self._reader.recv()
+            listing.files = {each[0]: Listed._make(each) for each in files}
         except EOFError:
             return None
         finally:
@@ -65,5 +69,4 @@ class EarlyListing:
             listing = discover(paths, FORMATS, excludes)
             # Plain tuples are pickled several times faster.
             files, listing.files = list(map(tuple, listing.files.values())), {}
-            self._writer.send(listing)
-            self._writer.send(files)
+            self._writer.send((listing, files))

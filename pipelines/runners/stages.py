@@ -164,7 +164,9 @@ def link(validated: Staged[FolderSegments]) -> Staged[FolderRuns]:
 
 def check(linked: Staged[FolderRuns]) -> Tables:
     """Summarise each run, look for findings, and validate the resulting rows."""
-    tables = Tables(linked.batch, linked.valid)
+    runs = [run for each in linked.folders for original in each.runs for run in original.with_copies()]
+    trainings = [*(run.training for run in runs), *(segment.training for run in runs for segment in run.segments)]
+    tables = Tables(linked.batch, linked.valid, trainings)
     tables.outcome.files += linked.touched
     tables.outcome.errors = [file.outage for each in linked.folders for file in each.files if file.outage][:1]
     for each in linked.folders:

@@ -145,8 +145,8 @@ def test_of_files_that_fail_only_together_the_largest_is_left_out(logs, tmp_path
 
 
 def test_a_row_of_runs_that_breaks_a_rule_fails_only_its_file(logs, tmp_path, monkeypatch):
-    def summarise(training, settings, real=tables.summarise):
-        summary = real(training, settings)
+    def summarise(*arguments, real=tables.summarise):
+        summary = real(*arguments)
         summary.run["progress"] = 0.5 if summary.run["final_loss"] == 1.5 else None
         return summary
 

@@ -158,6 +158,8 @@ def _row_subject(cells: Columns, numbers: Numbers, axes: Numbers, measured: bool
     strides = {later - earlier for earlier, later in pairwise(steps)}
     for index, name in enumerate(filled):
         key, column = snake(name), cells[name]
+        if axes and not _may_tell_runs_apart(key):
+            continue
         different = len(set(column))
         distinct, worded = different == len(column) == rows > 1, name not in numbers
         if not axes:
@@ -178,6 +180,11 @@ def _row_subject(cells: Columns, numbers: Numbers, axes: Numbers, measured: bool
         elif distinct and index == 0 and words.REPEAT.fullmatch(key) and len(strides - {0}) > 1:
             return "run"  # Each fold or seed is listed with its best epoch.
     return None
+
+
+@lru_cache(maxsize=4096)
+def _may_tell_runs_apart(key: str) -> bool:
+    return any(names.fullmatch(key) for names in (words.HYPERPARAMETER, words.RUN_NAME, words.REPEAT))
 
 
 def _are_training_lengths(epochs: list[float]) -> bool:

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from trainings import curve_of, training_of
 
+from runlake.pipelines.checks.curve_statistics import statistics_of
 from runlake.pipelines.checks.goals import goal_of
 from runlake.pipelines.checks.summaries import summarise
 from runlake.pipelines.model.training import Name
@@ -124,3 +125,11 @@ def test_a_plan_in_timesteps_is_rounded_down_to_whole_updates(updates, status):
     training = training_of({"value_loss": {512 * update: 1.0 for update in range(1, updates + 1)}})
     training.params["total_timesteps"] = 10_000
     assert summarise(training, Settings()).run["status"] == status
+
+
+@given(st.lists(st.lists(st.floats() | st.floats(0, 1), min_size=11, max_size=13), min_size=2, max_size=5))
+def test_a_curves_summary_does_not_depend_on_its_batch(batch):
+    trainings = [training_of({"loss": values}) for values in batch]
+    together = statistics_of(curve for training in trainings for curve in training.curves.values())
+    for training in trainings:
+        assert repr(summarise(training, Settings(), together).metrics) == repr(summarise(training, Settings()).metrics)

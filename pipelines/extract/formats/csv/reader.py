@@ -32,6 +32,7 @@ from runlake.pipelines.extract.formats.csv.layout import (
     split,
     trimmed,
 )
+from runlake.pipelines.extract.formats.csv.like_files import layout_of_numbers
 from runlake.pipelines.extract.formats.csv.rotated import check_has_not_lost_header, find_continued
 from runlake.pipelines.extract.formats.csv.rows import TOTAL, RowParser
 from runlake.pipelines.extract.formats.csv.unheaded import (
@@ -185,6 +186,8 @@ def _head(file: File) -> str:
 
 
 def _layout_of(head: str, file: File) -> Layout | None:
+    if layout := layout_of_numbers(head, file.settings):
+        return layout
     lines = head.split("\n")
     layout = find_layout(lines, file.settings)
     names = file.settings.columns or implied_names(lines[0])

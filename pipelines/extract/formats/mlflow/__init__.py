@@ -22,6 +22,7 @@ FORMAT = Format(
     reader=f"{__name__}.reader",
     paths=rf"/[0-9a-f]{{32}}/(meta\.yaml|(metrics|params|tags)/.+)$|{DATABASES}",
     priority=4,
+    is_known_by_folder=True,
     is_store=True,
     has_run_ids=True,
     is_appended_to=True,

@@ -4,9 +4,10 @@ Read `reader.py` first. `training_args.py` reads the Trainer's pickled arguments
 """
 
 import re
+from functools import lru_cache
 
 from runlake.pipelines.model.formats import Format
-from runlake.pipelines.model.layout import HYDRA, WANDB_METADATA
+from runlake.pipelines.model.layout import HYDRA, WANDB_METADATA, basename
 
 TEXT_SETTINGS = (
     r"(?:train(?:ing)?_)?(?:opts?|options|args|arguments|config|h?params|hyper_?param(?:eter)?s|settings)\.txt"
@@ -24,9 +25,13 @@ def _sidecar_for(path: str) -> str | None:
 
     `args_X.yaml` has the tag `X`: it describes `summary_X.csv` or `X.csv`, and not the other logs beside it.
     """
-    name = path.rpartition("/")[2]
+    return "" if path.endswith(LAUNCH_FILES) else _tag_of(basename(path))
+
+
+@lru_cache(maxsize=1 << 10)
+def _tag_of(name: str) -> str | None:
     if not _NAME.fullmatch(name):
-        return "" if path.endswith(LAUNCH_FILES) else None
+        return None
     return tagged[1] if (tagged := _TAGGED.fullmatch(name)) else ""
 
 

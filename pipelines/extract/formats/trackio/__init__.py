@@ -25,6 +25,7 @@ FORMAT = Format(
     reader=f"{__name__}.reader",
     paths=f"{SQLITE_FILES}|{FRAGMENTS}",
     priority=4,
+    is_known_by_folder=True,
     is_store=True,
     has_run_ids=True,
     journal="-wal",

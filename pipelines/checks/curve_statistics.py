@@ -1,0 +1,73 @@
+"""The extremes, mean and final level of curves. Curves of one length are computed together, as rows of a matrix."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from runlake.pipelines.model.arrays import Floats
+from runlake.pipelines.model.training import Curve
+
+_STRETCH_SHARE = 10
+_SHORTEST_STRETCH, _LONGEST_STRETCH = 5, 500
+_MATRIX_VALUES = 1 << 16
+"""A matrix of this many values fits the processor's cache."""
+
+
+class CurveStatistics(NamedTuple):
+    curve: Curve
+    final_level: float
+    """The mean of about the last tenth, which evens out batch noise, or else the last value: see `_final_levels`."""
+    non_finite: int
+    mean: float | None = None
+    """This and the indexes below are of the finite values, and None if there are none."""
+    lowest_at: int | None = None
+    highest_at: int | None = None
+
+
+def statistics_of(curves: Iterable[Curve]) -> dict[int, CurveStatistics]:
+    """Return each curve's statistics by the curve's `id`. They do not depend on which other curves are given."""
+    by_length: defaultdict[int, list[Curve]] = defaultdict(list)
+    for curve in {id(curve): curve for curve in curves}.values():
+        by_length[len(curve.value)].append(curve)
+    found = {}
+    with np.errstate(all="ignore"):
+        for length, alike in by_length.items():
+            count = max(1, _MATRIX_VALUES // length)
+            for start in range(0, len(alike), count):
+                found.update({id(each.curve): each for each in _of_equal_lengths(alike[start : start + count])})
+    return found
+
+
+def _of_equal_lengths(curves: Sequence[Curve]) -> Iterator[CurveStatistics]:
+    values = np.array([curve.value for curve in curves]) if len(curves) > 1 else curves[0].value[None]
+    length = values.shape[1]
+    columns = _final_levels(values[:, -_stretch(length) :]), values.sum(1) / length, values.argmin(1), values.argmax(1)
+    for curve, level, mean, lowest, highest in zip(curves, *(each.tolist() for each in columns), strict=True):
+        yield CurveStatistics(curve, level, 0, mean, lowest, highest) if math.isfinite(mean) else _of_finite(curve)
+
+
+def _of_finite(curve: Curve) -> CurveStatistics:
+    """Compute the statistics of a curve whose sum is not finite, from its finite values."""
+    last = curve.value[-_stretch(len(curve)) :]
+    level = float(_final_levels(last[np.isfinite(last)][None])[0] if math.isfinite(last[-1]) else last[-1])
+    value = curve.value[finite := np.isfinite(curve.value)]
+    if not len(value):
+        return CurveStatistics(curve, level, len(curve))
+    lowest, highest = np.flatnonzero(finite)[[value.argmin(), value.argmax()]].tolist()
+    # Dividing first keeps a sum of huge values from overflowing.
+    return CurveStatistics(curve, level, len(curve) - len(value), float((value / len(value)).sum()), lowest, highest)
+
+
+def _stretch(length: int) -> int:
+    """Return how many of a curve's last points show the level at which it ends."""
+    return min(max(length // _STRETCH_SHARE, min(_SHORTEST_STRETCH, length // 2), 1), _LONGEST_STRETCH)
+
+
+def _final_levels(last: Floats) -> Floats:
+    """Return the mean of each row, or its last value if the row is monotonic and so has no noise to even out."""
+    earlier, later = last[:, :-1], last[:, 1:]
+    is_monotonic = (later >= earlier).all(1) | (later <= earlier).all(1)
+    return np.where(is_monotonic, last[:, -1], np.cumsum(last / last.shape[1], axis=1)[:, -1])
