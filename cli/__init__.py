@@ -96,6 +96,9 @@ def run() -> None:
     Code that shares its process with runlake calls `main` instead, which changes no global state.
     """
     tune_interpreter()
+    # Typer builds the options of every registered command before it runs one.
+    named = [each for each in app.registered_commands if each.callback and [each.callback.__name__] == sys.argv[1:2]]
+    app.registered_commands = named or app.registered_commands
     main()
 
 

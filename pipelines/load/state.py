@@ -137,13 +137,13 @@ class LoadState:
             row.forgotten = True
         self._is_dirty = True
 
-    def commit(self, force: bool = False) -> None:
-        """Link and name the changed runs, update doubts and parents, and commit. Do nothing if nothing has changed.
+    def commit(self, force: bool = False) -> Report:
+        """Link and name the changed runs, update doubts and parents, and commit if anything has changed.
 
-        Pass `force` after editing `rows` directly, since such edits are not tracked.
+        Return what the load has changed so far. Pass `force` after editing `rows` directly, which is not tracked.
         """
         if not (self._is_dirty or force):
-            return
+            return self._report()
         rows = self.rows
         if changed := self._changed_segments():
             self._link(changed)
@@ -163,7 +163,7 @@ class LoadState:
             *self._doubts(),
             *self._parents(),
         ]
-        report = self.report()
+        report = self._report()
         if report.changed and self.paths:
             upserts.append(Upsert(_checked(INGESTS, [self._ingest_row(report)])))
         before = self._writer.snapshot
@@ -178,6 +178,7 @@ class LoadState:
         self._committed = _copied(rows.segments, self._committed)
         self._committed_published = _copied(published, self._committed_published)
         self._committed_files = dict(self.files)
+        return report
 
     def _is_unchecked(self, segment: RunRow) -> bool:
         """Tell whether the segment's composed run needs checking again, after a repair or a change of the checks."""
@@ -240,7 +241,7 @@ class LoadState:
         manifest = self._writer.snapshot.manifest
         return Snapshot(self.snapshot.root, replace(manifest, live=(*manifest.live, *self._written)))
 
-    def report(self) -> Report:
+    def _report(self) -> Report:
         report = Report(str(self.snapshot.root), warnings=self._warnings[:_WARNINGS_SHOWN], errors=list(self._errors))
         if "rows" not in self.__dict__:
             # Nothing changed, so two columns of `runs` are all that is needed.

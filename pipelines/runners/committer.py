@@ -36,8 +36,7 @@ def plan(listing: Listing, state: LoadState) -> list[RunFolder]:
 
 def commit(state: LoadState) -> Report:
     """Publish what the workers have written, and report what the load has changed so far."""
-    state.commit()
-    return state.report()
+    return state.commit()
 
 
 def sql_checks(writer: Writer, state: LoadState) -> list[str]:
