@@ -104,7 +104,7 @@ def run() -> None:
 
 def tune_interpreter() -> None:
     # Imports create many long-lived objects and a load creates few cycles, so garbage collection mostly wastes time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
     atexit.register(gc.freeze)
     # NumPy would start threads for linear algebra, which nothing here uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

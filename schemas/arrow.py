@@ -43,7 +43,9 @@ def ranks(column: pa.ChunkedArray) -> NDArray[np.integer]:
     """Return an integer for each value, such that the integers sort and compare as the values do."""
     if pa.types.is_dictionary(column.type) and not column.null_count:
         labels = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        return np.asarray(pc.rank(labels.dictionary, tiebreaker="dense").cast(pa.int32()).take(labels.indices))
+        of_codes = pc.rank(labels.dictionary, tiebreaker="dense").cast(pa.int32())
+        is_sorted = (np.diff(of_codes) > 0).all()
+        return np.asarray(labels.indices if is_sorted else of_codes.take(labels.indices))
     if pa.types.is_integer(column.type) and not column.null_count:
         return np.asarray(column)
     if pa.types.is_dictionary(column.type):

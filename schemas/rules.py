@@ -92,15 +92,18 @@ def null_rules(table: Table) -> list[Rule]:
 
 
 def all_of(fault: str, rules: list[Rule]) -> Rule:
-    """Combine rules that each test one column into one rule, which passes the rows that pass them all.
+    """Combine rules into one, which passes the rows that pass them all.
 
     `fault` is the reason that is reported for a row that fails the combined rule.
     """
+    names = tuple(dict.fromkeys(name for rule in rules for name in rule.columns))
 
     def test(*columns: ChunkedArray) -> ChunkedArray:
-        return reduce(pc.and_, (rule.test(column) for rule, column in zip(rules, columns, strict=True)))
+        by_name = dict(zip(names, columns, strict=True))
+        # Under plain `and`, a null from one rule would hide another rule's failure.
+        return reduce(pc.and_kleene, (rule.test(*map(by_name.get, rule.columns)) for rule in rules))
 
-    return Rule(fault, tuple(rule.columns[0] for rule in rules), test)
+    return Rule(fault, names, test)
 
 
 def column_rules(column: Column) -> Iterator[Rule]:

@@ -66,8 +66,8 @@ def pandera_schema(table: Table) -> "DataFrameSchema":
     """
     from pandera.pyarrow import DataFrameSchema
 
-    # pandera spends half a millisecond on each check, so the required columns share one.
-    rules = [all_of("a required value is missing", null_rules(table)), *_value_rules(table), *key_rules(table)]
+    # pandera spends half a millisecond on each check, so the rules for single rows share one.
+    rules = [all_of("a value is missing or not allowed", _rules_of_one_row(table)), *key_rules(table)]
     return DataFrameSchema(checks=[as_check(rule) for rule in rules], name=table.name)
 
 
@@ -125,8 +125,4 @@ def _rules_to_explain(table: Table, data: pa.Table) -> list[Rule]:
 
 
 def _rules_of_one_row(table: Table) -> list[Rule]:
-    return [*null_rules(table), *_value_rules(table)]
-
-
-def _value_rules(table: Table) -> list[Rule]:
-    return [*(rule for column in table.columns for rule in column_rules(column)), *row_rules(table)]
+    return [*null_rules(table), *(rule for column in table.columns for rule in column_rules(column)), *row_rules(table)]

@@ -33,9 +33,10 @@ def document(file: File) -> bytes:
     if b"\0" in data:
         file.repaired("NUL padding")
         data = data.replace(b"\0", b"")
-    data, repair = _as_utf8(data, _encoding(file))
-    if repair:
-        file.repaired(repair)
+    if not data.isascii():
+        data, repair = _as_utf8(data, _encoding(file))
+        if repair:
+            file.repaired(repair)
     return data
 
 

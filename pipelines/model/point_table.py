@@ -87,7 +87,8 @@ def _identity_columns(stored_curves: Sequence[_RevisionCurve]) -> dict[str, pa.A
 
 def _label_column(texts: list[str], counts: Ints) -> pa.DictionaryArray:
     """Build a dictionary-encoded column in which `texts[i]` is repeated `counts[i]` times."""
-    codes = {text: code for code, text in enumerate(dict.fromkeys(texts))}
+    # With sorted labels the codes compare as the texts do, which speeds up the check of the key.
+    codes = {text: code for code, text in enumerate(sorted(set(texts)))}
     indices = np.repeat(np.array([codes[text] for text in texts], np.int32), counts)
     dictionary = pa.array([text.encode("utf-8", "backslashreplace") for text in codes], pa.string())
     return pa.DictionaryArray.from_arrays(indices, dictionary, safe=False)

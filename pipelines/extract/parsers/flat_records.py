@@ -5,9 +5,8 @@ result is the same as that of `Records.add`, so nothing depends on which logs we
 """
 
 import re
-import struct
 from collections.abc import Sequence
-from itertools import chain, starmap
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -42,20 +41,25 @@ class _RecordDecoder:
         # Not strict, so that "NaN" and numbers in quotes are floats.
         self.array = msgspec.json.Decoder(list[entry], strict=False)
         self.lines = msgspec.json.Decoder(entry, strict=False)
+        header_bytes = len(msgspec.msgpack.encode([None] * len(keys))) - len(keys)
+        self._packed = np.dtype(
+            [("header", "u1", header_bytes), ("cells", [("tag", "u1"), ("value", ">f8")], (len(keys),))]
+        )
 
     def table(self, entries: list[Any]) -> FlatRecords:
-        # Twice as quick as `np.fromiter`.
-        pack = struct.Struct(f"{len(self.keys)}d").pack
-        cells = np.frombuffer(b"".join(starmap(pack, map(msgspec.structs.astuple, entries))), np.float64)
-        by_key = cells.reshape(len(entries), len(self.keys)).T
-        present = np.ascontiguousarray(by_key.view(np.uint64) != _ABSENT_BITS)
+        # MessagePack gives each float a tag and eight bytes, so NumPy reads it in place. It is three times as quick as
+        # `np.fromiter`.
+        packed = msgspec.msgpack.encode(list(map(msgspec.structs.astuple, entries)))
+        rows_packed = np.frombuffer(packed, self._packed, offset=len(packed) - len(entries) * self._packed.itemsize)
+        by_key = rows_packed["cells"]["value"].T.astype(np.float64, order="C")
+        present = by_key.view(np.uint64) != _ABSENT_BITS
         shared: dict[bytes, Ints] = {}
         columns = []
         for key, values, mask in zip(self.keys, by_key, present, strict=True):
             if (rows := shared.get(pattern := mask.tobytes())) is None:
                 rows = shared[pattern] = mask.nonzero()[0]
             if len(rows):
-                columns.append(Series(key, rows, values[rows]))
+                columns.append(Series(key, rows, values.copy() if len(rows) == len(entries) else values[rows]))
         return FlatRecords(len(entries), columns)
 
 
