@@ -9,6 +9,7 @@ import atexit
 import gc
 import os
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -99,7 +100,32 @@ def run() -> None:
     # Typer builds the options of every registered command before it runs one.
     named = [each for each in app.registered_commands if each.callback and [each.callback.__name__] == sys.argv[1:2]]
     app.registered_commands = named or app.registered_commands
-    main()
+    if sys.argv[1:2] == ["ingest"]:
+        _main_without_teardown()
+    else:
+        main()
+
+
+def _main_without_teardown() -> None:
+    """Run `main`, and end the process after its exit handlers, without freeing each module and row one by one.
+
+    That would take a twentieth of a load that finds nothing new. A load has closed all its files by then.
+    """
+    status: object = None
+
+    @atexit.register
+    def leave() -> None:
+        if isinstance(status, int):
+            with suppress(OSError):
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(status)
+
+    try:
+        main()
+    except SystemExit as stop:
+        status = stop.code
+        raise
 
 
 def tune_interpreter() -> None:

@@ -18,7 +18,7 @@ _REPEATED_HISTORY = 3
 """Checkpoints repeat one history, so the size of their logs is divided by this."""
 _COMPRESSION = 10
 MIN_PARALLEL_WORK = 6 << 20
-_LAST_ROUND = (0.5, 0.3, 0.2)
+_LAST_ROUND = (0.7, 0.3)
 """The last of several rounds of batches is cut into these shares, so that no worker waits long for another."""
 
 

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from typing import cast
 
 from runlake.pipelines.discover.listing import Listing
 from runlake.pipelines.discover.walk import discover
@@ -50,8 +51,7 @@ class EarlyListing:
                 if self._reader.poll(_PATIENCE_S if last_commit else 0):
                     break
                 work()
-            listing: Listing
-            listing, files = self._reader.recv()
+            listing, files = cast(tuple[Listing, list[Listed]], self._reader.recv())
             listing.files = {each[0]: Listed._make(each) for each in files}
         except EOFError:
             return None

@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -86,7 +87,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     [
         (["--help"], {"prefect", "pandera", "pyarrow", "duckdb", "numpy"}),
         (["sql", "select count(*) from metrics"], {"prefect", "pandera", "pyarrow"}),
-        (["ingest", EXAMPLES], {"prefect", "pandera", "duckdb"}),
+        (["ingest", EXAMPLES], {"prefect", "pandera", "duckdb", "pandas"}),
     ],
 )
 def test_commands_import_only_what_they_use(examples, arguments, unwanted):
@@ -95,6 +96,20 @@ def test_commands_import_only_what_they_use(examples, arguments, unwanted):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "typer" in imported, imported & unwanted) == (0, True, set())
+
+
+def test_the_process_ends_with_its_output_flushed_its_exit_handlers_run_and_its_status(tmp_path):
+    write(tmp_path / "logs/trainer_state.json", "{")
+    program = """
+import atexit, runlake.cli as cli
+def main(real=cli.main):
+    atexit.register(print, "handled", end="")
+    real()
+cli.main = main
+cli.run()"""
+    arguments = [sys.executable, "-c", program, "ingest", "logs", "--strict"]
+    done = subprocess.run(arguments, cwd=tmp_path, env=os.environ | {"PYTHONUNBUFFERED": ""}, capture_output=True)
+    assert done.returncode == 1 and b"1 quarantined" in done.stdout and done.stdout.endswith(b"handled")
 
 
 def test_runs_without_a_loss_get_another_hint_and_a_broken_view_is_one_warning(command, tmp_path):

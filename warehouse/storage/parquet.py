@@ -118,7 +118,9 @@ def open_checked(root: FileStore, table: Table, file: DataFile) -> pq.ParquetFil
 def _read_file(
     root: FileStore, table: Table, file: DataFile, wanted: list[int] | None, columns: Sequence[str]
 ) -> Iterator[pa.Table]:
-    source, end, value_set = open_checked(root, table, file), 0, pa.array(wanted or [], pa.int64())
+    source, end = open_checked(root, table, file), 0
+    # Not for a whole table, since `pa.array` imports pandas if that is installed.
+    value_set = None if wanted is None else pa.array(wanted, pa.int64())
     if file.is_outdated:
         # A migration may need all the rows of a run together, which row groups would split.
         rows = _without_rows(source.read(use_threads=False), file.deleted)
@@ -150,7 +152,11 @@ def _where(rows: pa.Table, mask: NDArray[np.bool_]) -> pa.Table:
 
 
 def _without_rows(rows: pa.Table, positions: Sequence[int]) -> pa.Table:
-    return rows.filter(np.isin(np.arange(len(rows)), positions, invert=True))
+    kept = np.ones(len(rows), bool)
+    kept[list(positions)] = False
+    # Given the array itself, pyarrow would import pandas.
+    bits = pa.py_buffer(np.packbits(kept, bitorder="little"))
+    return rows.filter(pa.Array.from_buffers(pa.bool_(), len(rows), [None, bits]))
 
 
 def _as_declared(table: Table, rows: pa.Table, version: int, names: tuple[str, ...]) -> pa.Table:
