@@ -1,7 +1,8 @@
 """Tables of text: CSV, TSV, aligned columns and Markdown. A table goes in, and usually one log comes out.
 
-Read `reader.py` first. `layout.py` finds the header and the separator, `rows.py` parses the irregular blocks that Arrow
-cannot, and `columns.py` gathers the cells. `writers.py` knows the tables of particular programs.
+Read `reader.py` first. `layout.py` finds the header and the separator, and `like_files.py` reuses that for like tables.
+`rows.py` parses the irregular blocks that Arrow cannot, and `columns.py` gathers the cells. `writers.py` knows the
+tables of particular programs.
 """
 
 from runlake.pipelines.model.formats import TEXT_FILES, Format
