@@ -146,16 +146,16 @@ def run_load(
     def load(writer: Writer) -> tuple[Report, Listing, LoadState]:
         nonlocal settings, early
         state = LoadState(writer, settings)
-        # While a slow listing finishes, read the stored rows and import what a change would need.
-        _ = state.files
+        known_files = state.files  # Read now, while the listing is still under way.
+        # If the listing is slow, also read the stored runs and import what a change would need.
         meanwhile = import_for_workers, import_for_the_commit, lambda: state.rows
         listed = early and early.result(
             writer.snapshot.manifest.committed_at if writer.snapshot.number else 0, meanwhile
         )
         early = None  # A load that lost a race lists again.
         listing = listed or pipeline.discover(request.paths, request.exclude)
-        leave_out_purged(listing, writer.snapshot, state.files)
-        for path in listing.files.keys() - state.files.keys() if only_known else ():
+        leave_out_purged(listing, writer.snapshot, known_files)
+        for path in listing.files.keys() - known_files.keys() if only_known else ():
             del listing.files[path]
         roots = dict.fromkeys([*(scope.root for scope in listing.scopes.values()), *listing.named])
         state.paths = list(roots)

@@ -63,7 +63,7 @@ class DerivedTable(NamedTuple):
     """A query for its rows in an older format. Queries run it, and the migration stores its result."""
 
 
-# Formats 1 and 2 kept only a run's total of tokens. Its counter is the metric whose stretches add up to that total.
+# Formats 1 and 2 kept only a run's total of tokens. Its counter is the densest metric that adds up to that total.
 _TOKEN_COUNTERS = """
 with readings as (
     select runs.revision, runs.tokens, point.metric, point.step, point.value,
@@ -76,7 +76,8 @@ numbered as (
     select *, count(*) filter (restarts) over (partition by revision, metric order by step) as stretch from readings
 ),
 stretches as (
-    select revision, tokens, metric, min(step) as first_step, max(step) as last_step, max(value) as counted
+    select revision, tokens, metric, min(step) as first_step, max(step) as last_step, max(value) as counted,
+        sum(count(*)) over (partition by revision, metric) as points
     from numbered
     group by revision, tokens, metric, stretch
 ),
@@ -86,7 +87,7 @@ counters as (
 select revision, first_step, last_step, metric,
     sum(counted) over (partition by revision, metric order by first_step) - counted as tokens_before
 from counters
-qualify metric = min(metric) over (partition by revision)
+qualify metric = first_value(metric) over (partition by revision order by points desc, metric)
 """
 DERIVED_TABLES = {"token_counters": DerivedTable(3, _TOKEN_COUNTERS)}
 

@@ -270,7 +270,7 @@ def _query(snapshot: Snapshot, sql: str) -> pa.Table:
     from runlake.warehouse.query.connection import open_duckdb
 
     with open_duckdb(snapshot) as connection:
-        return connection.execute(for_snapshot(snapshot, sql)).to_arrow_table()
+        return connection.sql(for_snapshot(snapshot, sql)).to_arrow_table()
 
 
 def _live_revisions(snapshot: Snapshot) -> dict[Table, merge.LiveRevisions]:

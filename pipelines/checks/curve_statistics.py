@@ -10,8 +10,8 @@ import numpy as np
 from runlake.pipelines.model.arrays import Floats
 from runlake.pipelines.model.training import Curve
 
-_STRETCH_SHARE = 10
-_SHORTEST_STRETCH, _LONGEST_STRETCH = 5, 500
+_TAIL_SHARE = 10
+_SHORTEST_TAIL, _LONGEST_TAIL = 5, 500
 _MATRIX_VALUES = 1 << 16
 """A matrix of this many values fits the processor's cache."""
 
@@ -44,14 +44,18 @@ def statistics_of(curves: Iterable[Curve]) -> dict[int, CurveStatistics]:
 def _of_equal_lengths(curves: Sequence[Curve]) -> Iterator[CurveStatistics]:
     values = np.array([curve.value for curve in curves]) if len(curves) > 1 else curves[0].value[None]
     length = values.shape[1]
-    columns = _final_levels(values[:, -_stretch(length) :]), values.sum(1) / length, values.argmin(1), values.argmax(1)
-    for curve, level, mean, lowest, highest in zip(curves, *(each.tolist() for each in columns), strict=True):
-        yield CurveStatistics(curve, level, 0, mean, lowest, highest) if math.isfinite(mean) else _of_finite(curve)
+    levels = _final_levels(values[:, -_tail_length(length) :])
+    columns = (each.tolist() for each in (levels, values.sum(1) / length, values.argmin(1), values.argmax(1)))
+    for curve, level, mean, lowest, highest in zip(curves, *columns, strict=True):
+        if math.isfinite(mean):
+            yield CurveStatistics(curve, level, 0, mean, lowest, highest)
+        else:
+            yield _without_non_finite(curve)
 
 
-def _of_finite(curve: Curve) -> CurveStatistics:
+def _without_non_finite(curve: Curve) -> CurveStatistics:
     """Compute the statistics of a curve whose sum is not finite, from its finite values."""
-    last = curve.value[-_stretch(len(curve)) :]
+    last = curve.value[-_tail_length(len(curve)) :]
     level = float(_final_levels(last[np.isfinite(last)][None])[0] if math.isfinite(last[-1]) else last[-1])
     value = curve.value[finite := np.isfinite(curve.value)]
     if not len(value):
@@ -61,9 +65,9 @@ def _of_finite(curve: Curve) -> CurveStatistics:
     return CurveStatistics(curve, level, len(curve) - len(value), float((value / len(value)).sum()), lowest, highest)
 
 
-def _stretch(length: int) -> int:
+def _tail_length(length: int) -> int:
     """Return how many of a curve's last points show the level at which it ends."""
-    return min(max(length // _STRETCH_SHARE, min(_SHORTEST_STRETCH, length // 2), 1), _LONGEST_STRETCH)
+    return min(max(length // _TAIL_SHARE, min(_SHORTEST_TAIL, length // 2), 1), _LONGEST_TAIL)
 
 
 def _final_levels(last: Floats) -> Floats:

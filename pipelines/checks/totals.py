@@ -45,6 +45,12 @@ def token_counters(training: Training) -> list[TokenCounter]:
     return [counter for name in names if (counter := _as_counter(name, training.curves[name]))]
 
 
+def counter_rows(counters: list[TokenCounter]) -> list[Row]:
+    """Return a run's rows of `token_counters`, from the densest of the counters that end at the first one's total."""
+    agreeing = [each for each in counters if abs(each.total - counters[0].total) < 1]
+    return min(agreeing, key=lambda each: (-len(each.step), each.name)).rows() if agreeing else []
+
+
 def runtime_of(training: Training, started_at: float | None, ended_at: float | None) -> float | None:
     """Return the seconds of training over all attempts, from the trainer's timers or else from timestamps.
 

@@ -46,6 +46,7 @@ class _RunIndex:
         self.by_folder = {layout.parent(path): run for path, run in self.by_file.items()}
         self._counted = [run for run in ranked if run.points and not run.duplicate_of]
         self._led_by = Counter(run.files[0] for run in self._counted if run.attached)
+        self._numbered = {path for run in runs if run.step_unit == "row" for path in run.files}
         self._occupied = {each for folder in self.by_folder for each in (folder, layout.parent(folder))}
         self._trained = defaultdict(list)
         for run in (run for run in self._counted if run.final_loss is not None):
@@ -68,7 +69,7 @@ class _RunIndex:
             case "no training beside it":
                 return not run or self.training_beside(run) is None
             case "another log has steps":
-                return run is not None and run.step_unit != "row"
+                return path not in self._numbered
         return False
 
     def training_beside(self, run: RunRow) -> RunRow | None:

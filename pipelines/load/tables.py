@@ -17,6 +17,7 @@ from runlake.pipelines.checks.params import param_row
 from runlake.pipelines.checks.provenance import columns_of, provenance_of
 from runlake.pipelines.checks.registry import run_checks
 from runlake.pipelines.checks.summaries import summarise
+from runlake.pipelines.checks.totals import counter_rows
 from runlake.pipelines.checks.versions import enabled_checks
 from runlake.pipelines.discover.batches import Batch, RunFolder
 from runlake.pipelines.discover.plan import read_by
@@ -108,7 +109,7 @@ class Tables:
             RUN_METRICS: sorted(summary.metrics, key=lambda each: (each["split"], each["metric"]))
             if is_checked
             else [],
-            TOKEN_COUNTERS: summary.token_counters[0].rows() if is_checked and summary.token_counters else [],
+            TOKEN_COUNTERS: counter_rows(summary.token_counters) if is_checked else [],
             FINDINGS: run_checks(training, summary, self._kinds, failures) if is_checked else [],
         }
         row = msgspec.structs.replace(with_samples(run.row, training), **summary.run, **columns_of(provenance, logged))

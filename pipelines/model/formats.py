@@ -31,7 +31,7 @@ class Format:
     """A regular expression for the paths that are worth opening. The reader's `claims` then decides by the content."""
     priority: int
     """When several loggers wrote one run, the format with the lowest number supplies the values and the steps."""
-    is_known_by_folder: bool = False
+    matches_whole_path: bool = False
     """Whether `paths` must see the whole path. Otherwise it sees only `/NAME`, and its answer is cached."""
     is_store: bool = False
     """Whether one file can hold many runs, so that a changed file need not mean a changed run."""
@@ -79,7 +79,7 @@ class Format:
 
     def may_hold(self, path: str) -> bool:
         """Return whether a file at `path` may be in this format, judging by the path alone."""
-        if self.is_known_by_folder:
+        if self.matches_whole_path:
             return _compiled(self.paths).search(path) is not None
         return _matches_name(self.paths, path.rpartition("/")[2])
 
@@ -99,7 +99,7 @@ def plugin_format(name: str, version: int = 0, globs: Sequence[str] = ()) -> For
     wildcards = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
     patterns = (re.sub(r"\*\*/|.", lambda part: wildcards.get(part[0], re.escape(part[0])), glob) for glob in globs)
     paths = f"/(?:{'|'.join(patterns)})$"
-    return Format(name, version, reader="", paths=paths, priority=5, is_known_by_folder=True, is_plugin=True)
+    return Format(name, version, reader="", paths=paths, priority=5, matches_whole_path=True, is_plugin=True)
 
 
 class Registry(dict[str, Format]):
@@ -108,8 +108,8 @@ class Registry(dict[str, Format]):
     def __init__(self, *formats: Format, shared_version: int) -> None:
         super().__init__((format.name, format) for format in formats)
         self._shared_version = shared_version
-        self._names = "|".join(dict.fromkeys(format.paths for format in formats if not format.is_known_by_folder))
-        self._known_by_folder = [format for format in formats if format.is_known_by_folder]
+        self._names = "|".join(dict.fromkeys(format.paths for format in formats if not format.matches_whole_path))
+        self._by_whole_path = [format for format in formats if format.matches_whole_path]
         self._run_markers = tuple(format.run_marker for format in formats if format.run_marker)
         self._run_folders = [format.run_folder for format in formats if format.run_folder]
         self.journals = {format.journal for format in formats if format.journal}
@@ -123,7 +123,7 @@ class Registry(dict[str, Format]):
     def is_candidate(self, path: str) -> bool:
         """Return whether a file at `path` may be in any of the formats."""
         is_named = _matches_name(self._names, path.rpartition("/")[2])
-        return is_named or any(format.may_hold(path) for format in self._known_by_folder)
+        return is_named or any(format.may_hold(path) for format in self._by_whole_path)
 
     def version_for(self, loaded_as: str | None, path: str) -> str:
         """Return the reader versions that affect a file, as one string. The file is read again when that changes.

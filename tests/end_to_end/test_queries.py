@@ -113,14 +113,17 @@ def test_a_logged_peak_that_just_misses_the_set_rate_counts_with_it(tmp_path):
     assert query(load(tmp_path, files), QUERIES["Which learning rate wins"]) == [(0.01, 2, 0)]
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_token_counter_that_restarts_is_added_up_also_in_an_older_format(tmp_path):
     random, seen = Random(0), {}
     for run in map(str, range(8)):
         amounts = [random.randint(90, 110) for _ in range(40)]
-        restarts, counted, rows = random.sample(range(5, 40, 5), int(run) % 4), 0, ["step,loss,num_tokens"]
+        restarts, counted = random.sample(range(5, 40, 5), int(run) % 4), 0
+        rows = ["step,loss,num_tokens,consumed_tokens,num_input_tokens_seen"]
         for index, amount in enumerate(amounts):
             counted = amount if index in restarts else counted + amount
-            rows.append(f"{index + 1},{random.random()},{counted}")
+            seldom = sum(amounts[: index + 1]) if index % 20 == 19 else ""
+            rows.append(f"{index + 1},{random.random()},{counted},{seldom},{seldom}")
         write(tmp_path / "logs" / run / "metrics.csv", "\n".join([*rows, ""]))
         seen[run] = list(accumulate(amounts))
     runlake.ingest(tmp_path / "logs", tmp_path / "lake")

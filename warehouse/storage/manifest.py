@@ -133,7 +133,7 @@ class Snapshot:
     def derivation(self, table: str) -> str | None:
         """Return the SQL that derives a table, if the snapshot's format is too old to store that table."""
         if derived := DERIVED_TABLES.get(table):
-            # Each migration so far rewrites `files`, so that table's version is the snapshot's.
+            # The migration that stores a derived table must also rewrite `files`, whose version marks it as done.
             versions = (file.version for file in self.manifest.live if file.table == "files")
             return derived.sql if min(versions, default=derived.stored_since) < derived.stored_since else None
         return None

@@ -1,5 +1,6 @@
 import tomllib
 
+import openpyxl
 import pytest
 from support import load, query
 
@@ -39,3 +40,14 @@ def test_numbered_rows_are_no_doubt_once_another_log_has_given_them_steps(tmp_pa
     lake = load(tmp_path, {"a/metrics.csv": table})
     assert query(lake, "select step_unit, points from runs") == [("step", 20)]
     assert query(lake, "select kind from doubts") == []
+
+
+def test_a_sheet_with_steps_does_not_dismiss_the_doubt_about_another(tmp_path):
+    book = openpyxl.Workbook()
+    for counter, rows in ("step", 100), ("ticks", 40):
+        sheet = book.create_sheet(counter)
+        for row in [counter, "loss"], *([10 * index + 10, rows / (index + 1.3)] for index in range(rows)):
+            sheet.append(row)
+    (tmp_path / "logs").mkdir()
+    book.save(tmp_path / "logs" / "runs.xlsx")
+    assert query(load(tmp_path, {}), "select kind from doubts") == [("guessed_step",)]

@@ -1,6 +1,6 @@
 """Tables of text: CSV, TSV, aligned columns and Markdown. A table goes in, and usually one log comes out.
 
-Read `reader.py` first. `layout.py` finds the header and the separator, and `like_files.py` reuses that for like tables.
+Read `reader.py` first. `layout.py` finds the header and the separator, which `shared_layout.py` reuses for like tables.
 `rows.py` parses the irregular blocks that Arrow cannot, and `columns.py` gathers the cells. `writers.py` knows the
 tables of particular programs.
 """

@@ -32,9 +32,9 @@ from runlake.pipelines.extract.formats.csv.layout import (
     split,
     trimmed,
 )
-from runlake.pipelines.extract.formats.csv.like_files import layout_of_numbers
 from runlake.pipelines.extract.formats.csv.rotated import check_has_not_lost_header, find_continued
 from runlake.pipelines.extract.formats.csv.rows import TOTAL, RowParser
+from runlake.pipelines.extract.formats.csv.shared_layout import layout_of_numbers
 from runlake.pipelines.extract.formats.csv.unheaded import (
     check_is_not_labels,
     check_unknown_header,

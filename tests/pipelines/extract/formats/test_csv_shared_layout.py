@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runlake.pipelines.extract.formats.csv.layout import find_layout
-from runlake.pipelines.extract.formats.csv.like_files import layout_of_numbers
+from runlake.pipelines.extract.formats.csv.shared_layout import layout_of_numbers
 from runlake.pipelines.settings import NO_FILE_SETTINGS
 
 NAMES = ["step", "loss", "val acc", '"epoch"', "", "# step", "7", "x", "lr (1e-3)", "a;b", "sep="]

@@ -15,7 +15,7 @@ def layout_of_numbers(head: str, settings: FileSettings) -> Layout | None:
     Return None for any other text.
     """
     header = head[: head.find("\n") + 1]
-    if (shared := _under(header, settings)) is None:
+    if (shared := _layout_and_row_pattern(header, settings)) is None:
         return None
     layout, pattern = shared
     sample = pattern.match(head, len(header))
@@ -25,7 +25,7 @@ def layout_of_numbers(head: str, settings: FileSettings) -> Layout | None:
 
 
 @lru_cache(maxsize=64)
-def _under(header: str, settings: FileSettings) -> tuple[Layout, re.Pattern[str]] | None:
+def _layout_and_row_pattern(header: str, settings: FileSettings) -> tuple[Layout, re.Pattern[str]] | None:
     """Return the layout that `header` has above any row of numbers, and a pattern for the first such rows."""
     if len(separators := [each for each in ",;\t|" if each in header]) != 1:
         return None
