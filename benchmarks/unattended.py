@@ -209,7 +209,7 @@ class Trial:
             self.expect_recovery()
             time.sleep(max(0, began + seconds - time.monotonic()))
         with runlake.connect(LAKE) as connection:
-            loaded = connection.execute("select run, step, value from metrics").fetchall()
+            loaded = connection.execute("select split_part(run, '/', 1), step, value from metrics").fetchall()
         self.check(
             f"all {len(self.trainings.logged):,} points are there, once",
             sorted(loaded) == sorted(self.trainings.logged),

@@ -19,7 +19,7 @@ LOGS = {
     "results.json": '{"results": {"quiz": {"acc,none": 0.5}}, "config": {"model_args": "pretrained=lr=0.1"}}',
     "seed_0/log.csv": "step,loss\n1,6.1\n2,5.6\n3,5.2\n",
     "seed_1/log.csv": "step,loss\n4,4.9\n5,4.7\n",
-    "tuned/metrics.csv": "step,loss\n1,0.4\n2,0.3\n",
+    "tuned/metrics.csv": "step,loss,num_tokens\n1,0.4,100\n2,0.3,200\n",
     "tuned/args.json": '{"model_name_or_path": "lr=0.1/checkpoint-10"}',
     "demo.db": (FIXTURES / "provenance/trackio/demo.db").read_bytes(),
     "twin/a.csv": "step,loss\n1,2.3141\n2,1.7182\n3,1.4142\n4,1.1235\n",

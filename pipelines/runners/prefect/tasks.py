@@ -175,3 +175,5 @@ def _without_traceback(record: logging.LogRecord) -> bool:
 
 for _logger in ("prefect.task_runs", "prefect.flow_runs", "prefect.engine"):
     logging.getLogger(_logger).addFilter(_without_traceback)
+# It warns with a traceback when the server goes away, and reconnects by itself.
+logging.getLogger("prefect.FlowRunSuspendingObserver").setLevel(logging.ERROR)

@@ -83,6 +83,25 @@ def test_a_server_that_dies_is_started_again_and_its_third_death_ends_the_schedu
     assert "died 3 times" in log.read_text() and "Traceback" not in log.read_text(), log.read_text()
 
 
+@pytest.mark.services
+def test_a_load_outlives_the_death_of_its_server_without_a_traceback(tmp_path):
+    log, mark = tmp_path / "schedule.log", f"ORPHANED_BY_{os.getpid()}"
+    write(tmp_path / "logs" / "0.csv", curve(1))
+    (tmp_path / "lake").mkdir()
+    env = environment(tmp_path / "home", PREFECT_SERVER_API_PORT=str(free_port()), **{mark: "1"})
+    command, lock = ("runlake", "schedule", "logs", "--every", "1h"), filelock.FileLock(tmp_path / "lake/runlake.lock")
+    with lock, running(*command, log=log, env=env, cwd=tmp_path) as process:
+        eventually(lambda: "Waiting up to" in log.read_text())
+        (server,) = (each for each in survivors(mark) if "persistent" in each.cmdline())
+        server.kill()
+        eventually(lambda: log.read_text().count("Beginning flow run") == 2)
+        lock.release()
+        eventually(lambda: log.read_text().count("1 in all") >= 2)
+        process.terminate()
+        assert process.wait(90) == 0
+    assert loaded(tmp_path) == 1 and "Traceback" not in log.read_text(), log.read_text()
+
+
 def loaded(folder):
     return (folder / "lake" / "status").exists() and query(folder / "lake", "select count(*) from runs")[0][0]
 
