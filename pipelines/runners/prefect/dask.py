@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import importlib.util
 import os
 import platform
@@ -161,26 +160,13 @@ def _require_runlake(client: Any) -> set[str]:
 @task(name="batch", **UNCACHED)
 def _batch_task(batch: Opaque[Batch], process: Opaque[ProcessBatch]) -> Opaque[Outcome]:
     _require_shared_storage(batch.content)
-    with _without_garbage_collection():
-        return Opaque(process.content(batch.content))
+    return Opaque(process.content(batch.content))
 
 
 def _run_unobserved(batch: Opaque[Batch]) -> Opaque[Outcome]:
     """Process a batch without Prefect tasks, on a worker that cannot reach Prefect's API."""
     _require_shared_storage(batch.content)
-    with _without_garbage_collection():
-        return Opaque(process_batch(batch.content))
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Put off garbage collection until a batch is done. Each full pass visits all of Dask's and Prefect's objects."""
-    with ExitStack() as stack:
-        # Another thread's batch may have paused it already, and will then resume it.
-        if gc.isenabled():
-            gc.disable()
-            stack.callback(gc.enable)
-        yield
+    return Opaque(process_batch(batch.content))
 
 
 def _require_shared_storage(batch: Batch) -> None:
