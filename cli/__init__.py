@@ -107,9 +107,9 @@ def run() -> None:
 
 
 def _main_without_teardown() -> None:
-    """Run `main`, and end the process after its exit handlers, without freeing each module and row one by one.
+    """Run `main` and the `atexit` handlers, and then exit with `os._exit` to skip Python's shutdown.
 
-    That would take a twentieth of a load that finds nothing new. A load has closed all its files by then.
+    The shutdown only frees memory, since a load has closed its files. It takes 5% of a load that finds nothing new.
     """
     status: object = None
 

@@ -13,7 +13,7 @@ from runlake.pipelines.model.training import Curve
 _TAIL_SHARE = 10
 _SHORTEST_TAIL, _LONGEST_TAIL = 5, 500
 _MATRIX_VALUES = 1 << 16
-"""A matrix of this many values fits the processor's cache."""
+"""The most values that are stacked into one matrix of curves, so that it fits the processor's cache."""
 
 
 class CurveStatistics(NamedTuple):
@@ -28,7 +28,7 @@ class CurveStatistics(NamedTuple):
 
 
 def statistics_of(curves: Iterable[Curve]) -> dict[int, CurveStatistics]:
-    """Return each curve's statistics by the curve's `id`. They do not depend on which other curves are given."""
+    """Compute each curve's extremes, mean and final level, and return them in a dictionary keyed by `id(curve)`."""
     by_length: defaultdict[int, list[Curve]] = defaultdict(list)
     for curve in {id(curve): curve for curve in curves}.values():
         by_length[len(curve.value)].append(curve)
@@ -66,12 +66,15 @@ def _without_non_finite(curve: Curve) -> CurveStatistics:
 
 
 def _tail_length(length: int) -> int:
-    """Return how many of a curve's last points show the level at which it ends."""
+    """Return how many points at the end of a curve of this `length` are averaged for its final level."""
     return min(max(length // _TAIL_SHARE, min(_SHORTEST_TAIL, length // 2), 1), _LONGEST_TAIL)
 
 
 def _final_levels(last: Floats) -> Floats:
-    """Return the mean of each row, or its last value if the row is monotonic and so has no noise to even out."""
+    """Return each curve's final level, given a matrix with the last few values of one curve in each row.
+
+    The level is the mean of those values. If they only rise or only fall they are not noisy, and it is the last value.
+    """
     earlier, later = last[:, :-1], last[:, 1:]
     is_monotonic = (later >= earlier).all(1) | (later <= earlier).all(1)
     return np.where(is_monotonic, last[:, -1], np.cumsum(last / last.shape[1], axis=1)[:, -1])

@@ -28,7 +28,7 @@ class TokenCounter(NamedTuple):
 
     @property
     def total(self) -> float:
-        return float(self.rows()[-1]["tokens_before"] + self.value[-1])
+        return float(self.value[-1] + self.value[self.restarts].sum())
 
     def rows(self) -> list[Row]:
         """Return the counter's rows of `token_counters`, one for each attempt."""

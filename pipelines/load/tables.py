@@ -57,7 +57,10 @@ class Tables:
     """The rows that one batch adds. Those of `runs` and `files` go to the committer, in `outcome`."""
 
     def __init__(self, batch: Batch, valid: ValidPoints | None = None, trainings: Iterable[Training] = ()) -> None:
-        """`trainings` are those that will be added, as far as they are known. Their curves are summarised together."""
+        """Start the empty tables of a batch.
+
+        To save time, pass the `trainings` that will be added: their curves' statistics are then computed together.
+        """
         self.batch = batch
         self._statistics = statistics_of(curve for training in trainings for curve in training.curves.values())
         self.outcome = Outcome(len(batch.folders))
@@ -252,7 +255,10 @@ class Tables:
 
 
 def _content(run: Training, of_points: int, rows: list[list[Row]]) -> int:
-    """Hash all that is stored under a run's revision. `of_points` is the fingerprint of its curves."""
+    """Hash a run's points and its `rows` of the other tables, so that an unchanged run is not written again.
+
+    `of_points` is the hash of its curves' steps and values, which is already known.
+    """
     digest, origins = xxhash.xxh3_64(), []
     for curves in (run.curves, run.replaced):
         for curve in map(curves.__getitem__, sorted(curves)):

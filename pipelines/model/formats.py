@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
+from runlake.pipelines.model.layout import basename
+
 TEXT_FILES = (
     r"\.(json|jsonl|ndjson|csv|tsv|tab|psv|dat|txt|text|log|out|err|md|stdout|stderr|o\d+)(\.\d+)?(\.gz)?$"
     r"|\.(logs|output|e\d{3,})$"
@@ -81,7 +83,7 @@ class Format:
         """Return whether a file at `path` may be in this format, judging by the path alone."""
         if self.matches_whole_path:
             return _compiled(self.paths).search(path) is not None
-        return _matches_name(self.paths, path.rpartition("/")[2])
+        return _matches_name(self.paths, basename(path))
 
 
 @cache
@@ -122,7 +124,7 @@ class Registry(dict[str, Format]):
 
     def is_candidate(self, path: str) -> bool:
         """Return whether a file at `path` may be in any of the formats."""
-        is_named = _matches_name(self._names, path.rpartition("/")[2])
+        is_named = _matches_name(self._names, basename(path))
         return is_named or any(format.may_hold(path) for format in self._by_whole_path)
 
     def version_for(self, loaded_as: str | None, path: str) -> str:

@@ -93,7 +93,10 @@ class _FileName(NamedTuple):
 
 @lru_cache(maxsize=1 << 12)
 def _parse_name(full_name: str) -> _FileName:
-    """Take a file's name apart. Paths seldom repeat, but the names in them do."""
+    """Parse a file name: `train.log.2.gz` has the rotation suffix `.2.gz` and the stem `train`.
+
+    The result is cached by name, since many folders have files of the same name.
+    """
     name = _ROTATION_SUFFIX.sub("", full_name, count=1)
     stem = name if _WITHOUT_EXTENSION.fullmatch(name) else name.rpartition(".")[0] or name
     return _FileName(full_name[len(name) :], stem, _DEFAULT_NAME.fullmatch(name) is not None)

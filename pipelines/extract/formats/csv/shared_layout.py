@@ -1,4 +1,4 @@
-"""Work out a layout once for all the tables that have one header above rows of plain numbers, as in a sweep."""
+"""Detect a CSV's separator and columns once, and reuse that for all files with the same header and only numbers."""
 
 import re
 from functools import lru_cache
